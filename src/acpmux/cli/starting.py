@@ -84,7 +84,7 @@ def _synced_checkout(run: Run) -> str | None:
     ):
         return None
     with progress.Bar(run) as bar:
-        synced = run.client.sync("push", machine=run.args.machine, on_progress=bar.show)
+        synced = run.client.sync("push", machine=run.args.machine, for_chat=True, on_progress=bar.show)
     run.warn(receipts.synced(synced), "dim")
     return os.path.normpath(os.path.join(str(synced["path"]), synced["subfolder"]))
 

@@ -84,9 +84,14 @@ class MachineCalls(Calls):
         includes: Sequence[str] = (),
         worktree: str | None = None,
         dry_run: bool = False,
+        for_chat: bool = False,
+        copy: str | None = None,
         on_progress: Progress = None,
     ) -> move_results.Synced:
-        """Send the working copy around `path` to a machine, take its changes, or undo the last of those."""
+        """Send the working copy around `path` to a machine, take its changes, or undo the last of those.
+
+        A push `for_chat` lands in a copy of its own if the one there has other work. `copy` names the copy to pull.
+        """
         params: Json = {"action": action, "path": absolute(path), "target": machine, "includes": includes}
-        params |= {"worktree": worktree, "dryRun": dry_run}
+        params |= {"worktree": worktree, "dryRun": dry_run, "forChat": for_chat, "copy": copy}
         return cast("move_results.Synced", self.call("_acpmux/sync", params, on_progress=on_progress))

@@ -116,7 +116,7 @@ def forward(
         connection.forwards[machine] = Forward(machine, connection.peer, connection.editor, lambda: _caller(ctx))
 
     def send() -> None:
-        machine.check_capability(method)
+        machine.check_capability(method.capability)
         sent = _new_chat(ctx, machine, params) if method is methods.NEW else params
         if method in _NAMING:  # so that a bare name goes on finding one chat
             sent = sent | {"avoidNames": [*params.get("avoidNames", ()), *(chat.name for chat in ctx.directory)]}

@@ -21,6 +21,8 @@ class Send(Job, frozen=True):
     """The top of a working copy, or a plain folder. `places.root_of` gives it."""
     includes: list[str] = []
     """Globs for ignored files that travel too."""
+    to: str = ""
+    """The id of the daemon that receives."""
 
 
 class Receive(Job, frozen=True):
@@ -38,6 +40,11 @@ class Receive(Job, frozen=True):
     """Refuse any other folder than this one."""
     alone: bool = False
     """It carries no chat, so if it changes nothing, nothing relies on it and it is not kept for Undo."""
+    chat_folders: list[str] | None = None
+    """Given when a chat is to work in what lands: the folders that this machine's chats work in now.
+
+    The folder then lands in a copy of its own, rather than conflict with an existing one or take in its work.
+    """
 
 
 class Undo(Job, frozen=True):
@@ -47,6 +54,7 @@ class Undo(Job, frozen=True):
     """
 
     token: str
+    dry_run: bool = False
 
 
 class Left(Struct, frozen=True):
@@ -59,6 +67,7 @@ class Sent(Struct, frozen=True):
     bytes_sent: int
     """For a `dry` receiver, an estimate of what would be."""
     left: list[Left]
+    warnings: list[str] = []
 
 
 class Received(Struct, frozen=True):
@@ -72,12 +81,18 @@ class Received(Struct, frozen=True):
     digest: str
     left: list[Left]
     lacks_git_identity: bool
+    removed: list[Left] = []
+    """Each file, uncommitted edit and branch of this side's that the sync deletes or reverts."""
+    merged: list[str] = []
+    """A sentence for each branch whose commits from the two sides were joined."""
+    warnings: list[str] = []
 
 
 class Undone(Struct, frozen=True):
     path: str | None
     """None if that sync wrote nothing, or is undone already."""
     changed: int
+    removed: list[Left] = []
     rescued: list[str] = []
     """Folders that keep what it took out and git does not hold."""
 

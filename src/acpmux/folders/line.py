@@ -15,7 +15,7 @@ from typing import Any
 from acpmux.folders import failures, shapes
 from acpmux.wire.errors import AcpmuxError
 
-VERSION = 2
+VERSION = 3
 _HEADER = struct.Struct(">cI")
 _MESSAGE, _BYTES, _SQUEEZED, _END, _FAILURE = b"m", b"b", b"z", b".", b"!"
 _LARGEST_MESSAGE, _LARGEST_CHUNK = 512 << 20, 1 << 20

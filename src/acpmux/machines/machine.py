@@ -166,8 +166,8 @@ class Machine:
             raise self.unreachable()
         return link
 
-    def check_capability(self, method: Method[Any, Any]) -> None:
-        if self.record.linked and method.capability not in self.record.linked["capabilities"]:
+    def check_capability(self, capability: str) -> None:
+        if self.record.linked and capability not in self.record.linked["capabilities"]:
             message = f"The acpmux on {self.name} is too old for this. Run `acpmux machine update {self.name}`."
             raise AcpmuxError("machine.outdated", message)
 
@@ -184,7 +184,7 @@ class Machine:
     ) -> R:
         """A call of this daemon's own, for the person unless another is named. `say` gets its progress."""
         link = await self.reach()
-        self.check_capability(method)
+        self.check_capability(method.capability)
         responses: asyncio.Queue[Json | None] = asyncio.Queue()
 
         def take(frames: list[tuple[bytes, Json]]) -> None:

@@ -69,6 +69,7 @@ def prepare(
     memory: Memory,
     host: str,
     worktree: tuple[str, str] | None,
+    merged: list[str],
 ) -> Adoption:
     """`kept` is what this machine has of the chat: its log, and its record from when it left."""
     came, before = sealed.record, kept.record
@@ -90,9 +91,12 @@ def prepare(
         baseline.put(roster.state, kept.id, sealed.baseline)
     where = f"{cwd} on {host}"
     change.log("moved", {"host": host, "cwd": cwd, "epoch": record.epoch, "memory": memory})
-    change.note("chat.moved", f"The chat moved to {where}. The files in {came.cwd} are no longer the chat's.")
+    joined = "".join(f" {sentence}" for sentence in merged)
+    moved = f"The chat moved to {where}. The files in {came.cwd} are no longer the chat's.{joined}"
+    change.note("chat.moved", moved)
     if came.agent_has_memory:
-        change.update(notice=f"[This chat has moved. Its folder is now {where}. Paths under {came.cwd} are void.]")
+        notice = f"[This chat has moved. Its folder is now {where}. Paths under {came.cwd} are void.{joined}]"
+        change.update(notice=notice)
     if memory == "transcript":
         change.update(agent_session=None, memory="transcript")
     for prompt_id, sender, content in freezing.outbox(kept):  # from when it left, if they never got there

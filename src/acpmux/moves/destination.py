@@ -45,6 +45,8 @@ class Arrival(Struct, frozen=True):
     is_worktree: bool = False
     memory: dict[str, Memory] | None = None
     """How each chat's memory came, once all is staged."""
+    merged: list[str] = []
+    """How commits from the two sides were joined, which the agents are told."""
 
 
 def _subfolder(root: str, below: str) -> str:
@@ -141,7 +143,8 @@ class Destination:
         with self._step(p.token) as arrival:
             received = await self._folders.receive(p, io)
             if p.mode == "apply":
-                self._save(replace(arrival, root=received["path"], is_worktree=bool(p.worktree)))
+                merged = received.get("merged", [])
+                self._save(replace(arrival, root=received["path"], is_worktree=bool(p.worktree), merged=merged))
             return received
 
     async def take(self, p: params.TakeChats, io: Io) -> results.Have:
@@ -221,6 +224,7 @@ class Destination:
                     arrival.memory[chat.chat_id],
                     p.host,
                     (arrival.root, worktrees.branch_of(arrival.root)) if arrival.is_worktree else None,
+                    arrival.merged,
                 )
                 for chat in arrival.chats
             ]

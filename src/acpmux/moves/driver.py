@@ -182,11 +182,12 @@ class Driver:
 
     async def _copy_folder(self, mode: Literal["dry", "prepare", "apply"]) -> None:
         move = self.move
-        send = {"path": move.root, "includes": move.includes}
+        send = {"path": move.root, "includes": move.includes, "to": move.destination}
         receive = {
             "mode": mode,
             "token": move.id,
             "forMove": mode != "dry",
+            "forChat": self._destination.name != link.LOCAL,
             "into": move.into,
             "worktree": move.worktree,
         }
@@ -195,6 +196,7 @@ class Driver:
             partial(self._destination.call, methods.FOLDER_RECEIVE, receive, self._say),
         )
         move.bytes_sent += sent["bytesSent"]
+        move.warnings = sent["warnings"] + move.folder["warnings"]
         move.left = sent["left"] + [each for each in move.folder["left"] if each not in sent["left"]]
 
     async def _copy_chats(self, *, sealed: bool) -> None:
@@ -220,7 +222,8 @@ class Driver:
         await self._copy_folder("apply")
         asked = {"moveId": self.move.id, "setupCommand": self._host.config.last_good().setup_command}
         loaded = await self._destination.call(methods.LOAD, asked, self._say)
-        self.move.memory, self.move.warnings = loaded["memory"], loaded["warnings"]
+        self.move.memory = loaded["memory"]
+        self.move.warnings += loaded["warnings"]
 
     async def _adopt(self) -> None:
         await self._destination.call(methods.ADOPT, {"moveId": self.move.id, "host": self.move.host})

@@ -54,7 +54,7 @@ class Here:
     def __init__(self, host: Host, roster: Roster) -> None:
         self._host = host
         self.daemon_id = host.db.meta("daemon_id")
-        self.folders = folders = FolderSteps(host)
+        self.folders = folders = FolderSteps(host, roster)
         source, destination = Source(host, roster), Destination(host, roster, folders)
         self._steps: dict[Method[Any, Any], Callable[[Any, Io], Awaitable[Any]]] = {
             methods.FOLDER_SEND: folders.send,
@@ -113,7 +113,7 @@ class There:
 
     async def check_ownership(self) -> None:
         await self._machine.reach()
-        self._machine.check_capability(methods.CHECK)
+        self._machine.check_capability(methods.SYNC_FORMAT)
         said = await self._machine.ask(OWNERSHIP, {})
         if reason := _BLOCKED.get(said["kind"]):
             what = "is a team's" if said["kind"] == "team" else "cannot be verified as yours"

@@ -10,6 +10,7 @@ from contextlib import suppress
 from msgspec import Struct
 
 from acpmux.chats.host import Host
+from acpmux.chats.roster import Roster
 from acpmux.folders import job, jobs, places, setup_command
 from acpmux.folders.workers import Spare
 from acpmux.moves.steps import Io
@@ -47,8 +48,9 @@ class Landing(Struct, frozen=True):
 
 
 class FolderSteps:
-    def __init__(self, host: Host) -> None:
+    def __init__(self, host: Host, roster: Roster) -> None:
         self._host = host
+        self._roster = roster
         self.state = host.home.folders
         self._unprepared = Shelf(host.db.connection, "landings", Landing)
         self._spare = Spare()
@@ -68,10 +70,15 @@ class FolderSteps:
     async def send(self, p: params.SendFolder, io: Io) -> results.SentFolder:
         if not (root := places.root_of(p.path) if p.path else places.locate(self.state, p.folder_id or "")):
             raise AcpmuxError("resource.not_found", "It has no copy of this folder. `acpmux sync push` makes one.")
-        asked = job.Send(root, p.includes, state=self.state)
+        asked = job.Send(root, p.includes, p.to, state=self.state)
         sent = await jobs.send(asked, io.stream, await self._host.environment.get(), _progress(io), self._spare)
         self.get_ready(_AFTER_JOB_SECONDS)
-        return {"folderId": sent.folder_id, "bytesSent": sent.bytes_sent, "left": _left(sent.left)}
+        return {
+            "folderId": sent.folder_id,
+            "bytesSent": sent.bytes_sent,
+            "left": _left(sent.left),
+            "warnings": sent.warnings,
+        }
 
     async def receive(self, p: params.ReceiveFolder, io: Io) -> results.ReceivedFolder:
         if (p.into or p.worktree) and not io.own_person:
@@ -84,6 +91,7 @@ class FolderSteps:
             p.worktree,
             folder_id=p.folder_id,
             alone=not p.for_move,
+            chat_folders=[chat.record.cwd for chat in self._roster.chats.values()] if p.for_chat else None,
             state=self.state,
         )
         got = await jobs.receive(asked, io.stream, await self._host.environment.get(), _progress(io), self._spare)
@@ -91,14 +99,18 @@ class FolderSteps:
         if got.first and p.mode == "apply":
             with self._host.db.transaction(synced=True):
                 self._unprepared.put(os.fsencode(got.path).hex(), Landing(got.path))
-        landed = p.mode == "apply" and not p.for_move
+        warnings = list(got.warnings)
+        if p.mode == "apply" and not p.for_move:
+            warnings += await self.set_up(got.path, p.setup_command, io)
         return {
             "path": got.path,
             "changed": got.changed or int(got.first),
             "digest": got.digest,
             "left": _left(got.left),
             "lacksGitIdentity": got.lacks_git_identity,
-            "warnings": await self.set_up(got.path, p.setup_command, io) if landed else [],
+            "warnings": warnings,
+            "removed": _left(got.removed),
+            "merged": got.merged,
         }
 
     async def set_up(self, folder: str, command: list[str] | None, io: Io) -> list[str]:
@@ -112,5 +124,11 @@ class FolderSteps:
         return [problem] if problem else []
 
     async def undo(self, p: params.UndoFolder, io: Io) -> results.UndoneFolder:
-        undone = await jobs.undo(job.Undo(p.token, state=self.state), await self._host.environment.get())
-        return {"path": undone.path, "changed": undone.changed, "rescued": undone.rescued}
+        asked = job.Undo(p.token, p.dry_run, state=self.state)
+        undone = await jobs.undo(asked, await self._host.environment.get())
+        return {
+            "path": undone.path,
+            "changed": undone.changed,
+            "removed": _left(undone.removed),
+            "rescued": undone.rescued,
+        }

@@ -43,8 +43,10 @@ class Syncer:
         """The same command again joins the one that runs."""
         if p.worktree and p.action != "pull":
             raise invalid("--worktree goes with pull.")
+        if p.copy and p.action != "pull":
+            raise invalid("--copy goes with pull.")
         root, there = places.root_of(p.path), ends.choose(self._fleet, p.target)
-        key = (root, there.daemon_id, p.action, p.dry_run, p.worktree, *p.includes)
+        key = (root, there.daemon_id, p.action, p.dry_run, p.worktree, p.for_chat, p.copy, *p.includes)
         if key not in self._running:
             listeners: set[Say] = set()
             self._running[key] = (task := asyncio.create_task(self._watched(p, root, there, listeners))), listeners
@@ -78,8 +80,9 @@ class Syncer:
         folder_id = places.identify(self._here.folders.state, root)
         if not pushed and not folder_id:
             raise AcpmuxError("resource.not_found", f"{root} has never been synced. `acpmux sync push` comes first.")
-        send = {"includes": p.includes} | ({"path": root} if pushed else {"folderId": folder_id})
-        receive: Json = {"mode": "dry" if p.dry_run else "apply", "token": token}
+        send: Json = {"includes": p.includes, "to": receiver.daemon_id}
+        send |= {"path": root} if pushed else {"path": p.copy, "folderId": folder_id}
+        receive: Json = {"mode": "dry" if p.dry_run else "apply", "token": token, "forChat": p.for_chat and pushed}
         receive |= {} if pushed else {"into": root, "folderId": str(folder_id), "worktree": p.worktree}
         setup = {"setupCommand": self._host.config.last_good().setup_command}
         sent, got = await ends.joined(
@@ -98,7 +101,9 @@ class Syncer:
             "changed": got["changed"],
             "digest": None if p.dry_run else got["digest"],
             "left": sent["left"] + [each for each in got["left"] if each not in sent["left"]],
-            "warnings": got["warnings"],
+            "removed": got.get("removed", []),
+            "merged": got.get("merged", []),
+            "warnings": sent["warnings"] + got["warnings"],
         }
 
     async def _undo(self, key: str, there: End) -> Synced:
@@ -118,6 +123,8 @@ class Syncer:
             "changed": undone["changed"],
             "digest": None,
             "left": [],
+            "removed": undone["removed"],
+            "merged": [],
             "warnings": [],
             "rescued": undone.get("rescued", []),
         }

@@ -103,7 +103,7 @@ TERMINAL_INPUT = _terminals("terminal_input", params.TerminalInput, results.Empt
 FOR_DIALED: frozenset[Method[Any, Any]] = frozenset({INFO, ATTACH, DETACH, HISTORY, QUEUE, PENDING, WAIT, STOP})
 """What a dialed machine may do for one of its chats, to that chat's descendants."""
 
-CAPABILITIES = sorted({method.capability for method in METHODS.values()})
+CAPABILITIES = sorted({move_methods.SYNC_FORMAT, *(method.capability for method in METHODS.values())})
 
 
 def schema() -> Json:

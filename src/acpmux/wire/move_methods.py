@@ -5,6 +5,9 @@ from acpmux.wire import move_results as results
 from acpmux.wire.results import Empty
 from acpmux.wire.table import Capability
 
+SYNC_FORMAT = "sync-v3"
+"""A capability with no method of its own: two daemons copy a folder only if both have it."""
+
 _moves = Capability("moves-v1").for_person
 MOVE = _moves("move", params.Move, results.Moves, "Move chats, or bring them back. A repeat joins or goes on.")
 ABANDON = _moves("move_abandon", params.Abandon, results.Abandoned, "Go on here, as a new chat, after a lost move.")

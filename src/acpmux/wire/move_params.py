@@ -39,6 +39,10 @@ class Sync(Params):
     includes: list[str] = []
     worktree: str | None = None
     dry_run: bool = False
+    for_chat: bool = False
+    """With push: a new chat is to work there, so the folder may land in a copy of its own."""
+    copy: str | None = None
+    """With pull: the path of the copy to take, when that machine has several."""
 
 
 class Stream(Params):
@@ -54,12 +58,16 @@ class SendFolder(Streaming):
     path: str | None = None
     folder_id: str | None = None
     includes: list[str] = []
+    to: str = ""
+    """The id of the daemon that receives."""
 
 
 class ReceiveFolder(Streaming):
     mode: Literal["dry", "prepare", "apply"]
     token: Id
     for_move: bool = False
+    for_chat: bool = False
+    """A chat is to work there, so the folder may land in a copy of its own."""
     folder_id: str | None = None
     into: str | None = None
     worktree: str | None = None
@@ -68,6 +76,7 @@ class ReceiveFolder(Streaming):
 
 class UndoFolder(Params):
     token: Id
+    dry_run: bool = False
 
 
 class Offer(Params):

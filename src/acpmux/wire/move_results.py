@@ -21,6 +21,8 @@ class Receipt(TypedDict):
     bytesSent: int
     digest: str | None
     left: list[Left]
+    removed: list[Left]
+    merged: list[str]
     stopped: list[str]
     sharing: list[str]
     mayGoOffline: bool
@@ -58,6 +60,8 @@ class Synced(TypedDict):
     changed: int
     digest: str | None
     left: list[Left]
+    removed: list[Left]
+    merged: list[str]
     warnings: list[str]
     rescued: NotRequired[list[str]]
 
@@ -66,6 +70,7 @@ class SentFolder(TypedDict):
     folderId: str
     bytesSent: int
     left: list[Left]
+    warnings: list[str]
 
 
 class ReceivedFolder(TypedDict):
@@ -75,11 +80,15 @@ class ReceivedFolder(TypedDict):
     left: list[Left]
     lacksGitIdentity: bool
     warnings: list[str]
+    # Not required, since a move that 0.1.0 stored holds one of these without them.
+    removed: NotRequired[list[Left]]
+    merged: NotRequired[list[str]]
 
 
 class UndoneFolder(TypedDict):
     path: str | None
     changed: int
+    removed: list[Left]
     rescued: NotRequired[list[str]]
 
 

@@ -67,7 +67,8 @@ def _may(ctx: Context, chat: Chat, method: Method[Any, Any]) -> bool:
     try:
         callers.check_method(ctx.connection.caller, method, over_link=ctx.connection.over_link)
         if machine := ctx.connection.services.fleet.get(chat["machine"]):
-            machine.check_capability(methods.INFO if method is view_methods.MOVE_START else method)
+            needed = methods.INFO if method is view_methods.MOVE_START else method
+            machine.check_capability(needed.capability)
     except AcpmuxError:
         return False
     return True
