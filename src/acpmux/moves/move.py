@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import os
+from typing import Any
 
 from msgspec import Struct
 
+from acpmux.folders.repository import is_work_tree
+from acpmux.moves import advice
 from acpmux.moves.state import State
 from acpmux.wire import link
 from acpmux.wire.errors import AcpmuxError
 from acpmux.wire.move_params import When
 from acpmux.wire.move_results import Left, Offered, Receipt, ReceivedFolder
 from acpmux.wire.results import Chat, Memory
+from acpmux.wire.way_out import WayOut
 
 # Running it again would only be refused again, until the person changes something.
 _REFUSALS = ("sync_conflict", "sync.refused", "sync.no_space", "name_taken", "transfer.busy", "machine.outdated")
@@ -53,6 +57,12 @@ class Move(Struct):
     """Those of a conflict."""
     told: bool = False
     """Whether the person has heard that it stopped."""
+    conflict_in: str | None = None
+    """The folder that had the conflict."""
+    chose_path: bool = False
+    """Whether the person named `into`."""
+    receipt_unread: bool = False
+    """Whether no command has printed its receipt, and nobody has dismissed its notice."""
 
     @property
     def root(self) -> str:
@@ -61,6 +71,17 @@ class Move(Struct):
     @property
     def epochs(self) -> dict[str, int]:
         return {chat_id: chat["epoch"] for chat_id, chat in self.chats.items()}
+
+    @property
+    def has_unread_changes(self) -> bool:
+        """Whether it arrived, and did something to a folder that the person must know and has not yet read."""
+        if not (self.receipt_unread and self.state.adopted and self.folder):
+            return False
+        return bool(self.worktree or self.folder.get("removed") or self.folder.get("merged") or self.folder["warnings"])
+
+    def note_conflict(self, conflict: AcpmuxError) -> None:
+        self.paths = [str(path) for path in conflict.details.get("paths", ())]
+        self.conflict_in = conflict.details.get("folder")
 
 
 def is_refusal(reason: str) -> bool:
@@ -84,6 +105,13 @@ def _warnings(move: Move, chat_id: str, machine: str) -> list[str]:
     if chat["settingsLeft"]:
         warnings.append(f"These do not travel: {', '.join(chat['settingsLeft'])}.")
     return warnings
+
+
+def undo_command(move: Move, source: str, destination: str) -> str | None:
+    """What takes back the changes that it made to the folder here."""
+    if destination != link.LOCAL or not move.folder or move.worktree:
+        return None
+    return advice.undo_command(move.folder["path"], source)
 
 
 def receipt(move: Move, chat_id: str, machine: str, family: list[str]) -> Receipt:
@@ -111,18 +139,28 @@ def receipt(move: Move, chat_id: str, machine: str, family: list[str]) -> Receip
     }
 
 
+def _way_out(move: Move) -> WayOut:
+    """Where a bring-back that met a conflict can land instead."""
+    folder, name = move.conflict_in or move.into, next(iter(move.chats.values()))["name"]
+    if not folder:
+        return {"worktree": name, "path": None}
+    # A folder that the person chose may hold another project, of which a worktree would be no use.
+    return advice.way_out(folder, name, as_worktree=is_work_tree(folder) and not (move.chose_path or move.worktree))
+
+
 def stop(move: Move, name: str, source: str, destination: str, cause: AcpmuxError) -> AcpmuxError:
     """What is true now, and what running the command again does. Only a refusal is ever certain to have failed."""
     state, why = move.state, cause.message.rstrip(".")
+    comes_here = destination == link.LOCAL
     source, destination = link.in_words(source), link.in_words(destination)
-    details = {"paths": move.paths} if move.paths else {}
+    details: dict[str, Any] = {"paths": move.paths} if move.paths else {}
     if not state.adopted and not state.frozen and is_refusal(cause.reason):
-        ways_out = {
-            "sync_conflict": f" `acpmux bring-back {name} --worktree` lands it in a new worktree."
-            * (destination == "this machine"),
-            "memory": f" `acpmux stop {name}` and `acpmux set {name} memory=transcript` give the memory up.",
-        }
-        way_out = ways_out.get(cause.reason.partition(".")[0], "")
+        way_out = ""
+        if cause.reason == "sync_conflict" and comes_here:
+            details["wayOut"] = _way_out(move)
+            way_out = " " + advice.for_bring_back(details["wayOut"], [chat["name"] for chat in move.chats.values()])
+        elif cause.reason.startswith("memory."):
+            way_out = f" `acpmux stop {name}` and `acpmux set {name} memory=transcript` give the memory up."
         froze = " Its agent was ended, and an interrupted turn goes on there." if move.stopped else ""
         message = f"{why}.\n{name} stays on {source}.{froze}{way_out}"
         return AcpmuxError(cause.reason, message, retryable=cause.retryable, **details)
