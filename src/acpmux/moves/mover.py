@@ -111,9 +111,10 @@ class Mover:
         return any(chat_id in driver.move.chats for driver in self.running)
 
     def unsettled(self) -> set[str]:
-        """The chats that are moving, or whose stopped move the person has not heard of."""
+        """The chats that are moving, or whose move stopped or changed a folder without the person hearing of it."""
         untold = (each for each in self._drivers if each.move.state.stop and not each.move.told)
-        return {chat_id for driver in (*self.running, *untold) for chat_id in driver.move.chats}
+        unread = (each for each in self._drivers if each.move.has_unread_changes)
+        return {chat_id for driver in (*self.running, *untold, *unread) for chat_id in driver.move.chats}
 
     def unheard_stop(self, chat_id: str) -> AcpmuxError | None:
         """Why a chat is not where the person sent it, if no command was there to be told."""
@@ -132,6 +133,13 @@ class Mover:
             driver.move.told = True
             with suppress(AcpmuxError):
                 driver.store()
+
+    def mark_receipt_read(self, chat_id: str) -> None:
+        if (driver := self.latest(chat_id)) and driver.move.has_unread_changes:
+            driver.move.receipt_unread = False
+            with suppress(AcpmuxError):
+                driver.store()
+            self._roster.watchers.notify()
 
     def last_move(self, chat_id: str) -> tuple[Driver, str] | None:
         """With the name of its destination."""
@@ -165,7 +173,10 @@ class Mover:
             ]
             apart = [each for each in dict.fromkeys(filter(None, relatives)) if each.id not in move.chats]
             family = [link.address(at, each.name) for each in apart if (at := directory.machine_of(each)) != machine]
-        return said.receipt(move, chat_id, machine, family)
+        receipt = said.receipt(move, chat_id, machine, family)
+        if undo := said.undo_command(move, self.name_of(move.source), machine):
+            receipt["undo"] = undo
+        return receipt
 
     def outcome(self, driver: Driver, chat_id: str) -> Outcome:
         move = driver.move

@@ -10,8 +10,9 @@ from msgspec import Struct
 
 from acpmux.chats.host import Host
 from acpmux.folders import places
+from acpmux.folders.repository import is_work_tree
 from acpmux.machines.fleet import Fleet
-from acpmux.moves import ends
+from acpmux.moves import advice, ends
 from acpmux.moves.ends import End, Here
 from acpmux.moves.steps import Say
 from acpmux.moves.watchdog import Watchdog
@@ -45,8 +46,10 @@ class Syncer:
             raise invalid("--worktree goes with pull.")
         if p.copy and p.action != "pull":
             raise invalid("--copy goes with pull.")
+        if p.into and (p.action != "pull" or p.worktree):
+            raise invalid("--path goes with pull, and without --worktree.")
         root, there = places.root_of(p.path), ends.choose(self._fleet, p.target)
-        key = (root, there.daemon_id, p.action, p.dry_run, p.worktree, p.for_chat, p.copy, *p.includes)
+        key = (root, there.daemon_id, p.action, p.dry_run, p.worktree, p.for_chat, p.copy, p.into, *p.includes)
         if key not in self._running:
             listeners: set[Say] = set()
             self._running[key] = (task := asyncio.create_task(self._watched(p, root, there, listeners))), listeners
@@ -71,7 +74,9 @@ class Syncer:
                 return await self._copy(p, root, key, there, say)
             except AcpmuxError as error:
                 if error.reason == "sync_conflict":
-                    error.message += "\n`acpmux sync pull --worktree NAME` brings its side here, for you to merge."
+                    way = advice.way_out(root, there.name, as_worktree=is_work_tree(root) and not p.worktree)
+                    error.message += "\n" + advice.for_pull(way, root, there.name, p.copy)
+                    error.details["wayOut"] = way
                 raise
 
     async def _copy(self, p: params.Sync, root: str, key: str, there: End, say: Say) -> Synced:
@@ -83,16 +88,17 @@ class Syncer:
         send: Json = {"includes": p.includes, "to": receiver.daemon_id}
         send |= {"path": root} if pushed else {"path": p.copy, "folderId": folder_id}
         receive: Json = {"mode": "dry" if p.dry_run else "apply", "token": token, "forChat": p.for_chat and pushed}
-        receive |= {} if pushed else {"into": root, "folderId": str(folder_id), "worktree": p.worktree}
+        receive |= {} if pushed else {"into": p.into or root, "folderId": str(folder_id), "worktree": p.worktree}
         setup = {"setupCommand": self._host.config.last_good().setup_command}
         sent, got = await ends.joined(
             partial(sender.call, methods.FOLDER_SEND, send, say),
             partial(receiver.call, methods.FOLDER_RECEIVE, receive | setup, say),
         )
-        if got["changed"] and not p.dry_run and not p.worktree:
+        can_be_undone = got["changed"] and not p.worktree and not p.into
+        if can_be_undone and not p.dry_run:
             with self._host.db.transaction(synced=True):
                 self._last.put(key, Syncs([*(self._last.get(key) or Syncs()).done, (token, pushed)][-_UNDO_DEPTH:]))
-        return {
+        synced: Synced = {
             "ok": True,
             "machine": receiver.name,
             "path": got["path"],
@@ -105,6 +111,9 @@ class Syncer:
             "merged": got.get("merged", []),
             "warnings": sent["warnings"] + got["warnings"],
         }
+        if can_be_undone:
+            synced["undo"] = advice.undo_command(root, there.name)
+        return synced
 
     async def _undo(self, key: str, there: End) -> Synced:
         if not (done := (self._last.get(key) or Syncs()).done):

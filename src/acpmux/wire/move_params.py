@@ -43,6 +43,8 @@ class Sync(Params):
     """With push: a new chat is to work there, so the folder may land in a copy of its own."""
     copy: str | None = None
     """With pull: the path of the copy to take, when that machine has several."""
+    into: str | None = None
+    """With pull: another folder to land in, which leaves the one at `path` alone."""
 
 
 class Stream(Params):

@@ -3,6 +3,7 @@
 from typing import Any, Literal, NotRequired, TypedDict
 
 from acpmux.wire.results import Chat, Error, Memory, Policy
+from acpmux.wire.way_out import WayOut
 
 
 class Left(TypedDict):
@@ -29,6 +30,8 @@ class Receipt(TypedDict):
     stillHere: list[str]
     waitsForThisMachine: list[str]
     warnings: list[str]
+    undo: NotRequired[str]
+    """The command that takes back what it did to the folder."""
 
 
 class Stop(TypedDict):
@@ -37,6 +40,7 @@ class Stop(TypedDict):
     name: str
     error: Error
     paths: NotRequired[list[str]]
+    wayOut: NotRequired[WayOut]
 
 
 class Moves(TypedDict):
@@ -64,6 +68,8 @@ class Synced(TypedDict):
     merged: list[str]
     warnings: list[str]
     rescued: NotRequired[list[str]]
+    undo: NotRequired[str]
+    """The command that takes it back."""
 
 
 class SentFolder(TypedDict):
