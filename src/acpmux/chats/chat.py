@@ -14,7 +14,7 @@ from acpmux.agents.offer import Offer
 from acpmux.chats import marking, turn, turn_events
 from acpmux.chats.change import Change
 from acpmux.chats.feed import Feed
-from acpmux.store.chats import ChatRows
+from acpmux.store.chats import ChatRows, Record
 from acpmux.store.database import Database, StoreUnavailable
 from acpmux.wire import framing
 from acpmux.wire.errors import AcpmuxError
@@ -37,6 +37,11 @@ def in_progress(name: str) -> AcpmuxError:
     return AcpmuxError(
         "move_in_progress", f"A move of {name} did not finish yet. Try again when it has.", retryable=True
     )
+
+
+def folder_gone(record: Record) -> AcpmuxError:
+    way_out = f"If it was renamed or moved, `acpmux set {record.name} cwd=DIR` points the chat at it."
+    return AcpmuxError("folder.missing", f"The chat's folder is gone: {record.cwd}\n{way_out}")
 
 
 class Watchers(set[Callable[[], None]]):

@@ -20,22 +20,24 @@ def make_scratch() -> str:
         ) from None
 
 
-def refusal(folder: PurePath, temp: PurePath, *, in_work_tree: bool) -> AcpmuxError | None:
+def refusal(folder: PurePath, temp: PurePath, *, in_work_tree: bool, for_new_chat: bool = True) -> AcpmuxError | None:
     """The folder rule, for an agent that drops placeholders. Both paths have their symlinks resolved."""
     below_temp = folder.relative_to(temp).parts if folder.is_relative_to(temp) else ()
     if in_work_tree or (below_temp and not below_temp[0].startswith(_SCRATCH)):
         return None
+    way_out = f"Choose a folder in a git checkout, or one below {temp}."
+    if for_new_chat:
+        way_out = f"Give --cwd a folder in a git checkout, or one below {temp}; with no --cwd you get a new one there."
     return AcpmuxError(
         "remote.cwd_not_checkout",
         f"{folder} is neither in a git checkout nor a scratch folder. Started from another machine, Claude Code hides "
         "its key from its commands, and in that mode it drops empty package.json, lockfiles and .env files into its "
-        "folder, which breaks tools in every checkout below it. Give --cwd a folder in a git checkout, or one below "
-        f"{temp}; with no --cwd you get a new one there.",
+        f"folder, which breaks tools in every checkout below it. {way_out}",
     )
 
 
-def check(cwd: str) -> None:
+def check(cwd: str, *, for_new_chat: bool = True) -> None:
     folder, temp = Path(os.path.realpath(cwd)), Path(os.path.realpath(tempfile.gettempdir()))
     in_work_tree = any(os.path.exists(each / ".git") for each in (folder, *folder.parents))
-    if error := refusal(folder, temp, in_work_tree=in_work_tree):
+    if error := refusal(folder, temp, in_work_tree=in_work_tree, for_new_chat=for_new_chat):
         raise error

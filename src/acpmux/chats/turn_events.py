@@ -73,6 +73,10 @@ class Thawed(Struct, frozen=True):
     """The move is over, at whichever end."""
 
 
+class FolderChosen(Struct, frozen=True):
+    """End the agent, if there is one, so that the chat's folder can be changed."""
+
+
 class GraceExpired(Struct, frozen=True):
     """The agent did not heed a cancel."""
 
@@ -136,6 +140,7 @@ Event = (
     | Frozen
     | Vacated
     | Thawed
+    | FolderChosen
     | GraceExpired
     | IdleExpired
     | AgentReady

@@ -172,9 +172,16 @@ class Client(LineageCalls, AttentionCalls, DoctorCalls, FolderCalls, MachineCall
         """Give a chat a name that no other has."""
         return cast("results.Chat", self._once("rename", sessionId=chat, name=name))
 
-    def set(self, chat: str, values: Mapping[str, str | bool]) -> results.ChatDetail:
-        """Change `policy`, `mode`, `model`, or an option that `info` lists."""
-        return cast("results.ChatDetail", self._repeat("set", sessionId=chat, values=dict(values)))
+    def set(self, chat: str, values: Mapping[str, Path | bool]) -> results.ChatDetail:
+        """Change `policy`, `mode`, `model`, `cwd`, or an option that `info` lists.
+
+        For a chat on another machine `cwd` is a path there, and a relative one starts at the chat's folder.
+        """
+        sent = dict(values)
+        for key, value in values.items():
+            if key.lower() == "cwd" and value and not isinstance(value, bool):
+                sent[key] = where(self.info(chat)["machine"], value)["cwd"]
+        return cast("results.ChatDetail", self._repeat("set", sessionId=chat, values=sent))
 
     def tag(self, chat: str, tags: Mapping[str, str] | None = None, *, remove: Sequence[str] = ()) -> results.Chat:
         """Add and remove tags."""

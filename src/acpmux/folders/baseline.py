@@ -75,6 +75,25 @@ def take(state: str, chat_id: str, cwd: str) -> None:
                 _write(state, chat_id, Baseline(in_git, head, tree, large), bench.pack(tree))
 
 
+def follow(state: str, chat_id: str, old: str, new: str) -> None:
+    """A chat goes from one folder to another. It keeps its baseline, unless that is of another project."""
+    if (found := read(state, chat_id)) and _describes(state, found[0], old, new):
+        return
+    forget(state, chat_id)
+    take(state, chat_id, new)
+
+
+def _describes(state: str, baseline: Baseline, old: str, new: str) -> bool:
+    with suppress(AcpmuxError, GitError, OSError):
+        root, in_git = root_of(new)
+        if in_git and baseline.head:
+            with workbench(state, root, in_git=True) as bench:
+                return bool(bench.git.existing([baseline.head]))
+        # With no commit to go by, a folder that is gone is taken to have been renamed.
+        return in_git == baseline.in_git and (not os.path.isdir(old) or root_of(old)[0] == root)
+    return False
+
+
 def _write(state: str, chat_id: str, baseline: Baseline, pack: bytes) -> None:
     put(state, chat_id, framing.dump(msgspec.to_builtins(baseline)) + b"\n" + pack)
 

@@ -17,7 +17,7 @@ from msgspec.structs import replace
 from acpmux.agents import catalog, launch, memory, probe
 from acpmux.chats import freezing
 from acpmux.chats import turn_events as on
-from acpmux.chats.chat import Chat, in_progress, not_found
+from acpmux.chats.chat import Chat, folder_gone, in_progress, not_found
 from acpmux.chats.host import Host
 from acpmux.chats.roster import Roster
 from acpmux.folders import baseline, places
@@ -57,6 +57,7 @@ class Source:
         self._host = host
         self._roster = roster
         self._endings = steps.endings(host.db)
+        self._offered_folders: dict[str, str] = {}
 
     def _owned(self, chat_id: str) -> Chat:
         if not (chat := self._roster.chats.get(chat_id)):
@@ -74,6 +75,9 @@ class Source:
     async def offer(self, p: params.Offer, io: Io) -> results.Offered:
         chat = self._owned(p.chat_id)
         record, freeze = chat.record, chat.record.freeze
+        if not p.path and not os.path.isdir(record.cwd):
+            raise folder_gone(record)
+        self._offered_folders[chat.id] = record.cwd
         root = os.path.realpath(places.root_of(p.path or record.cwd))
         spec = catalog.find(self._host.config.read(), record.agent)
         carried = not record.agent_has_memory or (record.agent_session and memory.has_carrier(spec))
@@ -112,6 +116,9 @@ class Source:
         for chat in chats:
             if chat.record.freeze:
                 raise in_progress(chat.name)
+            if chat.record.next_cwd or self._offered_folders.get(chat.id, chat.record.cwd) != chat.record.cwd:
+                message = f"{chat.name} was pointed at another folder while the old one was copied. Move it again."
+                raise AcpmuxError("folder.changed", message, retryable=True)
             if p.when == "refuse" and _is_busy(chat):
                 raise busy(chat.name)
         for chat in chats:

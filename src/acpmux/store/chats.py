@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import os
 from sqlite3 import Connection
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from acpmux.store.log import Log, Outbox
 from acpmux.store.mail import Mailbox
@@ -39,6 +39,15 @@ class Away(Struct, frozen=True):
     host: str = ""
     root: str | None = None
     """The folder that left with it, and that it comes back to."""
+
+
+class Fingerprint(Struct, frozen=True, array_like=True):
+    """Finds a secret in a text, without holding the secret. chats/secrets.py makes and uses them."""
+
+    length: Annotated[int, Meta(ge=1)]
+    hint: Annotated[int, Meta(ge=0, le=255)]
+    salt: str
+    digest: str
 
 
 class Record(Struct, frozen=True, omit_defaults=True):
@@ -100,6 +109,16 @@ class Record(Struct, frozen=True, omit_defaults=True):
     away: Away | None = None
     worktree: tuple[str, str] | None = None
     """The path and branch of the worktree that was made for it on this machine."""
+    next_cwd: str | None = None
+    """The folder that the person has pointed it at, until its agent's memory is filed there."""
+    born_here: bool = False
+    """It began on this machine. Set when it first comes back."""
+    memory_left: str | None = None
+    """The digest of its agent's memory, as that was when the chat last left this machine."""
+    secrets: list[Fingerprint] = []
+    """Those that its agents were given here, and those from other machines that are in its history."""
+    knows_all_secrets: bool = False
+    """`secrets` has been kept since its history began."""
 
     @property
     def held_mail(self) -> int:
@@ -180,10 +199,14 @@ class ChatRows:
     def past_folders(db: Connection) -> list[str]:
         return [os.fsdecode(path) for (path,) in db.execute("SELECT path FROM past_folders")]
 
+    def remember_folder(self, cwd: str) -> None:
+        """Note a folder that the chat has left, where it may have left work or a worktree."""
+        self._db.execute("INSERT OR IGNORE INTO past_folders VALUES (?)", (os.fsencode(cwd),))
+
     def remove(self, cwd: str | None, *, owes_mail: bool = False) -> None:
         """Delete the chat. Its log can be long, so `purge_some` deletes that in slices."""
         if cwd:
-            self._db.execute("INSERT OR IGNORE INTO past_folders VALUES (?)", (os.fsencode(cwd),))
+            self.remember_folder(cwd)
         self._db.execute("DELETE FROM chats WHERE key = ?", (self.key,))
         self._db.execute("INSERT INTO removed_chats VALUES (?)", (self.key,))
         self.outbox.discard()

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING
 
 from acpmux.cli import describe, display
 from acpmux.cli.command import CHAT, Run, arg, command, pair, positive, prompt_id, read_text, usage
+from acpmux.wire.errors import AcpmuxError
 from acpmux.wire.text import mend
 
 if TYPE_CHECKING:
-    from acpmux.wire.results import Chat
+    from acpmux.wire.results import Chat, ChatDetail
 
 
 def _show_status(run: Run, chat: Chat, more: str = "") -> None:
@@ -148,20 +149,35 @@ def rename(run: Run) -> None:
     run.show(chat, f"It is now {describe.address(chat)}.")
 
 
-@command("set", CHAT, arg("values", type=pair, nargs="+", metavar="K=V", help="policy, mode, model or an option"))
+def _set(run: Run, values: dict[str, str]) -> ChatDetail:
+    try:
+        return run.client.set(run.args.chat, values)
+    except AcpmuxError as error:
+        if "missingFolder" not in error.details or display.folder(values["cwd"]) == values["cwd"]:
+            raise
+        # The shell puts this machine's home for a ~, and the chat may be on another.
+        return run.client.set(run.args.chat, values | {"cwd": display.folder(values["cwd"])})
+
+
+@command("set", CHAT, arg("values", type=pair, nargs="+", metavar="K=V", help="policy, mode, model, cwd or an option"))
 def set_values(run: Run) -> None:
-    """Change a chat's policy, mode, model or options.
+    """Change a chat's policy, mode, model, folder or options.
 
     `acpmux info` lists what its agent offers. memory=transcript gives up an agent's memory that it cannot load.
+    cwd=DIR points it at another folder of its machine, with its agent's memory. No file is moved.
 
     Examples:
       acpmux set fix policy=approve-edits
       acpmux set fix model=opus mode=plan
+      acpmux set fix cwd=~/src/shop
     """
-    chat = run.client.set(run.args.chat, dict(run.args.values))
+    values = {key.lower(): value for key, value in run.args.values}
+    chat = _set(run, values)
     if "advice" in chat:
         run.warn(chat["advice"])
     now = {"policy": chat["policy"]} | {each["key"]: each["value"] for each in chat["settings"]}
+    if "cwd" in values:
+        now["cwd"] = chat["cwd"]
     run.show(
         chat, " ".join(f"{key}={str(value).lower() if value in (True, False) else value}" for key, value in now.items())
     )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Awaitable
 
-from acpmux.chats import attention, creation, history, labels, queue, requests, roster, settings
+from acpmux.chats import attention, creation, history, labels, queue, relocation, requests, roster, settings
 from acpmux.chats import turn_events as on
 from acpmux.chats.chat import Chat
 from acpmux.chats.feed import Subscription
@@ -200,23 +200,28 @@ async def set_values(ctx: Context, p: params.Set) -> results.ChatDetail:
     policy = settings.parse_policy(values.pop("policy")) if "policy" in values else None
     if values and not ctx.by_person:
         raise refused(f"Only the person may set {', '.join(values)}. An agent may narrow the policy.")
+    cwd = relocation.checked_folder(ctx.host, chat.record, values.pop("cwd")) if "cwd" in values else None
     for key in values.keys() - {"memory"}:
         if key == "model" or "model" not in values:  # the model decides which modes and options there are
             chat.offer.parse(key, values[key])
-    applied, advice = [], None
+    applied, warnings = [], []
     try:
         if "memory" in values:
             await settings.forget_memory(chat, values.pop("memory"))
             applied.append("memory")
-        if policy:  # first, since it can change the mode
-            advice = await controls.set_policy(ctx, chat, policy)
+        if policy:  # before the mode, which it can change, and before a new folder lets queued prompts run
+            warnings.append(await controls.set_policy(ctx, chat, policy))
             applied.append("policy")
+        if cwd:
+            warnings.append(await relocation.request(chat, cwd))
+            applied.append("cwd")
         for key in sorted(values, key=lambda key: key != "model"):
             await settings.choose(chat, ctx.host.config.last_good(), key, values[key])
             applied.append(key)
     except AcpmuxError as error:
         before = f" Before that, this was set: {', '.join(applied)}." if applied else ""
         raise AcpmuxError(error.reason, error.message + before, retryable=error.retryable, applied=applied) from None
+    advice = " ".join(filter(None, warnings))
     return {**detail(chat), "advice": advice} if advice else detail(chat)
 
 

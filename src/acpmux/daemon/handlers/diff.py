@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import os
 
+from acpmux.chats.chat import folder_gone
 from acpmux.daemon import callers
 from acpmux.daemon.context import Context, Handlers
 from acpmux.daemon.services import Services
@@ -28,6 +29,8 @@ async def diff(ctx: Context, p: diff_methods.ReadDiff) -> diff_methods.Diff:
     for path in paths:
         if not names.can_exist(path) or path.split("/")[0] in ("", ".."):
             raise invalid(f"Give a path from the top of the chat's folder, such as src/app.py, not {path}")
+    if not os.path.isdir(record.cwd):
+        raise folder_gone(record)
     where = (ctx.host.home.state, record.id, record.cwd, record.created_at)
     found = await asyncio.to_thread(changes.since_start, *where, paths, patches=p.patches)
     return {

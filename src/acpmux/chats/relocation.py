@@ -1,0 +1,181 @@
+"""Pointing a chat at another folder of its machine, with its agent's memory.
+
+The request is stored together with the order to end the agent. The runner carries it out once the agent is gone, and
+before the chat counts as off. So no agent runs meanwhile, prompts queue as usual, and the next daemon begins it again.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import os
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+from acpmux.agents import catalog, launch, memory, probe
+from acpmux.agents.catalog import Spec
+from acpmux.agents.launch import Launch
+from acpmux.agents.sandbox.bubblewrap import Sandbox
+from acpmux.chats import remote_folder
+from acpmux.chats import turn_events as on
+from acpmux.chats.change import Change
+from acpmux.chats.chat import RETRY_SECONDS, Chat, in_progress, not_found
+from acpmux.chats.host import Host
+from acpmux.folders import baseline, ledger, names, worktrees
+from acpmux.folders.repository import GitError, Repository
+from acpmux.store.chats import Record
+from acpmux.wire.errors import AcpmuxError, invalid
+
+log = logging.getLogger(__name__)
+
+
+def checked_folder(host: Host, record: Record, typed: str | bool) -> str:
+    """The folder that the person means. A relative path starts at the chat's present folder."""
+    if not isinstance(typed, str) or not typed or not names.can_exist(typed):
+        raise invalid(f"Give cwd the path of a folder, as in `acpmux set {record.name} cwd=~/src/app`.")
+    cwd = os.path.normpath(os.path.join(record.cwd, os.path.expanduser(typed)))
+    if not os.path.isdir(cwd):
+        raise AcpmuxError("validation.invalid", f"No such folder: {cwd}", missingFolder=cwd)
+    if host.is_remote(record.origin) and catalog.find(host.config.read(), record.agent).scrubs:
+        remote_folder.check(cwd, for_new_chat=False)
+    return cwd
+
+
+async def request(chat: Chat, cwd: str) -> str | None:
+    """Returns once the chat works in `cwd`, with a warning if something did not come along."""
+    await chat.watchers.until(lambda: not chat.record.next_cwd or chat.removed)
+    if cwd == chat.record.cwd:
+        return None
+    if chat.record.freeze and not chat.record.away:
+        raise in_progress(chat.name)
+    if chat.state.turn or chat.state.requests:
+        ways_out = f"`acpmux wait {chat.name}` waits for it, and `acpmux cancel {chat.name}` ends it."
+        message = f"{chat.name} is in a turn, and its folder changes only between turns. {ways_out}"
+        raise AcpmuxError("chat.busy", message, retryable=True)
+    jobs = chat.agent.keeper.background_jobs() if chat.agent else []
+    session, since = chat.record.agent_session, chat.progress.last_seq
+    with chat.change() as change:
+        change.update(next_cwd=cwd)
+        change.apply(on.FolderChosen())
+    await chat.watchers.until(lambda: not chat.record.next_cwd or chat.removed)
+    if chat.removed:
+        raise not_found(chat.name)
+    if chat.record.cwd != cwd:
+        *_, why = chat.rows.log.scan(since, None, ("note",))
+        raise AcpmuxError(why.data["reason"], why.data["message"])
+    warnings = []
+    if session and not chat.record.agent_session:
+        warnings.append(f"The memory of {chat.record.agent} cannot follow it there, so it goes on from a transcript.")
+    if jobs:
+        warnings.append(f"These were stopped with its agent: {', '.join(jobs)}.")
+    return " ".join(warnings) or None
+
+
+async def carry_out(chat: Chat, host: Host, scratch: Path) -> None:
+    """Change to `next_cwd`, or else leave all as it was and note why. `scratch` must outlast a crash."""
+    record, cwd = chat.record, str(chat.record.next_cwd)
+    # Named for the folder that it leaves, so that a backup which outlived its commit is never restored.
+    backup = scratch / f"replaced-{ledger.short_hash(record.cwd)}"
+    await _restore(chat, backup)
+    try:
+        has_memory = await _prepare(host, record, cwd, scratch, backup)
+        await asyncio.to_thread(baseline.follow, host.home.state, chat.id, record.cwd, cwd)
+        worktree = await asyncio.to_thread(_worktree, record, cwd)
+    except Exception as error:
+        await _restore(chat, backup)
+        await chat.insist(partial(_refuse, _explained(chat.name, error)))
+    else:
+        await chat.insist(partial(_commit, chat, cwd, has_memory, worktree))
+
+
+async def _restore(chat: Chat, backup: Path) -> None:
+    """Wait for room on the disk if need be, since the backup may hold the only copy of the memory."""
+    while True:
+        try:
+            return await asyncio.to_thread(memory.restore, backup)
+        except AcpmuxError as error:
+            chat.set_stall(error)
+            await asyncio.sleep(RETRY_SECONDS)
+
+
+def _sandbox_folder(record: Record, cwd: str) -> str:
+    """A path inside the present sandbox keeps it, since the agent could have made a link there that leads out."""
+    present = record.sandbox_folder or os.path.realpath(record.cwd)
+    if any(Path(folder).is_relative_to(present) for folder in (cwd, *map(os.path.realpath, Path(cwd).parents))):
+        return present
+    return os.path.realpath(cwd)
+
+
+async def _prepare(host: Host, record: Record, cwd: str, scratch: Path, backup: Path) -> bool:
+    """Check that the agent can work in `cwd`, and file its memory there. False if the memory cannot follow."""
+    config, env = host.config.read(), await host.environment.get()
+    spec = catalog.find(config, record.agent)
+    plain = how = await launch.resolve(spec, env, cwd, remote_origin=host.is_remote(record.origin))
+    scratch.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if record.sandboxed:
+        sandbox = Sandbox(host.home, config.sandbox)
+        how = await sandbox.around(spec, plain, cwd, _sandbox_folder(record, cwd), reads=str(scratch))
+    if not (record.agent_has_memory and record.agent_session):
+        return True
+    # Some agents load a session in another folder without complaint, and then go on working in the old one.
+    if not memory.has_carrier(spec):
+        return False
+    session, archive = record.agent_session, scratch / "memory"
+    await _pack(spec, plain, session, record.cwd, cwd, archive)
+    await memory.unpack(spec, how, session, cwd, archive, backup)
+    return await probe.load(spec, how, session, cwd, seconds=config.start_timeout_seconds)
+
+
+async def _pack(spec: Spec, how: Launch, session: str, old: str, new: str, archive: Path) -> None:
+    try:
+        await memory.pack(spec, how, session, old, archive)
+    except AcpmuxError as error:
+        if error.reason != "memory.missing":
+            raise
+        await memory.pack(spec, how, session, new, archive)  # memory inside the folder was renamed with it
+
+
+def _worktree(record: Record, cwd: str) -> tuple[str, str] | None:
+    """The worktree that was made for the chat, at its new path if it is what was renamed."""
+    if record.worktree and not os.path.lexists(record.worktree[0]):
+        branch = record.worktree[1]
+        with suppress(AcpmuxError, GitError, OSError):
+            root, in_git = baseline.root_of(cwd)
+            if in_git and os.path.isfile(f"{root}/.git") and worktrees.own_branch(Repository(root)) == branch:
+                return root, branch
+    return record.worktree
+
+
+def _explained(name: str, error: Exception) -> AcpmuxError:
+    if not isinstance(error, AcpmuxError):
+        log.error("Changing the folder of %s failed", name, exc_info=error)
+        return AcpmuxError("internal", f"Its folder is not changed: {error!r}. The daemon's log has more.")
+    message = f"{error.message} The folder of {name} is not changed."
+    if error.reason.startswith("memory."):
+        message += " To give the memory up, add memory=transcript to the command."
+    return AcpmuxError(error.reason, message)
+
+
+def _refuse(error: AcpmuxError, change: Change) -> None:
+    change.update(next_cwd=None)
+    change.note(error.reason, error.message)
+
+
+def _commit(chat: Chat, cwd: str, has_memory: bool, worktree: tuple[str, str] | None, change: Change) -> None:
+    record, old = change.record, change.record.cwd
+    change.synced = True  # the backup is deleted next
+    change.update(cwd=cwd, next_cwd=None, scratch=False, worktree=worktree, always_allowed=[])
+    if record.sandboxed:
+        change.update(sandbox_folder=_sandbox_folder(record, cwd))
+    change.writes.append(partial(chat.rows.remember_folder, old))
+    change.log("setting_changed", {"key": "cwd", "value": cwd})
+    change.note("chat.relocated", f"The chat's folder is now {cwd}. It was {old}.")
+    if record.agent_has_memory:
+        notice = f"[This chat's folder is now {cwd}. Work there, and no longer under {old}.]"
+        change.update(notice="\n".join(filter(None, [record.notice, notice])))
+    if not has_memory:
+        change.update(agent_session=None, memory="transcript")
+    failure = change.state.failure
+    if failure and failure["reason"] in ("folder.missing", "sandbox.folder_refused") and not change.state.closed:
+        change.apply(on.Resumed())
