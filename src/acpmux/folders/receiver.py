@@ -70,6 +70,8 @@ class Receiver:
             try:
                 result = self.land() if is_first else self.update()
             except AcpmuxError as error:
+                if error.reason == "sync_conflict":
+                    error.details["folder"] = self.root
                 if error.reason != "sync.cut" and not ledger.record["pending"] and (is_first or self.mode != "dry"):
                     ledger.drop_staging()
                 raise

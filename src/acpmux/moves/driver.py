@@ -123,7 +123,7 @@ class Driver:
         except AcpmuxError as error:
             self.trouble = error
             if error.reason == "sync_conflict":
-                self.move.paths = [str(path) for path in error.details.get("paths", ())]
+                self.move.note_conflict(error)
         except Exception as error:
             log.exception("The step %s of a move failed", action)
             self.trouble = AcpmuxError("internal", f"{error!r}. This is a bug; the daemon's log has more.")
