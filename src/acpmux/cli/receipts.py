@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from acpmux.cli import display
 from acpmux.wire import link
+from acpmux.wire.text import visible
 
 if TYPE_CHECKING:
     from acpmux.wire.move_results import Left, Receipt, Synced
 
 _LISTED = 12
+_LISTED_REMOVALS = 50
 _MEMORY = {"native": "the agent's own", "transcript": "a transcript, without its tool calls"}
 
 
@@ -21,16 +22,35 @@ def _size(count: int) -> str:
     return f"{count} bytes"
 
 
-def _left(left: list[Left]) -> list[str]:
-    more = [f"and {len(left) - _LISTED} more, which --json lists"] if len(left) > _LISTED else []
-    return [*(f"{each['path']} ({each['reason']})" for each in left[:_LISTED]), *more]
+def _left(left: list[Left], most: int = _LISTED) -> list[str]:
+    more = [f"and {len(left) - most} more, which --json lists"] if len(left) > most else []
+    return [*(f"{each['path']} ({each['reason']})" for each in left[:most]), *more]
 
 
 def _table(heading: str, rows: dict[str, list[str]]) -> str:
     lines = [heading]
     for label, values in rows.items():
-        lines += [f"  {'' if place else label:<14}{display.one_line(value)}" for place, value in enumerate(values)]
+        # Spaces stay as they are, since a value may be a command that quotes a path.
+        texts = [visible(value).replace("\n", " ") for value in values]
+        lines += [f"  {'' if place else label:<14}{text}" for place, text in enumerate(texts)]
     return "\n".join(lines)
+
+
+def _changes(result: Receipt | Synced, *, planned: bool) -> dict[str, list[str]]:
+    """The first rows of a receipt: what became of the receiver's own work."""
+    rows = {"WOULD REMOVE" if planned else "REMOVED": _left(result["removed"], _LISTED_REMOVALS)}
+    if result["removed"] and "undo" in result:
+        rows["to undo"] = [result["undo"]]
+    rows["would merge" if planned else "merged"] = result["merged"]
+    return rows
+
+
+def conflict(cause: str, paths: list[str]) -> str:
+    """With the paths that the cause does not name itself."""
+    if all(path in cause for path in paths):
+        return cause
+    more = [f"and {len(paths) - _LISTED} more"] if len(paths) > _LISTED else []
+    return "\n".join([cause, *(f"  {line}" for line in [*paths[:_LISTED], *more])])
 
 
 def _offline(receipt: Receipt) -> list[str]:
@@ -54,6 +74,7 @@ def moved(receipt: Receipt) -> str:
     planned, sent = outcome == "planned", _size(receipt["bytesSent"])
     matched = f"its digest matched ({str(receipt['digest'])[:12]})" + (f"; {sent} sent" if outcome == "moved" else "")
     rows = {
+        **_changes(receipt, planned=planned),
         "folder": [f"about {sent} to send" if planned else matched],
         "memory": [_MEMORY[receipt["memory"]]],
         "stays behind": _left(receipt["left"]),
@@ -74,7 +95,19 @@ def synced(result: Synced) -> str:
         if planned
         else f"{_size(result['bytesSent'])} sent; its digest matched"
     )
-    return _table(
-        heading,
-        {"folder": [f"{changes}; {state}"], "stays behind": _left(result["left"]), "warning": result["warnings"]},
-    )
+    rows = {
+        **_changes(result, planned=planned),
+        "folder": [f"{changes}; {state}"],
+        "stays behind": _left(result["left"]),
+        "warning": result["warnings"],
+    }
+    return _table(heading, rows)
+
+
+def undone(result: Synced, *, planned: bool) -> str:
+    if not result["path"]:
+        return "There is nothing to take back. That sync is undone already, or `acpmux gc` has removed its snapshot."
+    where = "" if link.is_local(result["machine"]) else f" on {result['machine']}"
+    heading = f"{'Would take' if planned else 'Took'} back the last sync into {result['path']}{where}"
+    rows = {**_changes(result, planned=planned), "warning": result["warnings"], "kept in": result.get("rescued", [])}
+    return _table(heading, rows)

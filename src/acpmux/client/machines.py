@@ -86,12 +86,15 @@ class MachineCalls(Calls):
         dry_run: bool = False,
         for_chat: bool = False,
         copy: str | None = None,
+        into: Path | None = None,
         on_progress: Progress = None,
     ) -> move_results.Synced:
         """Send the working copy around `path` to a machine, take its changes, or undo the last of those.
 
         A push `for_chat` lands in a copy of its own if the one there has other work. `copy` names the copy to pull.
+        A pull lands in the folder `into` instead, if that is given.
         """
         params: Json = {"action": action, "path": absolute(path), "target": machine, "includes": includes}
         params |= {"worktree": worktree, "dryRun": dry_run, "forChat": for_chat, "copy": copy}
+        params |= {"into": into and absolute(into)}
         return cast("move_results.Synced", self.call("_acpmux/sync", params, on_progress=on_progress))

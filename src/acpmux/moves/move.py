@@ -158,7 +158,7 @@ def stop(move: Move, name: str, source: str, destination: str, cause: AcpmuxErro
         way_out = ""
         if cause.reason == "sync_conflict" and comes_here:
             details["wayOut"] = _way_out(move)
-            way_out = " " + advice.for_bring_back(details["wayOut"], [chat["name"] for chat in move.chats.values()])
+            way_out = "\n" + advice.for_bring_back(details["wayOut"], [chat["name"] for chat in move.chats.values()])
         elif cause.reason.startswith("memory."):
             way_out = f" `acpmux stop {name}` and `acpmux set {name} memory=transcript` give the memory up."
         froze = " Its agent was ended, and an interrupted turn goes on there." if move.stopped else ""

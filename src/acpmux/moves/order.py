@@ -22,7 +22,7 @@ from acpmux.moves.steps import Say
 from acpmux.wire import link
 from acpmux.wire import move_methods as methods
 from acpmux.wire import move_params as params
-from acpmux.wire.errors import AcpmuxError
+from acpmux.wire.errors import AcpmuxError, invalid
 from acpmux.wire.move_results import Offered, Receipt
 
 
@@ -50,6 +50,8 @@ class Order:
                 groups.setdefault(key, found).chats.update(found.chats)
             else:
                 outcomes[chat_id] = found
+        if self._asked.path and len(groups) > 1:
+            raise invalid("--path goes with one chat, or with chats that share a folder.")
         for done in await asyncio.gather(*(self._make(move) for move in groups.values())):
             outcomes |= done
         stopped = {each for each, outcome in outcomes.items() if isinstance(outcome, AcpmuxError)}
@@ -72,9 +74,11 @@ class Order:
             return self._already_there(chat)
         asked, comes_here = self._asked, end is self._mover.here
         move = Move(os.urandom(12).hex(), {}, start.daemon_id, end.daemon_id, asked.when, includes=asked.includes)
+        move.receipt_unread = True
         if comes_here:
             left = kept.record.away if (kept := self._roster.away.get(chat_id)) else None
             move.into = asked.path or (left.root if left else None)
+            move.chose_path = bool(asked.path)
             move.worktree = chat.name if asked.worktree else None
         try:
             await asyncio.gather(start.check_ownership(), end.check_ownership())
@@ -159,7 +163,11 @@ class Order:
             try:
                 await driver.plan()
             except AcpmuxError as error:
-                return dict.fromkeys(move.chats, error)
+                if error.reason != "sync_conflict":
+                    return dict.fromkeys(move.chats, error)
+                move.note_conflict(error)
+                machines = self._mover.name_of(move.source), self._mover.name_of(move.destination)
+                return {each: said.stop(move, chat["name"], *machines, error) for each, chat in move.chats.items()}
             busy = [source.busy(chat["name"]).message for chat in move.chats.values() if chat["busy"]]
             move.warnings += busy if self._asked.when == "refuse" else []
             return {each: {**self._mover.receipt(move, each), "outcome": "planned"} for each in move.chats}

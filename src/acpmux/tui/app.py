@@ -251,7 +251,7 @@ class Tui(Chassis):
         return toasts.foremost(named, self.selected)
 
     def action_go_on(self, chat_id: str | None = None) -> None:
-        if (move := self._move(chat_id)) and (action := move["retry"] or move["shell"]):
+        if (move := self._move(chat_id)) and (action := toasts.next_step(move)):
             self.attempt(flows.run_action(self, move["sessionId"], action))
 
     def action_dismiss_move(self, chat_id: str | None = None) -> None:
@@ -261,7 +261,7 @@ class Tui(Chassis):
 
     def action_move_details(self, chat_id: str) -> None:
         if move := self._move(chat_id):
-            self.push_screen(Read(move["name"], [(each, "") for each in (move["text"], *move["details"])]))
+            self.push_screen(Read(move["name"], toasts.whole(move)))
 
     def on_sidebar_chosen(self, event: Sidebar.Chosen) -> None:
         self.action_open(event.chat_id)

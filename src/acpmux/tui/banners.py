@@ -96,7 +96,10 @@ def _notices(chats: Chats, listed: ListedChat) -> Iterator[Text]:
         why = next((each["error"] for each in chats.machines if each["name"] == chat["machine"]), None)
         yield Text(why["message"] if why else f"{chat['machine']} cannot be reached.", "red")
     elif error := chat["error"]:
-        yield Text(error["message"], "red") + resume
+        notice = Text(error["message"], "red")
+        if error["reason"] == "folder.missing" and "folder" in offered:
+            notice += button("Change the folder", "act('folder')")
+        yield notice + resume
     elif chat["status"] == "closed" and chat["queued"]:
         yield Text("It is stopped, so its queue waits.", "yellow") + resume
 

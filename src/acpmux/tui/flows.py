@@ -70,7 +70,9 @@ async def run_action(app: Tui, chat_id: str, action: Action) -> None:
             current = next((number for number, choice in enumerate(choices) if choice["current"]), 0)
             params |= await pick(app, title, options, current, asked["label"]["text"])
         elif asked["param"]:
-            params[asked["param"]] = (await app.ask(Write(title, asked["initial"], asked["label"]["text"]))).strip()
+            text = (await app.ask(Write(title, asked["initial"], asked["label"]["text"]))).strip()
+            param, _, inner = asked["param"].partition(".")
+            params[param] = {inner: text} if inner else text
     if warning := action["confirm"]:
         ways = [(Option("No, leave it"), False), (Option(action["label"]["text"]), True)]
         if not await pick(app, title, ways, note=warning["text"]):
@@ -89,6 +91,8 @@ async def run_action(app: Tui, chat_id: str, action: Action) -> None:
             result = await call
         if kept := result.get("worktreeKept"):
             app.tell(kept)
+        if advice := result.get("advice"):
+            app.tell(advice, failed=True)
 
 
 async def whole(app: Tui, row_id: int) -> list[Passage]:

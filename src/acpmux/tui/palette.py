@@ -49,7 +49,9 @@ def _of_moves(app: Tui) -> Iterator[Entry]:
     for move in app.chats.moves:
         if move["retry"]:
             yield _own(app, f"Retry the move of {move['name']}", "", f"go_on({move['sessionId']!r})")
-        if move["details"]:
+        if way_out := move["wayOut"]:
+            yield _own(app, f"{way_out['label']['text']}: {move['name']}", "", f"go_on({move['sessionId']!r})")
+        if move["details"] or move["removed"] or move["notes"]:
             yield _own(app, f"Read about the move of {move['name']}", "", f"move_details({move['sessionId']!r})")
         if move["state"] != "moving":
             yield _own(app, f"Dismiss the notice about {move['name']}", "", f"dismiss_move({move['sessionId']!r})")

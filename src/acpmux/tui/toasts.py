@@ -10,6 +10,8 @@ from acpmux.tui.banners import button
 from acpmux.wire.link import LOCAL
 
 if TYPE_CHECKING:
+    from acpmux.tui.lines import Passage
+    from acpmux.wire.actions import Action
     from acpmux.wire.view_methods import MoveNotice
 
 _SHOWN = 3
@@ -19,27 +21,56 @@ _DETAILS = 3
 def foremost(moves: list[MoveNotice], chat_id: str | None) -> MoveNotice | None:
     """The one that the keys act on."""
     over = [move for move in moves if move["state"] != "moving"]
-    return min(over, key=lambda move: (move["sessionId"] != chat_id, move["state"] == "done"), default=None)
+    return min(
+        over, key=lambda move: (move["sessionId"] != chat_id, move["fades"], move["state"] == "done"), default=None
+    )
+
+
+def next_step(move: MoveNotice) -> Action | None:
+    """What its first button does."""
+    return move["wayOut"] or move["retry"] or move["shell"]
+
+
+def _removals(move: MoveNotice, most: int | None = None) -> list[Passage]:
+    if not move["removed"]:
+        return []
+    undo = f" `{move['undo']}` puts them back." if move["undo"] else ""
+    return [(f"It removed these.{undo}", "bold yellow"), *((f"  {each}", "yellow") for each in move["removed"][:most])]
+
+
+def whole(move: MoveNotice) -> list[Passage]:
+    return [(move["text"], ""), *_removals(move), *((each, "") for each in (*move["notes"], *move["details"]))]
+
+
+def _progress(move: MoveNotice) -> Text:
+    way = f"Bringing {move['name']} back" if move["machine"] == LOCAL else f"Moving {move['name']} to {move['machine']}"
+    share = f" {100 * move['done'] // move['total']}%" if move["total"] else "…"
+    return Text.assemble((f"→ {way}", "cyan"), f": {move['text']}{share}")
+
+
+def _buttons(move: MoveNotice, hidden: int, has_keys: bool) -> Text:
+    chat, buttons = repr(move["sessionId"]), Text()
+    go_key, dismiss_key = (" ^R", " ^L") if has_keys else ("", "")
+    if action := next_step(move):
+        label = "Retry" if action is move["retry"] else action["label"]["text"]
+        buttons += button(label + go_key, f"go_on({chat})")
+    buttons += button("Dismiss" + dismiss_key, f"dismiss_move({chat})")
+    if hidden:
+        buttons += button(f"{hidden} more", f"move_details({chat})")
+    return buttons
 
 
 def _toast(move: MoveNotice, has_keys: bool) -> Text:
+    """The buttons come before the lists, so that a small terminal cuts off only what they can show again."""
     if move["state"] == "moving":
-        way = (
-            f"Bringing {move['name']} back"
-            if move["machine"] == LOCAL
-            else f"Moving {move['name']} to {move['machine']}"
-        )
-        share = f" {100 * move['done'] // move['total']}%" if move["total"] else "…"
-        return Text.assemble((f"→ {way}", "cyan"), f": {move['text']}{share}")
-    toast = Text(f"✓ {move['text']}", "green") if move["state"] == "done" else Text(f"✗ {move['text']}", "red")
-    chat, buttons = repr(move["sessionId"]), Text()
-    if move["retry"] or move["shell"]:
-        buttons += button(("Retry" if move["retry"] else "Open a shell") + " ^R" * has_keys, f"go_on({chat})")
-    buttons += button("Dismiss" + " ^L" * has_keys, f"dismiss_move({chat})")
-    more = len(move["details"]) - _DETAILS
-    details = [Text(f"  {each}", "dim") for each in move["details"][:_DETAILS]]
-    buttons += button(f"{more} more", f"move_details({chat})") if more > 0 else Text()
-    return Text("\n").join([Text.assemble(toast, buttons), *details])
+        return _progress(move)
+    heading = Text(f"✓ {move['text']}", "green") if move["state"] == "done" else Text(f"✗ {move['text']}", "red")
+    details = [] if move["removed"] or move["notes"] else move["details"][:_DETAILS]
+    hidden = len(move["details"]) - len(details) + len(move["removed"][_DETAILS:])
+    lines = [*_removals(move, _DETAILS), *((each, "") for each in move["notes"]), *((each, "dim") for each in details)]
+    between = "\n " if move["wayOut"] else ""
+    top = Text.assemble(heading, between, _buttons(move, hidden, has_keys))
+    return Text("\n").join([top, *(Text(f"  {line}", style) for line, style in lines)])
 
 
 def text_of(moves: list[MoveNotice], chat_id: str | None) -> Text:

@@ -22,6 +22,7 @@ ActionId = Literal[
     "shell",
     "fork",
     "rename",
+    "folder",
     "stop",
     "remove",
 ]
@@ -48,6 +49,7 @@ class Ask(TypedDict):
     label: Label
     choices: list[Choice]
     param: str | None
+    """A dot leads into an object: the text for `values.cwd` is sent as `values: {cwd: text}`."""
     initial: str
 
 

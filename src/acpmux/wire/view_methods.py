@@ -53,6 +53,10 @@ class StartMove(AboutChat):
     when: When = "refuse"
     worktree: bool = False
     create: bool = False
+    path: str | None = None
+    includes: list[str] = []  # noqa: RUF012 (msgspec copies a default)
+    together_with: list[ChatRef] = []  # noqa: RUF012
+    """Other chats of the same folder, which move with it."""
 
 
 class SettingChoice(TypedDict):
@@ -149,7 +153,7 @@ class ListedMachine(TypedDict):
 
 
 class MoveNotice(TypedDict):
-    """For a toast. A chat has at most one. It lasts until `move_dismiss`, or if `done` for a minute."""
+    """For a toast. A chat has at most one. It lasts until `move_dismiss`, or if `fades` for a minute."""
 
     id: str
     """New for each attempt."""
@@ -166,6 +170,16 @@ class MoveNotice(TypedDict):
     error: Error | None
     details: list[str]
     """Warnings, what was left behind, or a conflict's paths."""
+    removed: list[str]
+    """What the move deleted or reverted in the folder. Never fold these away, nor `notes`."""
+    undo: str | None
+    """The command that puts `removed` back."""
+    notes: list[str]
+    """Which commits were joined, and what is left for the person to do in the folder."""
+    fades: bool
+    """True for a move that is done, with nothing in `removed` or `notes`."""
+    wayOut: Action | None
+    """After a conflict: brings the chat back to somewhere that nothing can conflict."""
     retry: Action | None
     """Only for a stop that is retryable."""
     shell: Action | None

@@ -40,7 +40,7 @@ function Banner({ icon: Icon, text, tone, children }: BannerProps) {
 
 export function Banners({ listed: { session, actions } }: { listed: ListedChat }) {
   const { sessionId: chat, status, machine, held, error, managers = [], heldMail = 0, heldFrom = [] } = session;
-  const offer = (id: Action["id"] & ("resume" | "take_over" | "hand_back")) =>
+  const offer = (id: Action["id"] & ("resume" | "take_over" | "hand_back" | "folder")) =>
     actions.includes(id) && <button onClick={() => runById(chat, id)}>{t(`action.${id}`)}</button>;
   const showMail = heldMail > 0 && !isScoped() && (
     <button class="quiet" onClick={() => go({ chat, panel: "mail" })}>
@@ -59,6 +59,7 @@ export function Banners({ listed: { session, actions } }: { listed: ListedChat }
       )}
       {status === "failed" && (
         <Banner icon={CircleAlert} tone="bad" text={error?.message ?? t("status.failed")}>
+          {error?.reason === "folder.missing" && offer("folder")}
           {offer("resume")}
         </Banner>
       )}

@@ -2,7 +2,7 @@
 
 import { labelOf, t } from "../text";
 import { call, request } from "../wire/daemon";
-import type { Action, Chat, Removed } from "../wire/table";
+import type { Action, Chat, ChatDetail, Removed } from "../wire/table";
 import { nameOf } from "./chats";
 import { askText, confirm, pick, placeOf, show, type Item } from "./dialogs";
 import { expectMove } from "./moves";
@@ -22,7 +22,10 @@ async function answers(action: Action) {
       if (!chosen) return null;
       Object.assign(params, chosen);
     } else if (ask.param) {
-      if ((params[ask.param] = await askText(title, ask.initial)) === null) return null;
+      const text = await askText(title, ask.initial);
+      if (text === null) return null;
+      const [param = "", inner] = ask.param.split(".");
+      params[param] = inner ? { [inner]: text } : text;
     }
   }
   return !action.confirm || (await confirm(labelOf(action.label), labelOf(action.confirm))) ? params : null;
@@ -41,6 +44,8 @@ export async function run(chat: string, action: Action) {
   if (action.id === "fork") tell(t("action.forking", { name: nameOf(chat) }));
   const result = await request(action.method, params);
   if (action.id === "fork" && route.peek().chat === shown) go({ chat: (result as Chat).sessionId });
+  const { advice } = result as Partial<ChatDetail>;
+  if (advice) tell(advice, true);
   if (action.id === "remove") {
     const { worktreeKept } = result as Removed;
     if (worktreeKept) tell(worktreeKept, true);

@@ -4,7 +4,7 @@ import { run, runById } from "../state/actions";
 import { listedAs, moves } from "../state/chats";
 import { forget, openSyncedFolder, unopened } from "../state/moves";
 import { attempt, dismiss, toasts } from "../state/toasts";
-import { t } from "../text";
+import { labelOf, t } from "../text";
 import { call } from "../wire/daemon";
 import type { MoveNotice } from "../wire/table";
 import { IconButton } from "./marks";
@@ -32,8 +32,29 @@ function Toast({ state, children, onRetry, onDismiss }: ToastProps) {
   );
 }
 
+/** One click selects a `command` whole, for copying. */
+function WithCommands({ text }: { text: string }) {
+  return (
+    <>{text.split(/`(.+?)`(?![^\s.,;:)])/).map((piece, at) => (at % 2 ? <code key={at}>{piece}</code> : piece))}</>
+  );
+}
+
+function Lines({ lines, label }: { lines: string[]; label: string }) {
+  return (
+    // eslint-disable-next-line jsx-a11y/no-noninteractive-tabindex -- a long list scrolls
+    <ul tabIndex={0} aria-label={label}>
+      {lines.map((line) => (
+        <li key={line}>
+          <WithCommands text={line} />
+        </li>
+      ))}
+    </ul>
+  );
+}
+
 function MoveToast({ notice }: { notice: MoveNotice }) {
-  const { sessionId: chat, name, machine, state, retry, details } = notice;
+  const { sessionId: chat, name, machine, state, retry, wayOut, details, removed, undo, notes } = notice;
+  const counted = t(wayOut ? "move.paths" : "move.details", { count: details.length });
   return (
     <Toast
       state={state}
@@ -41,21 +62,38 @@ function MoveToast({ notice }: { notice: MoveNotice }) {
       onDismiss={state === "moving" ? undefined : () => attempt(call("move_dismiss", { chat }))}
     >
       <strong>{t(`${machine === "local" ? "bring_back" : "move"}.${state}`, { name, machine })}</strong>
-      {state !== "done" && <p aria-live={state === "moving" ? "off" : undefined}>{notice.text}</p>}
+      {state !== "done" && (
+        <p aria-live={state === "moving" ? "off" : undefined}>
+          <WithCommands text={notice.text} />
+        </p>
+      )}
       {notice.total > 0 && state === "moving" && (
         <progress aria-label={notice.text} value={notice.done} max={notice.total} />
       )}
       {listedAs(chat)?.actions.includes("call_off") && (
         <button onClick={() => runById(chat, "call_off")}>{t("action.call_off")}</button>
       )}
+      {wayOut && (
+        <button class="primary" onClick={() => attempt(run(chat, wayOut))}>
+          {labelOf(wayOut.label)}
+        </button>
+      )}
+      {removed.length > 0 && (
+        <div class="removals">
+          <strong>{t("move.removed")}</strong>
+          <Lines lines={removed} label={t("move.removed")} />
+          {undo && <WithCommands text={t("move.undo", { command: undo })} />}
+        </div>
+      )}
+      {notes.map((note) => (
+        <div key={note} class="next">
+          <WithCommands text={note} />
+        </div>
+      ))}
       {details.length > 0 && (
         <details open={state === "stopped"}>
-          <summary>{t("move.details", { count: details.length })}</summary>
-          <ul>
-            {details.map((line) => (
-              <li key={line}>{line}</li>
-            ))}
-          </ul>
+          <summary>{counted}</summary>
+          <Lines lines={details} label={counted} />
         </details>
       )}
     </Toast>

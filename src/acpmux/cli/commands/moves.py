@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 from acpmux.cli import display, progress, questions, receipts
 from acpmux.cli.command import Run, arg, command, flag, usage
 from acpmux.client import AcpmuxError
-from acpmux.wire import link
+from acpmux.wire.way_out import WayOut, without_advice
 
 if TYPE_CHECKING:
-    from acpmux.wire.move_results import Moves, Stop
+    from acpmux.wire.move_results import Moves, Stop, Synced
 
 _INCLUDE = arg("--include", action="append", default=[], metavar="GLOB", help="ignored files that travel too")
 _DRY_RUN = flag("--dry-run", help="say what would happen, and change nothing")
@@ -55,19 +55,49 @@ def _call(run: Run, chats: list[str], **options: Any) -> Moves:
         return _call(run, chats, **options | {"create": True})
 
 
+def _again(run: Run, result: Moves, stops: list[Stop], options: dict[str, Any]) -> Moves:
+    """The result, after another try for some of its stops."""
+    again = _call(run, [stop["sessionId"] for stop in stops], **options | {"with_children": False})
+    remaining = [stop for stop in result["stops"] if stop not in stops] + again["stops"]
+    return {"ok": not remaining, "moves": result["moves"] + again["moves"], "stops": remaining}
+
+
 def _ask_about_turns(run: Run, result: Moves, options: dict[str, Any]) -> Moves:
+    """The answer is added to `options`, so that a later try does not ask again."""
     busy = [stop for stop in result["stops"] if stop["error"]["reason"] == "transfer.busy"]
     question = f"In a turn: {', '.join(stop['name'] for stop in busy)}. i = interrupt, w = wait for it, n = leave it"
     if not busy or not (when := _WHEN.get(questions.ask(run, question))):
         return result
-    again = _call(run, [stop["sessionId"] for stop in busy], **options | {"when": when, "with_children": False})
-    stops = [stop for stop in result["stops"] if stop not in busy] + again["stops"]
-    return {"ok": not stops, "moves": result["moves"] + again["moves"], "stops": stops}
+    options["when"] = when
+    return _again(run, result, busy, options)
+
+
+def _takes_way_out(run: Run, conflict: str, paths: list[str], way: WayOut) -> bool:
+    if run.args.dry_run or not questions.can_ask(run):
+        return False
+    run.warn(receipts.conflict(without_advice(conflict), paths))
+    place = way["path"] or "a new worktree"
+    return questions.agrees(run, f"Land the other side's work in {place}, for you to merge? Yours stays as it is.")
+
+
+def _ask_about_conflicts(run: Run, result: Moves, options: dict[str, Any]) -> Moves:
+    """Chats that share a folder have the same way out, and take it together."""
+    by_way: dict[str, list[Stop]] = {}
+    for stop in result["stops"]:
+        if "wayOut" in stop:
+            by_way.setdefault(repr(stop["wayOut"]), []).append(stop)
+    for stops in by_way.values():
+        first, names = stops[0], ", ".join(stop["name"] for stop in stops)
+        way = first["wayOut"]
+        if _takes_way_out(run, f"{names}: {first['error']['message']}", first.get("paths", []), way):
+            elsewhere = options | {"worktree": bool(way["worktree"]), "path": way["path"]}
+            result = _ask_about_turns(run, _again(run, result, stops, elsewhere), elsewhere)
+    return result
 
 
 def _error(stop: Stop) -> AcpmuxError:
-    paths = {"paths": stop["paths"]} if "paths" in stop else {}
-    return AcpmuxError(**stop["error"], sessionId=stop["sessionId"], **paths)
+    details = {key: value for key, value in stop.items() if key in ("sessionId", "paths", "wayOut")}
+    return AcpmuxError(**stop["error"], **details)
 
 
 def _move(run: Run, **more: Any) -> None:
@@ -83,6 +113,7 @@ def _move(run: Run, **more: Any) -> None:
     options = {"machine": args.machine, "path": args.path, "when": when, "includes": args.include}
     options |= {"dry_run": args.dry_run, "wait": not args.no_wait, "with_children": args.with_children, **more}
     result = _ask_about_turns(run, _call(run, args.chats, **options), options)
+    result = _ask_about_conflicts(run, result, options)
     is_one = len(args.chats) == 1 and not args.with_children
     if is_one and result["stops"]:
         raise _error(result["stops"][0])
@@ -130,7 +161,8 @@ def move(run: Run) -> None:
 def bring_back(run: Run) -> None:
     """Bring a chat to this machine, into its original folder.
 
-    What you did there meanwhile is kept. On a conflict nothing changes, and the chat goes on where it is.
+    What you did there meanwhile is kept, and merged as git would. On a conflict nothing changes, and a
+    terminal offers to land the chat in a worktree.
 
     Examples:
       acpmux bring-back fix
@@ -139,36 +171,48 @@ def bring_back(run: Run) -> None:
     _move(run, back=True, worktree=run.args.worktree)
 
 
+def _sync(run: Run, *, worktree: str | None, into: str | None) -> Synced:
+    args = run.args
+    options = {"machine": args.machine, "includes": args.include, "copy": args.copy, "dry_run": args.dry_run}
+    try:
+        with progress.Bar(run) as bar:
+            return run.client.sync(
+                args.action, args.folder, **options, worktree=worktree, into=into, on_progress=bar.show
+            )
+    except KeyboardInterrupt:
+        raise AcpmuxError("interrupted", "The sync goes on. The same command joins it.", retryable=True) from None
+
+
 @command(
     "sync",
     arg("action", choices=["push", "pull", "undo"]),
     arg("folder", nargs="?", default=".", metavar="DIR", help="default: the working copy that you are in"),
     arg("--machine", metavar="M", help="default: a personal machine that is linked"),
     arg("--worktree", metavar="NAME", help="with pull: land in a new worktree, where nothing can conflict"),
+    arg("--path", metavar="DIR", help="with pull: land in this other folder, as for one outside git"),
+    arg("--copy", metavar="PATH", help="with pull: which copy to take, when that machine has several"),
     _INCLUDE,
     _DRY_RUN,
 )
 def sync(run: Run) -> None:
     """Copy a working copy, dirty as it is, to another machine, or take its changes back.
 
-    It never overwrites a change that it has not seen. `undo` takes back the last push or pull.
+    It never overwrites a change that it has not seen. `undo` takes back the last push, pull or bring-back.
 
     Examples:
       acpmux sync push --machine box
       acpmux sync pull ~/src/app --machine box
+      acpmux sync undo --machine box --dry-run
     """
     args = run.args
-    if args.action == "undo" and args.dry_run:
-        raise usage("--dry-run goes with push and pull.")
-    options = {"machine": args.machine, "includes": args.include, "worktree": args.worktree, "dry_run": args.dry_run}
     try:
-        with progress.Bar(run) as bar:
-            result = run.client.sync(args.action, args.folder, **options, on_progress=bar.show)
-    except KeyboardInterrupt:
-        raise AcpmuxError("interrupted", "The sync goes on. The same command joins it.", retryable=True) from None
-    nothing = "Nothing was taken back. That sync is undone already, or `acpmux gc` has removed its undo snapshot."
-    where = "" if link.is_local(result["machine"]) else f" on {result['machine']}"
-    undone = f"Took back the last sync into {result['path']}{where}." if result["path"] else nothing
-    for folder in result.get("rescued", []):
-        undone += f"\nWhat it took out and git does not hold is kept{where} in {folder}"
-    run.show(result, undone if args.action == "undo" else receipts.synced(result))
+        result = _sync(run, worktree=args.worktree, into=args.path)
+    except AcpmuxError as error:
+        way = error.details.get("wayOut") if args.action == "pull" else None
+        if not way or not _takes_way_out(run, error.message, error.details.get("paths", []), way):
+            raise
+        result = _sync(run, worktree=way["worktree"], into=way["path"])
+    if args.action == "undo":
+        run.show(result, receipts.undone(result, planned=args.dry_run))
+    else:
+        run.show(result, receipts.synced(result))

@@ -63,7 +63,7 @@ async def _make_a_machine(ctx: Context, p: params.Move) -> None:
 async def move(ctx: Context, p: params.Move) -> results.Moves:
     _check_drives(ctx)
     services, chat_ids = ctx.connection.services, _chosen(ctx, p)
-    if p.path and len(chat_ids) > 1:
+    if p.path and len(chat_ids) > 1 and not p.back:
         raise invalid("--path goes with one chat.")
     if p.worktree and (p.path or not p.back):
         raise invalid("--worktree goes with bring-back, and without --path.")
@@ -80,8 +80,12 @@ async def move(ctx: Context, p: params.Move) -> results.Moves:
             stop: results.Stop = {"ok": False, "sessionId": chat_id, "name": names[chat_id], "error": outcome.summary()}
             if "paths" in outcome.details:
                 stop["paths"] = outcome.details["paths"]
+            if "wayOut" in outcome.details:
+                stop["wayOut"] = outcome.details["wayOut"]
             stops.append(stop)
         else:
+            if not ctx.call.done and outcome["outcome"] in ("moved", "already_there"):
+                services.mover.mark_receipt_read(chat_id)
             moves.append(outcome)
     return {"ok": not stops, "moves": moves, "stops": stops}
 

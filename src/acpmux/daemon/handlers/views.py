@@ -137,9 +137,8 @@ async def list_chats(ctx: Context, p: views.ReadChatList) -> views.ChatList | No
         if answer := lister.changes(ctx, p.cursor):
             return answer
         with suppress(TimeoutError):  # a move's progress, and the end of its notice, are no change to any chat
-            async with asyncio.timeout(
-                _PROGRESS_SECONDS if any(m["state"] != "stopped" for m in lister.moves) else None
-            ):
+            may_change = any(each["state"] == "moving" or each["fades"] for each in lister.moves)
+            async with asyncio.timeout(_PROGRESS_SECONDS if may_change else None):
                 await changed.wait()
 
 

@@ -16,6 +16,7 @@ from acpmux.wire.framing import Json
 from acpmux.wire.methods import Method
 from acpmux.wire.results import Chat
 from acpmux.wire.view_methods import Picker
+from acpmux.wire.way_out import WayOut
 
 _ACTIONS: dict[ActionId, tuple[str, Method[Any, Any]]] = {
     "cancel": ("Cancel the turn", methods.CANCEL),
@@ -33,6 +34,7 @@ _ACTIONS: dict[ActionId, tuple[str, Method[Any, Any]]] = {
     "shell": ("Open a shell", methods.TERMINAL),
     "fork": ("Fork", lineage_methods.FORK),
     "rename": ("Rename", methods.RENAME),
+    "folder": ("Change the folder", methods.SET),
     "stop": ("Stop the agent", methods.STOP),
     "remove": ("Remove", methods.REMOVE),
 }
@@ -51,6 +53,10 @@ def _action(which: ActionId, params: Json, *asks: Ask, confirm: Label | None = N
 
 def _pick(label: Label, choices: list[Choice]) -> Ask:
     return {"label": label, "choices": choices, "param": None, "initial": ""}
+
+
+def _write(label: Label, param: str, initial: str) -> Ask:
+    return {"label": label, "choices": [], "param": param, "initial": initial}
 
 
 def _choice(label: Label, params: Json, detail: str = "", *, current: bool = False) -> Choice:
@@ -107,6 +113,7 @@ def available(ctx: Context, chat: Chat) -> list[ActionId]:
         "shell": reachable,
         "fork": movable,
         "rename": settled,
+        "folder": movable and status not in ("running", "waiting"),
         "stop": settled and status != "closed",
         "remove": movable or "transferredTo" in chat,
     }
@@ -121,6 +128,16 @@ def move(chat: Chat, params: Json, *asks: Ask, confirm: Label | None = None) -> 
     # A turn that begins while the menu is open is waited for.
     params = {"chat": chat["sessionId"], "when": "after_turn"} | params
     return _action("bring_back" if params.get("back") else "move", params, *asks, confirm=confirm)
+
+
+def land_elsewhere(chat: Chat, params: Json, way: WayOut) -> Action:
+    """Bring Back again, with these parameters, to where nothing can conflict."""
+    if way["path"]:
+        ask = _write(_label("ask.landing", "A new or empty folder to land in"), "path", way["path"])
+        action = move(chat, params | {"worktree": False}, ask)
+        return {**action, "label": _label("action.land_in_folder", "Land in another folder")}
+    action = move(chat, params | {"worktree": True, "path": None})
+    return {**action, "label": _label("action.land_in_worktree", "Land in a worktree")}
 
 
 def _move_away(services: Services, chat: Chat) -> Action:
@@ -167,12 +184,9 @@ def _described(services: Services, which: ActionId, chat: Chat) -> Action:
         case "shell":
             return shell(chat["machine"], chat["cwd"])
         case "rename":
-            ask: Ask = {
-                "label": _label("ask.name", "New name"),
-                "choices": [],
-                "param": "name",
-                "initial": chat["name"],
-            }
+            return _action(which, on_chat, _write(_label("ask.name", "New name"), "name", chat["name"]))
+        case "folder":
+            ask = _write(_label("ask.folder", "The folder that it works in from now on"), "values.cwd", chat["cwd"])
             return _action(which, on_chat, ask)
         case "remove":
             warning = _label("confirm.remove", "This deletes the chat and its history for good.")

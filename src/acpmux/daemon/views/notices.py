@@ -3,19 +3,25 @@
 from __future__ import annotations
 
 import os
+import shlex
 import time
 from dataclasses import dataclass, field
+
+import msgspec
 
 from acpmux.daemon.context import Context
 from acpmux.daemon.services import Services
 from acpmux.daemon.views import actions
+from acpmux.moves.move import Move
 from acpmux.wire import link, move_methods, move_params
 from acpmux.wire.errors import AcpmuxError
 from acpmux.wire.move_results import Moves, Receipt
 from acpmux.wire.results import Chat, Error
 from acpmux.wire.view_methods import MoveNotice, StartMove
+from acpmux.wire.way_out import without_advice
 
 _DONE_SECONDS = 60
+_MOST_REMOVALS = 200
 
 
 @dataclass
@@ -43,25 +49,73 @@ def _notice(chat: Chat, notice_id: str, machine: str, text: str) -> MoveNotice:
         "total": 0,
         "error": None,
         "details": [],
+        "removed": [],
+        "undo": None,
+        "notes": [],
+        "fades": False,
+        "wayOut": None,
         "retry": None,
         "shell": None,
     }
 
 
-def _stopped(chat: Chat, notice_id: str, machine: str, error: Error, again: StartMove, paths: list[str]) -> MoveNotice:
-    params = {"target": again.target, "back": again.back, "worktree": again.worktree, "create": again.create}
-    retry = actions.move(chat, params) if error["retryable"] else None
-    notice = _notice(chat, notice_id, machine, error["message"])
-    return {**notice, "state": "stopped", "error": error, "retry": retry, "details": paths}
+def _stopped(chat: Chat, notice_id: str, machine: str, stop: AcpmuxError, again: StartMove) -> MoveNotice:
+    notice = _notice(chat, notice_id, machine, stop.message)
+    notice.update({"state": "stopped", "error": stop.summary(), "details": stop.details.get("paths", [])})
+    params = msgspec.to_builtins(again)
+    params.pop("when", None)  # a turn that runs now is not the one that the person chose to interrupt
+    if stop.retryable:
+        notice["retry"] = actions.move(chat, params)
+    if way := stop.details.get("wayOut"):
+        notice["wayOut"] = actions.land_elsewhere(chat, params, way)
+        notice["text"] = without_advice(stop.message)
+    return notice
 
 
-def _done(chat: Chat, notice_id: str, receipt: Receipt) -> MoveNotice:
+def _same_again(move: Move, chat_id: str, machine: str, others: list[str]) -> StartMove:
+    back = machine == link.LOCAL
+    return StartMove(
+        chat_id,
+        target=None if back else machine,
+        back=back,
+        worktree=bool(move.worktree),
+        path=move.into if move.chose_path else None,
+        includes=move.includes,
+        together_with=others,
+    )
+
+
+def _removed(receipt: Receipt) -> list[str]:
+    lines = [f"{each['path']} ({each['reason']})" for each in receipt["removed"][:_MOST_REMOVALS]]
+    if len(receipt["removed"]) > _MOST_REMOVALS:
+        verb = "bring-back" if receipt["machine"] == link.LOCAL else "move"
+        command = shlex.join(["acpmux", verb, receipt["name"], "--json"])
+        lines.append(f"and {len(receipt['removed']) - _MOST_REMOVALS:,} more, which `{command}` lists")
+    return lines
+
+
+def _done(chat: Chat, notice_id: str, receipt: Receipt, folder_warnings: list[str]) -> MoveNotice:
     machine = receipt["machine"]
-    details = [*receipt["warnings"], *(f"Left behind: {each['path']} ({each['reason']})" for each in receipt["left"])]
+    details = [each for each in receipt["warnings"] if each not in folder_warnings]
+    details += [f"Left behind: {each['path']} ({each['reason']})" for each in receipt["left"]]
     details += [f"Ended: {each}" for each in receipt["stopped"]]
-    notice = _notice(chat, notice_id, machine, f"{chat['name']} is now on {link.in_words(machine)}.")
-    shell = actions.shell(machine, receipt["cwd"] or chat["cwd"])
-    return {**notice, "state": "done", "details": details, "shell": shell}
+    return {
+        **_notice(chat, notice_id, machine, f"{chat['name']} is now on {link.in_words(machine)}."),
+        "state": "done",
+        "details": details,
+        "removed": _removed(receipt),
+        "undo": receipt.get("undo") if receipt["removed"] else None,
+        "notes": [*receipt["merged"], *folder_warnings],
+        "shell": actions.shell(machine, receipt["cwd"] or chat["cwd"]),
+    }
+
+
+def _just_done(chat: Chat, attempt: _Attempt) -> MoveNotice | None:
+    if not attempt.ended or time.monotonic() - attempt.ended > _DONE_SECONDS:
+        return None
+    if not attempt.receipt or attempt.receipt["outcome"] != "moved":
+        return None
+    return {**_done(chat, attempt.id, attempt.receipt, []), "fades": True}
 
 
 class Notices:
@@ -85,18 +139,20 @@ class Notices:
     async def _run(self, ctx: Context, chat_id: str, attempt: _Attempt) -> None:
         asked, services = attempt.asked, self._services
         move = move_params.Move(
-            [chat_id],
+            [chat_id, *asked.together_with],
             back=asked.back,
             target=asked.target,
             when=asked.when,
             worktree=asked.worktree,
             create=asked.create,
+            path=asked.path and os.path.expanduser(asked.path),
+            includes=asked.includes,
         )
         error = None
         try:
             outcome: Moves = await services.handlers[move_methods.MOVE.name](ctx, move)  # type: ignore[misc]
-            attempt.receipt = next(iter(outcome["moves"]), None)
-            error = next((each["error"] for each in outcome["stops"]), None)
+            attempt.receipt = next((each for each in outcome["moves"] if each["sessionId"] == chat_id), None)
+            error = next((each["error"] for each in outcome["stops"] if each["sessionId"] == chat_id), None)
         except AcpmuxError as refusal:
             error = refusal.summary()
         finally:
@@ -107,9 +163,13 @@ class Notices:
             services.roster.watchers.notify()
 
     def dismiss(self, chat_id: str) -> None:
-        if (attempt := self._attempts.get(chat_id)) and attempt.ended:
-            del self._attempts[chat_id]
+        """For every chat of its move, since they have the same news."""
+        last = self._services.mover.last_move(chat_id)
+        for each in last[0].move.chats if last else [chat_id]:
+            if (attempt := self._attempts.get(each)) and attempt.ended:
+                del self._attempts[each]
         self._services.mover.mark_told(chat_id)
+        self._services.mover.mark_receipt_read(chat_id)
         self._services.roster.watchers.notify()
 
     def noticed(self) -> set[str]:
@@ -129,21 +189,24 @@ class Notices:
             return {**notice, "done": done, "total": total}
         if attempt and (own := self._of_attempt(chat, attempt)):
             return own
-        if last and (stop := mover.unheard_stop(chat_id)):
-            move, machine = last[0].move, last[1]
-            back = machine == link.LOCAL
-            again = StartMove(chat_id, target=None if back else machine, back=back, worktree=bool(move.worktree))
-            return _stopped(chat, attempt.id if attempt else move.id, machine, stop.summary(), again, move.paths)
-        return None
+        if not last:
+            return None
+        move, machine = last[0].move, last[1]
+        notice_id = attempt.id if attempt else move.id
+        if stop := mover.unheard_stop(chat_id):
+            others = [each for each in move.chats if each != chat_id and mover.latest(each) is last[0]]
+            again = _same_again(move, chat_id, machine, list(filter(mover.directory.get, others)))
+            return _stopped(chat, notice_id, machine, stop, again)
+        if move.folder and move.has_unread_changes:
+            return _done(chat, notice_id, mover.receipt(move, chat_id), move.folder["warnings"])
+        return _just_done(chat, attempt) if attempt else None
 
     def _of_attempt(self, chat: Chat, attempt: _Attempt) -> MoveNotice | None:
+        """For the times when the mover has no record: before a move's first step, or if it never took one."""
         asked = attempt.asked
         machine = link.LOCAL if asked.back else asked.target or "cloud"
         if not attempt.ended:
             return _notice(chat, attempt.id, machine, "Making a machine" if asked.create else "Checking")
         if attempt.refusal:
-            return _stopped(chat, attempt.id, machine, attempt.refusal, asked, [])
-        is_fresh = time.monotonic() - attempt.ended < _DONE_SECONDS
-        if attempt.receipt and attempt.receipt["outcome"] == "moved" and is_fresh:
-            return _done(chat, attempt.id, attempt.receipt)
+            return _stopped(chat, attempt.id, machine, AcpmuxError(**attempt.refusal), asked)
         return None
