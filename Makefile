@@ -23,6 +23,7 @@ test: $(READY)
 	$(BIN)/pytest -n 4 --dist worksteal $(OTHER_TESTS) $(addprefix --ignore ,$(MOVE_TESTS)) -m "not faults"
 
 test-moves: $(READY)
+	$(BIN)/python -m tests.real.install_engines git
 	$(BIN)/pytest -n 4 --dist worksteal $(MOVE_TESTS) -m "not faults"
 
 test-faults: $(READY)

@@ -25,6 +25,7 @@ class Machine:
         (home / ".gitconfig").write_text(GIT_CONFIG)
         self.state = str(home / "state")
         self.env = {"PATH": os.environ["PATH"], "HOME": str(home), "GIT_CONFIG_NOSYSTEM": "1"}
+        self.env["GIT_DEFAULT_REF_FORMAT"] = os.environ.get("GIT_DEFAULT_REF_FORMAT", "files")
 
     def folder(self, name, script=""):
         (self.home / name).mkdir(parents=True, exist_ok=True)

@@ -1,4 +1,4 @@
-"""Installs the pinned tools behind the built-in providers: `python -m tests.real.install_engines NAME...`."""
+"""Installs the pinned tools that some tests need: `python -m tests.real.install_engines NAME...`."""
 
 import fcntl
 import shutil
@@ -8,6 +8,7 @@ import sys
 from tests.real.install import FOLDER
 
 PINS = {
+    "git": ["git=2.56.0"],
     "kubernetes": ["kubernetes-server=1.34.3", "kubernetes-client=1.34.3", "etcd=3.4.16"],
     "skypilot": ["skypilot==0.14.1"],
 }
@@ -33,7 +34,7 @@ def _commands(name):
             [bin_of(name) / "pip", "install", "--quiet", "--disable-pip-version-check", *PINS[name]],
         ]
     if not shutil.which("micromamba"):
-        sys.exit("The tests of the kubernetes provider need micromamba on PATH, to install kube-apiserver and etcd.")
+        sys.exit(f"Put micromamba on PATH. The tests need it to install {' '.join(PINS[name])}.")
     return [["micromamba", "create", "-y", "-q", "-p", FOLDER / name, "-c", "conda-forge", *PINS[name]]]
 
 

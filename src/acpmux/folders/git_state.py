@@ -7,7 +7,7 @@ import re
 
 from acpmux.folders import disk, settings
 from acpmux.folders.git import Git
-from acpmux.folders.repository import GitError
+from acpmux.folders.repository import GitError, has_reftable
 from acpmux.folders.snapshot import SUBMODULE, Section, Snapshot, stash_section
 
 SYMBOLIC = "ref: "
@@ -18,6 +18,11 @@ OPERATION_FILES = (
     *(f"BISECT_{name}" for name in ("START", "LOG", "TERMS", "NAMES", "EXPECTED_REV", "FIRST_PARENT", "HEAD")),
 )
 OPERATION_FOLDERS = ("rebase-merge", "rebase-apply", "sequencer")
+ROOT_REFS = (
+    *("MERGE_AUTOSTASH", "CHERRY_PICK_HEAD", "REVERT_HEAD", "REBASE_HEAD"),
+    *("BISECT_EXPECTED_REV", "BISECT_HEAD", "ORIG_HEAD"),
+)
+"""The files of an operation that a reftable holds as refs instead. A snapshot has them as files either way."""
 _EMPTY_BLOBS = (
     "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391",
     "473a0f4c3be8a93681a267e3b1e9a7dcda1185436fe141f7749120a303721813",
@@ -53,11 +58,19 @@ def _pointer(path: str) -> str:
     return os.fsdecode(disk.read_or_none(path) or b"").strip()
 
 
+def _head_of(git_folder: str) -> str:
+    """A worktree's HEAD, as its file would have it."""
+    if not has_reftable(git_folder):
+        return _pointer(f"{git_folder}/HEAD")
+    git = Git(git_folder, GIT_DIR=git_folder, GIT_WORK_TREE=git_folder)
+    if branch := git.run("symbolic-ref", "--quiet", "--no-recurse", "HEAD", allow=1).strip():
+        return SYMBOLIC + branch
+    return git.run("rev-parse", "--verify", "HEAD").strip()
+
+
 def read_head(git: Git, refs: Section) -> Section:
     folder = git.own_folder
-    target = _pointer(f"{folder}/HEAD")
-    if target == "ref: refs/heads/.invalid":
-        raise GitError(f"it keeps refs in a reftable. Run `git refs migrate --ref-format=files` in {git.path}")
+    target = _head_of(folder)
     commit = target
     for _ in range(5):
         if commit.startswith(SYMBOLIC):
@@ -70,6 +83,10 @@ def read_head(git: Git, refs: Section) -> Section:
     for name in names:
         if (data := disk.read_or_none(f"{folder}/{name}")) is not None:
             head[name] = data.decode("latin-1")
+    if has_reftable(folder):
+        wanted = [name for name in names if name in ROOT_REFS]
+        listing = git.run("for-each-ref", "--include-root-refs", "--format=%(refname) %(objectname)", *wanted)
+        head.update(line.split(" ") for line in listing.splitlines(keepends=True))
     return head
 
 
@@ -123,10 +140,26 @@ def busy_branches(git: Git) -> set[str]:
         folders.add(shared)
     busy = set()
     for folder in folders - {git.own_folder}:
-        for name in ("HEAD", "rebase-merge/head-name", "rebase-apply/head-name", "BISECT_START"):
-            if text := _pointer(f"{folder}/{name}").removeprefix(SYMBOLIC):
+        started_on = ("rebase-merge/head-name", "rebase-apply/head-name", "BISECT_START")
+        for pointer in (_head_of(folder), *(_pointer(f"{folder}/{name}") for name in started_on)):
+            if text := pointer.removeprefix(SYMBOLIC):
                 busy.add(text if text.startswith("refs/") else f"refs/heads/{text}")
     return busy
+
+
+def reflog_entries(git: Git) -> list[tuple[str, str]]:
+    """The commit and message of each entry in the reflogs that go with this git folder, apart from the stash's."""
+    folder = git.own_folder
+    if has_reftable(folder):
+        refs = ("--exclude=refs/stash", "--glob=refs/*") if folder == git.shared_folder else ()
+        options = ("--walk-reflogs", "--ignore-missing", "--no-show-signature", "--format=%H %gs")
+        lines = git.run("log", *options, "HEAD", *refs, "--").split("\n")[:-1]
+        return [(line.partition(" ")[0], line.partition(" ")[2]) for line in lines]
+    # The files say more than git does, which passes over the log of a HEAD whose branch has no commit yet.
+    logs = {f"{inner}/{name}" for inner, _, files in os.walk(f"{folder}/logs") for name in files}
+    texts = [os.fsdecode(disk.read_or_none(log) or b"") for log in logs - {f"{folder}/logs/refs/stash"}]
+    lines = [line for text in texts for line in text.split("\n") if " " in line]
+    return [(line.split(" ")[1], line.partition("\t")[2]) for line in lines]
 
 
 def tips(state: Snapshot) -> set[str]:

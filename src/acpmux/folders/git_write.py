@@ -9,8 +9,8 @@ from contextlib import nullcontext, suppress
 from acpmux.folders import disk, git_state, settings
 from acpmux.folders.failures import Changed
 from acpmux.folders.git import Git, lines_of
-from acpmux.folders.git_state import OPERATION_FOLDERS, SYMBOLIC
-from acpmux.folders.repository import GitError
+from acpmux.folders.git_state import OPERATION_FOLDERS, ROOT_REFS, SYMBOLIC
+from acpmux.folders.repository import GitError, has_reftable
 from acpmux.folders.snapshot import Section, Snapshot, differing, stashes
 
 Steps = dict[str, dict[str, list[str | None]]]
@@ -78,6 +78,8 @@ class Writer:
         stash = ("refs/stash", "logs/refs/stash") if "stash" in self._steps else ()
         files = [f"{shared}/{name}" for name in (*self._steps.get("refs", ()), *stash)]
         files += [f"{own}/{name}" for name in ("HEAD", "index") if name.lower() in self._steps]
+        for tables in {f"{own}/reftable", f"{shared}/reftable"}:
+            files += [f"{tables}/{name}" for name in disk.names_in(tables)]
         disk.flush_all([*files, *{os.path.dirname(file) for file in files}], shared)
 
     def _lock(self, lock: str, ours: str) -> None:
@@ -199,7 +201,10 @@ class Writer:
         # It is part of the state only during `git am`, so one that lies about is no change.
         current["ORIG_HEAD"] = self._steps["head"].get("ORIG_HEAD", [""])[0]  # type: ignore[assignment]
         for name, text in self._due("head", current).items():
-            if text is None:
+            if name in ROOT_REFS and has_reftable(folder):
+                command = f"delete {name}" if text is None else f"update {name} {text.strip()}"
+                git.run("update-ref", "--no-deref", "--stdin", given=lines_of([command]))
+            elif text is None:
                 disk.remove(f"{folder}/{name}")
             elif name != "HEAD":
                 disk.write_whole(f"{folder}/{name}", text.encode("latin-1"))

@@ -26,7 +26,10 @@ _HARMLESS = (
 
 
 def create(path: str, state: Snapshot) -> Git:
-    """An empty repository in private staging, or the one that is there. It has no hooks, not even a template's."""
+    """An empty repository in private staging, or the one that is there. It has no hooks, not even a template's.
+
+    Its refs are files whatever the sender has, since every git on this machine can read those.
+    """
     git = Git(path)
     if not os.path.isdir(f"{path}/.git"):
         os.makedirs(path, exist_ok=True)

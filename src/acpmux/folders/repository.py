@@ -40,6 +40,11 @@ def is_work_tree(folder: str) -> bool:
     return os.path.lexists(os.path.join(folder, ".git"))
 
 
+def has_reftable(git_folder: str) -> bool:
+    """Whether HEAD, the other refs and their logs are in git's binary tables, where only git can read them."""
+    return os.path.isdir(f"{git_folder}/reftable")
+
+
 def is_git_folder(folder: str) -> bool:
     return all(os.path.lexists(os.path.join(folder, name)) for name in ("HEAD", "objects", "refs"))
 
@@ -140,13 +145,14 @@ class Repository:
         listing = ("rev-list", "--no-walk", "--ignore-missing", "--missing=allow-any", "--stdin")
         return set(self._git(*listing, given=given).split())
 
-    def visited(self, *logs: Path) -> set[str]:
-        """The commits in these reflogs, or in all but those of the stash and of remote-tracking refs."""
-        if os.path.isdir(f"{self.shared_folder}/reftable"):
-            return self.tips("--reflog")
-        if not logs:
-            top = Path(self.shared_folder, "logs")
-            logs = (top / "HEAD", *top.glob("refs/heads/**/*"), *top.glob("refs/tags/**/*"))
+    def visited(self, *refs: str) -> set[str]:
+        """The commits in the reflogs of these refs, or of HEAD, the branches and the tags."""
+        if has_reftable(self.git_folder):
+            names = refs or ("HEAD", "main-worktree/HEAD", "--branches", "--tags")
+            return set(self._git("log", "--walk-reflogs", "--ignore-missing", "--format=%H", *names, "--").split())
+        top = Path(self.shared_folder, "logs")
+        logs = [Path(self.git_folder, "logs/HEAD") if ref == "HEAD" else top / ref for ref in refs]
+        logs = logs or [top / "HEAD", *top.glob("refs/heads/**/*"), *top.glob("refs/tags/**/*")]
         # Not `git reflog`, which leaves out where a ref was before its first entry.
         lines = (line for log in logs if log.is_file() for line in log.read_bytes().splitlines())
         return self.existing({each.decode() for line in lines for each in _ENTRY.findall(line[:130])})
@@ -166,8 +172,13 @@ class Repository:
 
     def has_autostash(self) -> bool:
         """Whether a merge or rebase in progress has put changes aside, where no list shows them."""
-        places = ("rebase-merge/autostash", "rebase-apply/autostash", "MERGE_AUTOSTASH")
-        return any(os.path.lexists(os.path.join(self.git_folder, place)) for place in places)
+        return any(map(self.has_marker, ("rebase-merge/autostash", "rebase-apply/autostash", "MERGE_AUTOSTASH")))
+
+    def has_marker(self, name: str) -> bool:
+        """Whether an operation in progress has left this in the git folder, as a file, a folder or a ref."""
+        if os.path.lexists(os.path.join(self.git_folder, name)):
+            return True
+        return has_reftable(self.git_folder) and bool(self._git("for-each-ref", "--include-root-refs", name))
 
     def work_trees(self) -> Iterator[str]:
         """The main one and the linked ones. `git worktree list` cannot print every path before git 2.36."""

@@ -9,7 +9,7 @@ from typing import Any
 from acpmux.folders import names, settings
 from acpmux.folders.descent import Ancestors
 from acpmux.folders.failures import refused
-from acpmux.folders.git_state import OPERATION_FILES, OPERATION_FOLDERS
+from acpmux.folders.git_state import OPERATION_FILES, OPERATION_FOLDERS, ROOT_REFS
 from acpmux.folders.snapshot import OF_FOLDER, OF_REPOSITORY, Delta, Snapshot, prefixes, repository_of
 
 _ID = "(?:[0-9a-f]{40}|[0-9a-f]{64})"
@@ -93,6 +93,7 @@ def _head(repository: Snapshot) -> None:
     head = repository["head"]
     _match(_VALUES["refs"], [head.get("HEAD", "")])
     _match(f"|{_ID}", [head.get("commit", "missing")])
+    _match(rf"{_ID}\s*|", [head[name] for name in ROOT_REFS if name in head])
     for name in head.keys() - {"HEAD", "commit", "ORIG_HEAD", *OPERATION_FILES}:
         folder, _, rest = name.partition("/")
         if folder not in OPERATION_FOLDERS or not re.fullmatch(r"\w[\w.-]*", rest):

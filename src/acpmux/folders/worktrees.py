@@ -164,8 +164,8 @@ class _Losses(Search):
         if count := len(repository.commits(tips, but=held | repository.tips("--remotes"))):
             self.add(self._top, f"{count:,} commit{'s' * (count > 1)} that no other branch or remote has")
         else:
-            logs = Path(repository.git_folder, "logs/HEAD"), Path(repository.shared_folder, "logs/refs/heads", branch)
-            self.judge_pushed(repository, tips, repository.visited(*logs), held)
+            own = ["HEAD", f"refs/heads/{branch}"] if branch else ["HEAD"]
+            self.judge_pushed(repository, tips, repository.visited(*own), held)
 
     def is_work(self, path: str, mode: int, ignored: bool) -> bool:
         return super().is_work(path, mode, ignored) and not (ignored and self._is_copy(path))
@@ -186,7 +186,7 @@ def reasons_to_keep(repository: Repository, branch: str, gone: Collection[Worktr
     for row in up_to_date(partial(_Losses, repository, branch, gone)):
         yield row.reason if row.path == path else f"in {os.path.relpath(row.path, path)}, {row.reason}"
     for file, operation in _UNFINISHED.items():
-        if os.path.lexists(os.path.join(repository.git_folder, file)):
+        if repository.has_marker(file):
             yield f"an unfinished {operation}"
     if os.path.lexists(os.path.join(repository.git_folder, "locked")):
         yield "it is locked"
