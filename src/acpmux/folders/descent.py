@@ -23,8 +23,13 @@ class Stamp(TypedDict):
 Ancestors = dict[str, Stamp]
 
 
+def seen_by(ancestors: Ancestors) -> dict[str, int]:
+    """The number of the latest snapshot from each copy that a folder descends from."""
+    return {origin: stamp["seen"][origin] for origin, stamp in ancestors.items()}
+
+
 def after_sending(ancestors: Ancestors, copy: str, digest: str) -> Ancestors:
-    seen = {origin: stamp["seen"][origin] for origin, stamp in ancestors.items()}
+    seen = seen_by(ancestors)
     if ancestors.get(copy) == {"digest": digest, "seen": seen}:
         return ancestors
     return {**ancestors, copy: {"digest": digest, "seen": {**seen, copy: seen.get(copy, 0) + 1}}}

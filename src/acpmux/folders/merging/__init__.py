@@ -1,0 +1,1 @@
+"""Combines the work of a folder's two sides as git would. `folders/plan.py` is the way in."""

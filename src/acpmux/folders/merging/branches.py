@@ -1,0 +1,241 @@
+"""Merges one repository's refs, and decides what it has checked out afterwards."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from acpmux.folders.descent import UNKNOWN
+from acpmux.folders.failures import examples
+from acpmux.folders.git_state import PARKED, SYMBOLIC
+from acpmux.folders.merging.commits import Commits, Joined, Unjoinable
+from acpmux.folders.merging.listings import put
+from acpmux.folders.merging.outcome import Outcome, ref_in_words
+from acpmux.folders.merging.settled import Settled
+from acpmux.folders.names import through_files
+from acpmux.folders.snapshot import Section, Snapshot, differing
+
+_SPARSE = "info/sparse-checkout"
+_OPERATIONS = {
+    "rebase-": "rebase",
+    "MERGE_HEAD": "merge",
+    "CHERRY_PICK_HEAD": "cherry-pick",
+    "REVERT_HEAD": "revert",
+    "BISECT_": "bisect",
+}
+
+
+def branch_of(state: Snapshot) -> str:
+    """The full name of the branch that is checked out, or "" if HEAD is detached."""
+    target = state["head"].get("HEAD", "")
+    return target.removeprefix(SYMBOLIC) if target.startswith(SYMBOLIC) else ""
+
+
+def parking(name: str) -> str:
+    """Where commits wait that cannot be put on the branch itself."""
+    return PARKED + name.removeprefix("refs/")
+
+
+def _operation(state: Snapshot) -> Section:
+    return {name: text for name, text in state["head"].items() if name not in ("HEAD", "commit", _SPARSE)}
+
+
+def _operation_in_words(operation: Section) -> str:
+    kinds = (kind for start, kind in _OPERATIONS.items() if any(name.startswith(start) for name in operation))
+    return next(kinds, "git operation")
+
+
+def _place_in_words(head: str) -> str:
+    return ref_in_words(head.removeprefix(SYMBOLIC)) if head.startswith(SYMBOLIC) else f"the commit {head[:10]}"
+
+
+class Branches:
+    def __init__(
+        self,
+        prefix: str,
+        sides: tuple[Snapshot, Snapshot, Snapshot],
+        commits: Commits,
+        settled: Callable[[], Settled | None],
+        outcome: Outcome,
+    ) -> None:
+        """`sides` are the repository in the ancestor, at the receiver and at the sender."""
+        self._prefix, self._commits, self._settled, self._outcome = prefix, commits, settled, outcome
+        self._old, self._here, self._there = sides
+        self._within = f" (in {prefix[:-1]})" if prefix else ""
+        self.refs = dict(self._here["refs"])
+        self.head = dict(self._here["head"])
+        self.is_clean = True
+        self.elsewhere: str | None = None
+        """Set if the sender's new commits are not in what stays checked out: that fact, as the cause of a conflict."""
+
+    def merge(self) -> None:
+        self._merge_refs()
+        if self.is_clean:
+            self._merge_head()
+        if self.is_clean:
+            self._merge_operation()
+        if self.refs != self._here["refs"]:
+            for name in through_files(self.refs, self.refs):
+                both = f"{ref_in_words(name, self._prefix)}, and the other has a name that starts with it and a slash"
+                self._conflict(f"One machine has {both}. git cannot hold both, so rename one.")
+
+    def _conflict(self, cause: str, paths: list[str] | None = None) -> None:
+        self.is_clean = False
+        self._outcome.conflict(cause, [self._prefix + path for path in paths or ()])
+
+    def _merge_refs(self) -> None:
+        old, here, there = self._old, self._here, self._there
+        ours, theirs = here["refs"], there["refs"]
+        parked: Section = {}
+        # The other side passed over a branch that was sent as held. What both have seen of it is the parked commit.
+        lagging = (name for name in old["held"] if name != branch_of(old))
+        base = old["refs"] | {name: old["refs"].get(parking(name), UNKNOWN) for name in lagging}
+        for name in differing(ours, theirs):
+            was, mine, value = base.get(name), ours.get(name), theirs.get(name)
+            if name in there["held"] and mine and name != branch_of(there):
+                continue
+            if name not in self._commits.busy:
+                put(self.refs, name, self._merged_ref(name, was, mine, value))
+            elif value != was and not (mine and value and self._commits.contains(mine, value)):
+                where = parking(name)
+                if value and name in here["held"] and ours[where] not in (value, was):
+                    where += f"-{value[:12]}"  # another copy's commits wait there
+                result = f"its commits are in {where}" if value else "it was not deleted"
+                self._outcome.left[f"{self._prefix}.git/{name}"] = f"checked out in another worktree, so {result}"
+                put(parked, where, value)
+        self.refs |= parked
+
+    def _merged_ref(self, name: str, was: str | None, mine: str | None, value: str | None) -> str | None:
+        words = ref_in_words(name, self._prefix)
+        if not (mine and value):  # new work on a ref outranks deleting it
+            return value if mine == was or (value and value != was) else mine
+        is_branch = name.startswith("refs/heads/") and not any(tip.startswith(SYMBOLIC) for tip in (mine, value))
+        if is_branch and (later := self._later(mine, value)):
+            if later == was:
+                self._outcome.note(f"{words} had been moved back on one machine. It keeps its commits, as in a pull.")
+            return later
+        if was in (mine, value):  # only one side moved it, as by a rebase or an amend
+            return value if mine == was else mine
+        if is_branch:
+            return self._join(name, mine, value)
+        if not name.startswith("refs/remotes/"):  # both fetched, and the next fetch settles it
+            self._conflict(f"The two machines have {words} on different commits. Delete or rename one.")
+        return mine
+
+    def _later(self, ours: str, theirs: str) -> str | None:
+        """The one that descends from the other."""
+        if self._commits.contains(ours, theirs):
+            return ours
+        return theirs if self._commits.contains(theirs, ours) else None
+
+    def _join(self, name: str, ours: str, theirs: str) -> str:
+        words, sides = ref_in_words(name, self._prefix), (self._here, self._there)
+        published = [tip for side in sides for ref, tip in side["refs"].items() if ref.startswith("refs/remotes/")]
+        published = [tip for tip in published if not tip.startswith(SYMBOLIC)]
+        joined = self._commits.join(name.removeprefix("refs/heads/"), ours, theirs, published)
+        both = f"{words} had new commits on both machines"
+        if isinstance(joined, Joined):
+            if joined.is_rebased:
+                self._outcome.note(f"{both}. Those that arrived were rebased on the others, and so have new ids.")
+            else:
+                self._outcome.note(f"{both}. The merge commit {joined.commit[:10]} joins them.")
+            return joined.commit
+        if tip := self._merged_by_hand(joined, ours, theirs):
+            self._outcome.note(f"{both}. It keeps those into which the others were merged by hand.")
+            return tip
+        named = examples([self._prefix + path for path in joined.paths])
+        if joined.same_lines:
+            why = f"they change the same lines of {named}"
+        else:
+            why = f"git cannot merge their changes to {named}" if named else joined.why
+        self._conflict(f"{words} has new commits on both machines, and {why}.", joined.paths)
+        return ours
+
+    def _merged_by_hand(self, failed: Unjoinable, ours: str, theirs: str) -> str | None:
+        """After a squash, rebase or cherry-pick from a worktree, no ancestry shows that the person has merged."""
+        if self._prefix or not failed.paths or not (settled := self._settled()):
+            return None
+        tips = (ours, theirs) if settled.by_receiver else (theirs, ours)
+        lacking = failed.lacking[0 if settled.by_receiver else 1]
+        is_merged = tips[1] == settled.commit and not lacking and settled.files.keys() >= set(failed.paths)
+        return tips[0] if is_merged else None
+
+    def _merge_head(self) -> None:
+        was, mine, value = (side["head"].get("HEAD", "") for side in (self._old, self._here, self._there))
+        are_detached = not any(head.startswith(SYMBOLIC) for head in (was, mine, value))
+        if mine == was:
+            self._check_out(value, self._there)
+        elif are_detached and value not in (was, mine) and (commit := self._joined_detached(was, mine, value)):
+            self._check_out(commit, self._here)
+        else:
+            self._check_out(mine, self._here)
+            if mine != value:
+                self._judge_staying()
+
+        branch = branch_of({"head": self.head})
+        if branch != branch_of(self._here) and branch in self._commits.busy:
+            words = ref_in_words(branch, self._prefix)
+            self._conflict(
+                f"{self._outcome.sender.capitalize()} is on {words}, "
+                f"which another worktree of {self._outcome.receiver} has checked out."
+            )
+        elif self.head["HEAD"] != mine and self._here["head"]["commit"] != self._old["head"].get("commit"):
+            now, before = _place_in_words(self.head["HEAD"]), _place_in_words(mine)
+            if mine.startswith(SYMBOLIC):
+                self._outcome.note(f"The folder{self._within} is now on {now}. Commits made on {before} stay there.")
+
+    def _joined_detached(self, was: str, mine: str, value: str) -> str | None:
+        """Commits on a detached HEAD are joined like those on a branch. A jump to another commit is a switch."""
+        if later := self._later(mine, value):
+            return later
+        if all(self._commits.contains(tip, was) for tip in (mine, value)):
+            return self._join("HEAD", mine, value)
+        return None
+
+    def _check_out(self, head: str, side: Snapshot) -> None:
+        commit = head
+        if head.startswith(SYMBOLIC):
+            branch = head.removeprefix(SYMBOLIC)
+            if branch not in self.refs and branch in side["refs"]:  # the other side deleted it, but it is in use
+                self.refs[branch] = side["refs"][branch]
+            commit = self.refs.get(branch, "")
+        self.head["HEAD"] = head
+        self.head["commit"] = side["head"]["commit"] if commit.startswith(SYMBOLIC) else commit
+
+    def _judge_staying(self) -> None:
+        """The receiver has switched, and stays where it is. That suits the sender only if its work is there too."""
+        old, there, outcome = self._old["head"], self._there["head"], self._outcome
+        mine, theirs = _place_in_words(self.head["HEAD"]), _place_in_words(there["HEAD"])
+        has_moved = any(there[key] != old.get(key) for key in ("HEAD", "commit"))
+        if has_moved and not self._commits.contains(self.head["commit"], there["commit"]):
+            self.elsewhere = (
+                f"The folder{self._within} is on {mine} on {outcome.receiver}, "
+                f"but the work of {outcome.sender} is on {theirs}."
+            )
+            if not branch_of(self._there):  # no ref would lead to its commits
+                self._conflict(self.elsewhere)
+        if self.head["HEAD"].startswith(SYMBOLIC):
+            outcome.note(f"The folder{self._within} stays on {mine}, and not on {theirs}.")
+
+    def _merge_operation(self) -> None:
+        """A merge, rebase or the like can go on only from the very commit at which it stopped."""
+        outcome, sides = self._outcome, (self._old, self._here, self._there)
+        was, mine, value = (side["head"].get(_SPARSE) for side in sides)
+        if len({was, mine, value}) == 3:
+            self._conflict(f"The two machines changed the sparse checkout{self._within} in different ways.")
+        put(self.head, _SPARSE, value if mine == was else mine)
+
+        old, ours, theirs = map(_operation, sides)
+        if ours not in (old, theirs) and theirs != old:
+            kind = _operation_in_words(ours or theirs)
+            self._conflict(f"The two machines are at different points of a {kind}{self._within}.")
+            return
+        owner, machine = (self._there, outcome.sender) if ours == old else (self._here, outcome.receiver)
+        operation = _operation(owner)
+        self.head = {name: text for name, text in self.head.items() if name not in ours} | operation
+        rebased = [text.strip() for name, text in operation.items() if name.endswith("/head-name")]
+        is_moved = any(self.head[key] != owner["head"][key] for key in ("HEAD", "commit"))
+        if operation and (is_moved or any(self.refs.get(name) != owner["refs"].get(name) for name in rebased)):
+            self._conflict(
+                f"A {_operation_in_words(operation)} is in progress on {machine}{self._within}, and the other side "
+                "has new commits or is on another branch. Finish or abort it first."
+            )

@@ -1,0 +1,81 @@
+"""Gets a plan what it asks for, from the receiver's folder and from the sender."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from functools import cached_property
+
+from acpmux.folders import contents, descent, disk, history
+from acpmux.folders.blobs import Blobs
+from acpmux.folders.git import Git, lines_of
+from acpmux.folders.history import History
+from acpmux.folders.ledger import Ledger, short_hash
+from acpmux.folders.merging import settled
+from acpmux.folders.merging.commits import Commits
+from acpmux.folders.merging.settled import Settled
+from acpmux.folders.merging.texts import WorkingTexts
+from acpmux.folders.scan import Scan
+from acpmux.folders.snapshot import blob_of, repository_of
+from acpmux.folders.supply import Supply
+
+
+class Sources:
+    def __init__(
+        self,
+        ledger: Ledger,
+        supply: Supply,
+        scan: Scan,
+        blobs: Blobs,
+        staging: str,
+        bases: list[str],
+        history_of: Callable[[str], History],
+    ) -> None:
+        """`bases` are the digests of the ancestor."""
+        self._ledger, self._supply, self._scan, self._blobs = ledger, supply, scan, blobs
+        self._scratch, self._bases, self._history_of = f"{staging}/merging", bases, history_of
+        self._gits = list(scan.gits.values())
+        self.texts = WorkingTexts(self._scratch, blobs, ledger.root, scan.snapshot["files"], self._gits, self._fetch)
+
+    def _fetch(self, blobs: set[str]) -> None:
+        self._supply.fetch(self._blobs, blobs, self._bases[0] if self._bases else None)
+
+    def commits(self, prefix: str) -> Commits:
+        scratch, state = f"{self._scratch}/{short_hash(prefix)}", repository_of(self._scan.snapshot, prefix)
+        return Commits(
+            self._scan.gits[prefix], state, scratch, self._blobs, lambda: self._with_history(prefix, scratch)
+        )
+
+    def _with_history(self, prefix: str, scratch: str) -> Git:
+        git, theirs = self._scan.gits[prefix], self._history_of(prefix)
+        is_dry = self._supply.mode == "dry"
+        if is_dry:  # it adds nothing to the repository, not even objects
+            disk.remove_tree(folder := f"{scratch}/history")
+            own, git = git.shared_folder, history.create(folder, repository_of(self._scan.snapshot, prefix))
+            disk.write_whole(f"{folder}/.git/objects/info/alternates", lines_of([f"{own}/objects"]), durable=False)
+            if shallow := disk.read_or_none(f"{own}/shallow"):
+                disk.write_whole(f"{folder}/.git/shallow", shallow, durable=False)
+            self._gits.append(git)
+        self._supply.measure([theirs], (), 0, git.path)
+        theirs.fetch(git, is_private=is_dry)
+        theirs.haves, theirs.wants = [*theirs.haves, *theirs.wants], []
+        return git
+
+    def settled(self) -> Settled | None:
+        return self._settled
+
+    @cached_property
+    def _settled(self) -> Settled | None:
+        files, theirs = self._scan.snapshot["files"], descent.seen_by(self._supply.ancestors)
+        if found := settled.find(self._ledger, files, self._bases, theirs, by_receiver=True):
+            return found
+        ours = descent.seen_by(self._ledger.record["ancestors"])
+        said = self._supply.line.ask("settled", ancestors=self._bases, seen=ours)
+        return Settled(said["files"], said["commit"], by_receiver=False) if said else None
+
+    def is_being_written(self, path: str) -> bool:
+        """Whether a side's file has changed since it was scanned, so that its merge could not be tried."""
+        ours, theirs = self._scan.snapshot["files"].get(path), self._supply.theirs["files"].get(path)
+        if ours and contents.entry_at(os.path.join(self._ledger.root, path)) != ours:
+            return True
+        return theirs is not None and blob_of(theirs) in self.texts.unsent

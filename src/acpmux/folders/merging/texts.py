@@ -1,0 +1,121 @@
+"""Has git merge lines and recognise renames, for working files and for staged ones."""
+
+from __future__ import annotations
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterable
+
+from acpmux.folders import contents, disk
+from acpmux.folders.blobs import LARGEST_TEXT, Blobs, is_text, objects
+from acpmux.folders.git import Git
+from acpmux.folders.merging.listings import Versions
+from acpmux.folders.repository import GitError
+from acpmux.folders.snapshot import Section, blob_of, paths_with
+
+_MOST_COMPARED = 1000
+"""As git's own limit. With more files gone or added than this, only a file that is unchanged counts as renamed."""
+
+
+class _Texts(ABC):
+    def __init__(self, scratch: str) -> None:
+        self._scratch = scratch
+
+    @abstractmethod
+    def _files_of(self, blobs: set[str]) -> dict[str, str]:
+        """For each of the blobs that is text and can be had, a file that holds it."""
+
+    @abstractmethod
+    def _store(self, data: bytes) -> str:
+        """Keeps merged contents, and gives their blob."""
+
+    def merge(self, wanted: Collection[Versions]) -> dict[Versions, str | None]:
+        # The receiver's version comes first, since it costs no transfer to find that a file is not text.
+        files = self._files_of({here for _, here, _ in wanted})
+        files |= self._files_of({blob for versions in wanted if versions[1] in files for blob in versions})
+        merged: dict[Versions, str | None] = {}
+        for versions in wanted:
+            if all(blob in files for blob in versions):
+                old, here, there = map(files.__getitem__, versions)
+                try:
+                    text = Git(os.path.dirname(here)).run("merge-file", "--stdout", here, old, there)
+                    merged[versions] = self._store(os.fsencode(text))
+                except GitError:  # its exit status counts the conflicts
+                    merged[versions] = None
+        return merged
+
+    def renames(self, gone: Section, added: Section) -> dict[str, str]:
+        files = {}
+        if max(len(gone), len(added)) <= _MOST_COMPARED:
+            files = self._files_of(set(map(blob_of, gone.values())))
+            files |= self._files_of(set(map(blob_of, added.values()))) if files else {}
+        disk.remove_tree(folder := f"{self._scratch}/renames")
+        for name, listing in (("gone", gone), ("added", added)):
+            for path, entry in listing.items():
+                # Its id stands in for a file that is not compared by lines, and so matches only the same bytes.
+                blob = blob_of(entry)
+                data = disk.read_or_none(files[blob]) if blob in files else blob.encode()
+                disk.write_whole(f"{folder}/{name}/{path}", data or b"", durable=False)
+        options = ("--no-index", "--find-renames", "--no-rename-empty", "--diff-filter=R", "--name-status", "-z")
+        words = Git(folder).run("diff", *options, "gone", "added", allow=1).split("\0")[:-1]
+        pairs = zip(words[1::3], words[2::3], strict=True)
+        return {old.removeprefix("gone/"): new.removeprefix("added/") for old, new in pairs}
+
+
+class WorkingTexts(_Texts):
+    """The bytes of working files: from the folder, from what earlier syncs kept, from git, or from the sender."""
+
+    def __init__(
+        self,
+        scratch: str,
+        blobs: Blobs,
+        root: str,
+        files: Section,
+        gits: Iterable[Git],
+        fetch: Callable[[set[str]], None],
+    ) -> None:
+        """`gits` is read anew each time, since a merge adds to it."""
+        super().__init__(scratch)
+        self._blobs, self._root, self._files, self._gits, self._fetch = blobs, root, files, gits, fetch
+        self._sought: set[str] = set()
+        self.unsent: set[str] = set()
+        """The blobs that the sender was asked for and no longer had."""
+
+    def _files_of(self, blobs: set[str]) -> dict[str, str]:
+        store = self._blobs
+        new = {blob for blob in blobs - self._sought if not store.text(blob)}
+        self._sought |= blobs
+        for blob, path in paths_with(self._files, new).items():
+            store.add_file(blob, f"{self._root}/{path}", only_text=True)
+            new.discard(blob)
+        for git in self._gits:
+            store.add_objects(git, store.missing(new))
+        if missing := store.missing(new):
+            self._fetch(missing)
+            self.unsent |= store.missing(missing)
+        return {blob: file for blob in blobs if (file := store.text(blob))}
+
+    def _store(self, data: bytes) -> str:
+        blob = contents.id_of(data)
+        self._blobs.add(blob, len(data), [data])
+        return blob
+
+
+class StagedTexts(_Texts):
+    """The blobs of an index, which are objects of its repository."""
+
+    def __init__(self, scratch: str, git: Git) -> None:
+        super().__init__(scratch)
+        self._git = git
+
+    def _files_of(self, blobs: set[str]) -> dict[str, str]:
+        files = {}
+        for blob, size, chunks in objects(self._git, self._git.existing(blobs)):
+            data = b"".join([chunk for chunk in chunks if size <= LARGEST_TEXT])
+            if is_text(size, data):
+                files[blob] = f"{self._scratch}/staged/{blob}"
+                disk.write_whole(files[blob], data, durable=False)
+        return files
+
+    def _store(self, data: bytes) -> str:
+        return self._git.run("hash-object", "-w", "--no-filters", "--stdin", given=data).strip()
