@@ -86,7 +86,9 @@ def read_head(git: Git, refs: Section) -> Section:
     if has_reftable(folder):
         wanted = [name for name in names if name in ROOT_REFS]
         listing = git.run("for-each-ref", "--include-root-refs", "--format=%(refname) %(objectname)", *wanted)
-        head.update(line.split(" ") for line in listing.splitlines(keepends=True))
+        for line in listing.splitlines():
+            name, commit = line.split(" ")
+            head[name] = commit + "\n"
     return head
 
 

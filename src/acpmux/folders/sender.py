@@ -13,6 +13,7 @@ from acpmux.folders.failures import printable, refused
 from acpmux.folders.git import Git
 from acpmux.folders.ledger import Ledger, locked, secret_name
 from acpmux.folders.line import VERSION, Line
+from acpmux.folders.merging import settled
 from acpmux.folders.packing import Packer
 from acpmux.folders.places import refuse_too_wide
 from acpmux.folders.progress import never_freed, progress
@@ -103,6 +104,7 @@ class _Sender:
             "snapshot": self._snapshot,
             "needs": self._tell_needs,
             "descends": self._tell_descent,
+            "settled": self._tell_settled,
             "measure": self._measure,
             "pack": self._pack,
             "blobs": self._pour_blobs,
@@ -146,6 +148,11 @@ class _Sender:
         prefix, [old] = asked["prefix"], vetting.object_ids([asked["old"]])
         git, new = self._git(prefix), self._scan.snapshot[f"head:{prefix}"]["commit"]
         self._line.tell(git.succeeds("merge-base", "--is-ancestor", old, new))
+
+    def _tell_settled(self, asked: dict[str, Any]) -> None:
+        files = self._scan.snapshot["files"]
+        found = settled.find(self._ledger, files, asked["ancestors"], asked["seen"], by_receiver=False)
+        self._line.tell({"files": found.files, "commit": found.commit} if found else None)
 
     def _range(self, asked: dict[str, Any]) -> tuple[Git, list[str], list[str]]:
         git, wants = self._git(asked["prefix"]), vetting.object_ids(asked["wants"])

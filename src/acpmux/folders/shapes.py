@@ -58,6 +58,7 @@ QUESTIONS: dict[str, Shape] = {
     "snapshot": {"digest": str, "known": [str]},
     "needs": {"prefix": str},
     "descends": {"prefix": str, "old": str},
+    "settled": {"ancestors": [str], "seen": _table(_count)},
     "measure": {"packs": [_RANGE], "blobs": list},
     "pack": {**_RANGE, "whole": bool, "shallow": list},
     "blobs": {"blobs": list, "base": _maybe(str)},
@@ -67,6 +68,7 @@ ANSWERS: dict[str, Shape] = {
     "snapshot": _maybe({"start": _maybe(str), "delta": _table(_section)}),
     "needs": {"needs": list, "shallow": list, "key": _text},
     "descends": bool,
+    "settled": _maybe({"files": _section, "commit": str}),
     "measure": {"packs": _count, "blobs": _count},
 }
 
