@@ -1,5 +1,6 @@
 """`acpmux gc` removes only what is saved elsewhere."""
 
+import shlex
 import subprocess
 from pathlib import Path
 
@@ -38,15 +39,60 @@ def test_a_copy_goes_once_it_is_back_and_no_longer_holds_up_machine_rm(mux, far)
     assert list(copy.parent.iterdir()) == []
 
     assert "less than 7 days ago" in reasons(mux.client.gc()["kept"], "undo")[0]
-    (undo,) = mux.client.gc(undo_days=0)["kept"]
-    assert "the only copy of src/app from" in undo["reason"]
+    (kept,) = mux.client.gc(undo_days=0)["kept"]
+    assert "the only copy of src/app," in kept["reason"]
     (mux.folder / "saved").write_text("staged, and then edited\n")
     git(mux.folder, "add", "saved")
     git(mux.folder, "commit", "-qm", "save it")
-    assert [each["path"] for each in mux.client.gc(undo_days=0)["removed"]] == [undo["path"]]
-    assert not Path(undo["path"]).exists()
+    assert [each["path"] for each in mux.client.gc()["removed"]] == [kept["path"]]
+    assert not Path(kept["path"]).exists()
     mux.run("move", "a", "--machine", "far", "--yes")
     assert state(copy) == state(mux.folder)
+
+
+def as_printed(mux, command):
+    return mux.run(*shlex.split(command)[1:]).stdout
+
+
+def test_a_bring_back_names_what_it_wipes_and_is_undone_without_the_other_machine(mux, far):  # noqa: F811
+    make_dirty(mux.folder)
+    (mux.folder / "only copy").write_text("mine")
+    before = state(mux.folder)
+    copy = Path(mux.json("move", mux.new(), "--machine", "far", "--yes")["cwd"])
+    assert "the chat a works" in mux.error("sync", "undo")["message"]
+    git(copy, "clean", "-qfd")
+    git(copy, "reset", "-q", "--hard")
+    planned, receipt = mux.json("bring-back", "a", "--dry-run"), mux.json("bring-back", "a")
+    assert planned["removed"] == receipt["removed"]
+    assert {"only copy", "src/app"} <= {each["path"] for each in receipt["removed"]}
+    assert f"To get it back: {receipt['restore']}\n" in mux.run("gc").stdout
+    mux.run("machine", "rm", "far", "--force")
+    assert mux.client.sync("undo", mux.folder, dry_run=True)["changed"] and state(mux.folder) != before
+    mux.run("sync", "undo")
+    assert state(mux.folder) == before
+    assert "Nothing is kept as" in mux.error(*shlex.split(receipt["restore"])[1:])["message"]
+
+
+def test_what_a_push_deletes_is_restored_and_discarded_by_the_commands_that_are_printed(mux, far):  # noqa: F811
+    make_dirty(mux.folder)
+    (mux.folder / "server.pem").write_text("key")
+    copy = Path(mux.json("sync", "push")["path"])
+    (mux.folder / "server.pem").unlink()
+    (mux.folder / "later").write_text("1")
+    pushed = mux.json("sync", "push")
+    (copy / "later").write_text("2")
+    assert pushed["restore"] in mux.error("sync", "undo")["message"]
+    assert as_printed(mux, pushed["restore"]) == f"Restored to {copy} on far\n  server.pem\n"
+    assert (copy / "server.pem").read_text() == "key"
+    (item,) = [each for each in mux.json("gc", "--machine", "far")["kept"] if each["kind"] == "kept"]
+    assert (item["names"], item["restore"]) == (["server.pem"], pushed["restore"])
+    assert (
+        mux.error("gc", "--machine", "far", "--discard", item["id"], "--discard", "typo")["reason"]
+        == "resource.not_found"
+    )
+    assert "Would remove" in as_printed(mux, item["discard"] + " --dry-run") and Path(item["path"]).exists()
+    as_printed(mux, item["discard"])
+    assert not Path(item["path"]).exists()
 
 
 def test_worktrees_and_builds_go_only_when_nothing_needs_them(mux):

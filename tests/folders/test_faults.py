@@ -4,12 +4,13 @@ import asyncio
 import socket
 import sys
 from contextlib import suppress
+from pathlib import Path
 
 import pytest
 
 from acpmux.folders import workers
 from acpmux.wire.errors import AcpmuxError
-from tests.folders.machines import outcomes, receiving, sending, undo_refusal
+from tests.folders.machines import outcomes, receiving, sending
 
 START = """
 import os, signal
@@ -247,13 +248,14 @@ def test_what_a_killed_undo_took_out_outlasts_the_next_sync(repo, laptop, cloud,
     del laptop.env["FAULT"]
     repo.sh("echo later >other")
     repo.push(cloud)
-    assert b"n\n" in [path.read_bytes() for path in laptop.home.glob("state/places/*/changes/rescued-*/new/*")]
+    assert b"n\n" in [path.read_bytes() for path in laptop.home.glob("state/kept/*/files/new")]
 
 
-def test_a_first_landing_stays_while_rescued_files_lie_inside_it(repo, cloud):
+def test_what_an_undo_keeps_outlasts_a_copy_on_another_disk(repo, cloud):
     cloud.env["FAULT"] = "from acpmux.folders import disk; disk.can_rename = lambda *_: False"
     repo.push(cloud, token="first", alone=True)
     repo.sh("echo mine >notes")
     repo.push(cloud, token="second", alone=True)
     (rescued,) = cloud.undo("second").rescued
-    assert rescued.endswith(undo_refusal(cloud, "first").details["paths"][0])
+    cloud.undo("first")
+    assert Path(rescued, "files/notes").read_text() == "mine\n"

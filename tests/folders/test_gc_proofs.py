@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from acpmux.folders import copies, garbage, remotes, unsaved, worktrees
-from tests.folders.machines import Folder
+from tests.folders.kept import gc, restore
 
 COMMIT = "git commit -q --allow-empty -m"
 PRUNE = "git reflog expire --expire=now --all; git gc -q --prune=now"
@@ -120,18 +120,19 @@ def test_only_the_remote_itself_proves_a_push(repo, laptop, cloud, why_kept):
     assert "may be removed too" in why_kept()
 
 
-def test_a_copy_stays_while_it_holds_an_undo_snapshot_that_stays(repo, cloud, why_kept):
+def test_a_copy_stays_while_it_holds_what_an_earlier_acpmux_replaced(repo, cloud, why_kept):
     repo.sh("echo first >draft")
     copy = repo.push(cloud)
     repo.sh("echo second >draft")
     repo.push(cloud)
-    assert why_kept() is None
     # As when the state is on another disk.
     folder = copies.present(cloud.state, str(copy.path))
     *earlier, sync = folder.record["syncs"]
     os.renames(sync["change"], inside := str(copy / ".acpmux-sync/changes/1"))
     folder.save({**folder.record, "syncs": [*earlier, {**sync, "change": inside}]})
-    assert why_kept() == "an undo snapshot that is kept lies inside it"
+    assert why_kept() is None
+    os.unlink(f"{inside}/kept")
+    assert why_kept() == "files that an earlier acpmux kept lie inside it"
 
 
 def test_a_dry_run_says_what_a_run_does_and_names_every_worktree(repo, laptop, on):
@@ -147,30 +148,13 @@ def test_a_dry_run_says_what_a_run_does_and_names_every_worktree(repo, laptop, o
     assert [name for name, path in zip(names, paths, strict=True) if not os.path.exists(path)] == ["a", "twin-1"]
 
 
-def test_an_undo_snapshot_that_outlasts_its_copy_outlasts_the_next_landing(repo, laptop, cloud, on):
+def test_what_a_sync_replaced_outlasts_its_copy_and_the_next_landing(repo, laptop, cloud, on):
     for text in ("first", "second"):
         repo.sh(f"echo {text} >draft")
         copy = repo.push(cloud)
-    saved = copies.held_here(on(laptop))
-    verdicts = garbage.Sweep(on(cloud), saved, lambda _: None, 7, False).synced_folders()
-    (kept,) = [item for goes, item in verdicts if not goes]
+    (kept,) = gc(cloud, copies.held_here(on(laptop)))
     assert "the only copy of draft" in kept["reason"] and not copy.path.exists()
     repo.push(cloud)
     repo.push(cloud)
-    assert Path(kept["path"], "old/0").read_text() == "first\n"
-
-
-def test_undo_keeps_what_it_takes_out_once_the_copy_is_gone(repo, laptop, cloud, on):
-    (copy := repo.push(cloud)).sh("printf 'mine\\0' >src/notes; cp src/b committed; git clone -q . sub")
-    before = repo.view()
-    copy.back(repo, token="t", alone=True)
-    saved = copies.held_here(on(laptop))
-    list(garbage.Sweep(on(cloud), saved, lambda _: None, 7, False).synced_folders())
-    assert not copy.path.exists()
-    undone = laptop.undo("t")
-    assert repo.view() == before
-    assert [path for path in laptop.home.rglob("*") if path.is_file() and path.read_bytes() == b"mine\0"]
-    (rescued,) = undone.rescued
-    kept = Folder(laptop, f"{rescued}/files")
-    assert kept.files() == {"src/notes": (False, b"mine\0")}
-    assert kept.sh("git --git-dir=sub/.git log --format=%s") == "one\n"
+    (put_back,) = restore(cloud, kept["id"])
+    assert Path(put_back.path).read_text() == "first\n"

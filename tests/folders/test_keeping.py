@@ -133,14 +133,13 @@ def test_a_detached_head_switches_unless_it_goes_forward(repo, cloud, sender_mov
         assert repo.sh("cat src/b; tail -1 text; git log -1 --format=%s").split() == ["three", "edit", "three"]
 
 
-def test_undo_names_a_branch_whose_commit_was_pruned(repo, laptop, cloud):
+def test_undo_names_a_commit_that_the_person_has_pruned_since(repo, laptop, cloud):
     tip = repo.sh("git branch side $(git commit-tree -p HEAD -m side HEAD^{tree}); git rev-parse side").strip()
-    repo.sh("echo mine >untracked")
-    before = repo.view()
+    repo.sh("git tag holder side")
     copy = repo.push(cloud)
-    copy.sh("git branch -D side; rm untracked")
+    copy.sh("git branch -D side")
     copy.back(repo, token="t")
-    repo.sh("git gc -q --prune=now")
+    repo.sh("git tag -d holder; git gc -q --prune=now")
     after = repo.view()
     error = undo_refusal(laptop, "t")
     assert error.details["paths"] == [".git/refs/heads/side"]
@@ -148,12 +147,4 @@ def test_undo_names_a_branch_whose_commit_was_pruned(repo, laptop, cloud):
     assert repo.view() == after
     repo.sh(f"git fetch -q {copy.path} {tip}")
     laptop.undo("t")
-    assert repo.view() == before
-
-
-@pytest.mark.parametrize(("work", "alone"), [("cp src/b text", True), ("echo mine >notes", False)])
-def test_nothing_is_rescued_that_git_holds_or_that_an_aborted_move_brought(repo, laptop, cloud, work, alone):
-    (copy := repo.push(cloud)).sh(work)
-    copy.back(repo, token="t", alone=alone)
-    assert laptop.undo("t").rescued == []
-    assert not list(laptop.home.glob("state/places/*/changes/*"))
+    assert repo.sh("git rev-parse side").strip() == tip

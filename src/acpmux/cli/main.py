@@ -18,7 +18,7 @@ from acpmux.wire.text import visible
 TOPICS = {
     "talk": ("Talk to an agent", ["new", "run", "send", "attach"]),
     "look": ("See what chats do", ["ls", "wait", "info", "last", "history", "log"]),
-    "folders": ("Review and tidy their work", ["diff", "gc"]),
+    "folders": ("Review and tidy their work", ["diff", "gc", "restore"]),
     "find": ("Find and catch up", ["search", "read"]),
     "decide": ("Answer an agent", ["pending", "allow", "deny", "answer"]),
     "control": ("Steer a chat", ["cancel", "resume", "queue", "draft", "stop", "rm", "rename", "set", "tag"]),

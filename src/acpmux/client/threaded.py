@@ -109,6 +109,8 @@ class AsyncClient:
     sync = _lift(Client.sync)
     diff = _lift(Client.diff)
     gc = _lift(Client.gc)
+    restore = _lift(Client.restore)
+    discard = _lift(Client.discard)
     web_link = _lift(Client.web_link)
     sign_ins = _lift(Client.sign_ins)
     revoke_sign_in = _lift(Client.revoke_sign_in)

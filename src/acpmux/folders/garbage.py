@@ -1,4 +1,4 @@
-"""Removes the copies, worktrees and undo snapshots whose contents are saved elsewhere. All of it blocks."""
+"""Removes the copies, worktrees, undo snapshots and kept files whose contents are saved elsewhere. All of it blocks."""
 
 from __future__ import annotations
 
@@ -7,15 +7,16 @@ import time
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 
-from acpmux.folders import apply, contents, copies, disk, holding, ledger, unsaved, worktrees
+from acpmux.folders import copies, disk, keeping, kept, ledger, unsaved, worktrees
 from acpmux.folders.born import unsynced_work
 from acpmux.folders.failures import examples
 from acpmux.folders.git import Git
 from acpmux.folders.ledger import PRIVATE, Ledger
 from acpmux.folders.repository import GitError, Repository, is_work_tree
-from acpmux.folders.snapshot import blob_of
 from acpmux.wire.errors import AcpmuxError
 from acpmux.wire.gc_methods import Item, Kind
+
+_MOST_NAMES = 1000
 
 Verdict = tuple[bool, Item]
 """Whether it goes."""
@@ -48,21 +49,18 @@ class Sweep:
             yield verdict("copy" if is_copy else "undo", root, "a sync of it has not finished", "")
             return
         why_kept, why_removed = self._judge_copy(root) if is_copy else ("", "")
+        if is_copy and not why_kept and _has_only_copies_inside(folder):
+            why_kept = "files that an earlier acpmux kept lie inside it"
         goes = is_copy and not why_kept
-        kept = []
-        for undo_goes, item in self._undo_snapshots(folder, 0 if goes else self.undo_days):
-            if goes and not undo_goes and item["path"].startswith(f"{root}/"):  # the state is on another disk
-                goes, why_kept = False, "an undo snapshot that is kept lies inside it"
-            if undo_goes:
-                yield undo_goes, item
-            else:
-                kept.append(item)
-        renamed = {}
-        if goes and not self.dry_run and not (why_kept := self.user_of(root)):  # again, since a scan takes a while
-            renamed = self._rescue_undo_snapshots(folder)
-            self._remove_copy(folder)
-        for item in kept:
-            yield False, {**item, "path": renamed.get(item["path"], item["path"])}
+        is_gone = copies.is_copy(folder.record) and not os.path.lexists(root) and not folder.record["prepared"]
+        yield from self._undo_snapshots(folder, 0 if goes or is_gone else self.undo_days)
+        if goes and not self.dry_run:
+            why_kept = self.user_of(root)  # again, since a scan takes a while
+            is_gone = not why_kept
+        if is_gone and not self.dry_run:
+            _remove_copy(folder)
+        elif not self.dry_run:
+            folder.sweep(thoroughly=True)
         if is_copy:
             yield verdict("copy", root, why_kept, why_removed)
 
@@ -80,40 +78,44 @@ class Sweep:
             return "; ".join([missing, *(row.reason for row in work[:5])]) if missing == copies.NO_WORD else missing, ""
         return missing if unsynced_work(Git(root)) else None, "it is clean, and a remote has all its commits"
 
-    def _rescue_undo_snapshots(self, folder: Ledger) -> dict[str, str]:
-        """The next landing forgets these syncs, and a sweep would then take what they replaced."""
-        changes = filter(None, (sync["change"] for sync in folder.record["syncs"]))
-        renamed = {change: ledger.rescue(change) for change in changes if os.path.isdir(change)}
-        folder.save({**folder.record, "syncs": []})
-        return renamed
-
-    def _remove_copy(self, folder: Ledger) -> None:
-        # At once: the next sync would take a half-deleted copy for one whose files were deleted on purpose.
-        trash = os.path.join(os.path.dirname(folder.root), f"{PRIVATE}-{ledger.new_id()}")
-        os.rename(folder.root, trash)
-        disk.remove_tree(trash)
-        if not disk.names_in(os.path.join(folder.folder, "changes")):
-            disk.remove_tree(folder.folder)
-
     def _undo_snapshots(self, folder: Ledger, days: int) -> Iterator[Verdict]:
         """Oldest first, since a sync can be undone only after all the later ones."""
-        blocked = None
+        why_kept = None
         for sync in list(folder.record["syncs"]):
             if not (change := sync["change"]) or not os.path.isdir(change):
                 continue
             if time.time() - os.path.getmtime(f"{change}/journal.json") < days * 86400:
-                blocked = f"it has what a sync replaced in {folder.root} less than {days} day{'s' * (days > 1)} ago"
-            elif not blocked and (lost := _only_in(change, folder.root)):
-                yield verdict("undo", change, f"it has the only copy of {examples(lost)} from {folder.root}", "")
-                blocked = f"an earlier undo snapshot of {folder.root} is kept, and is applied only after this one"
-                continue
-            if not blocked and not self.dry_run:
-                later = folder.record["syncs"][folder.record["syncs"].index(sync) + 1 :]
-                folder.save({**folder.record, "syncs": later})
-                disk.remove_tree(change)
-            yield verdict("undo", change, blocked, f"all that it replaced in {folder.root} is committed")
-        for path in folder.rescued():
-            yield verdict("undo", path, f"it has files that were rescued from {folder.root}", "")
+                age = "1 day" if days == 1 else f"{days} days"
+                why_kept = f"it has what a sync replaced in {folder.root} less than {age} ago"
+            if not why_kept and not self.dry_run:
+                folder.forget_through(sync)
+            yield verdict("undo", change, why_kept, f"what it replaced in {folder.root} is committed, or else is kept")
+
+    def kept_work(self) -> Iterator[Verdict]:
+        """What syncs and undos kept. Call it after `synced_folders`, which ends the undos that need some of it."""
+        for path, root in sorted(kept.folders(self.state).items()):
+            try:
+                if entry := kept.load(path, root):
+                    with ledger.locked(self.state, entry.root), kept.lock(self.state):
+                        if entry := kept.load(path, root):  # again, since it may have changed before the locks
+                            yield self._judge_kept(entry)
+            except (AcpmuxError, GitError, OSError) as error:
+                yield verdict("kept", path, f"cannot be checked: {error}", "")
+
+    def _judge_kept(self, entry: kept.Kept) -> Verdict:
+        record = ledger.read(ledger.folder_for(self.state, entry.root))
+        changes = filter(None, (sync["change"] for sync in record["syncs"])) if record else ()
+        files, commits, why = entry.files, entry.commits, "the machine that asked has all of it"
+        if (record and record["pending"]) or entry.id in map(keeping.id_of_change, changes):
+            files, commits = [], []  # an undo may need all of it
+        elif entry.digest not in self.saved:
+            (files, commits), why = keeping.held_again(entry), f"all of it is in {entry.root} or its history again"
+        if not self.dry_run:
+            entry.drop(self.state, files, commits)
+        remaining = entry.without(files, commits)
+        if remaining.names():
+            return False, item_of(remaining)
+        return True, {**item_of(entry), "reason": why}
 
     def worktrees(self, past_folders: Collection[str]) -> Iterator[Verdict]:
         """Those that were made for chats, and that `rm` had to keep."""
@@ -142,11 +144,32 @@ class Sweep:
             )
 
 
-def _only_in(change: str, root: str) -> list[str]:
-    """The files that a sync replaced, and whose bytes from before it no commit has."""
-    steps = apply.read_journal(change)["files"]
-    replaced = {
-        path: blob_of(before) for path, before, _ in steps if before and contents.entry_at(f"{root}/{path}") != before
-    }
-    lost = holding.uncommitted([Git(root)] if is_work_tree(root) else [], replaced.values())
-    return [path for path, blob in replaced.items() if blob in lost]
+def item_of(entry: kept.Kept) -> Item:
+    names, day = entry.names(), time.strftime("%Y-%m-%d %H:%M", time.localtime(entry.time))
+    reason = f"it may have the only copy of {examples(names)}, which {entry.by} took out of {entry.root} on {day}"
+    if len(names) > _MOST_NAMES:
+        names[_MOST_NAMES:] = [f"{len(names) - _MOST_NAMES:,} more"]
+    return {"kind": "kept", "path": entry.folder, "reason": reason, "id": entry.id, "names": names}
+
+
+def _has_only_copies_inside(folder: Ledger) -> bool:
+    """With the state on another disk, 0.1.0 kept what its syncs replaced nowhere but inside the folder."""
+    changes = [*folder.rescued(), *folder.spare_changes(), *(sync["change"] for sync in folder.record["syncs"])]
+    inside = [change for change in changes if change and change.startswith(f"{folder.root}/")]
+    return any(not os.path.exists(f"{change}/{ledger.KEPT}") for change in inside)
+
+
+def _remove_copy(folder: Ledger) -> None:
+    """With all that is known of it, since its texts and snapshots have the files' contents and names."""
+    folder.save({**folder.record, "syncs": []})
+    folder.sweep_changes()
+    if os.path.isdir(folder.root):
+        # At once: the next sync would take a half-deleted copy for one whose files were deleted on purpose.
+        trash = os.path.join(os.path.dirname(folder.root), f"{PRIVATE}-{ledger.new_id()}")
+        os.rename(folder.root, trash)
+        disk.remove_tree(trash)
+    if folder.rescued():
+        folder.save({**folder.record, "ancestors": {}})
+        folder.sweep(thoroughly=True)
+    else:
+        disk.remove_tree(folder.folder)

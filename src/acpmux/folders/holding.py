@@ -15,11 +15,12 @@ from acpmux.folders.repository import OWN_REFS
 from acpmux.folders.snapshot import SUBMODULE, Snapshot, blob_of, prefixes, repository_of
 
 _AT_REST = {"HEAD", "commit", "info/sparse-checkout"}
+_LISTING = ("rev-list", "--objects", "--no-object-names", "--missing=allow-any")
 
 
-def _reached(git: Git) -> Generator[str]:
+def _history(git: Git) -> Generator[str]:
     stashes = git_state.read_stash(git) if git.run("for-each-ref", "refs/stash") else []
-    listing = ("rev-list", "--objects", "--no-object-names", "--missing=allow-any", *OWN_REFS, "--stdin")
+    listing = (*_LISTING, *OWN_REFS, "--stdin")
     with git.started(*listing, given=lines_of(entry.partition(" ")[0] for entry in stashes)) as (_, output):
         yield from (line.decode().rstrip() for line in output)
 
@@ -28,10 +29,35 @@ def uncommitted(gits: Iterable[Git], objects: Iterable[str]) -> set[str]:
     """Those of the objects that no branch, tag, HEAD or stash of these repositories reaches."""
     missing = set(objects)
     for git in gits:
-        with closing(_reached(git)) as reached:
-            while missing and (found := next(reached, None)):
+        stored = set(git.existing(missing))  # looking for any other would walk all history in vain
+        with closing(_history(git)) as listing:
+            while stored and (found := next(listing, None)):
+                stored.discard(found)
                 missing.discard(found)
     return missing
+
+
+def reached(
+    git: Git, tips: Iterable[str], known: Iterable[str], commits: Iterable[str], blobs: Iterable[str]
+) -> set[str]:
+    """Those of the commits, tags and blobs that `tips` reach. Blobs are not looked for in what `known` reach."""
+    commits, blobs = set(git.existing(commits)), set(git.existing(blobs))
+    if not commits and not blobs:
+        return set()
+    tips, found = git.existing(tips), set()
+    if commits:
+        given = lines_of([*commits, *(f"^{tip}" for tip in tips)])
+        found |= commits.difference(git.run(*_LISTING, "--filter=tree:0", "--stdin", given=given).split())
+    if blobs:
+        given = lines_of([*tips, *(f"^{tip}" for tip in git.existing(known))])
+        found |= blobs.intersection(git.run(*_LISTING, "--stdin", given=given).split())
+    return found
+
+
+def staged_blobs(entries: str) -> list[str]:
+    """The objects behind one path of an index. An unmerged path has several, and `git add -N` makes none."""
+    staged = (entry for entry in entries.split(",") if entry and not entry.startswith(SUBMODULE) and "N" not in entry)
+    return [entry.split(" ")[1] for entry in staged]
 
 
 def _objects(snapshot: Snapshot) -> set[str]:
@@ -39,8 +65,7 @@ def _objects(snapshot: Snapshot) -> set[str]:
     for state in (repository_of(snapshot, prefix) for prefix in prefixes(snapshot)):
         own = {name: tip for name, tip in state["refs"].items() if not name.startswith("refs/remotes/")}
         found |= git_state.tips({**state, "refs": own})
-        staged = (entry for entries in state["index"].values() for entry in entries.split(","))
-        found.update(entry.split(" ")[1] for entry in staged if not entry.startswith(SUBMODULE) and "N" not in entry)
+        found.update(blob for entries in state["index"].values() for blob in staged_blobs(entries))
     return found
 
 

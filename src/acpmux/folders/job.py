@@ -55,6 +55,18 @@ class Undo(Job, frozen=True):
 
     token: str
     dry_run: bool = False
+    aborted: bool = False
+    """The sync was of a move that did not happen. Its source still has everything, so nothing is kept."""
+    chats: dict[str, str] = {}
+    """The name of each chat on this machine, with its folder. No such folder is removed."""
+
+
+class Restore(Job, frozen=True):
+    """Put back what a sync or an undo kept under `id`. It overwrites nothing."""
+
+    id: str
+    to: str | None = None
+    """Into this folder, instead of the one that it was taken from."""
 
 
 class Left(Struct, frozen=True):
@@ -83,6 +95,8 @@ class Received(Struct, frozen=True):
     lacks_git_identity: bool
     removed: list[Left] = []
     """Each file, uncommitted edit and branch of this side's that the sync deletes or reverts."""
+    kept: str | None = None
+    """The id under which the only copies of what it deleted or replaced are kept."""
     merged: list[str] = []
     """A sentence for each branch whose commits from the two sides were joined."""
     warnings: list[str] = []
@@ -93,8 +107,23 @@ class Undone(Struct, frozen=True):
     """None if that sync wrote nothing, or is undone already."""
     changed: int
     removed: list[Left] = []
+    kept: list[str] = []
+    """The ids under which the only copies of what it took out are kept."""
     rescued: list[str] = []
-    """Folders that keep what it took out and git does not hold."""
+    """The folders of those."""
+
+
+class PutBack(Struct, frozen=True):
+    name: str
+    path: str
+    """Where the file is now, or for commits the repository."""
+    ref: str
+    """The ref that leads to the commits. Empty for a file."""
+
+
+class Restored(Struct, frozen=True):
+    path: str
+    restored: list[PutBack]
 
 
 class Progress(Struct, frozen=True):

@@ -12,7 +12,7 @@ from typing import Any
 import msgspec
 
 from acpmux.folders import workers
-from acpmux.folders.job import Job, Progress, Receive, Received, Send, Sent, Undo, Undone
+from acpmux.folders.job import Job, Progress, Receive, Received, Restore, Restored, Send, Sent, Undo, Undone
 from acpmux.folders.workers import Spare, Worker
 from acpmux.wire.errors import AcpmuxError
 
@@ -33,6 +33,10 @@ async def receive(
 
 async def undo(job: Undo, env: dict[str, str]) -> Undone:
     return msgspec.convert(await _run(job, None, await workers.start(env), lambda _: None), Undone)
+
+
+async def restore(job: Restore, env: dict[str, str]) -> Restored:
+    return msgspec.convert(await _run(job, None, await workers.start(env), lambda _: None), Restored)
 
 
 async def _run(job: Job, stream: socket.socket | None, started: Worker, on_progress: OnProgress) -> Any:

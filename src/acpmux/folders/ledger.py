@@ -21,9 +21,11 @@ VERSION = 2
 PRIVATE = ".acpmux-sync"
 """Staging inside a folder, for one that is on another disk than the state. It never travels."""
 RESCUED = "rescued-"
-"""Starts the name of a change's folder that is never removed."""
-UNDONE = "undone"
-"""A file in a change's folder: `new/` may get the last copy of what the sync brought."""
+"""Starts the name of a change's folder that no sweep removes. `kept` reads it."""
+KEPT = "kept"
+"""A file in a change's folder: all that exists only here has been kept, under the id in this file, if there was any."""
+_UNDONE = "undone"
+"""A file that 0.1.0 put in a change's folder: `new/` may have the last copy of what the sync brought."""
 _UNDO_DEPTH = 10
 _SWEEP_AT = 8
 _LARGEST_DELTA = 1000
@@ -38,7 +40,6 @@ class Sync(TypedDict):
     """If it made the folder: the digest of the snapshot that landed."""
     was: Ancestors
     for_move: NotRequired[bool]
-    """Only an abort undoes it then, and the sender still has all that it brought."""
 
 
 class Pending(TypedDict):
@@ -246,26 +247,44 @@ class Ledger:
                     return base, changes
         return None
 
-    def sweep(self) -> None:
-        """Forget what no ancestor and no undo needs."""
-        record = self.record
+    def forget_through(self, sync: Sync) -> None:
+        """A sync can be undone only after all later ones, so the earlier ones go with it."""
+        syncs = self.record["syncs"]
+        self.save({**self.record, "syncs": syncs[syncs.index(sync) + 1 :]})
+
+    def sweep_changes(self) -> None:
         for change in self.spare_changes():
-            if os.path.exists(f"{change}/{UNDONE}"):  # that undo was cut before it sorted them
+            if os.path.exists(f"{change}/{KEPT}"):
+                from acpmux.folders.keeping import after_undo_expired
+
+                after_undo_expired(self.state, change)
+            elif disk.names_in(f"{change}/old") or os.path.exists(f"{change}/{_UNDONE}"):  # 0.1.0 kept nothing ahead
                 rescue(change)
-            else:
-                disk.remove_tree(change)
+            disk.remove_tree(change)
+
+    def sweep(self, *, thoroughly: bool = False) -> None:
+        """Forget what no ancestor and no undo needs. That reads every snapshot, so it waits until several can go."""
+        self.sweep_changes()
+        record = self.record
         lines = [record["ancestors"], *(sync["was"] for sync in record["syncs"])]
         needed = {stamp["digest"] for ancestors in lines for stamp in ancestors.values()}
         needed |= {*record["prepared"].values(), *filter(None, (sync["made"] for sync in record["syncs"]))}
         spare = set(disk.names_in(self._snapshots)) - needed - set(map(self._base_of, needed))
-        if len(spare) < _SWEEP_AT:  # it reads every snapshot, so not each time
+        if len(spare) < _SWEEP_AT and not thoroughly:
             return
         for digest in spare:
             disk.remove(f"{self._snapshots}/{digest}")
-        unused = set(disk.names_in(self.texts))
-        for digest in needed:
-            if unused and (snapshot := self.snapshot(digest)):
-                unused.difference_update(paths_with(snapshot["files"], unused))
+        if unused := set(disk.names_in(self.texts)):
+            for name in unused - self._texts_in_use(needed, unused):
+                disk.remove(os.path.join(self.texts, name))
+
+    def _texts_in_use(self, digests: set[str], texts: set[str]) -> set[str]:
+        """Not those of a file that has been deleted since, which may have been a secret."""
+        newest = [*self.latest(), *filter(None, map(self.snapshot, self.record["prepared"].values()))]
+        used = {blob for snapshot in newest for blob in paths_with(snapshot["files"], texts)}
+        for digest in digests:
+            if texts - used and (snapshot := self.snapshot(digest)):
+                paths = paths_with(snapshot["files"], texts - used)
+                used.update(blob for blob, path in paths.items() if any(path in each["files"] for each in newest))
                 del self._loaded[digest]
-        for name in unused:
-            disk.remove(os.path.join(self.texts, name))
+        return used

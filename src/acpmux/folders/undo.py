@@ -1,42 +1,55 @@
-"""Takes back a sync: its files, its changes to git, and its ancestor."""
+"""Takes back a sync: its files, its changes to git, and its ancestor. What that takes out is kept first."""
 
 from __future__ import annotations
 
 import os
-from contextlib import suppress
 from typing import Any
 
-from acpmux.folders import apply, contents, disk, git_state, git_write, holding
+from acpmux.folders import apply, contents, disk, git_state, git_write, keeping, kept, removals
 from acpmux.folders.born import later_work, unsynced_work
 from acpmux.folders.failures import conflict, examples
 from acpmux.folders.git import Git
-from acpmux.folders.ledger import UNDONE, Ledger, Record, Sync, locked, new_id, records, rescue
-from acpmux.folders.repository import GitError, is_work_tree
+from acpmux.folders.ledger import Ledger, Record, Sync, locked, new_id, records
+from acpmux.folders.losses import Losses
 from acpmux.folders.scan import PLACEHOLDER, REBUILDABLE, Scan
-from acpmux.folders.snapshot import SUBMODULE, blob_of, differing, prefixes, repository_of
+from acpmux.folders.snapshot import (
+    SUBMODULE,
+    Snapshot,
+    differing,
+    empty,
+    prefixes,
+    repository_of,
+    sections_of,
+    stash_section,
+    stashes,
+)
 from acpmux.folders.swap import REPOSITORY
+from acpmux.wire.errors import AcpmuxError
 
 _CHANGED = "Nothing was undone, because that would lose later changes to"
 
 
 def undo(job: dict[str, Any]) -> dict[str, Any]:
-    token, path, changed = job["token"], None, 0
-    rescued: list[str] = []
-    for root in [record["path"] for record in records(job["state"]) if _mentions(record, token)]:
-        with locked(job["state"], root):
-            ledger = Ledger(job["state"], root)
+    token, state = job["token"], job["state"]
+    result: dict[str, Any] = {"path": None, "changed": 0, "removed": [], "kept": []}
+    for root in [record["path"] for record in records(state) if _mentions(record, token)]:
+        with locked(state, root):
+            ledger = Ledger(state, root)
             apply.finish(ledger)
             ledger.notice_replacement()
-            while (count := _undo_last(ledger, token)) is not None:
-                path, changed = root if count else path, changed + count
-            undone = [change for change in ledger.spare_changes() if os.path.exists(f"{change}/{UNDONE}")]
-            rescued += filter(None, (_rescue_unheld(root, change) for change in undone))
-            prepared = {other: digest for other, digest in ledger.record["prepared"].items() if other != token}
-            ledger.save({**ledger.record, "prepared": prepared})
-            ledger.sweep()
-            if not prepared:
-                ledger.drop_staging()
-    return {"path": path, "changed": changed, "rescued": rescued}
+            # A retry applies again under the same token, so there can be several.
+            own = [sync for sync in ledger.record["syncs"] if sync["token"] == token]
+            for sync in own[-1:] if job["dry_run"] else reversed(own):
+                if count := _Undoing(ledger, sync, job, result).run():
+                    result["path"] = root
+                    result["changed"] += count
+            if not job["dry_run"]:
+                prepared = {other: digest for other, digest in ledger.record["prepared"].items() if other != token}
+                ledger.save({**ledger.record, "prepared": prepared})
+                ledger.sweep(thoroughly=True)
+                if not prepared:
+                    ledger.drop_staging()
+    return result | {"rescued": [kept.folder_for(state, kept_id) for kept_id in result["kept"]]}
 
 
 def _mentions(record: Record, token: str) -> bool:
@@ -45,62 +58,132 @@ def _mentions(record: Record, token: str) -> bool:
     return token in tokens or bool(pending and _mentions(pending["then"], token))
 
 
-def _undo_last(ledger: Ledger, token: str) -> int | None:
-    """A retry applies again under the same token, so there can be several."""
-    record, syncs = ledger.record, ledger.record["syncs"]
-    if not (own := [sync for sync in syncs if sync["token"] == token]):
-        return None
-    sync = own[-1]
-    then: Record = {**record, "syncs": [each for each in syncs if each is not sync]}
-    if sync is not syncs[-1]:
-        if sync["change"] or sync["made"]:
-            raise conflict(f"Nothing was undone, because a later sync relies on it. Undo that first: {ledger.root}", [])
-        ledger.save(then)
-        return 0
-    then["ancestors"] = sync["was"]
-    # What it sent since then descends from the undone sync, and the folder no longer does.
-    if record["ancestors"].get(record["copy"]) != sync["was"].get(record["copy"]):
-        then["copy"] = new_id()
-    if sync["made"]:
-        return _remove(ledger, sync, then)
-    if not sync["change"]:
-        ledger.save(then)
-        return 0
+def _wrote_nothing(sync: Sync) -> bool:
+    if sync["made"] or not sync["change"]:
+        return not sync["made"]
     journal = apply.read_journal(sync["change"])
-    if later := _later_changes(ledger.root, journal):
-        raise conflict(_CHANGED, later)
-    if pruned := _pruned(ledger.root, journal):
-        raise conflict("Nothing was undone, because git has since pruned what was staged for", pruned)
-    if lost := _pruned_tips(ledger.root, journal):
+    return not journal["files"] and not journal["repositories"]
+
+
+class _Undoing:
+    def __init__(self, ledger: Ledger, sync: Sync, job: dict[str, Any], result: dict[str, Any]) -> None:
+        """It adds what it removes and keeps to `result`."""
+        self._ledger, self._sync, self._job, self._result = ledger, sync, job, result
+
+    def run(self) -> int:
+        """How many things it changed."""
+        sync, record = self._sync, self._ledger.record
+        position = record["syncs"].index(sync)
+        earlier, later = record["syncs"][:position], record["syncs"][position + 1 :]
+        if later and not sync["change"] and not sync["made"]:
+            return self._only_forget({**record, "syncs": [*earlier, *later]})
+        # A later move may rely on what an aborted one wrote, even if it had nothing to write itself.
+        if later and (self._job["aborted"] or not all(map(_wrote_nothing, later))):
+            why = "Nothing was undone, because a later sync relies on it. Undo that first"
+            raise self._with_kept(conflict(f"{why}: {self._ledger.root}", []))
+        then: Record = {**record, "syncs": earlier, "ancestors": sync["was"]}
+        # What it sent since then descends from the undone sync, and the folder no longer does.
+        if record["ancestors"].get(record["copy"]) != sync["was"].get(record["copy"]):
+            then["copy"] = new_id()
+        if sync["made"]:
+            return self._remove_landing(sync["made"], then)
+        if sync["change"]:
+            return self._take_back(sync["change"], then)
+        return self._only_forget(then)
+
+    def _only_forget(self, then: Record) -> int:
+        if not self._job["dry_run"]:
+            self._ledger.save(then)
+        return 0
+
+    def _with_kept(self, refusal: AcpmuxError) -> AcpmuxError:
+        """What the sync replaced can still be restored, which is the way out of any refusal."""
+        if self._sync["change"] and (entry := keeping.of_change(self._ledger.state, self._sync["change"])):
+            refusal.details["kept"] = entry.id
+        return refusal
+
+    def _name_and_keep(self, losses: Losses, digest: str = "") -> None:
+        self._result["removed"] += removals.by_undo(losses)
+        if not self._job["dry_run"] and (kept_id := keeping.keep(self._ledger, losses, "an undo", digest)):
+            self._result["kept"].append(kept_id)
+
+    def _take_back(self, change: str, then: Record) -> int:
+        ledger, journal = self._ledger, apply.read_journal(change)
+        if later := _later_changes(ledger.root, journal):
+            raise self._with_kept(conflict(_CHANGED, later))
+        if refusal := _refusal_for_pruned(ledger, change, dry_run=self._job["dry_run"]):
+            raise self._with_kept(refusal)
+        if not self._job["aborted"]:
+            scan = Scan(ledger).run(ledger.latest())
+            self._name_and_keep(Losses(*_before_and_after(scan.snapshot, journal), scan.gits))
+        if not self._job["dry_run"]:
+            apply.commit(ledger, apply.BACKWARDS, change, then)
+        return len(journal["files"]) + len(journal["repositories"])
+
+    def _remove_landing(self, digest: str, then: Record) -> int:
+        """A first landing goes only if all that is in it is still as it landed, or can be rebuilt."""
+        ledger, root, landed = self._ledger, self._ledger.root, self._ledger.snapshot(digest)
+        assert landed
+        for name, folder in self._job["chats"].items():
+            if f"{os.path.realpath(folder)}/".startswith(f"{root}/"):
+                why = f"Nothing was undone, because that would remove the folder in which the chat {name} works"
+                raise conflict(f"{why}. Bring the chat back or remove it, and undo again.", [])
+        scan = Scan(ledger).run([{**landed, "included": landed["files"]}])
+        if later := _added_since(ledger, scan, landed):
+            raise conflict(_CHANGED, later)
+        is_linked = os.path.isfile(f"{root}/.git")
+        if not self._job["aborted"]:
+            remaining = _without_worktree(scan.snapshot) if is_linked else empty()
+            self._name_and_keep(Losses(scan.snapshot, remaining, scan.gits), digest)
+        if not self._job["dry_run"]:
+            _remove(ledger, then, scan.gits[""] if is_linked else None, landed)
+        return max(1, len(landed["files"]))
+
+
+def _before_and_after(now: Snapshot, journal: apply.Journal) -> tuple[Snapshot, Snapshot]:
+    """The folder as it is, with the ignored files that the sync wrote, and as the undo will leave it."""
+    steps = [step for step in journal["files"] if step[2] != REPOSITORY]
+    before = {**now, "files": now["files"] | {path: new for path, _, new in steps if new}}
+    after = {**before, "files": _with(before["files"], {path: old for path, old, _ in steps})}
+    for prefix in journal["born"]:
+        for name in sections_of(repository_of(now, prefix), prefix):
+            after.pop(name, None)
+    for prefix, changes in journal["repositories"].items():
+        state = repository_of(now, prefix)
+        for kind in ("head", "index", "refs"):
+            state[kind] = _with(state[kind], {key: old for key, (old, _) in changes.get(kind, {}).items()})
+        arrived = {entry for entry, (_, new) in changes.get("stash", {}).items() if new}
+        state["stash"] = stash_section(entry for entry in stashes(state["stash"]) if entry not in arrived)
+        after |= sections_of(state, prefix)
+    return before, after
+
+
+def _with(section: dict[str, str], changes: dict[str, str | None]) -> dict[str, str]:
+    return {key: value for key, value in {**section, **changes}.items() if value is not None}
+
+
+def _without_worktree(now: Snapshot) -> Snapshot:
+    """What stays of a linked worktree's repository, once the worktree and its branch are gone."""
+    state = repository_of(now, "")
+    refs = _with(state["refs"], {state["head"]["HEAD"].removeprefix(git_state.SYMBOLIC): None})
+    return empty() | sections_of({**state, "refs": refs, "index": {}, "head": {"commit": ""}}, "")
+
+
+def _refusal_for_pruned(ledger: Ledger, change: str, *, dry_run: bool) -> AcpmuxError | None:
+    """What the sync itself took out of git was kept, and goes back in. The person may have pruned more since."""
+    root, journal = ledger.root, apply.read_journal(change)
+    if not dry_run:
+        keeping.give_back_to_git(ledger, change)
+    entry = keeping.of_change(ledger.state, change) if dry_run else None
+    kept_paths = {each.path for each in entry.files if each.kind == "staged"} if entry else set()
+    kept_tips = {each.tip.old for each in entry.commits} if entry else set()
+    if pruned := [path for path in _pruned(root, journal) if path not in kept_paths]:
+        return conflict("Nothing was undone, because git has since pruned what was staged for", pruned)
+    if lost := {name: tip for name, tip in _pruned_tips(root, journal).items() if tip not in kept_tips}:
         why = "Nothing was undone, because git has since pruned commits that it would put back."
         commits = examples(sorted(set(lost.values())))
-        raise conflict(f"{why} Fetch {commits} from a copy that has them, and undo again. They belong to", lost)
-    if not sync.get("for_move"):
-        disk.write_whole(f"{sync['change']}/{UNDONE}", b"")
-    apply.commit(ledger, apply.BACKWARDS, sync["change"], then)
-    return len(journal["files"]) + len(journal["repositories"])
-
-
-def _rescue_unheld(root: str, change: str) -> str | None:
-    """The sender's copy may be gone by now, so what git here does not hold is kept, under its own name."""
-    journal = apply.read_journal(change)
-    taken = [
-        (f"{change}/new/{number}", path, after)
-        for number, (path, _, after) in enumerate(journal["files"])
-        if after and os.path.lexists(f"{change}/new/{number}")
-    ]
-    unheld = {blob_of(after) for _, _, after in taken if after != REPOSITORY}
-    tops = (f"{root}/{prefix}".rstrip("/") for prefix in {"", *journal["repositories"]})
-    with suppress(GitError):  # then all of them are kept
-        unheld = holding.uncommitted(map(Git, filter(is_work_tree, tops)), unheld)
-    for aside, path, after in taken:
-        if after == REPOSITORY or blob_of(after) in unheld:
-            os.renames(aside, f"{change}/files/{path}")
-    if not os.path.isdir(f"{change}/files"):
-        disk.remove(f"{change}/{UNDONE}")
-        return None
-    disk.remove_tree(f"{change}/new")
-    return rescue(change)
+        return conflict(f"{why} Fetch {commits} from a copy that has them, and undo again. They belong to", lost)
+    return None
 
 
 def _later_changes(root: str, journal: apply.Journal) -> list[str]:
@@ -154,30 +237,27 @@ def _built_on(git: Git, steps: git_write.Steps, head: dict[str, str] | None) -> 
     return parts + [name for name in steps.get("refs", {}) if name in in_use]
 
 
-def _remove(ledger: Ledger, sync: Sync, then: Record) -> int:
-    """A first landing goes only if all that is in it is still as it landed, or can be rebuilt."""
-    root, landed = ledger.root, ledger.snapshot(str(sync["made"]))
-    assert landed
-    scan = Scan(ledger).run([{**landed, "included": landed["files"]}])
+def _added_since(ledger: Ledger, scan: Scan, landed: Snapshot) -> list[str]:
+    root = ledger.root
     later = differing(scan.snapshot["files"], landed["files"])
     later += [path for path, reason in scan.left.items() if reason not in (REBUILDABLE, PLACEHOLDER)]
     later += [f"{prefix}.git" for prefix in set(scan.gits) ^ set(prefixes(landed))]
     later += [os.path.relpath(path, root) for path in ledger.rescued() if path.startswith(f"{root}/")]
-    is_linked = os.path.isfile(f"{root}/.git")
     for prefix, git in scan.gits.items():
         parts = git_write.differences(git, repository_of(landed, prefix)) + unsynced_work(git)
         later += [f"{prefix}.git/{part}" for part in parts]
-    if later:
-        raise conflict(_CHANGED, later)
+    return later
+
+
+def _remove(ledger: Ledger, then: Record, worktree: Git | None, landed: Snapshot) -> None:
     with apply.uninterrupted():
         disk.remove_tree(trash := f"{ledger.make_scratch(beside=True)}/staging/undone")
         os.makedirs(os.path.dirname(trash), exist_ok=True)
-        os.rename(root, trash)
+        os.rename(ledger.root, trash)
         ledger.save(then)
-        if is_linked:
-            _forget_worktree(scan.gits[""], landed["head:"])
+        if worktree:
+            _forget_worktree(worktree, landed["head:"])
         disk.remove_tree(trash)
-    return max(1, len(landed["files"]))
 
 
 def _forget_worktree(git: Git, head: dict[str, str]) -> None:

@@ -51,6 +51,10 @@ def _watch(main: int) -> None:
 
 def work(job: dict[str, Any], line: Line | None) -> dict[str, Any]:
     try:
+        if job["type"] == "Restore":
+            from acpmux.folders.restoring import restore
+
+            return {"result": restore(job)}
         if line is None:
             from acpmux.folders.undo import undo
 

@@ -13,7 +13,7 @@ from acpmux.chats.host import Host
 from acpmux.chats.roster import Roster
 from acpmux.folders import job, jobs, places, setup_command
 from acpmux.folders.workers import Spare
-from acpmux.moves.steps import Io
+from acpmux.moves.steps import Ending, Io, endings
 from acpmux.store.shelf import Shelf
 from acpmux.wire import move_params as params
 from acpmux.wire import move_results as results
@@ -110,6 +110,7 @@ class FolderSteps:
             "lacksGitIdentity": got.lacks_git_identity,
             "warnings": warnings,
             "removed": _left(got.removed),
+            "kept": got.kept,
             "merged": got.merged,
         }
 
@@ -124,11 +125,14 @@ class FolderSteps:
         return [problem] if problem else []
 
     async def undo(self, p: params.UndoFolder, io: Io) -> results.UndoneFolder:
-        asked = job.Undo(p.token, p.dry_run, state=self.state)
+        aborted = endings(self._host.db).get(p.token) == Ending("refused")
+        chats = {chat.name: chat.record.cwd for chat in self._roster.chats.values()}
+        asked = job.Undo(p.token, p.dry_run, aborted, chats, state=self.state)
         undone = await jobs.undo(asked, await self._host.environment.get())
         return {
             "path": undone.path,
             "changed": undone.changed,
             "removed": _left(undone.removed),
+            "kept": undone.kept,
             "rescued": undone.rescued,
         }

@@ -17,8 +17,9 @@ from acpmux.moves import move as said
 from acpmux.moves.driver import Driver
 from acpmux.moves.ends import End, Here, There
 from acpmux.moves.move import Move
+from acpmux.moves.undoable import Done, Undoable
 from acpmux.store.shelf import Shelf
-from acpmux.wire import link
+from acpmux.wire import kept_commands, link
 from acpmux.wire.errors import AcpmuxError, invalid
 from acpmux.wire.move_results import Receipt
 
@@ -70,6 +71,16 @@ class Mover:
     def _adopted(self, move: Move) -> None:
         for chat_id in move.chats:
             self._fleet.readdress(chat_id, move.destination, move.chats[chat_id]["epoch"] + 1)
+        with suppress(AcpmuxError):  # a full store must not hold up the move, and what it replaced is kept anyway
+            self._make_undoable(move)
+
+    def _make_undoable(self, move: Move) -> None:
+        if not move.folder or not move.folder["changed"] or move.worktree:
+            return
+        if move.destination == self.here.daemon_id:
+            Undoable(self._host.db).add(move.folder["path"], Done(move.id, move.source, pushed=False))
+        elif move.source == self.here.daemon_id:
+            Undoable(self._host.db).add(move.root, Done(move.id, move.destination, pushed=True))
 
     def _settle_all(self) -> None:
         for driver in self._drivers:
@@ -176,6 +187,8 @@ class Mover:
         receipt = said.receipt(move, chat_id, machine, family)
         if undo := said.undo_command(move, self.name_of(move.source), machine):
             receipt["undo"] = undo
+        if move.folder and (kept_id := move.folder.get("kept")):
+            receipt["restore"] = kept_commands.restore(kept_id, machine)
         return receipt
 
     def outcome(self, driver: Driver, chat_id: str) -> Outcome:

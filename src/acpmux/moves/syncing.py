@@ -6,8 +6,6 @@ import asyncio
 import os
 from functools import partial
 
-from msgspec import Struct
-
 from acpmux.chats.host import Host
 from acpmux.folders import places
 from acpmux.folders.repository import is_work_tree
@@ -15,21 +13,14 @@ from acpmux.machines.fleet import Fleet
 from acpmux.moves import advice, ends
 from acpmux.moves.ends import End, Here
 from acpmux.moves.steps import Say
+from acpmux.moves.undoable import Done, Undoable
 from acpmux.moves.watchdog import Watchdog
-from acpmux.store.shelf import Shelf
+from acpmux.wire import kept_commands
 from acpmux.wire import move_methods as methods
 from acpmux.wire import move_params as params
 from acpmux.wire.errors import AcpmuxError, invalid
 from acpmux.wire.framing import Json
 from acpmux.wire.move_results import Synced
-
-_UNDO_DEPTH = 10
-
-
-class Syncs(Struct, frozen=True):
-    """Those that changed anything between a folder here and one machine: each token, and whether it was a push."""
-
-    done: list[tuple[str, bool]] = []
 
 
 class Syncer:
@@ -37,7 +28,7 @@ class Syncer:
         self._host = host
         self._fleet = fleet
         self._here = here
-        self._last = Shelf(host.db.connection, "syncs", Syncs)
+        self._undoable = Undoable(host.db)
         self._running: dict[tuple[object, ...], tuple[asyncio.Task[Synced], set[Say]]] = {}
 
     async def sync(self, p: params.Sync, say: Say) -> Synced:
@@ -48,7 +39,8 @@ class Syncer:
             raise invalid("--copy goes with pull.")
         if p.into and (p.action != "pull" or p.worktree):
             raise invalid("--path goes with pull, and without --worktree.")
-        root, there = places.root_of(p.path), ends.choose(self._fleet, p.target)
+        root = places.root_of(p.path)
+        there = self._end_to_undo(root, p.target) if p.action == "undo" else ends.choose(self._fleet, p.target)
         key = (root, there.daemon_id, p.action, p.dry_run, p.worktree, p.for_chat, p.copy, p.into, *p.includes)
         if key not in self._running:
             listeners: set[Say] = set()
@@ -66,12 +58,11 @@ class Syncer:
                 for listener in listeners:
                     listener(doing, done, total)
 
-            await there.check_ownership()
-            key = f"{there.daemon_id} {os.fsencode(root).hex()}"
             if p.action == "undo":
-                return await self._undo(key, there)
+                return await self._undo(p, root, there)
+            await there.check_ownership()
             try:
-                return await self._copy(p, root, key, there, say)
+                return await self._copy(p, root, there, say)
             except AcpmuxError as error:
                 if error.reason == "sync_conflict":
                     way = advice.way_out(root, there.name, as_worktree=is_work_tree(root) and not p.worktree)
@@ -79,7 +70,7 @@ class Syncer:
                     error.details["wayOut"] = way
                 raise
 
-    async def _copy(self, p: params.Sync, root: str, key: str, there: End, say: Say) -> Synced:
+    async def _copy(self, p: params.Sync, root: str, there: End, say: Say) -> Synced:
         pushed, token = p.action == "push", os.urandom(12).hex()
         sender, receiver = (self._here, there) if pushed else (there, self._here)
         folder_id = places.identify(self._here.folders.state, root)
@@ -96,8 +87,7 @@ class Syncer:
         )
         can_be_undone = got["changed"] and not p.worktree and not p.into
         if can_be_undone and not p.dry_run:
-            with self._host.db.transaction(synced=True):
-                self._last.put(key, Syncs([*(self._last.get(key) or Syncs()).done, (token, pushed)][-_UNDO_DEPTH:]))
+            self._undoable.add(root, Done(token, there.daemon_id, pushed))
         synced: Synced = {
             "ok": True,
             "machine": receiver.name,
@@ -113,17 +103,38 @@ class Syncer:
         }
         if can_be_undone:
             synced["undo"] = advice.undo_command(root, there.name)
+        if kept_id := got.get("kept"):
+            synced["restore"] = kept_commands.restore(kept_id, receiver.name)
         return synced
 
-    async def _undo(self, key: str, there: End) -> Synced:
-        if not (done := (self._last.get(key) or Syncs()).done):
-            raise AcpmuxError("resource.not_found", f"There is no sync of this folder with {there.name} to undo.")
-        token, pushed = done[-1]
-        receiver = there if pushed else self._here
-        undone = await receiver.call(methods.FOLDER_UNDO, {"token": token})
-        with self._host.db.transaction(synced=True):
-            self._last.put(key, Syncs(done[:-1]))
-        return {
+    def _last(self, root: str, target: str | None) -> Done:
+        machines = [self._fleet.find(target)] if target else self._fleet.machines.values()
+        others = [machine.daemon_id for machine in machines if machine.daemon_id]
+        if not (done := self._undoable.last(root, others, or_pulled_from_any=not target)):
+            which = f" with {target}" if target else ""
+            way_out = "`acpmux gc --dry-run` lists what earlier ones have kept."
+            raise AcpmuxError("resource.not_found", f"There is no sync of this folder{which} to undo. {way_out}")
+        return done
+
+    def _end_to_undo(self, root: str, target: str | None) -> End:
+        """The one that the last sync wrote to. The other one is not asked, and may be off."""
+        done = self._last(root, target)
+        machine = self._fleet.with_id(done.other)
+        return ends.There(machine) if done.pushed and machine else self._here
+
+    async def _undo(self, p: params.Sync, root: str, receiver: End) -> Synced:
+        done = self._last(root, p.target)
+        await receiver.check_ownership()
+        try:
+            undone = await receiver.call(methods.FOLDER_UNDO, {"token": done.token, "dryRun": p.dry_run})
+        except AcpmuxError as error:
+            if kept_id := error.details.pop("kept", None):
+                error.details["restore"] = command = kept_commands.restore(str(kept_id), receiver.name)
+                error.message += f"\n`{command}` brings back what that sync took out, and leaves the rest as it is."
+            raise
+        if not p.dry_run:
+            self._undoable.remove(root, done)
+        synced: Synced = {
             "ok": True,
             "machine": receiver.name,
             "path": undone["path"],
@@ -137,3 +148,9 @@ class Syncer:
             "warnings": [],
             "rescued": undone.get("rescued", []),
         }
+        if undone["path"]:
+            side = "This machine's folder" if done.pushed else "The other machine's copy"
+            synced["warnings"].append(f"{side} still has those changes, so a later sync from it brings them again.")
+        if kept_ids := undone.get("kept"):
+            synced["restore"] = " && ".join(kept_commands.restore(each, receiver.name) for each in kept_ids)
+        return synced

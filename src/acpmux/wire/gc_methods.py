@@ -1,13 +1,13 @@
-"""The row of the method table that removes what a machine no longer needs, with its types."""
+"""The rows of the method table that remove what a machine no longer needs, and restore what it kept."""
 
-from typing import Literal, TypedDict
+from typing import Literal, NotRequired, TypedDict
 
 from msgspec import field
 
 from acpmux.wire.params import Count, Params
-from acpmux.wire.table import Access, add
+from acpmux.wire.table import Access, Capability, add
 
-Kind = Literal["copy", "worktree", "undo", "build"]
+Kind = Literal["copy", "worktree", "undo", "kept", "build"]
 
 
 class Collect(Params):
@@ -25,6 +25,11 @@ class Item(TypedDict):
     path: str
     reason: str
     """Why it can go, or why it stays."""
+    id: NotRequired[str]
+    names: NotRequired[list[str]]
+    restore: NotRequired[str]
+    discard: NotRequired[str]
+    """For the kind "kept": its id, the files and refs in it, and the commands that restore and discard it."""
 
 
 class Collected(TypedDict):
@@ -34,4 +39,34 @@ class Collected(TypedDict):
     kept: list[Item]
 
 
+class Restore(Params):
+    id: str
+    target: str | None = None
+    to: str | None = None
+    """A folder on this machine, instead of the one that it was taken from."""
+
+
+class PutBack(TypedDict):
+    name: str
+    path: str
+    """Where the file is now, or for commits the repository."""
+    ref: str | None
+
+
+class Restored(TypedDict):
+    machine: str
+    path: str
+    restored: list[PutBack]
+
+
+class Discard(Params):
+    ids: list[str]
+    """The id "all" stands for everything that is kept."""
+    target: str | None = None
+    dry_run: bool = False
+
+
+_kept = Capability("kept-v1").for_person
+RESTORE = _kept("restore", Restore, Restored, "Put back what a sync or an undo kept. It overwrites nothing.")
+DISCARD = _kept("discard", Discard, Collected, "Delete what syncs and undos kept, for good.")
 GC = add("_acpmux/gc", Collect, Collected, Access.PERSON, "Remove what is saved elsewhere, or used no more.", "gc-v1")

@@ -32,6 +32,8 @@ class Receipt(TypedDict):
     warnings: list[str]
     undo: NotRequired[str]
     """The command that takes back what it did to the folder."""
+    restore: NotRequired[str]
+    """The command that brings back the only copies of what it deleted or replaced, if there were any."""
 
 
 class Stop(TypedDict):
@@ -70,6 +72,7 @@ class Synced(TypedDict):
     rescued: NotRequired[list[str]]
     undo: NotRequired[str]
     """The command that takes it back."""
+    restore: NotRequired[str]
 
 
 class SentFolder(TypedDict):
@@ -89,12 +92,14 @@ class ReceivedFolder(TypedDict):
     # Not required, since a move that 0.1.0 stored holds one of these without them.
     removed: NotRequired[list[Left]]
     merged: NotRequired[list[str]]
+    kept: NotRequired[str | None]
 
 
 class UndoneFolder(TypedDict):
     path: str | None
     changed: int
     removed: list[Left]
+    kept: NotRequired[list[str]]
     rescued: NotRequired[list[str]]
 
 

@@ -11,14 +11,17 @@ from typing import TYPE_CHECKING
 
 from acpmux.cli import display
 from acpmux.cli.command import CHAT, MACHINE, Run, arg, command, count, flag
+from acpmux.wire import link
 from acpmux.wire.text import visible
 
 if TYPE_CHECKING:
     from acpmux.wire.diff_methods import ChangedFile, Diff
+    from acpmux.wire.gc_methods import Item, PutBack
 
 Line = tuple[str, str | None]
 """With its style."""
 
+_LISTED = 20
 _STYLES = {"+": "green", "-": "red", "@": "cyan", "\\": "dim"}
 _OMITTED = {
     "binary": "A binary file.",
@@ -123,26 +126,78 @@ def diff(run: Run) -> None:
         run.warn(note)
 
 
+def _some(lines: list[str]) -> list[str]:
+    more = [f"and {len(lines) - _LISTED:,} more, which --json lists"] if len(lines) > _LISTED else []
+    return [f"  {display.one_line(line)}" for line in (*lines[:_LISTED], *more)]
+
+
+def _item(verb: str, item: Item) -> list[str]:
+    if "id" not in item:
+        kind = {"undo": "undo snapshot", "kept": "files in"}.get(item["kind"], item["kind"])
+        return [f"{verb} the {kind} {_name(item['path'])}", f"  {display.one_line(item['reason'])}"]
+    lines = [f"{verb} {item['id']}", f"  {display.one_line(item['reason'])}"]
+    lines += [f"  {line}" for line in _some(item["names"])]
+    if "restore" in item:
+        lines += [f"  To get it back: {item['restore']}", f"  To delete it:   {item['discard']}"]
+    return lines
+
+
 @command(
     "gc",
     MACHINE,
     flag("--dry-run", help="only say what would be removed"),
     arg("--undo-days", type=count, default=7, metavar="N", help="keep the last N days' undo snapshots (default: 7)"),
+    arg(
+        "--discard", action="append", default=[], metavar="ID", help="only delete what is kept as ID, or all, for good"
+    ),
 )
 def gc(run: Run) -> None:
     """Remove old copies, worktrees, undo snapshots and builds.
 
-    Only what is provably saved elsewhere goes. It names what it keeps, and why.
+    Only what is provably saved elsewhere goes. It names what it keeps, and why. That includes the only copy of
+    each file and commit that a sync or an undo took out, with the command that restores it.
 
     Examples:
       acpmux gc --dry-run
       acpmux gc --machine box
+      acpmux gc --discard 3f9c01ab
     """
-    found = run.client.gc(run.args.machine, dry_run=run.args.dry_run, undo_days=run.args.undo_days)
+    args = run.args
+    if args.discard:
+        found = run.client.discard(*args.discard, machine=args.machine, dry_run=args.dry_run)
+    else:
+        found = run.client.gc(args.machine, dry_run=args.dry_run, undo_days=args.undo_days)
     groups = {"Would remove" if found["dryRun"] else "Removed": found["removed"], "Kept": found["kept"]}
     lines = [] if found["removed"] else ["Nothing to remove."]
-    for verb, items in groups.items():
-        for item in items:
-            kind = "undo snapshot" if item["kind"] == "undo" else item["kind"]
-            lines += [f"{verb} the {kind} {_name(item['path'])}", f"  {display.one_line(item['reason'])}"]
+    lines += [line for verb, items in groups.items() for item in items for line in _item(verb, item)]
     run.show(found, "\n".join(lines))
+
+
+def _put_back(item: PutBack, folder: str) -> str:
+    if item["ref"]:
+        where = "" if item["path"] == folder else f" in {item['path']}"
+        return f"{item['name']}, as {item['ref']}{where}"
+    if item["path"] == f"{folder}/{item['name']}":
+        return item["name"]
+    return f"{item['name']}, as {item['path']}"
+
+
+@command(
+    "restore",
+    arg("id", metavar="ID", help="as a receipt or `acpmux gc --dry-run` gives it"),
+    MACHINE,
+    arg("--to", metavar="DIR", help="put it all there, and not in the folder that it was taken from"),
+)
+def restore(run: Run) -> None:
+    """Get back the files and commits that a sync or an undo took out.
+
+    It only adds. A file whose place is taken goes into a folder beside yours, and a branch whose name is taken comes
+    back as kept-ID/NAME.
+
+    Examples:
+      acpmux restore 3f9c01ab
+      acpmux restore 3f9c01ab --machine box
+    """
+    done = run.client.restore(run.args.id, run.args.machine, to=run.args.to)
+    heading = f"Restored to {_name(done['path'])} on {link.in_words(done['machine'])}"
+    run.show(done, "\n".join([heading, *_some([_put_back(each, done["path"]) for each in done["restored"]])]))

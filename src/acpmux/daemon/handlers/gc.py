@@ -1,4 +1,4 @@
-"""The method that removes what a machine no longer needs."""
+"""The methods that remove what a machine no longer needs, and restore what it kept."""
 
 from __future__ import annotations
 
@@ -10,10 +10,11 @@ import psutil
 from acpmux.chats import creation
 from acpmux.chats.roster import Roster
 from acpmux.daemon.context import Context, Handlers
-from acpmux.folders import copies, garbage
+from acpmux.folders import copies, garbage, job, jobs, keeping, kept
 from acpmux.machines import old_builds
 from acpmux.store.chats import ChatRows
-from acpmux.wire import gc_methods, link
+from acpmux.wire import gc_methods, kept_commands, link
+from acpmux.wire.errors import invalid
 
 handlers = Handlers()
 
@@ -27,21 +28,70 @@ def _user_of(roster: Roster, folder: str) -> str | None:
     return None
 
 
+def _with_commands(found: gc_methods.Collected, machine: str) -> gc_methods.Collected:
+    """Only the machine that asks knows what the person calls the other one."""
+    for item in found["kept"]:
+        if "id" in item:
+            item["restore"] = kept_commands.restore(item["id"], machine)
+            item["discard"] = kept_commands.discard(item["id"], machine)
+    return {**found, "machine": machine}
+
+
 @handlers.add(gc_methods.GC)
 async def collect(ctx: Context, p: gc_methods.Collect) -> gc_methods.Collected:
     state = ctx.host.home.folders
     if p.target and not link.is_local(p.target):
         machine, saved = ctx.directory.machine(p.target), await asyncio.to_thread(copies.held_here, state)
         there = await machine.ask(gc_methods.GC, {"dryRun": p.dry_run, "undoDays": p.undo_days, "saved": saved})
-        return {**there, "machine": machine.name}
+        return _with_commands(there, machine.name)
     sweep = garbage.Sweep(state, set(p.saved), partial(_user_of, ctx.roster), p.undo_days, p.dry_run)
     past = ChatRows.past_folders(ctx.host.db.connection)
     verdicts = await asyncio.to_thread(
-        lambda: [*sweep.synced_folders(), *sweep.worktrees(past), *old_builds.sweep(dry_run=p.dry_run)]
+        lambda: [
+            *sweep.synced_folders(),
+            *sweep.kept_work(),
+            *sweep.worktrees(past),
+            *old_builds.sweep(dry_run=p.dry_run),
+        ]
     )
-    return {
+    found: gc_methods.Collected = {
         "machine": link.LOCAL,
         "dryRun": p.dry_run,
         "removed": [item for goes, item in verdicts if goes],
         "kept": [item for goes, item in verdicts if not goes],
     }
+    return _with_commands(found, link.LOCAL)
+
+
+@handlers.add(gc_methods.RESTORE)
+async def restore(ctx: Context, p: gc_methods.Restore) -> gc_methods.Restored:
+    is_elsewhere = p.target and not link.is_local(p.target)
+    if p.to and (is_elsewhere or ctx.connection.over_link):
+        raise invalid("--to names a folder of this machine. Restore without it, or run this on the other machine.")
+    if p.target and is_elsewhere:
+        machine = ctx.directory.machine(p.target)
+        return {**await machine.ask(gc_methods.RESTORE, {"id": p.id}), "machine": machine.name}
+    done = await jobs.restore(job.Restore(p.id, p.to, state=ctx.host.home.folders), await ctx.host.environment.get())
+    restored: list[gc_methods.PutBack] = [
+        {"name": each.name, "path": each.path, "ref": each.ref or None} for each in done.restored
+    ]
+    return {"machine": link.LOCAL, "path": done.path, "restored": restored}
+
+
+def _discard(state: str, ids: list[str], *, dry_run: bool) -> list[gc_methods.Item]:
+    if ids == ["all"]:
+        entries = list(filter(None, (kept.load(*each) for each in sorted(kept.folders(state).items()))))
+    else:  # all are found first, so that a mistyped id deletes nothing
+        entries = list({entry.id: entry for entry in (kept.find(state, each) for each in ids)}.values())
+    for entry in () if dry_run else entries:
+        keeping.discard(state, entry)
+    return [garbage.item_of(entry) for entry in entries]
+
+
+@handlers.add(gc_methods.DISCARD)
+async def discard(ctx: Context, p: gc_methods.Discard) -> gc_methods.Collected:
+    if p.target and not link.is_local(p.target):
+        machine = ctx.directory.machine(p.target)
+        return {**await machine.ask(gc_methods.DISCARD, {"ids": p.ids, "dryRun": p.dry_run}), "machine": machine.name}
+    removed = await asyncio.to_thread(_discard, ctx.host.home.folders, p.ids, dry_run=p.dry_run)
+    return {"machine": link.LOCAL, "dryRun": p.dry_run, "removed": removed, "kept": []}

@@ -1,0 +1,135 @@
+"""What a folder has before a sync or an undo, and has nowhere afterwards: not in its files, its index or its history.
+
+`removals` puts that in words, and `keeping` saves it.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from acpmux.folders import git_state, holding
+from acpmux.folders.git import Git
+from acpmux.folders.line import Line
+from acpmux.folders.snapshot import Section, Snapshot, blob_of, differing, parents, prefixes, repository_of
+
+REMOTES, STASH = "refs/remotes/", "refs/stash"
+_FEW = 200
+_OBJECT_ID = re.compile("[0-9a-f]{40,64}")
+_HOLDS_WORK = ("HEAD", "MERGE_HEAD", "MERGE_AUTOSTASH", "rebase-merge/autostash", "rebase-apply/autostash")
+
+
+class Version(NamedTuple):
+    """A working file or a staged version that goes."""
+
+    prefix: str | None
+    """Of the repository around it."""
+    path: str
+    """From the top of the folder."""
+    blob: str
+    committed: str | None
+    """The blob that HEAD has at that path."""
+
+
+class Tip(NamedTuple):
+    """A ref, a stash or a detached HEAD that no longer leads to `old`."""
+
+    prefix: str
+    name: str
+    old: str
+    message: str = ""
+
+
+def _tips(prefix: str, state: Snapshot) -> set[Tip]:
+    named = {**state["refs"], **{name: state["head"].get(name, "").strip() for name in _HOLDS_WORK}}
+    found = {Tip(prefix, name, value) for name, value in named.items() if _OBJECT_ID.fullmatch(value)}
+    return found | {Tip(prefix, STASH, *entry.split(" ", 1)) for entry in state["stash"].values()}
+
+
+def _committed(git: Git, commit: str, paths: list[str]) -> Section:
+    """The blob that a commit has at each of these paths."""
+    if not commit or not paths:
+        return {}
+    only = paths if len(paths) <= _FEW else []
+    listing = git.run("--literal-pathspecs", "ls-tree", "-r", "-z", commit, "--", *only)
+    records = (record.partition("\t") for record in listing.split("\0")[:-1])
+    return {path: facts.rpartition(" ")[2] for facts, _, path in records}
+
+
+class Losses:
+    def __init__(self, before: Snapshot, after: Snapshot, gits: Mapping[str, Git], sender: Line | None = None) -> None:
+        """`gits` are the repositories of `before`. `sender` is asked about history that has not arrived."""
+        self.before, self.after, self.gits, self._sender = before, after, gits, sender
+        changed = differing(before["files"], after["files"])
+        self._arriving = {blob_of(after["files"][path]) for path in changed if path in after["files"]}
+        self.replaced: list[Version] = []
+        """Every file whose contents leave the working files, committed or not."""
+        self.moved: list[Tip] = []
+        """Every tip that moves or goes, whether or not its commits are still reached."""
+        self.files: list[Version] = []
+        self.staged: list[Version] = []
+        self.tips: list[Tip] = []
+        """These three have what exists nowhere afterwards."""
+        going: dict[str | None, list[str]] = {}
+        for path in changed:
+            if path in before["files"] and blob_of(before["files"][path]) not in self._arriving:
+                going.setdefault(self._prefix_of(path), []).append(path)
+        self.replaced += [Version(None, path, blob_of(before["files"][path]), None) for path in going.get(None, ())]
+        self.files += self.replaced
+        for prefix in prefixes(before):
+            self._look_at(prefix, going.get(prefix, []))
+
+    def _prefix_of(self, path: str) -> str | None:
+        return next((each for each in (*(f"{p}/" for p in parents(path)), "") if each in self.gits), None)
+
+    def _look_at(self, prefix: str, going: list[str]) -> None:
+        old, new = repository_of(self.before, prefix), repository_of(self.after, prefix)
+        restaged = [path for path in differing(old["index"], new["index"]) if path in old["index"]]
+        paths = [*(path[len(prefix) :] for path in going), *restaged]
+        committed = _committed(self.gits[prefix], old["head"]["commit"], paths)
+        files = [
+            Version(prefix, path, blob_of(self.before["files"][path]), committed.get(path[len(prefix) :]))
+            for path in going
+        ]
+        staged = [
+            Version(prefix, prefix + path, blob, committed.get(path))
+            for path in restaged
+            for blob in holding.staged_blobs(old["index"][path])
+            if blob != committed.get(path)
+        ]
+        remaining = _tips(prefix, new)
+        moved = sorted(_tips(prefix, old) - remaining)
+        self.replaced += files
+        self.moved += moved
+        if new["head"]:  # if the repository goes too, its committed files are not at hand any more
+            files = [each for each in files if each.blob != each.committed]
+        blobs = {each.blob for each in (*files, *staged)}
+        # git drops a remote-tracking ref unasked, so one holds only what another such ref had.
+        own = {tip.old for tip in remaining if not tip.name.startswith(REMOTES)}
+        held = self._reached(prefix, own, {tip.old for tip in moved if not tip.name.startswith(REMOTES)}, blobs)
+        held |= in_index(new["index"], blobs)
+        fetched = {tip.old for tip in moved if tip.name.startswith(REMOTES)}
+        tracked = self._reached(prefix, {tip.old for tip in remaining}, fetched, set())
+        self.files += [each for each in files if each.blob not in held]
+        self.staged += [each for each in staged if each.blob not in held]
+        self.tips += [tip for tip in moved if tip.old not in (tracked if tip.name.startswith(REMOTES) else held)]
+
+    def _reached(self, prefix: str, tips: set[str], commits: set[str], blobs: set[str]) -> set[str]:
+        known = git_state.tips(repository_of(self.before, prefix))
+        found = commits & tips
+        found |= holding.reached(self.gits[prefix], tips, known, commits - found, blobs)
+        if self._sender and (commits | blobs) - found and tips - known:
+            asked = {"tips": list(tips), "known": list(known), "commits": list(commits), "blobs": list(blobs)}
+            found.update(self._sender.ask("reaches", prefix=prefix, **asked))
+        return found
+
+    def is_gone(self, tip: Tip) -> bool:
+        """Whether its name is gone too."""
+        return tip.name not in repository_of(self.after, tip.prefix)["refs"]
+
+
+def in_index(index: Section, blobs: set[str]) -> set[str]:
+    if not blobs:
+        return set()
+    return blobs.intersection(" ".join(entry for entry in index.values() if "N" not in entry).replace(",", " ").split())

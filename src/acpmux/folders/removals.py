@@ -1,0 +1,147 @@
+"""Names what a sync or an undo deletes or reverts, in a person's words."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping
+
+from acpmux.folders import contents, disk
+from acpmux.folders.blobs import Blobs
+from acpmux.folders.failures import printable
+from acpmux.folders.git import Git
+from acpmux.folders.ledger import Ledger
+from acpmux.folders.losses import REMOTES, STASH, Losses, Tip, Version
+from acpmux.folders.repository import GitError
+from acpmux.folders.snapshot import Snapshot, blob_of, prefixes
+from acpmux.folders.supply import Supply
+
+Rows = list[dict[str, str]]
+
+_MOST = 1000
+_NAMED_REFS = {"refs/heads/": "branch", "refs/tags/": "tag"}
+
+
+def by_sync(
+    ledger: Ledger,
+    ours: Snapshot,
+    result: Snapshot,
+    gits: Mapping[str, Git],
+    supply: Supply,
+    renamed: Mapping[str, str] | None = None,
+) -> Rows:
+    """Call it after the fetch, and before the apply. `renamed` has the new path of each file whose edits follow it."""
+    if supply.mode == "prepare":  # the apply that follows gives the receipt
+        return []
+    losses = Losses(ours, result, gits, supply.line if supply.mode == "dry" else None)
+    edits = _Edits(ledger, losses, supply, renamed or {})
+    try:
+        return _rows(losses, edits.reverted().__contains__, renamed or {})
+    finally:
+        disk.remove_tree(edits.folder)
+
+
+def by_undo(losses: Losses) -> Rows:
+    """An undo only goes back, so no edit lives on in what it writes."""
+    return _rows(losses, lambda _: True, {})
+
+
+def describe(tip: Tip) -> str:
+    for start, noun in _NAMED_REFS.items():
+        if tip.name.startswith(start):
+            return f"the {noun} {tip.name[len(start) :]}"
+    if tip.name == STASH:
+        return f"the stash '{tip.message}'"
+    if tip.name.lower().endswith("autostash"):
+        return "the changes that a merge or rebase had put aside"
+    return {"HEAD": "the detached HEAD", "MERGE_HEAD": "the merge in progress"}.get(tip.name, tip.name)
+
+
+def _rows(losses: Losses, is_reverted: Callable[[Version], bool], renamed: Mapping[str, str]) -> Rows:
+    """What exists nowhere else comes first, since a receipt shows only the first rows."""
+    only: dict[str, str] = {}
+    held: dict[str, str] = {}
+    lost, remaining = set(losses.files), losses.after["files"]
+    for prefix in set(prefixes(losses.before)) - set(prefixes(losses.after)):
+        only[f"{prefix}.git"] = "the repository is deleted"
+    for tip in losses.moved:
+        path, is_lost = f"{tip.prefix}.git/{tip.name}", tip in losses.tips
+        what = f"{describe(tip)} is {'deleted' if losses.is_gone(tip) else 'moved'}"
+        if tip.name == STASH:
+            path += f"/{tip.old[:10]}"
+        if is_lost and not tip.name.startswith(REMOTES):
+            only[path] = f"{what}, and nothing else here leads to {tip.old[:10]}"
+        elif losses.is_gone(tip) and tip.name.startswith(tuple(_NAMED_REFS)):
+            held[path] = f"{what}; its commits, up to {tip.old[:10]}, are still in the history"
+    for file in losses.replaced:
+        is_deleted = renamed.get(file.path, file.path) not in remaining
+        if file not in lost or file.blob == file.committed:
+            if is_deleted:
+                held[file.path] = "deleted; git has its contents"
+        elif is_deleted:
+            only[file.path] = (
+                "deleted, with its uncommitted edit" if file.committed else "deleted, and no commit has it"
+            )
+        elif is_reverted(file):
+            only[file.path] = "its uncommitted edit is reverted"
+    for file in losses.staged:
+        now = remaining.get(renamed.get(file.path, file.path))
+        if file.path in only or (now and blob_of(now) == file.blob):
+            continue
+        if not now or is_reverted(file):
+            only[file.path] = "its staged edit is discarded"
+            held.pop(file.path, None)
+    found = [*sorted(only.items()), *sorted(held.items())]
+    if len(found) > _MOST:
+        found[_MOST:] = [(".", f"{len(found) - _MOST:,} more are deleted or reverted")]
+    return [{"path": printable(path), "reason": printable(reason)} for path, reason in found]
+
+
+class _Edits:
+    """Tells an uncommitted edit that was thrown away from one that was worked on further.
+
+    It merges the edit into the arriving file. If that is clean and changes the file, then the other side left those
+    lines as they are committed, and so the edit is gone. If it conflicts, the other side has rewritten those lines.
+    """
+
+    def __init__(self, ledger: Ledger, losses: Losses, supply: Supply, renamed: Mapping[str, str]) -> None:
+        self._ledger, self._losses, self._supply, self._renamed = ledger, losses, supply, renamed
+        self.folder = f"{ledger.folder}/staging/edits"
+        self._blobs = Blobs(f"{self.folder}/texts", self.folder)
+        self._fetched = Blobs(ledger.texts, self.folder)
+
+    def reverted(self) -> set[Version]:
+        losses, found, doubtful = self._losses, set(), {}
+        for edit in (*losses.files, *losses.staged):
+            entry = losses.after["files"].get(self._renamed.get(edit.path, edit.path))
+            if not entry or edit.prefix is None:
+                continue
+            staged = losses.before[f"index:{edit.prefix}"].get(edit.path[len(edit.prefix) :], "")
+            if blob_of(entry) in (edit.committed, blob_of(staged)):  # as after `git reset --hard` or `git restore`
+                found.add(edit)
+            elif edit.committed:
+                doubtful[edit] = blob_of(entry)
+        self._gather(doubtful)
+        return found | {edit for edit, arriving in doubtful.items() if self._lacks(arriving, edit)}
+
+    def _text(self, blob: str | None) -> str | None:
+        return blob and (self._blobs.text(blob) or self._fetched.text(blob))
+
+    def _gather(self, edits: dict[Version, str]) -> None:
+        for edit in set(edits).intersection(self._losses.files):
+            self._blobs.add_file(edit.blob, f"{self._ledger.root}/{edit.path}", only_text=True)
+        texts = {edit: blob for edit, blob in edits.items() if self._text(edit.blob) or edit in self._losses.staged}
+        for prefix, git in self._losses.gits.items():
+            wanted = {blob for edit in texts if edit.prefix == prefix for blob in (edit.blob, edit.committed or "")}
+            self._blobs.add_objects(git, self._blobs.missing(wanted))
+        arriving = {blob for edit, blob in texts.items() if self._text(edit.blob) and not self._text(blob)}
+        self._supply.fetch(self._blobs, arriving)
+
+    def _lacks(self, arriving: str, edit: Version) -> bool:
+        new, old, edited = map(self._text, (arriving, edit.committed, edit.blob))
+        if not (new and old and edited):
+            return False
+        try:
+            merged = Git(self._ledger.folder).run("merge-file", "--stdout", new, old, edited)
+        except GitError:  # its exit status counts the conflicts
+            return False
+        return contents.id_of(os.fsencode(merged)) != arriving
