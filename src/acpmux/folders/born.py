@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import os
-
 from acpmux.folders import disk, git_state, git_write
 from acpmux.folders.git import Git, lines_of
 from acpmux.folders.snapshot import NOTHING
@@ -23,14 +21,7 @@ def unsynced_work(git: Git) -> list[str]:
     folder = git.own_folder
     parts = [name for name in ("worktrees", "modules") if disk.names_in(f"{folder}/{name}")]
     parts += [f"hooks/{name}" for name in disk.names_in(f"{folder}/hooks") if not name.endswith(".sample")]
-    logs = [f"{inner}/{name}" for inner, _, files in os.walk(f"{folder}/logs") for name in files]
-    visited = {
-        line.split(" ")[1]
-        for log in logs
-        if log != f"{folder}/logs/refs/stash"  # stashes are compared
-        for line in os.fsdecode(disk.read_or_none(log) or b"").split("\n")
-        if " " in line and not line.endswith(f"\t{git_write.REASON}")
-    }
+    visited = {commit for commit, message in git_state.reflog_entries(git) if message != git_write.REASON}
     commits = lines_of(git.existing(visited))
     if commits and git.run("rev-list", "--max-count=1", "--stdin", "--not", "--all", given=commits):
         parts.append("logs")

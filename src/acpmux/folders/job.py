@@ -23,6 +23,8 @@ class Send(Job, frozen=True):
     """Globs for ignored files that travel too."""
     to: str = ""
     """The id of the daemon that receives."""
+    sender: str = ""
+    """The id of this daemon, to which the receiver may send included files back."""
 
 
 class Receive(Job, frozen=True):

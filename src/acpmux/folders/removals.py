@@ -5,14 +5,14 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Mapping
 
-from acpmux.folders import contents, disk
+from acpmux.folders import contents, disk, git_state
 from acpmux.folders.blobs import Blobs
 from acpmux.folders.failures import printable
 from acpmux.folders.git import Git
 from acpmux.folders.ledger import Ledger
 from acpmux.folders.losses import REMOTES, STASH, Losses, Tip, Version
 from acpmux.folders.repository import GitError
-from acpmux.folders.snapshot import Snapshot, blob_of, prefixes
+from acpmux.folders.snapshot import Snapshot, blob_of, prefixes, repository_of
 from acpmux.folders.supply import Supply
 
 Rows = list[dict[str, str]]
@@ -32,12 +32,30 @@ def by_sync(
     """Call it after the fetch, and before the apply. `renamed` has the new path of each file whose edits follow it."""
     if supply.mode == "prepare":  # the apply that follows gives the receipt
         return []
-    losses = Losses(ours, result, gits, supply.line if supply.mode == "dry" else None)
+    if supply.mode == "dry":
+        losses = Losses(ours, _without_merges(ours, supply.theirs, result), gits, supply.line)
+    else:
+        losses = Losses(ours, result, gits)
     edits = _Edits(ledger, losses, supply, renamed or {})
     try:
         return _rows(losses, edits.reverted().__contains__, renamed or {})
     finally:
         disk.remove_tree(edits.folder)
+
+
+def _without_merges(ours: Snapshot, theirs: Snapshot, result: Snapshot) -> Snapshot:
+    """Neither repository has a commit by which a dry run joins two sides. Its two parents stand in for it."""
+    result = dict(result)
+    for prefix in set(prefixes(ours)).intersection(prefixes(theirs)):
+        here, there = repository_of(ours, prefix), repository_of(theirs, prefix)
+        merges = git_state.tips(repository_of(result, prefix)) - git_state.tips(here) - git_state.tips(there)
+        refs = result[f"refs:{prefix}"] = dict(result[f"refs:{prefix}"])
+        for side, state in (("ours", here), ("theirs", there)):
+            joined = {name: state["refs"].get(name, "") for name, tip in refs.items() if tip in merges}
+            if result[f"head:{prefix}"]["commit"] in merges:
+                joined["HEAD"] = state["head"]["commit"]
+            refs |= {f"{side}/{name}": tip for name, tip in joined.items()}
+    return result
 
 
 def by_undo(losses: Losses) -> Rows:

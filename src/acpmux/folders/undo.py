@@ -165,7 +165,7 @@ def _with(section: dict[str, str], changes: dict[str, str | None]) -> dict[str, 
 def _without_worktree(now: Snapshot) -> Snapshot:
     """What stays of a linked worktree's repository, once the worktree and its branch are gone."""
     state = repository_of(now, "")
-    refs = _with(state["refs"], {state["head"]["HEAD"].removeprefix(git_state.SYMBOLIC): None})
+    refs = {name: tip for name, tip in state["refs"].items() if name != _branch_made_for(state["head"])}
     return empty() | sections_of({**state, "refs": refs, "index": {}, "head": {"commit": ""}}, "")
 
 
@@ -260,8 +260,13 @@ def _remove(ledger: Ledger, then: Record, worktree: Git | None, landed: Snapshot
         disk.remove_tree(trash)
 
 
+def _branch_made_for(head: dict[str, str]) -> str | None:
+    """A worktree may also land on a branch of the person's own, which stays."""
+    branch = head["HEAD"].removeprefix(git_state.SYMBOLIC)
+    return branch if branch.startswith("refs/heads/acpmux/") and head["commit"] else None
+
+
 def _forget_worktree(git: Git, head: dict[str, str]) -> None:
     disk.remove_tree(git.own_folder)
-    if head["HEAD"].startswith(git_state.SYMBOLIC) and head["commit"]:
-        branch = head["HEAD"][len(git_state.SYMBOLIC) :]
+    if branch := _branch_made_for(head):
         Git(git.shared_folder).run("--git-dir=.", "update-ref", "-d", branch, head["commit"])

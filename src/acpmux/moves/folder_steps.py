@@ -70,7 +70,7 @@ class FolderSteps:
     async def send(self, p: params.SendFolder, io: Io) -> results.SentFolder:
         if not (root := places.root_of(p.path) if p.path else places.locate(self.state, p.folder_id or "")):
             raise AcpmuxError("resource.not_found", "It has no copy of this folder. `acpmux sync push` makes one.")
-        asked = job.Send(root, p.includes, p.to, state=self.state)
+        asked = job.Send(root, p.includes, p.to, self._host.db.meta("daemon_id"), state=self.state)
         sent = await jobs.send(asked, io.stream, await self._host.environment.get(), _progress(io), self._spare)
         self.get_ready(_AFTER_JOB_SECONDS)
         return {
