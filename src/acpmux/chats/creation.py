@@ -98,6 +98,8 @@ async def remove(roster: Roster, chat: Chat) -> str | None:
     if not chat.record.worktree:
         return None
     path, branch = chat.record.worktree
+    if not os.path.lexists(path) and not is_inside(path, chat.record.cwd):  # the chat had left it, so gc could take it
+        return None
     # Unlike gc, it heeds no process: the person asked, perhaps from a shell in that very folder.
     why = await asyncio.to_thread(worktrees.remove, path, branch, partial(chat_in, roster))
     return why and f"Its worktree {path} is kept: {why.rstrip('.')}."

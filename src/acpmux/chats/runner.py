@@ -10,11 +10,11 @@ import time
 from acpmux.agents import catalog, launch, opening
 from acpmux.agents.keeper_link import Berth, KeeperLink
 from acpmux.agents.sandbox.bubblewrap import Sandbox
-from acpmux.chats import handshake
+from acpmux.chats import handshake, relocation, secrets
 from acpmux.chats import turn_events as on
 from acpmux.chats.agent_link import AgentLink
 from acpmux.chats.change import Change
-from acpmux.chats.chat import Chat
+from acpmux.chats.chat import Chat, folder_gone
 from acpmux.chats.host import Host
 from acpmux.store.database import StoreUnavailable
 from acpmux.wire.errors import AcpmuxError
@@ -91,9 +91,10 @@ class Runner:
         config, cwd = host.config.read(), chat.record.cwd
         spec = catalog.find(config, chat.record.agent)
         if not os.path.isdir(cwd):
-            raise AcpmuxError("folder.missing", f"The chat's folder is gone. Put it back: {cwd}")
+            raise folder_gone(chat.record)
         env = await host.agent_environment(chat.record)
         how = await launch.resolve(spec, env, cwd, remote_origin=host.is_remote(chat.record.origin))
+        secrets.note_given(chat, how.env)
         by_hand = " ".join(how.command)
         if chat.record.sandboxed:
             how = await Sandbox(host.home, config.sandbox).around(spec, how, cwd, self._sandbox_folder())
@@ -193,6 +194,9 @@ class Runner:
             change.writes.append(chat.rows.outbox.discard)
 
         chat.agent = None
+        while chat.record.next_cwd:
+            await relocation.carry_out(chat, self._host, self.berth.folder / "relocation")
+            self.berth.clear()
         # First, or a daemon that died in between would read this spool again from its start.
         self.berth.clear()
         await chat.insist(bury)

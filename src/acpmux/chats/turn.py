@@ -125,6 +125,8 @@ def _react(state: State, event: Event) -> Step:
         case on.Vacated() if state.frozen and not state.turn:
             state, effects = _cancel(state)
             return replace(state, phase="stopping" if live else state.phase, wanted=False, failed_starts=0), effects
+        case on.FolderChosen() if not state.turn and not state.requests:
+            return replace(state, phase="stopping"), []
         case on.WakeAsked() if not state.frozen:
             return replace(state, wanted=state.phase != "ready"), []
         case on.CancelAsked() if state.busy and not state.turn and not state.frozen:
