@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from acpmux.folders import apply, contents, descent, disk, git_state, shapes, snapshot, vetting
+from acpmux.folders import apply, contents, descent, disk, git_state, holding, shapes, snapshot, vetting
 from acpmux.folders.blobs import Blobs, objects
 from acpmux.folders.failures import printable, refused
 from acpmux.folders.git import Git
@@ -105,6 +105,7 @@ class _Sender:
             "needs": self._tell_needs,
             "descends": self._tell_descent,
             "settled": self._tell_settled,
+            "reaches": self._tell_reach,
             "measure": self._measure,
             "pack": self._pack,
             "blobs": self._pour_blobs,
@@ -153,6 +154,13 @@ class _Sender:
         files = self._scan.snapshot["files"]
         found = settled.find(self._ledger, files, asked["ancestors"], asked["seen"], by_receiver=False)
         self._line.tell({"files": found.files, "commit": found.commit} if found else None)
+
+    def _tell_reach(self, asked: dict[str, Any]) -> None:
+        """For a dry run, which fetches no history."""
+        git = self._git(asked["prefix"])
+        tips, known, commits, blobs = (vetting.object_ids(asked[key]) for key in ("tips", "known", "commits", "blobs"))
+        own = set(tips).intersection(self._needs_of(asked["prefix"]))
+        self._line.tell(sorted(holding.reached(git, own, known, commits, blobs)))
 
     def _range(self, asked: dict[str, Any]) -> tuple[Git, list[str], list[str]]:
         git, wants = self._git(asked["prefix"]), vetting.object_ids(asked["wants"])

@@ -59,6 +59,7 @@ QUESTIONS: dict[str, Shape] = {
     "needs": {"prefix": str},
     "descends": {"prefix": str, "old": str},
     "settled": {"ancestors": [str], "seen": _table(_count)},
+    "reaches": {"prefix": str, "tips": list, "known": list, "commits": list, "blobs": list},
     "measure": {"packs": [_RANGE], "blobs": list},
     "pack": {**_RANGE, "whole": bool, "shallow": list},
     "blobs": {"blobs": list, "base": _maybe(str)},
@@ -69,6 +70,7 @@ ANSWERS: dict[str, Shape] = {
     "needs": {"needs": list, "shallow": list, "key": _text},
     "descends": bool,
     "settled": _maybe({"files": _section, "commit": str}),
+    "reaches": [str],
     "measure": {"packs": _count, "blobs": _count},
 }
 
