@@ -100,8 +100,8 @@ async def closing(stream, job):
         return await job
 
 
-def sending(folder, stream, includes=(), on_progress=lambda _: None):
-    job = Send(state=folder.machine.state, folder=str(folder.path), includes=list(includes))
+def sending(folder, stream, includes=(), on_progress=lambda _: None, to=""):
+    job = Send(str(folder.path), list(includes), to, folder.machine.home.name, state=folder.machine.state)
     return closing(stream, jobs.send(job, stream, folder.machine.env, on_progress))
 
 
@@ -112,7 +112,7 @@ def receiving(machine, stream, mode="apply", token=None, on_progress=lambda _: N
 
 async def pair(folder, machine, includes=(), **options):
     near, far = socket.socketpair()
-    both = sending(folder, near, includes), receiving(machine, far, **options)
+    both = sending(folder, near, includes, to=machine.home.name), receiving(machine, far, **options)
     return await asyncio.gather(*both, return_exceptions=True)
 
 

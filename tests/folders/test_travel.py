@@ -114,22 +114,16 @@ def test_converted_and_filtered_files_keep_their_bytes(repo, cloud):
     copy = repo.push(cloud)
     assert copy.files() == repo.files()
     assert copy.sh("git status --short dos text a.id") == ""
-    assert "filter" not in (copy / ".git/config").read_text()
+    assert "a-z A-Z" not in (copy / ".git/config").read_text()
 
 
-def test_a_first_scan_trusts_the_index_only_where_the_bytes_must_match(repo, cloud):
+def test_a_first_scan_does_not_take_the_index_for_what_is_on_disk(repo, cloud):
     repo.sh("""printf 'a\\r\\n' >dos; git -c core.autocrlf=true add dos; echo '*.up filter=up' >.gitattributes
         echo LOUD >a.up; git -c filter.up.clean='tr A-Z a-z' add a.up; git config core.trustctime false
+        echo '*.gone filter=up' >>.gitattributes; echo LOUD >a.gone; git -c filter.up.clean='tr A-Z a-z' add a.gone
+        echo '*.up filter=up' >.gitattributes
         cp -p src/b ../old; echo B >src/b; touch -r ../old src/b; touch -t 209901010000 .git/index""")
     assert repo.push(cloud).files() == repo.files()
-
-
-@pytest.mark.skipif(not shutil.which("git-lfs"), reason="git-lfs is not installed")
-def test_lfs_files_keep_their_bytes(repo, cloud):
-    repo.sh("git lfs install; git lfs track '*.big'; head -c 5000 /dev/urandom >a.big; git add .; git commit -qm lfs")
-    cloud.folder(".", "git lfs install")
-    copy = repo.push(cloud)
-    assert copy.view() == repo.view()
 
 
 @pytest.mark.parametrize(

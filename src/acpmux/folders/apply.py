@@ -7,9 +7,10 @@ import os
 import signal
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
+from functools import partial
 from typing import NotRequired, TypedDict
 
-from acpmux.folders import born, disk, git_write
+from acpmux.folders import born, disk, git_write, permissions
 from acpmux.folders.failures import Changed
 from acpmux.folders.git import Git
 from acpmux.folders.ledger import Ledger, Record, rescue
@@ -29,6 +30,7 @@ class Journal(TypedDict):
     """For each new repository, the steps from nothing to how it arrived."""
     heads: NotRequired[dict[str, dict[str, str]]]
     """For each changed repository, its head section afterwards."""
+    modes: NotRequired[list[permissions.Step]]
 
 
 def read_journal(change: str) -> Journal:
@@ -89,7 +91,8 @@ def _arrive(ledger: Ledger, tree: str, then: Record) -> None:
     root = ledger.root
     try:
         if os.path.isdir(tree):
-            os.makedirs(os.path.dirname(root), exist_ok=True)
+            # The folder may have relied on a private one around it, such as the home folder.
+            os.makedirs(os.path.dirname(root), mode=0o700, exist_ok=True)
             os.rename(tree, root)  # which fails unless the place is free or an empty folder
             disk.flush(os.path.dirname(root))
     except OSError:
@@ -111,8 +114,14 @@ def _run(root: str, change: str, journal: Journal, *, backwards: bool, lenient: 
             return True
 
     old, new = map(set, journal["folders"][:: -1 if backwards else 1])
-    Swap(root, change, journal["files"], has_work, backwards=backwards, lenient=lenient).run(keep=new)
-    settle_folders(root, old, new)
+    modes = [
+        (key, after, before) if backwards else (key, before, after) for key, before, after in journal.get("modes", ())
+    ]
+    make_folder = partial(permissions.make_folder, root, modes={key: after for key, _, after in modes})
+    permissions.run(root, modes, only_narrow=True, lenient=lenient)
+    Swap(root, change, journal["files"], has_work, make_folder, backwards=backwards, lenient=lenient).run(keep=new)
+    settle_folders(root, old, new, make_folder)
+    permissions.run(root, modes, only_narrow=False, lenient=lenient)
     for prefix, steps in journal["repositories"].items():
         git = Git(os.path.join(root, prefix).rstrip("/"))
         with suppress(GitError, OSError) if lenient else nullcontext():

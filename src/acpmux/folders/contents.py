@@ -25,7 +25,7 @@ _BYTES_AN_OPEN, _BYTES_A_ROW = 10_000, 100
 _FLAGS = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 # A second write within one tick of the file system's clock would leave the same stat data.
 _FINE_TICK, _COARSE_TICK = 30_000_000, 2_100_000_000
-_VERSION = 2
+_VERSION = 3
 
 _Row = tuple[int, str]
 """The signature of a file's stat data, and its entry."""
@@ -117,11 +117,6 @@ class Cache:
         with suppress(ValueError, EOFError, TypeError):
             version, stored = marshal.loads(disk.read_or_none(self._file) or b"")
             self._stored = stored if version == _VERSION else {}
-
-    def seed(self, rows: Iterator[tuple[str, _Row]]) -> None:
-        for path, row in () if self._stored else rows:
-            self._rows_beside(path)[path] = row
-            self._unsaved += _BYTES_AN_OPEN
 
     def unchanged(self, folder: str, files: dict[str, os.stat_result]) -> list[str] | None:
         """Their entries, if these, in sorted order, are the very files that it knows in that folder."""

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
-from acpmux.folders import disk, names, settings, vetting
+from acpmux.folders import disk, lfs, names, settings, vetting
 from acpmux.folders.failures import refused
 from acpmux.folders.git import Git, lines_of
 from acpmux.folders.line import Line
@@ -51,15 +51,24 @@ class History:
         self.needs, self._shallow = vetting.object_ids(said["needs"]), vetting.object_ids(said["shallow"])
         self.key: str = said["key"]
         self._name = ""
+        self.their_lfs: list[str] = said["lfs"]
+        self.lfs = self.their_lfs
+        """The sender's LFS objects that are not here. It sends those that its history needs."""
         self.wants, self.haves = self.needs, list[str]()
 
     def compare(self, git: Git, tips: Iterable[str]) -> None:
         """`tips` may be in the repository, and the sender may know them."""
         self.haves = git.existing({*self.needs, *tips})
         self.wants = sorted(set(self.needs) - set(self.haves))
+        self.lfs = lfs.Store(git).lacking(self.their_lfs) if self.their_lfs else []
 
     def range(self) -> dict[str, Any]:
-        return {"prefix": self.prefix, "wants": self.wants, "haves": self.haves}
+        return {"prefix": self.prefix, "wants": self.wants, "haves": self.haves, "lfs": self.lfs}
+
+    def fetch_lfs(self, git: Git) -> None:
+        if self.lfs:
+            self._line.tell({"ask": "lfs", "prefix": self.prefix, "lfs": self.lfs})
+            lfs.Store(git).take(self._line, set(self.lfs))
 
     def fetch(self, git: Git, *, is_private: bool) -> None:
         if not self.wants:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from acpmux.folders.repository import GitError, Repository, is_work_tree
@@ -10,9 +10,10 @@ from acpmux.folders.repository import GitError, Repository, is_work_tree
 LIST = ".worktreeinclude"
 
 
-def included(root: str, globs: Sequence[str] = ()) -> list[str]:
+def included(root: str, globs: Sequence[str] = (), withheld: Iterable[str] = ()) -> list[str]:
     """The ignored files and links that `.worktreeinclude` or the globs name, both in gitignore syntax, sorted.
 
+    `withheld` count as ignored, since they were on the machine that they came from.
     `root` is the top of a working copy; in any other folder nothing is ignored. Blocks. Raises GitError or OSError.
     """
     patterns = [f"--exclude={glob.removeprefix('./')}" for glob in globs]
@@ -25,6 +26,6 @@ def included(root: str, globs: Sequence[str] = ()) -> list[str]:
     if not patterns or not is_work_tree(root):
         return []
     copy = Repository(root)
-    named = copy.untracked("--ignored", *patterns) - copy.untracked("--exclude-standard")
+    named = copy.untracked("--ignored", *patterns) - copy.untracked("--exclude-standard").difference(withheld)
     # git names a nested repository as `folder/`, and does not look inside.
     return sorted(name for name in named if not name.endswith("/"))

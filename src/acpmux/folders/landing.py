@@ -7,7 +7,7 @@ import stat
 import threading
 from contextlib import ExitStack, suppress
 
-from acpmux.folders import disk, git_state, git_write, history, names, snapshot
+from acpmux.folders import disk, git_state, git_write, history, lfs, names, permissions, snapshot
 from acpmux.folders.blobs import Blobs
 from acpmux.folders.contents import Cache, entry_at
 from acpmux.folders.failures import examples, failed, refused
@@ -16,6 +16,7 @@ from acpmux.folders.history import History
 from acpmux.folders.ledger import Ledger, locked, short_hash
 from acpmux.folders.progress import progress
 from acpmux.folders.repository import GitError
+from acpmux.folders.safeguards import Safeguards
 from acpmux.folders.snapshot import Section, Snapshot, differing, prefixes, repository_of
 from acpmux.folders.supply import Supply
 
@@ -43,9 +44,10 @@ class Landing:
         self._begun: set[str] = set()
         self._repositories: set[str] = set()
 
-    def build(self, supply: Supply, wanted: Snapshot, given: Git | None = None) -> None:
-        """After `look`. `given` is the top repository, where that is a worktree of one that has the history."""
+    def build(self, supply: Supply, wanted: Snapshot, given: Git | None = None, original: str | None = None) -> None:
+        """After `look`. `given` is the top repository, if that is a worktree of `original`, which has the history."""
         files = wanted["files"]
+        safeguards = Safeguards(supply, snapshot.empty(), wanted)
         refuse_merging_names(wanted, disk.folding(self._scratch))
         stale = [path for path in differing(self._found, files) if files.get(path)]
         with ExitStack() as locks:
@@ -68,7 +70,8 @@ class Landing:
             if not git_write.become(git, repository_of(wanted, prefix)):
                 unchanged.add(prefix)
             if prefix not in self._repositories:
-                stale = self._check_out(git, prefix, wanted, stale)
+                with permissions.usual_umask(wanted):
+                    stale = self._check_out(git, prefix, wanted, stale)
         gone = supply.gather(self._blobs, {path: files[path] for path in stale}, gits)
         for path in stale:
             if path not in gone:
@@ -76,6 +79,14 @@ class Landing:
                 self._blobs.place(files[path], f"{self.tree}/{path}")
         for folder in wanted["folders"]:
             os.makedirs(f"{self.tree}/{folder}", exist_ok=True)
+        safeguards.before_apply(gits)
+        safeguards.after_apply(self.tree)
+        if permissions.probe(self._ledger, self._scratch):
+            permissions.set_all(self.tree, wanted, original)
+        else:
+            supply.warnings.append(
+                "The receiving machine's disk keeps no permissions, so private files are not private there."
+            )
         progress.begin("checking the digest", supply.size)
         self._verify(wanted, {prefix: git for prefix, git in gits.items() if prefix not in unchanged}, gone)
 
@@ -141,11 +152,13 @@ class Landing:
         if source and source != path:
             try:
                 history.borrow(f"{source}/.git", git)
-            except OSError:  # it was moved or repacked meanwhile
+                lfs.Store(git).borrow(lfs.Store(Git(source)), each.their_lfs)
+            except (GitError, OSError):  # it was moved or repacked meanwhile
                 disk.remove_tree(f"{path}/.git")
                 git = history.create(path, repository_of(wanted, each.prefix))
             each.compare(git, tips)
         each.fetch(git, is_private=True)
+        each.fetch_lfs(git)
         final = os.path.join(self._ledger.root, each.prefix)
         tips = sorted(git_state.tips(repository_of(wanted, each.prefix)))
         disk.write_whole(self._note(each), os.fsencode(f"{path}\0{final}\0{' '.join(tips)}"), durable=False)

@@ -5,21 +5,23 @@ from __future__ import annotations
 import os
 import stat
 from bisect import bisect_left
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from fnmatch import fnmatchcase
 from functools import cached_property
 
-from acpmux.folders import git_state, ignores, index_cache, names, placeholders
+from acpmux.folders import git_state, ignores, index_cache, names, permissions, placeholders
 from acpmux.folders.contents import Cache
 from acpmux.folders.git import Git
+from acpmux.folders.grants import Grants
 from acpmux.folders.ledger import PRIVATE, Ledger
 from acpmux.folders.progress import progress
 from acpmux.folders.rebuildable import is_rebuildable_file, is_rebuildable_folder
 from acpmux.folders.repository import GitError, is_work_tree
-from acpmux.folders.snapshot import SUBMODULE, Section, Snapshot, all_parents, empty, parents, sections_of
+from acpmux.folders.snapshot import SUBMODULE, Section, Snapshot, all_parents, empty, is_tracked, parents, sections_of
 
 IGNORED = "ignored by git"
 REBUILDABLE = "can be rebuilt"
+WITHHELD = "included for another machine; name it with --include to send it to this one"
 PLACEHOLDER = "an empty placeholder"
 
 
@@ -46,6 +48,9 @@ class Scan:
         self.gits: dict[str, Git] = {}
         self.left: dict[str, str] = {}
         self.size = 0
+        self.grants = Grants(ledger)
+        self._withheld: Collection[str] = ()
+        self._modes = permissions.Tally()
         self.has_identity = True
         self._forced: set[str] = set()
         self._forced_folders: set[str] = set()
@@ -60,12 +65,18 @@ class Scan:
         ancestors: Sequence[Snapshot],
         globs: Sequence[str] = (),
         on_top: Callable[[Git, Snapshot], None] | None = None,
+        withheld: Collection[str] = (),
     ) -> Scan:
-        """`on_top` hears of the top repository before the files are read."""
+        """`on_top` hears of the top repository before the files are read.
+
+        `withheld` are files that were included earlier, and stay behind this time unless they are named again.
+        """
         progress.begin("reading the folder")
         self._globs = [glob.removeprefix("./").strip("/") for glob in globs]
         self._ancestors = ancestors
-        self._force([path for ancestor in ancestors for path in ancestor["included"]])
+        self._withheld = withheld
+        earlier = [*self.grants.table, *(path for ancestor in ancestors for path in ancestor["included"])]
+        self._force([path for path in earlier if path not in withheld])
         top = self._open("", globs, on_top) if is_work_tree(self.root) else _Part("", None, {})
         self._parts.append(top)
         self._walk(top, "")
@@ -76,18 +87,27 @@ class Scan:
         files = self.snapshot["files"]
         if self._named:
             self._force([path for path in files if not self._named.isdisjoint(parents(path))])
-        self.snapshot["included"] = dict.fromkeys(self._forced.intersection(files) if self._forced else (), "")
+        forced = (path for path in self._forced if path in files)
+        self.snapshot["included"] = {path: "" for path in forced if not is_tracked(self.snapshot, path)}
+        if permissions.are_kept(self._ledger):
+            self.snapshot["modes"] = self._modes.section(self.snapshot)
         self._cache.save(files)
         return self
 
-    def note_hidden(self, ancestors: Sequence[Snapshot]) -> None:
-        """It stays hidden on every machine that this snapshot reaches, none of which has the file."""
+    def note_hidden(self, ancestors: Sequence[Snapshot], deleted: Collection[str]) -> None:
+        """It stays hidden on every machine that this snapshot reaches, none of which has the file.
+
+        `deleted` are included files that an earlier snapshot may have hidden from another machine, and that are gone.
+        """
         files, hidden = self.snapshot["files"], self.snapshot["hidden"]
         for ancestor in ancestors:
             hidden.update({path: "" for path in ancestor["hidden"] if path not in files})
             for path in [path for path in ancestor["files"] if path not in files] if self.left else ():
                 if path in self.left or any(parent in self.left for parent in parents(path)):
                     hidden[path] = ""
+        hidden.update({path: "" for path in self._withheld if path not in files})
+        for path in deleted:
+            hidden.pop(path, None)
 
     def _force(self, paths: list[str]) -> None:
         self._forced.update(paths)
@@ -98,12 +118,13 @@ class Scan:
         state, has_identity = git_state.read(git, None if prefix else index_cache.listing(git, self._ledger))
         if hear:
             hear(git, state)
-        if not prefix:
-            self._cache.seed(index_cache.known_files(git))
         if globs or os.path.lexists(f"{git.path}/.worktreeinclude"):
-            from acpmux.folders.includes import included
+            from acpmux.folders.includes import LIST, included
 
-            self._force([prefix + path for path in included(git.path, globs)])
+            withheld = [path.removeprefix(prefix) for path in self._withheld if path.startswith(prefix)]
+            # The list goes along even if it is ignored, so that it holds on every machine.
+            self._force([prefix + path for path in included(git.path, [*globs, f"/{LIST}"], withheld)])
+        self._modes.add_folder(f"{prefix}.git/", os.stat(git.shared_folder).st_mode)
         self.snapshot |= sections_of(state, prefix)
         self.gits[prefix] = git
         self._git_folders |= {git.own_folder, git.shared_folder}
@@ -129,6 +150,8 @@ class Scan:
                 self.left[path] = "its name would pass for .git"
             elif self._is_tracked(part, path[start:], found) or path in self._forced:
                 self._take(part, path, found)
+            elif path in self._withheld and self._named.isdisjoint(parents(path)):
+                self.left[path] = WITHHELD
             else:
                 part.undecided.append((path, found))
 
@@ -154,6 +177,7 @@ class Scan:
         try:
             descriptor = os.open(f"{self.root}/{folder}"[:-1], os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
             try:
+                self._modes.add_folder(folder or permissions.TOP, os.fstat(descriptor).st_mode)
                 for name in sorted(os.listdir(descriptor)):
                     try:
                         listing[folder + name] = os.lstat(name, dir_fd=descriptor)
@@ -229,6 +253,7 @@ class Scan:
         if entries := self._cache.unchanged(folder, files):
             self.snapshot["files"].update(zip(files, entries, strict=True))
             self.size += sum([found.st_size for found in files.values()])
+            self._modes.add_files(files)
         else:
             for path, found in files.items():
                 self._take_file(path, found)
@@ -240,6 +265,7 @@ class Scan:
         try:
             self.snapshot["files"][path] = self._cache.entry(self.root, path, found)
             self.size += found.st_size
+            self._modes.add_files({path: found})
         except OSError as error:
             self._pass_over(path, error)
 

@@ -7,7 +7,20 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from acpmux.folders import apply, contents, descent, disk, git_state, holding, shapes, snapshot, vetting
+from acpmux.folders import (
+    apply,
+    contents,
+    descent,
+    disk,
+    filters,
+    git_state,
+    holding,
+    hooks,
+    lfs,
+    shapes,
+    snapshot,
+    vetting,
+)
 from acpmux.folders.blobs import Blobs, objects
 from acpmux.folders.failures import printable, refused
 from acpmux.folders.git import Git
@@ -33,7 +46,7 @@ def send(job: dict[str, Any], line: Line) -> dict[str, Any]:
         # The lock is not held while the receiver waits for its own, or two syncs that cross would deadlock.
         with locked(job["state"], root):
             sender = _Sender(Ledger(job["state"], root), line, packer)
-            sender.offer(job["includes"])
+            sender.offer(job["includes"], job["to"], job["sender"])
         never_freed.append(sender)
         return sender.serve()
 
@@ -55,26 +68,37 @@ class _Sender:
         self._blobs = Blobs(ledger.texts, ledger.folder)
         self._needs: dict[str, list[str]] = {}
         self._peer: dict[str, Any] = {}
+        self._lfs_needs: dict[str, set[str]] = {}
+        self._lfs_there: set[str] = set()
 
-    def offer(self, includes: list[str]) -> None:
+    def offer(self, includes: list[str], to: str, sender: str) -> None:
+        """`to` and `sender` are the ids of the two daemons."""
         ledger, record = self._ledger, self._ledger.record
         name = os.fsdecode(os.fsencode(record["name"])[:180])
         self._line.tell({"version": VERSION, "id": self._id, "name": name})
         self._scan = Scan(ledger)  # only now, since the receiver waits to be told
         before = ledger.latest()
-        self._scan.run(before, includes, None if before else self._start_early).note_hidden(before)
+        grants = self._scan.grants
+        self._withheld = grants.withheld_from(to, lambda: self._greeted()["old_includes"])
+        deleted = grants.deleted(self._withheld)
+        self._scan.run(before, includes, None if before else self._start_early, self._withheld)
+        self._scan.note_hidden(before, deleted)
         ours = self._scan.snapshot
         if dropped := snapshot.dropped_since(before, ours):
             ours["dropped"] = dropped
         same = [digest for digest in descent.latest(record["ancestors"]) if ledger.snapshot(digest) == ours]
         self._digest = same[0] if same else snapshot.digest(ours)
         ancestors = descent.after_sending(record["ancestors"], record["copy"], self._digest)
+        included = grants.offer(ours, deleted, [to, sender], ancestors)
+        if not self._greeted()["dry"]:
+            grants.save()
         if not self._greeted()["dry"] and ancestors != record["ancestors"]:
             self._keep_texts(before[0]["files"] if before else {})
             ledger.keep(self._digest, ours)
             ledger.save({**record, "id": self._id, "name": name, "ancestors": ancestors})
             ledger.sweep()
         self._offer = {"digest": self._digest, "ancestors": ancestors, "size": self._scan.size}
+        self._offer |= {"included": included, "filters": filters.offered(ledger.root, ours, self._scan.gits)}
 
     def _greeted(self) -> dict[str, Any]:
         if not self._peer:
@@ -109,13 +133,22 @@ class _Sender:
             "measure": self._measure,
             "pack": self._pack,
             "blobs": self._pour_blobs,
+            "lfs": self._pour_lfs,
+            "stored": self._tell_stored,
         }
         while True:
             progress.doing = "waiting for the other side"
             if (question := (asked := line.hear(shapes.is_question))["ask"]) == "done":
-                sent = line.sent + asked["estimate"]
-                return {"folder_id": self._id, "bytes_sent": sent, "left": as_left(self._scan.left)}
+                return self._result(asked["estimate"])
             answers[question](asked)
+
+    def _result(self, estimate: int) -> dict[str, Any]:
+        if not self._greeted()["dry"]:
+            lfs.note_carried(self._ledger, self._lfs_there)
+        left = dict(self._scan.left)
+        for prefix, git in self._scan.gits.items():
+            left |= {prefix + path: reason for path, reason in hooks.staying(git).items()}
+        return {"folder_id": self._id, "bytes_sent": self._line.sent + estimate, "left": as_left(left)}
 
     def _stored(self, digest: str) -> Snapshot | None:
         if not vetting.is_token(digest):
@@ -143,7 +176,27 @@ class _Sender:
         git = self._git(asked["prefix"])
         shallow = os.fsdecode(disk.read_or_none(f"{git.shared_folder}/shallow") or b"").split()
         key = secret_name(self._ledger.state, git.shared_folder)
-        self._line.tell({"needs": self._needs_of(asked["prefix"]), "shallow": shallow, "key": key})
+        self._lfs_there.update(stored := lfs.Store(git).ids())  # until the receiver says that it lacks one
+        self._line.tell({"needs": self._needs_of(asked["prefix"]), "shallow": shallow, "key": key, "lfs": stored})
+
+    def _lfs_files(self, asked: dict[str, Any]) -> dict[str, str]:
+        """Of the LFS objects that the receiver lacks, the paths of those that the travelling history points at."""
+        if not asked["lfs"]:
+            return {}
+        store = lfs.Store(self._git(prefix := asked["prefix"]))
+        if prefix not in self._lfs_needs:
+            self._lfs_needs[prefix] = store.needed_by(self._needs_of(prefix))
+        wanted = self._lfs_needs[prefix].intersection(asked["lfs"])
+        return {oid: store.path(oid) for oid in wanted.difference(store.lacking(wanted))}
+
+    def _pour_lfs(self, asked: dict[str, Any]) -> None:
+        progress.begin("sending LFS objects")
+        files = self._lfs_files(asked)
+        self._lfs_there -= set(asked["lfs"]) - files.keys()
+        lfs.pour(self._line, files)
+
+    def _tell_stored(self, asked: dict[str, Any]) -> None:
+        self._line.tell(filters.stored_versions(self._git(asked["prefix"])))
 
     def _tell_descent(self, asked: dict[str, Any]) -> None:
         prefix, [old] = asked["prefix"], vetting.object_ids([asked["old"]])
@@ -173,7 +226,8 @@ class _Sender:
         for path in self._paths(vetting.object_ids(asked["blobs"])).values():
             with suppress(OSError):
                 sizes.append(os.lstat(path).st_size)
-        packs = sum(self._packer.measure(*self._range(each)) for each in asked["packs"])
+        packs = sum(self._packer.measure(*self._range(each)) for each in asked["packs"] if each["wants"])
+        packs += sum(os.path.getsize(path) for each in asked["packs"] for path in self._lfs_files(each).values())
         self._line.tell({"blobs": sum(sizes), "packs": packs})
 
     def _pack(self, asked: dict[str, Any]) -> None:
@@ -193,6 +247,9 @@ class _Sender:
         """Each is a run that opens with its id and size. One that is gone is left out; an empty run ends them."""
         progress.begin("sending files")
         elsewhere, paths = [], self._paths(blobs := vetting.object_ids(asked["blobs"]))
+        if self._withheld and len(paths) < len(blobs):
+            private = self._withheld_blobs() - paths.keys()
+            blobs = [blob for blob in blobs if blob not in private]
         for blob in blobs:
             if not (path := self._blobs.text(blob) or paths.get(blob)):
                 elsewhere.append(blob)
@@ -207,6 +264,11 @@ class _Sender:
                         self._pour(blob, size, chunks)
         self._line.pour([])
         self._line.flush()
+
+    def _withheld_blobs(self) -> set[str]:
+        """Ancestors travel, so the receiver can know the id of a file that it may not have, and ask for that."""
+        stored = filter(None, map(self._ledger.snapshot, self._ledger.digests()))
+        return {blob_of(each["files"][path]) for each in stored for path in self._withheld if path in each["files"]}
 
     def _pour(self, blob: str, size: int, chunks: Iterator[bytes]) -> None:
         def run() -> Iterator[bytes]:

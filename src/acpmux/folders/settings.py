@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from weakref import WeakKeyDictionary
 
 from acpmux.folders import disk, ignores
 from acpmux.folders.git import Git
@@ -23,16 +24,34 @@ _FOLLOWED = re.compile(r"branch\..+\.(remote|pushremote|merge|rebase)|core\.spar
 _ADDRESSES = (".url", ".pushurl", ".remote", ".pushremote")
 _URL = re.compile(r"([a-zA-Z][\w+.-]*://)(?:([^/:]*)(?::[^/]*)?@)?([^?#]*).*", re.DOTALL)
 
+Entry = tuple[str, str, str]
+"""The scope, key and value of one line of git's config."""
+_listed: WeakKeyDictionary[Git, list[Entry]] = WeakKeyDictionary()
+
+
+def listing(git: Git) -> list[Entry]:
+    """All of the config, of which only a part may travel."""
+    words = git.run("config", "--list", "--show-scope", "-z").split("\0")[:-1]
+    entries = []
+    for scope, entry in zip(words[::2], words[1::2], strict=True):
+        key, has_value, value = entry.partition("\n")
+        entries.append((scope, key, value if has_value else "true"))
+    _listed[git] = entries
+    return entries
+
+
+def last_read(git: Git) -> list[Entry]:
+    """The listing that the scan of this repository took, which saves running git again."""
+    return _listed.get(git) or listing(git)
+
 
 def read(git: Git) -> tuple[Section, bool]:
     """The settings, with several values on lines of their own; and whether git knows who the user is."""
-    words = git.run("config", "--list", "--show-scope", "-z").split("\0")[:-1]
     found: Section = {}
     keys = set()
-    for scope, entry in zip(words[::2], words[1::2], strict=True):
-        key, has_value, value = entry.partition("\n")
+    for scope, key, given in listing(git):
         keys.add(key)
-        value = _without_credentials(key, value) if has_value else "true"
+        value = _without_credentials(key, given)
         if (scope in ("local", "worktree") or key in _CONVERSION) and is_allowed(key, value):
             is_list = key in found and key.endswith((".fetch", "url", ".merge", "submodule.active"))
             found[key] = f"{found[key]}\n{value}" if is_list else value

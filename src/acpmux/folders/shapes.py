@@ -6,6 +6,7 @@ msgspec, which a worker would take longer to import than a small sync takes to r
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -33,6 +34,10 @@ def _text(value: Any) -> bool:
     return True
 
 
+def _matching(pattern: str) -> Callable[[Any], bool]:
+    return lambda value: isinstance(value, str) and bool(re.fullmatch(pattern, value))
+
+
 def _maybe(shape: Shape) -> Callable[[Any], bool]:
     return lambda value: value is None or fits(value, shape)
 
@@ -50,10 +55,17 @@ def _section(value: Any) -> bool:
 
 VERSIONED = {"version": _count}
 SENDER_HELLO = {"id": str, "name": _text}
-RECEIVER_HELLO = {"dry": bool, "empty": bool}
-OFFER = {"digest": str, "size": _count, "ancestors": _table({"digest": str, "seen": _table(_count)})}
+RECEIVER_HELLO = {"dry": bool, "empty": bool, "old_includes": [_text]}
+OFFER = {
+    "digest": str,
+    "size": _count,
+    "ancestors": _table({"digest": str, "seen": _table(_count)}),
+    "included": _table({"to": [_text], "versions": [str]}),
+    "filters": _table(lambda names: fits(names, _table(bool)) and fits([*names], [_matching(r"[^\s\0]+")])),
+}
 
-_RANGE = {"prefix": str, "wants": list, "haves": list}
+_LFS_IDS = [_matching("[0-9a-f]{64}")]
+_RANGE = {"prefix": str, "wants": list, "haves": list, "lfs": _LFS_IDS}
 QUESTIONS: dict[str, Shape] = {
     "snapshot": {"digest": str, "known": [str]},
     "needs": {"prefix": str},
@@ -63,11 +75,14 @@ QUESTIONS: dict[str, Shape] = {
     "measure": {"packs": [_RANGE], "blobs": list},
     "pack": {**_RANGE, "whole": bool, "shallow": list},
     "blobs": {"blobs": list, "base": _maybe(str)},
+    "lfs": {"prefix": str, "lfs": _LFS_IDS},
+    "stored": {"prefix": str},
     "done": {"estimate": _count},
 }
 ANSWERS: dict[str, Shape] = {
     "snapshot": _maybe({"start": _maybe(str), "delta": _table(_section)}),
-    "needs": {"needs": list, "shallow": list, "key": _text},
+    "needs": {"needs": list, "shallow": list, "key": _text, "lfs": _LFS_IDS},
+    "stored": _table(_matching("[0-9a-f]{40,64}")),
     "descends": bool,
     "settled": _maybe({"files": _section, "commit": str}),
     "reaches": [str],

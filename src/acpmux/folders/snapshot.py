@@ -2,7 +2,8 @@
 
 files       path -> "MODE ID". ID is git's SHA-1 for the bytes on disk, before any filter.
 folders     the empty folders
-included    the files that travel although they are ignored
+included    the untracked files that travel because they were named; `grants.py` knows for which machines
+modes       permissions, as `permissions.py` describes. Missing where they are not known.
 hidden      files that once travelled and now stay behind, which is not being deleted
 dropped     only if there are any: the repositories and stashes that were deleted here, and that a receiver keeps.
             "PREFIX.git" -> the digest of its work, and "PREFIX.git/stash/ID" -> ""
@@ -112,6 +113,11 @@ def differing(one: Section, other: Section) -> list[str]:
     if len(one) + sum(key not in one for key in found) > len(other):  # so some are gone
         found += [key for key in one if key not in other]
     return sorted(found)
+
+
+def is_tracked(snapshot: Snapshot, path: str) -> bool:
+    around = (*(parent + "/" for parent in parents(path)), "")
+    return any(path[len(prefix) :] in snapshot.get(f"index:{prefix}", ()) for prefix in around)
 
 
 def indexed_in(snapshot: Snapshot, path: str) -> str | None:

@@ -7,10 +7,11 @@ import re
 from collections.abc import Collection, Iterable
 from typing import Any
 
-from acpmux.folders import descent, disk, snapshot, vetting
+from acpmux.folders import descent, disk, lfs, snapshot, vetting
 from acpmux.folders.blobs import Blobs
 from acpmux.folders.failures import examples, failed, no_space, refused
 from acpmux.folders.git import Git
+from acpmux.folders.grants import Grants
 from acpmux.folders.history import History
 from acpmux.folders.ledger import Ledger
 from acpmux.folders.line import Line
@@ -33,6 +34,16 @@ class Supply:
         if (theirs := self.snapshot(self.digest)) is None:
             raise refused("The other side has no snapshot")
         self.theirs = theirs
+        self.filters: dict[str, dict[str, bool]] = offer["filters"]
+        """For each repository, the filters that matter in it, and whether each works on the sender."""
+        self.warnings: list[str] = []
+        self._included = vetting.included(offer["included"], theirs)
+        self._grants = Grants(ledger)
+
+    def as_ancestor(self, base: Snapshot) -> Snapshot:
+        """The snapshot that both sides descend from, corrected for files that were included for some machines only."""
+        unseen = {path for each in self._ledger.latest() for path in each["hidden"]}
+        return self._grants.corrected(base, self.theirs, self._included, unseen)
 
     def snapshot(self, digest: str) -> Snapshot | None:
         if found := self._arrived.get(digest) or self._ledger.snapshot(digest):
@@ -57,10 +68,15 @@ class Supply:
         for digest in {self.digest, *(stamp["digest"] for stamp in after.values())} - stored:
             if found := self.snapshot(digest):
                 self._ledger.keep(digest, found)
+        if with_ancestors:
+            self._grants.accept(self._included, self.ancestors)
+            self._grants.save()
 
-    def measure(self, histories: Iterable[History], blobs: Collection[str], room: int, where: str) -> int:
+    def measure(self, histories: Collection[History], blobs: Collection[str], room: int, where: str) -> int:
         """The bytes that are still to come. `room` is what else will be written."""
-        packs = [history.range() for history in histories if history.wants]
+        packs = [history.range() for history in histories if history.wants or history.lfs]
+        if self.mode != "dry":
+            lfs.note_carried(self._ledger, {oid for history in histories for oid in history.their_lfs})
         said = self.line.ask("measure", packs=packs, blobs=list(blobs)) if packs or blobs else {"packs": 0, "blobs": 0}
         coming = int(said["packs"]) + int(said["blobs"])
         found = os.statvfs(disk.nearest(where))
@@ -98,6 +114,9 @@ class Supply:
                 from_git.setdefault(prefix, set()).add(blob_of(entry))
         for prefix, wanted in from_git.items():
             blobs.add_objects(gits[prefix], wanted)
+        for prefix in self.filters.keys() & gits.keys():
+            if "lfs" in self.filters[prefix]:
+                self._from_lfs(blobs, entries, prefix, gits[prefix])
         self.fetch(blobs, missing := blobs.missing(missing))
         missing = blobs.missing(missing)
         gone = {path for path, entry in entries.items() if blob_of(entry) in missing}
@@ -107,3 +126,14 @@ class Supply:
                 f"Nothing changed here, because this was being written while it was sent. Run it again: {what}"
             )
         return gone
+
+    def _from_lfs(self, blobs: Blobs, entries: dict[str, str], prefix: str, git: Git) -> None:
+        """A file that is as it was committed has arrived as an LFS object, and need not be sent again."""
+        index, store = self.theirs[f"index:{prefix}"], lfs.Store(git)
+        paths = [path for path in entries if path.startswith(prefix) and path[len(prefix) :] in index]
+        indexed = {path: index[path[len(prefix) :]].split(" ")[1] for path in paths}
+        indexed = {path: blob for path, blob in indexed.items() if not blobs.find(blob_of(entries[path]))}
+        pointers = store.pointers(indexed.values())
+        for path, blob in indexed.items():
+            if blob in pointers:
+                blobs.add_file(blob_of(entries[path]), store.path(pointers[blob]))

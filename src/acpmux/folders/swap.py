@@ -27,12 +27,14 @@ class Swap:
         folder: str,
         steps: list[Step],
         has_work: Callable[[str], bool],
+        make_folder: Callable[[str], None],
         *,
         backwards: bool,
         lenient: bool = False,
     ) -> None:
         """`has_work` checks a new .git folder, which has no entry to compare."""
         self._root, self._has_work, self._lenient = root, has_work, lenient
+        self._make_folder = make_folder
         self._steps = [(path, after, before) if backwards else (path, before, after) for path, before, after in steps]
         self._incoming, self._outgoing = (f"{folder}/{name}" for name in ("new", "old")[:: -1 if backwards else 1])
 
@@ -64,7 +66,7 @@ class Swap:
         whole = f"{self._root}/{path}"
         if disk.blocker(self._root, path):
             raise Changed(path)
-        os.makedirs(os.path.dirname(whole), exist_ok=True)
+        self._make_folder(os.path.dirname(path))
         if os.path.isdir(whole) and not os.path.islink(whole):
             for folder, _, _ in os.walk(whole, topdown=False):
                 with suppress(OSError):
@@ -94,7 +96,7 @@ def _signature(path: str) -> tuple[int, int, int]:
     return found.st_ino, found.st_size, found.st_mtime_ns
 
 
-def settle_folders(root: str, old: set[str], new: set[str]) -> None:
+def settle_folders(root: str, old: set[str], new: set[str], make_folder: Callable[[str], None]) -> None:
     """Empty folders hold no work, so they never conflict and never fail."""
     for folder in old - new:
         with suppress(OSError):
@@ -105,4 +107,4 @@ def settle_folders(root: str, old: set[str], new: set[str]) -> None:
     for folder in new - old:
         with suppress(OSError):
             if not disk.blocker(root, f"{folder}/."):
-                os.makedirs(f"{root}/{folder}", exist_ok=True)
+                make_folder(folder)

@@ -10,7 +10,7 @@ from acpmux.folders import names, settings
 from acpmux.folders.descent import Ancestors
 from acpmux.folders.failures import refused
 from acpmux.folders.git_state import OPERATION_FILES, OPERATION_FOLDERS, ROOT_REFS
-from acpmux.folders.snapshot import OF_FOLDER, OF_REPOSITORY, Delta, Snapshot, prefixes, repository_of
+from acpmux.folders.snapshot import OF_FOLDER, OF_REPOSITORY, Delta, Section, Snapshot, prefixes, repository_of
 
 _ID = "(?:[0-9a-f]{40}|[0-9a-f]{64})"
 _REF = r"refs(?:/(?!\.)(?:(?!\.\.|@\{)[^\0- ~^:?*\[\\\x7f/])+(?<!\.lock))+(?<!\.)"
@@ -21,6 +21,7 @@ _VALUES = {
     "refs": f"{_ID}|ref: {_REF}",
     "stash": rf"{_ID} [^\n\0]*",
     "config": r"[^\0]*",
+    "modes": "[4-7][0-7]{2}",
 }
 
 
@@ -51,7 +52,7 @@ def ancestors(said: Any) -> Ancestors:
 def snapshot(whole: Snapshot, start: Snapshot, changes: Delta) -> None:
     """`changes` is how it differs from `start`, which is empty or has passed, so each entry is matched once."""
     repositories = prefixes(whole)
-    if set(whole) - {"dropped"} != {
+    if set(whole) - {"dropped", "modes"} != {
         *OF_FOLDER,
         *(f"{kind}:{prefix}" for kind in OF_REPOSITORY for prefix in repositories),
     }:
@@ -61,6 +62,8 @@ def snapshot(whole: Snapshot, start: Snapshot, changes: Delta) -> None:
         _match(_VALUES.get(kind, "(?s).*"), added.values())
         if kind in (*OF_FOLDER, "index"):
             _paths(list(added))
+        elif kind == "modes":
+            _modes(added)
         elif kind in ("refs", "held"):
             _match(rf"(?!refs/stash(?:/|$)){_REF}", added)
         elif kind == "config" and (wrong := [k for k, value in added.items() if not settings.is_allowed(k, value)]):
@@ -74,6 +77,23 @@ def snapshot(whole: Snapshot, start: Snapshot, changes: Delta) -> None:
         raise refused("A path passes through a link or a file", *blocked)
     for prefix in repositories:
         _head(repository_of(whole, prefix))
+
+
+def _modes(modes: Section) -> None:
+    folders = {key: mode for key, mode in modes.items() if key.endswith("/")}
+    _match("7..", folders.values())
+    inner = (key.removesuffix("/") for key in folders if key not in ("./", ".git/"))
+    _paths([path.removesuffix("/.git") for path in inner])
+
+
+def included(said: dict[str, Any], theirs: Snapshot) -> dict[str, Any]:
+    """What an offer says about included files. Each is in the snapshot, or was deleted."""
+    _paths(list(said))
+    for path, each in said.items():
+        _match(rf"[0-9]{{1,18}} (?:{_VALUES['files']})?", each["versions"])
+        if path in theirs["files"] and path not in theirs["included"]:
+            raise refused("The snapshot does not include this file", path)
+    return said
 
 
 def _paths(paths: list[str]) -> None:

@@ -1,0 +1,278 @@
+"""The permissions of files and folders: how a snapshot holds them, how two sides' are merged, and how they are set.
+
+A snapshot's `modes` section maps a path to three octal digits. A folder's key ends in a slash, and the top one's is
+"./". Files that have the most common mode of their kind are left out, and that mode is under "/file" or "/executable".
+A snapshot with no such section, as release 0.1.0 made them, says nothing about permissions.
+
+A mode lands exactly as it is, whatever the umask, so a sync itself never makes two sides differ. The owner can always
+read a file and write to a folder, or no later sync could work. Setuid, setgid and sticky bits do not travel.
+"""
+
+from __future__ import annotations
+
+import os
+import stat
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+
+from acpmux.folders import disk
+from acpmux.folders.ledger import Ledger
+from acpmux.folders.snapshot import EXECUTABLE, LINK, Section, Snapshot, all_parents, blob_of, differing, prefixes
+
+Step = tuple[str, int | None, int | None]
+"""A key of the section, with its mode before and after. None where there is no such folder."""
+TOP = "./"
+_FILE, _EXECUTABLE = "/file", "/executable"
+_NO_MODES = "no-modes"
+"""A file in a folder's state: its disk keeps no permissions, so those that it shows must not pass for changes."""
+
+
+def _of_file(found: int) -> int:
+    return found & 0o777 | stat.S_IRUSR
+
+
+def _of_folder(found: int) -> int:
+    return found & 0o777 | stat.S_IRWXU
+
+
+class Tally:
+    """Collects modes during a scan. It takes a folder's files at once, since nearly all have the same one."""
+
+    def __init__(self) -> None:
+        self._files: defaultdict[int, list[str]] = defaultdict(list)
+        self._folders: dict[str, int] = {}
+        self._with_files: set[str] = set()
+
+    def add_folder(self, key: str, mode: int) -> None:
+        self._folders[key] = mode
+
+    def add_files(self, files: dict[str, os.stat_result]) -> None:
+        """All of them are in one folder."""
+        modes = {found.st_mode for found in files.values()}
+        if len(modes) == 1:
+            self._files[modes.pop()] += files
+        else:
+            for path, found in files.items():
+                self._files[found.st_mode].append(path)
+        if files:
+            self._with_files.add(next(iter(files)))
+
+    def section(self, scanned: Snapshot) -> Section:
+        repositories = [f"{prefix}.git/" for prefix in prefixes(scanned)]
+        travelling = all_parents([*self._with_files, *repositories, *(f"{each}/" for each in scanned["folders"])])
+        keys = [TOP, *(f"{folder}/" for folder in travelling)]
+        section = {key: f"{_of_folder(self._folders[key]):03o}" for key in keys if key in self._folders}
+        for kind, usual in ((_FILE, 0o644), (_EXECUTABLE, 0o755)):
+            groups: defaultdict[int, list[str]] = defaultdict(list)
+            for found, paths in self._files.items():
+                if stat.S_ISREG(found) and found & stat.S_IXUSR == usual & stat.S_IXUSR:
+                    groups[_of_file(found)] += paths
+            common = max(sorted(groups), key=lambda mode: len(groups[mode]), default=usual)
+            section[kind] = f"{common:03o}"
+            for mode in groups.keys() - {common}:
+                section |= {path: f"{mode:03o}" for path in groups[mode] if path in scanned["files"]}
+        return section
+
+
+def are_kept(ledger: Ledger) -> bool:
+    return not os.path.exists(f"{ledger.folder}/{_NO_MODES}")
+
+
+def probe(ledger: Ledger, scratch: str) -> bool:
+    """Finds out, and notes, whether the disk keeps permissions. FAT and some network shares do not."""
+    with open(path := f"{scratch}/probe-{os.getpid()}", "wb"), suppress(OSError):
+        os.chmod(path, 0o600)
+    is_kept = stat.S_IMODE(os.stat(path).st_mode) == 0o600
+    os.unlink(path)
+    if is_kept:
+        disk.remove(f"{ledger.folder}/{_NO_MODES}")
+    else:
+        disk.write_whole(f"{ledger.folder}/{_NO_MODES}", b"")
+    return is_kept
+
+
+def mode_of(snapshot: Snapshot, key: str) -> int | None:
+    """None for a link, for what is not there, and where the snapshot does not say."""
+    modes = snapshot.get("modes", {})
+    digits = modes.get(key, "")
+    if not key.endswith("/"):
+        entry = snapshot["files"].get(key, LINK)
+        if entry.startswith(LINK):
+            return None
+        digits = digits or modes.get(_EXECUTABLE if entry.startswith(EXECUTABLE) else _FILE, "")
+    return int(digits, 8) if digits.isdigit() else None
+
+
+def merged(old: int | None, here: int | None, there: int | None) -> int | None:
+    """A change on one side is taken. If both changed, or nothing says which did, only what both allow is allowed."""
+    if here is None or there is None:
+        return there if here is None else here
+    if old == here:
+        return there
+    return here if old == there else here & there
+
+
+def _suited(mode: int, entry: str) -> int:
+    """A file's entry decides whether it is executable. Whoever may read it then may run it."""
+    if bool(mode & stat.S_IXUSR) == entry.startswith(EXECUTABLE):
+        return mode
+    return mode | (mode & 0o444) >> 2 if entry.startswith(EXECUTABLE) else mode & 0o666
+
+
+class Change:
+    """What a sync into an existing folder does to permissions. It sets the `modes` of `result`."""
+
+    def __init__(self, root: str, base: Snapshot | None, ours: Snapshot, theirs: Snapshot, result: Snapshot) -> None:
+        self._root, self._base, self._ours, self._theirs = root, base or {"files": {}}, ours, theirs
+        self.steps: list[Step] = []
+        self._staged: dict[str, int] = {}
+        if "modes" not in ours:
+            return
+        files = result["files"]
+        written = set(differing(ours["files"], files))
+        self._leaving = {blob_of(ours["files"][path]): path for path in written if path not in files}
+        folders = all_parents([*written, *(f"{each}/" for each in differing(ours["folders"], result["folders"]))])
+        modes = dict(ours["modes"])
+        for key in sorted({*self._their_changes(), *written, *(f"{folder}/" for folder in folders)}):
+            if key.endswith("/"):
+                self._plan_folder(key, modes)
+            elif key not in (_FILE, _EXECUTABLE):
+                modes.pop(key, None)
+                mode = self._plan_file(key, files.get(key, LINK), is_written=key in written)
+                if mode not in (None, mode_of({"files": files, "modes": modes}, key)):
+                    modes[key] = f"{mode:03o}"
+        result["modes"] = modes
+        if ours["modes"] != modes and _are_same(result, theirs):  # so that equal folders have equal digests
+            result["modes"] = theirs["modes"]
+
+    @property
+    def count(self) -> int:
+        """The files and folders whose permissions alone change."""
+        return sum(None not in (before, after) and before != after for _, before, after in self.steps)
+
+    def set_staged(self, path: str, staged: str) -> None:
+        """Gives a new version its mode while it is still in private staging."""
+        if path in self._staged:
+            os.chmod(staged, self._staged[path])
+
+    def _their_changes(self) -> list[str]:
+        old, new = self._base.get("modes", {}), self._theirs.get("modes", {})
+        keys = differing(old, new)
+        if _FILE in keys or _EXECUTABLE in keys:
+            return [*keys, *self._theirs["files"]]
+        return [*keys, *differing(self._base["files"], self._theirs["files"])]
+
+    def _on_disk(self, path: str) -> os.stat_result | None:
+        with suppress(OSError):
+            return None if disk.blocker(self._root, path) else os.lstat(f"{self._root}/{path}")
+        return None
+
+    def _plan_file(self, path: str, entry: str, *, is_written: bool) -> int | None:
+        if entry.startswith(LINK):
+            return None
+        source = path
+        if path not in self._ours["files"]:
+            source = self._leaving.get(blob_of(entry), path)  # a renamed file stays as private as it was here
+        here = mode_of(self._ours, source)
+        if here is None and (found := self._on_disk(path)) and stat.S_ISREG(found.st_mode) and found.st_size:
+            here = _of_file(found.st_mode)  # an ignored file is replaced
+        if (mode := merged(mode_of(self._base, source), here, mode_of(self._theirs, path))) is None:
+            return None
+        mode = _suited(mode, entry)
+        if is_written:
+            self._staged[path] = mode
+        elif mode != here:
+            self.steps.append((path, here, mode))
+        return mode
+
+    def _plan_folder(self, key: str, modes: Section) -> None:
+        here, there = None, mode_of(self._theirs, key)
+        if (found := self._on_disk(key[:-1])) and stat.S_ISDIR(found.st_mode):
+            here = _of_folder(found.st_mode)
+        mode = merged(mode_of(self._base, key), here, there)
+        self.steps.append((key, here, mode))
+        if mode is not None and there is not None:
+            modes[key] = f"{mode:03o}"
+
+
+def _are_same(one: Snapshot, other: Snapshot) -> bool:
+    if one["files"] != other["files"] or "modes" not in other:
+        return False
+    keys = set(differing(one["modes"], other["modes"]))
+    if keys & {_FILE, _EXECUTABLE}:
+        keys.update(one["files"])
+    return all(mode_of(one, key) == mode_of(other, key) for key in keys if mode_of(other, key) is not None)
+
+
+def run(root: str, steps: Iterable[Step], *, only_narrow: bool, lenient: bool) -> None:
+    """Run it with `only_narrow` before files move and without after, so that nothing is too open in between.
+
+    It passes over what has been given another mode since the plan was made, and so can run again after a crash.
+    """
+    for key, before, after in steps:
+        if before is None or after is None or before == after or disk.blocker(root, path := key.removesuffix("/")):
+            continue
+        try:
+            found = os.lstat(f"{root}/{path}").st_mode
+            mode = before & after if only_narrow else after
+            if key.endswith("/") and stat.S_ISDIR(found) and _of_folder(found) in (before, before & after):
+                os.chmod(f"{root}/{path}", stat.S_IMODE(found) & ~0o077 | mode & 0o077)
+            elif not key.endswith("/") and stat.S_ISREG(found) and _of_file(found) in (before, before & after):
+                os.chmod(f"{root}/{path}", mode)
+        except FileNotFoundError:
+            continue
+        except OSError:
+            if not lenient:
+                raise
+
+
+def make_folder(root: str, folder: str, modes: dict[str, int | None]) -> None:
+    """Like `os.makedirs`, but each folder has its mode from the start. `modes` has the keys of the section."""
+    if not folder or os.path.isdir(path := f"{root}/{folder}"):
+        return
+    make_folder(root, os.path.dirname(folder), modes)
+    if (mode := modes.get(f"{folder}/")) is None:
+        os.mkdir(path)
+        return
+    os.mkdir(path, mode)
+    set_folder(path, mode)  # the umask may have taken some away
+
+
+def set_folder(path: str, mode: int) -> None:
+    with suppress(PermissionError):  # a disk that keeps no permissions
+        _set(path, os.stat(path).st_mode, mode)
+
+
+def _set(path: str, found: int, mode: int) -> None:
+    if found & 0o777 != mode:
+        os.chmod(path, found & stat.S_ISGID | mode)
+
+
+@contextmanager
+def usual_umask(wanted: Snapshot) -> Iterator[None]:
+    """While git checks out a first landing. A later chmod of each file would void the stat data in its index."""
+    usual = int(wanted.get("modes", {}).get(_FILE, "644"), 8)
+    before = os.umask(~(usual | (usual & 0o044) >> 2) & 0o077 | 0o002)
+    try:
+        yield
+    finally:
+        os.umask(before)
+
+
+def set_all(tree: str, wanted: Snapshot, original: str | None = None) -> None:
+    """For a first landing, in private staging. Nothing gets more open than its namesake in `original`."""
+    folders = [key for key in wanted.get("modes", ()) if key.endswith("/")]
+    for key in [*wanted["files"], *folders]:
+        if (mode := mode_of(wanted, key)) is None:
+            continue
+        is_folder, path = key.endswith("/"), key.removesuffix("/")
+        is_its_kind = stat.S_ISDIR if is_folder else stat.S_ISREG
+        with suppress(FileNotFoundError, NotADirectoryError):
+            if original and is_its_kind(found := os.lstat(f"{original}/{path}").st_mode):
+                mode &= found | stat.S_IRWXU
+        with suppress(FileNotFoundError, NotADirectoryError):  # a file may have changed under the sender
+            if is_folder and disk.blocker(tree, path):
+                continue
+            if is_its_kind(found := os.lstat(f"{tree}/{path}").st_mode):
+                _set(f"{tree}/{path}", found, mode if is_folder else _suited(mode, wanted["files"][key]))
