@@ -79,7 +79,7 @@ class _Sender:
         self._scan = Scan(ledger)  # only now, since the receiver waits to be told
         before = ledger.latest()
         grants = self._scan.grants
-        self._withheld = grants.withheld_from(to, lambda: self._greeted()["old_includes"])
+        self._withheld = grants.withheld_from(to, lambda: self._greeted().get("old_includes", []))
         deleted = grants.deleted(self._withheld)
         self._scan.run(before, includes, None if before else self._start_early, self._withheld)
         self._scan.note_hidden(before, deleted)
