@@ -169,7 +169,8 @@ export const catalog = {
   "move.details": { one: "1 detail", other: "{count} details" },
   "move.paths": { one: "1 path", other: "{count} paths" },
   "move.removed": "It removed these:",
-  "move.undo": "`{command}` puts them back.",
+  "move.undo": "To undo all its changes to the folder:",
+  "move.restore": "To get them back:",
   "move.no_terminal": "{name} has moved, but its terminal did not open",
 
   "hold.managed": { one: "{names} is managing this chat", other: "{names} are managing this chat" },

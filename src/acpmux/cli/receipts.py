@@ -39,8 +39,10 @@ def _table(heading: str, rows: dict[str, list[str]]) -> str:
 def _changes(result: Receipt | Synced, *, planned: bool) -> dict[str, list[str]]:
     """The first rows of a receipt: what became of the receiver's own work."""
     rows = {"WOULD REMOVE" if planned else "REMOVED": _left(result["removed"], _LISTED_REMOVALS)}
+    if "restore" in result:
+        rows["to get back"] = [result["restore"]]
     if result["removed"] and "undo" in result:
-        rows["to undo"] = [result["undo"]]
+        rows["to undo all"] = [result["undo"]]
     rows["would merge" if planned else "merged"] = result["merged"]
     return rows
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shlex
 from typing import Any
 
 from msgspec import Struct
@@ -88,8 +89,16 @@ def is_refusal(reason: str) -> bool:
     return reason in _REFUSALS or reason.startswith(_REFUSING)
 
 
+def aimed_at(warnings: list[str], move: Move, chat_id: str) -> list[str]:
+    """A worktree's next steps name the chat that it is named for. Each other chat in it gets them in its own name."""
+    if not move.worktree:
+        return list(warnings)
+    first, own = (f"`acpmux set {shlex.quote(name)} " for name in (move.worktree, move.chats[chat_id]["name"]))
+    return [each.replace(first, own) for each in warnings]
+
+
 def _warnings(move: Move, chat_id: str, machine: str) -> list[str]:
-    chat, warnings = move.chats[chat_id], list(move.warnings)
+    chat, warnings = move.chats[chat_id], aimed_at(move.warnings, move, chat_id)
     if move.memory.get(chat_id, chat["memory"]) == "transcript":
         warnings.append(f"The memory of {chat['agent']} cannot travel, so it goes on from a transcript.")
     if chat["paused"]:
@@ -108,10 +117,14 @@ def _warnings(move: Move, chat_id: str, machine: str) -> list[str]:
 
 
 def undo_command(move: Move, source: str, destination: str) -> str | None:
-    """What takes back the changes that it made to the folder here."""
-    if destination != link.LOCAL or not move.folder or move.worktree:
+    """What takes back its changes to the folder where it arrived. It is run on this machine's side of the move."""
+    if not move.folder or not move.folder["changed"] or move.worktree:
         return None
-    return advice.undo_command(move.folder["path"], source)
+    if destination == link.LOCAL:
+        return advice.undo_command(move.folder["path"], source)
+    if source == link.LOCAL:
+        return advice.undo_command(move.root, destination)
+    return None
 
 
 def receipt(move: Move, chat_id: str, machine: str, family: list[str]) -> Receipt:

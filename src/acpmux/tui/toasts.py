@@ -34,8 +34,12 @@ def next_step(move: MoveNotice) -> Action | None:
 def _removals(move: MoveNotice, most: int | None = None) -> list[Passage]:
     if not move["removed"]:
         return []
-    undo = f" `{move['undo']}` puts them back." if move["undo"] else ""
-    return [(f"It removed these.{undo}", "bold yellow"), *((f"  {each}", "yellow") for each in move["removed"][:most])]
+    lines = [("It removed these:", "bold yellow"), *((f"  {each}", "yellow") for each in move["removed"][:most])]
+    if move["restore"]:
+        lines.append((f"To get them back: {move['restore']}", ""))
+    if move["undo"]:
+        lines.append((f"To undo all its changes to the folder: {move['undo']}", ""))
+    return lines
 
 
 def whole(move: MoveNotice) -> list[Passage]:

@@ -173,7 +173,8 @@ class MoveNotice(TypedDict):
     removed: list[str]
     """What the move deleted or reverted in the folder. Never fold these away, nor `notes`."""
     undo: str | None
-    """The command that puts `removed` back."""
+    restore: str | None
+    """Commands. One takes back all that the move did to the folder, and the other only adds what it removed."""
     notes: list[str]
     """Which commits were joined, and what is left for the person to do in the folder."""
     fades: bool

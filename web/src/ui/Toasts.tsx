@@ -53,7 +53,7 @@ function Lines({ lines, label }: { lines: string[]; label: string }) {
 }
 
 function MoveToast({ notice }: { notice: MoveNotice }) {
-  const { sessionId: chat, name, machine, state, retry, wayOut, details, removed, undo, notes } = notice;
+  const { sessionId: chat, name, machine, state, retry, wayOut, details, removed, restore, undo, notes } = notice;
   const counted = t(wayOut ? "move.paths" : "move.details", { count: details.length });
   return (
     <Toast
@@ -82,7 +82,16 @@ function MoveToast({ notice }: { notice: MoveNotice }) {
         <div class="removals">
           <strong>{t("move.removed")}</strong>
           <Lines lines={removed} label={t("move.removed")} />
-          {undo && <WithCommands text={t("move.undo", { command: undo })} />}
+          {restore && (
+            <div>
+              {t("move.restore")} <code>{restore}</code>
+            </div>
+          )}
+          {undo && (
+            <div>
+              {t("move.undo")} <code>{undo}</code>
+            </div>
+          )}
         </div>
       )}
       {notes.map((note) => (

@@ -12,7 +12,7 @@ import msgspec
 from acpmux.daemon.context import Context
 from acpmux.daemon.services import Services
 from acpmux.daemon.views import actions
-from acpmux.moves.move import Move
+from acpmux.moves.move import Move, aimed_at
 from acpmux.wire import link, move_methods, move_params
 from acpmux.wire.errors import AcpmuxError
 from acpmux.wire.move_results import Moves, Receipt
@@ -51,6 +51,7 @@ def _notice(chat: Chat, notice_id: str, machine: str, text: str) -> MoveNotice:
         "details": [],
         "removed": [],
         "undo": None,
+        "restore": None,
         "notes": [],
         "fades": False,
         "wayOut": None,
@@ -105,6 +106,7 @@ def _done(chat: Chat, notice_id: str, receipt: Receipt, folder_warnings: list[st
         "details": details,
         "removed": _removed(receipt),
         "undo": receipt.get("undo") if receipt["removed"] else None,
+        "restore": receipt.get("restore"),
         "notes": [*receipt["merged"], *folder_warnings],
         "shell": actions.shell(machine, receipt["cwd"] or chat["cwd"]),
     }
@@ -198,7 +200,9 @@ class Notices:
             again = _same_again(move, chat_id, machine, list(filter(mover.directory.get, others)))
             return _stopped(chat, notice_id, machine, stop, again)
         if move.folder and move.has_unread_changes:
-            return _done(chat, notice_id, mover.receipt(move, chat_id), move.folder["warnings"])
+            return _done(
+                chat, notice_id, mover.receipt(move, chat_id), aimed_at(move.folder["warnings"], move, chat_id)
+            )
         return _just_done(chat, attempt) if attempt else None
 
     def _of_attempt(self, chat: Chat, attempt: _Attempt) -> MoveNotice | None:
