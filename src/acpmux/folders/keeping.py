@@ -5,6 +5,7 @@ So nothing else has to care: an undo snapshot can be swept, and a copy removed, 
 
 from __future__ import annotations
 
+import glob
 import os
 import shutil
 import stat
@@ -43,6 +44,8 @@ def keep(ledger: Ledger, losses: Losses, by: str, digest: str = "") -> str | Non
         entry.heads[prefix] = losses.before[f"head:{prefix}"]["HEAD"]
         names = ["config", *(f"info/{name}" for name in disk.names_in(f"{ledger.root}/{prefix}.git/info"))]
         entry.files += [File("setting", f"{prefix}.git/{name}", f"other/{new_id()}") for name in names]
+        large = glob.glob("lfs/objects/*/*/*", root_dir=f"{ledger.root}/{prefix}.git")
+        entry.files += [File("working", f"{prefix}.git/{name}", f"files/{prefix}.git/{name}") for name in large]
     linked, entry.files = entry.files, [*entry.files, *staged.values()]
     with kept.lock(state):
         os.makedirs(os.path.dirname(entry.folder), mode=0o700, exist_ok=True)

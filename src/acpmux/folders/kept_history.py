@@ -67,12 +67,13 @@ def _shallow(git: Git) -> set[str]:
 def copy(source: Git, target: Git, tips: Iterable[str]) -> None:
     """Gives `target` all that the tips reach."""
     haves = source.existing(target.run("for-each-ref", "--format=%(objectname)").split())
+    cut = [f"--shallow {commit}" for commit in source.existing(_shallow(target))]
     bounds = _shallow(source) - set(target.existing(_shallow(source)))
     packing = ("pack-objects", "--revs", "--quiet", "--stdout", "--delta-base-offset", *missing_option(source))
     promised = ["--promisor"] if is_partial(source) else []
     with (
         target.started("index-pack", "--stdin", *promised) as (pack, _),
-        source.started(*packing, given=lines_of([*tips, *(f"^{have}" for have in haves)])) as (_, output),
+        source.started(*packing, given=lines_of([*cut, *tips, *(f"^{have}" for have in haves)])) as (_, output),
     ):
         while chunk := output.read(contents.CHUNK):
             pack.write(chunk)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Mapping
 
-from acpmux.folders import contents, disk, git_state
+from acpmux.folders import disk, git_state
 from acpmux.folders.blobs import Blobs
 from acpmux.folders.failures import printable
 from acpmux.folders.git import Git
@@ -78,11 +78,11 @@ def _rows(losses: Losses, is_reverted: Callable[[Version], bool], renamed: Mappi
     """What exists nowhere else comes first, since a receipt shows only the first rows."""
     only: dict[str, str] = {}
     held: dict[str, str] = {}
-    lost, remaining = set(losses.files), losses.after["files"]
+    lost, remaining = {*losses.files, *losses.tips}, losses.after["files"]
     for prefix in set(prefixes(losses.before)) - set(prefixes(losses.after)):
         only[f"{prefix}.git"] = "the repository is deleted"
     for tip in losses.moved:
-        path, is_lost = f"{tip.prefix}.git/{tip.name}", tip in losses.tips
+        path, is_lost = f"{tip.prefix}.git/{tip.name}", tip in lost
         what = f"{describe(tip)} is {'deleted' if losses.is_gone(tip) else 'moved'}"
         if tip.name == STASH:
             path += f"/{tip.old[:10]}"
@@ -147,7 +147,8 @@ class _Edits:
     def _gather(self, edits: dict[Version, str]) -> None:
         for edit in set(edits).intersection(self._losses.files):
             self._blobs.add_file(edit.blob, f"{self._ledger.root}/{edit.path}", only_text=True)
-        texts = {edit: blob for edit, blob in edits.items() if self._text(edit.blob) or edit in self._losses.staged}
+        staged = set(self._losses.staged)
+        texts = {edit: blob for edit, blob in edits.items() if self._text(edit.blob) or edit in staged}
         for prefix, git in self._losses.gits.items():
             wanted = {blob for edit in texts if edit.prefix == prefix for blob in (edit.blob, edit.committed or "")}
             self._blobs.add_objects(git, self._blobs.missing(wanted))
@@ -155,11 +156,15 @@ class _Edits:
         self._supply.fetch(self._blobs, arriving)
 
     def _lacks(self, arriving: str, edit: Version) -> bool:
-        new, old, edited = map(self._text, (arriving, edit.committed, edit.blob))
-        if not (new and old and edited):
-            return False
+        versions = []
+        for name, blob in (("new", arriving), ("old", edit.committed), ("edited", edit.blob)):
+            if not (path := self._text(blob)):
+                return False
+            # git may store with LF what it checks out with CRLF.
+            versions.append(data := (disk.read_or_none(path) or b"").replace(b"\r\n", b"\n"))
+            disk.write_whole(f"{self.folder}/{name}", data, durable=False)
         try:
-            merged = Git(self._ledger.folder).run("merge-file", "--stdout", new, old, edited)
+            merged = Git(self.folder).run("merge-file", "--stdout", "new", "old", "edited")
         except GitError:  # its exit status counts the conflicts
             return False
-        return contents.id_of(os.fsencode(merged)) != arriving
+        return os.fsencode(merged) != versions[0]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import shutil
+from collections.abc import Iterator
 from itertools import chain, count
 from typing import Any
 
@@ -54,22 +55,24 @@ class _Restoring:
 
     def put_file(self, file: File) -> None:
         source = f"{self._entry.folder}/{file.stored}"
-        saved = contents.entry_at(source)
-        name = {"working": file.path, "staged": f"{file.path}.staged", "setting": file.path.replace(".git/", "git-")}
-        first = [(self.root, file.path)] if file.kind == "working" else []
-        numbered = ((f"{self._beside}/{number}", name[file.kind]) for number in count(2))
-        for top, path in chain(first, [(self._beside, name[file.kind])], numbered):
-            target = f"{top}/{path}"
-            if disk.blocker(top, path) or (os.path.lexists(top) and not os.path.isdir(top)):
-                if top == self._beside and not os.path.isdir(top):
-                    raise invalid(printable(f"A file is in the way. Move it, or restore with --to DIR: {top}"))
-            elif not os.path.lexists(target):
-                make_parents(f"{self._entry.folder}/files", top, path)
-                _copy(source, target)
-                break
-            elif saved != contents.OTHER and contents.entry_at(target) == saved:
-                break
+        top, path = next(place for place in self._places_for(file) if _suits(source, *place))
+        if not os.path.lexists(target := f"{top}/{path}"):
+            make_parents(f"{self._entry.folder}/files", top, path)
+            _copy(source, target)
         self.restored.append({"name": printable(file.path), "path": printable(target), "ref": ""})
+
+    def _places_for(self, file: File) -> Iterator[tuple[str, str]]:
+        """Folders, each with a path in it, best first."""
+        if file.kind == "working":
+            path = file.path
+            yield self.root, path
+        elif file.kind == "staged":
+            path = f"{file.path}.staged"
+        else:
+            path = file.path.replace(".git/", "git-")
+        yield self._beside, path
+        for number in count(2):
+            yield f"{self._beside}-{number}", path
 
     def put_commits(self, prefix: str, commits: list[Commits]) -> None:
         store = Git(kept_history.path_of(self._state, commits[0].store))
@@ -79,8 +82,12 @@ class _Restoring:
             return
         git, is_new = self._repository(prefix, tips[0].old)
         kept_history.copy(store, git, present)
+        refs = git_state.read_refs(git)
+        checked_out = git_state.read_head(git, refs)["HEAD"].removeprefix(SYMBOLIC)
         for tip in tips:
-            ref = self._put_stash(git, tip) if tip.name == STASH else self._put_ref(git, tip)
+            # Giving the checked-out branch its first commit would make all the files of that commit look deleted.
+            is_in_use = tip.name == checked_out and prefix not in self._entry.heads
+            ref = self._put_stash(git, tip) if tip.name == STASH else self._put_ref(git, tip, refs, is_in_use)
             self.restored.append({"name": printable(describe(tip)), "path": printable(git.path), "ref": printable(ref)})
         if is_new and (head := self._entry.heads.get(prefix)):
             _check_out(git, head)
@@ -104,18 +111,24 @@ class _Restoring:
             git.run("update-ref", "--create-reflog", "-m", tip.message or "stash", STASH, tip.old)
         return STASH
 
-    def _put_ref(self, git: Git, tip: Tip) -> str:
-        """Under its own name if that is free, and otherwise as `kept-ID/NAME`."""
-        kind = "tags" if tip.name.startswith("refs/tags/") else "heads"
-        short = tip.name.removeprefix(f"refs/{kind}/").removeprefix("refs/")
-        own = [tip.name] if tip.name.startswith("refs/") and not tip.name.startswith(REMOTES) else []
-        refs, stem = git_state.read_refs(git), f"refs/{kind}/kept-{self._entry.id}"
-        if git_state.read_head(git, refs)["HEAD"] == SYMBOLIC + tip.name and tip.prefix not in self._entry.heads:
-            own = []  # giving the checked-out branch its first commit would make all its files look deleted
+    def _put_ref(self, git: Git, tip: Tip, refs: dict[str, str], is_in_use: bool) -> str:
+        """Under its own name if that is free, and otherwise as `kept-ID/NAME`. It is added to `refs`."""
+        kind = next((each for each in ("refs/tags/", REMOTES) if tip.name.startswith(each)), "refs/heads/")
+        stem, short = f"{kind}kept-{self._entry.id}", tip.name.removeprefix(kind).removeprefix("refs/")
+        own = [tip.name] if tip.name.startswith("refs/") and not is_in_use else []
         names = chain(own, [f"{stem}/{short}"], (f"{stem}-{number}/{short}" for number in count(2)))
         name = next(each for each in names if refs.get(each) == tip.old or _is_free(each, refs))
         git.run("update-ref", "-m", "acpmux restore", name, tip.old, refs.get(name, ""))
+        refs[name] = tip.old
         return name
+
+
+def _suits(source: str, top: str, path: str) -> bool:
+    """Whether that place is free, or has the same file already."""
+    if (os.path.lexists(top) and not os.path.isdir(top)) or disk.blocker(top, path):
+        return False
+    found = contents.entry_at(f"{top}/{path}")
+    return found is None or (found != contents.OTHER and found == contents.entry_at(source))
 
 
 def _is_free(name: str, refs: dict[str, str]) -> bool:

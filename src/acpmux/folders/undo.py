@@ -58,11 +58,14 @@ def _mentions(record: Record, token: str) -> bool:
     return token in tokens or bool(pending and _mentions(pending["then"], token))
 
 
+def _count(journal: apply.Journal) -> int:
+    return len(journal["files"]) + len(journal["repositories"])
+
+
 def _wrote_nothing(sync: Sync) -> bool:
-    if sync["made"] or not sync["change"]:
-        return not sync["made"]
-    journal = apply.read_journal(sync["change"])
-    return not journal["files"] and not journal["repositories"]
+    if sync["change"]:
+        return os.path.isdir(sync["change"]) and not _count(apply.read_journal(sync["change"]))
+    return not sync["made"]
 
 
 class _Undoing:
@@ -75,6 +78,8 @@ class _Undoing:
         sync, record = self._sync, self._ledger.record
         position = record["syncs"].index(sync)
         earlier, later = record["syncs"][:position], record["syncs"][position + 1 :]
+        if sync["change"] and not os.path.isdir(sync["change"]):  # `git clean -x` takes one that is inside the folder
+            return self._only_forget({**record, "syncs": later})
         if later and not sync["change"] and not sync["made"]:
             return self._only_forget({**record, "syncs": [*earlier, *later]})
         # A later move may rely on what an aborted one wrote, even if it had nothing to write itself.
@@ -118,7 +123,7 @@ class _Undoing:
             self._name_and_keep(Losses(*_before_and_after(scan.snapshot, journal), scan.gits))
         if not self._job["dry_run"]:
             apply.commit(ledger, apply.BACKWARDS, change, then)
-        return len(journal["files"]) + len(journal["repositories"])
+        return _count(journal)
 
     def _remove_landing(self, digest: str, then: Record) -> int:
         """A first landing goes only if all that is in it is still as it landed, or can be rebuilt."""
