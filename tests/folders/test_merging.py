@@ -49,8 +49,8 @@ def test_each_sync_keeps_the_work_of_the_chat_that_moved_first(repo, cloud):
             "echo z >src/b; echo z >src/c; mkdir new; echo f >new/f",
             ["new", "src/b", "src/c"],
         ),
-        ("echo a >src/b; git add src/b", "git commit -q --allow-empty -m there", [".git/HEAD"]),
-        ("echo a >>text", "git checkout -qb other", ["text"]),
+        ("echo a >src/b; git commit -qam here", "git rm -q src/b; git commit -qm there", ["src/b"]),
+        ("git tag v1", "git commit -q --allow-empty -m there; git tag v1", []),
         ("echo mine >x.log", "echo theirs >x.log; git add -f x.log", ["x.log"]),
     ],
 )
@@ -86,7 +86,7 @@ def test_after_a_conflict_it_lands_in_a_new_worktree(repo, laptop, cloud):
     repo.sh("echo here >src/b")
     before = repo.files(), repo.sh("git status --porcelain=v2 --branch")
     for mode in ("prepare", "dry"):
-        assert copy.refusal(laptop, own_person=True, mode=mode).details == {"paths": ["src/b"]}
+        assert copy.refusal(laptop, own_person=True, mode=mode).details["paths"] == ["src/b"]
     copy.back(repo, worktree="chat", token="t", mode="prepare")
     beside = copy.back(repo, worktree="chat", token="t")
     assert beside.path == laptop.home / "project-chat"

@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 from acpmux.folders import descent, snapshot
+from acpmux.folders.merging.outcome import Outcome
 from acpmux.folders.plan import plan
 from acpmux.wire.errors import AcpmuxError
 from tests.folders.machines import outcomes
@@ -37,6 +38,8 @@ def edit(folder, dice, mark):
 def assert_kept(base, side, result):
     for path in {*base, *side}:
         old, new, now = base.get(path), side.get(path), result.get(path)
+        if not new and now not in (None, old):  # deleting an untracked file gives way to the other side's edit
+            continue
         if old != new and new != now:  # then it must be a merge that has this side's part
             assert old and new and now, path
             was, mine, merged = (set(each[1].splitlines()) for each in (old, new, now))
@@ -79,6 +82,19 @@ def test_random_edits_on_both_sides_are_kept_or_conflict(laptop, cloud, seed):
         base = theirs[0]
 
 
+class NoContents:
+    """Sources for a plan of files that nobody can read, so that each change on both sides conflicts."""
+
+    def __init__(self):
+        self.texts = self
+
+    def merge(self, wanted):
+        return {}
+
+    def settled(self):
+        return None
+
+
 def test_no_route_between_four_machines_loses_a_change():
     """The plan and the ancestors alone, so thousands of syncs. A version goes only where a later one has seen it."""
     applied = 0
@@ -100,8 +116,8 @@ def test_no_route_between_four_machines_loses_a_change():
             stored[digest := snapshot.digest(theirs)] = theirs
             ancestors[source] = descent.after_sending(ancestors[source], source, digest)
             base = descent.agreed(*map(stored.get, descent.common(ancestors[target], ancestors[source])))
-            made = plan(base, ours, theirs, {}, {})
-            if made.conflicts or dice.random() < 0.2:  # or the link was cut
+            made = plan(base, ours, theirs, NoContents(), Outcome(), for_chat=False)
+            if made.outcome.has_conflicts or dice.random() < 0.2:  # or the link was cut
                 continue
             applied += 1
             folders[target] = made.result["files"]

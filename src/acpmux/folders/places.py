@@ -3,11 +3,17 @@
 from __future__ import annotations
 
 import hashlib
+import itertools
 import os
+import re
+from collections.abc import Iterator
 
 from acpmux.folders import ledger, names
 from acpmux.folders.repository import is_work_tree
 from acpmux.wire.errors import invalid
+
+_NUMBER = r"(-\d+)?"
+"""Ends the name of a folder's second and later copies."""
 
 
 def check_absolute(path: str) -> None:
@@ -49,12 +55,34 @@ def locate(state: str, folder_id: str) -> str | None:
 
 def known_paths(state: str, folder_id: str) -> list[str]:
     records = [record for record in ledger.records(state) if record["id"] == folder_id and record["ancestors"]]
-    records.sort(key=lambda record: (record["path"].endswith(_suffix(folder_id)), -record["used"]))
+    is_copy = re.compile(rf"{_suffix(folder_id)}{_NUMBER}$").search
+    records.sort(key=lambda record: (bool(is_copy(record["path"])), -record["used"]))
     return [record["path"] for record in records]
 
 
 def landing(name: str, folder_id: str) -> str:
     return os.path.join(os.path.realpath(os.path.expanduser("~/work")), name + _suffix(folder_id))
+
+
+def is_landing(record: ledger.Record) -> bool:
+    """Whether acpmux chose the folder's place, so that it is a copy and not the person's own folder."""
+    return bool(record["id"]) and _is_place_for(record["path"], record["name"], record["id"])
+
+
+def _is_place_for(path: str, name: str, folder_id: str) -> bool:
+    return bool(re.fullmatch(re.escape(landing(name, folder_id)) + _NUMBER, path))
+
+
+def copies(state: str, name: str, folder_id: str) -> list[str]:
+    """The folder's copies under ~/work, the one that was synced last first."""
+    known = known_paths(state, folder_id)
+    return [path for path in known if _is_place_for(path, name, folder_id) and os.path.isdir(path)]
+
+
+def places_for_copies(name: str, folder_id: str) -> Iterator[str]:
+    """Every place that a copy can have, in the order in which they are taken."""
+    yield (first := landing(name, folder_id))
+    yield from (f"{first}-{number}" for number in itertools.count(2))
 
 
 def _suffix(folder_id: str) -> str:

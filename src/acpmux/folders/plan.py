@@ -1,22 +1,27 @@
-"""What a folder becomes when it takes in another side's snapshot. A pure function of the ancestor and both sides.
+"""What a folder becomes when it takes in another side's snapshot, given the ancestor of both. It changes nothing.
 
-Nothing in `ours` is replaced unless it equals the ancestor, which the other side has seen, or is merged.
+Nothing in `ours` is replaced unless it equals the ancestor, which the other side has seen, or is merged. Each
+repository's branches come first, since its files and index are merged on top of the commit that it ends on.
 """
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from acpmux.folders import settings
 from acpmux.folders.descent import UNKNOWN, agreed
-from acpmux.folders.git_state import PARKED, SYMBOLIC
+from acpmux.folders.failures import examples
+from acpmux.folders.merging import listings
+from acpmux.folders.merging.branches import Branches
+from acpmux.folders.merging.commits import Commits
+from acpmux.folders.merging.listings import Merged, Sides, Texts, put, with_partners
+from acpmux.folders.merging.outcome import Outcome
+from acpmux.folders.merging.settled import Settled
+from acpmux.folders.merging.uncommitted import Uncommitted
 from acpmux.folders.names import through_files
 from acpmux.folders.snapshot import (
-    LINK,
     Section,
     Snapshot,
-    blob_of,
     differing,
     digest,
     prefixes,
@@ -28,191 +33,158 @@ from acpmux.folders.snapshot import (
     work_of,
 )
 
-Versions = tuple[str, str, str]
-"""The blobs of a file in the ancestor, here and there."""
 
+class Sources(Protocol):
+    """What a plan must know beyond the snapshots. It asks only where both sides have changed something."""
 
-class Jump(NamedTuple):
-    """One side's detached HEAD moved. Unless `new` descends from `old` that is a switch, and `paths` conflict."""
+    @property
+    def texts(self) -> Texts: ...
 
-    prefix: str
-    old: str
-    new: str
-    is_ours: bool
-    paths: list[str]
+    def commits(self, prefix: str) -> Commits: ...
+
+    def settled(self) -> Settled | None: ...
 
 
 class Plan(NamedTuple):
     result: Snapshot
-    conflicts: list[str]
-    mergeable: dict[str, Versions]
-    """The conflicts that a merge of lines might settle. Plan again with what that gave."""
-    left: dict[str, str]
-    jumps: list[Jump]
+    outcome: Outcome
 
 
 def plan(
-    base: Snapshot | None,
-    ours: Snapshot,
-    theirs: Snapshot,
-    busy: Mapping[str, Collection[str]],
-    merged: Mapping[Versions, str],
+    base: Snapshot | None, ours: Snapshot, theirs: Snapshot, sources: Sources, outcome: Outcome, *, for_chat: bool
 ) -> Plan:
-    """`busy` has each repository's branches that other worktrees use; `merged` the blobs of clean merges."""
-    base = base or agreed(ours, theirs)
-    made = Plan(dict(ours), [], {}, {}, [])
-    if "dropped" in theirs:  # so that equal folders have equal digests
-        made.result["dropped"] = theirs["dropped"]
-    changes = _their_changes(base, theirs)
-    _files(made, base, ours["files"], theirs, changes, merged)
-    was, now = base["folders"].keys(), theirs["folders"].keys()
-    added = {folder for folder in now if base["folders"].get(folder) != ""}
-    removed = {folder for folder in was - now if base["folders"][folder] == ""}
-    made.result["folders"] = dict.fromkeys((ours["folders"].keys() - removed) | added, "")
-    for prefix in sorted({*prefixes(ours), *prefixes(theirs)}):
-        _repository(made, prefix, base, ours, theirs, busy.get(prefix, ()))
-    files = made.result["files"]
-    is_grown = any(path in files and path not in ours["files"] for path in changes)
-    if is_grown or prefixes(made.result) != prefixes(ours):
-        made.conflicts.extend(through_files(files, [*files, *(f"{each}." for each in prefixes(made.result))]))
-    return made._replace(conflicts=sorted(set(made.conflicts)))
+    """`for_chat` says that a chat comes with it, which must find its own commits checked out."""
+    return _Planner(base or agreed(ours, theirs), ours, theirs, sources, outcome, for_chat).run()
 
 
-def _put(section: Section, key: str, value: str | None) -> None:
-    if value is None:
-        section.pop(key, None)
-    else:
-        section[key] = value
+def _git_folder_in_words(prefix: str) -> str:
+    return f"the repository in {prefix[:-1]}" if prefix else "the folder's repository"
 
 
-def _their_changes(base: Snapshot, theirs: Snapshot) -> list[str]:
-    changed = differing(base["files"], theirs["files"])
-    return [path for path in changed if path in theirs["files"] or path not in theirs["hidden"]]
+class _Planner:
+    def __init__(
+        self, base: Snapshot, ours: Snapshot, theirs: Snapshot, sources: Sources, outcome: Outcome, for_chat: bool
+    ) -> None:
+        self._base, self._ours, self._theirs = base, ours, theirs
+        self._sources, self._outcome, self._for_chat = sources, outcome, for_chat
+        self._result = dict(ours)
+        self._prefixes = sorted({*prefixes(ours), *prefixes(theirs)})
+        # A file that stays behind on the other side has not been deleted there.
+        hidden = listings.part(base["files"], theirs["hidden"])
+        self._files = Sides(base["files"], ours["files"], hidden | theirs["files"] if hidden else theirs["files"])
+        self._changed: dict[str | None, set[str]] = {}
+        """The files that either side changed, by the repository that they are in."""
+        for path in self._files.changed():
+            self._changed.setdefault(self._owner(path), set()).add(path)
 
+    def _owner(self, path: str) -> str | None:
+        return next((prefix for prefix in reversed(self._prefixes) if path.startswith(prefix)), None)
 
-def _files(
-    made: Plan, base: Snapshot, ours: Section, theirs: Snapshot, changes: list[str], merged: Mapping[Versions, str]
-) -> None:
-    result = made.result["files"] = dict(ours) if changes else ours
-    for path in changes:
-        old, here, there = base["files"].get(path), ours.get(path), theirs["files"].get(path)
-        if here in (old, there):
-            _put(result, path, there)
-        elif not (old and here and there) or old == UNKNOWN or LINK in (old[:6], here[:6], there[:6]):
-            made.conflicts.append(path)
+    def run(self) -> Plan:
+        base, ours, theirs, result = self._base, self._ours, self._theirs, self._result
+        if "dropped" in theirs:  # so that equal folders have equal digests
+            result["dropped"] = theirs["dropped"]
+        added = {folder for folder in theirs["folders"] if base["folders"].get(folder) != ""}
+        removed = {folder for folder in base["folders"].keys() - theirs["folders"] if base["folders"][folder] == ""}
+        result["folders"] = dict.fromkeys((ours["folders"].keys() - removed) | added, "")
+        for prefix in self._prefixes:
+            self._repository(prefix)
+        for paths in self._changed.values():  # outside git, or in a repository that only one side has
+            self._take_files(paths, listings.merge(self._files.only(paths), self._sources.texts))
+
+        files = result["files"]
+        is_grown = files is not ours["files"] and not files.keys() <= ours["files"].keys()
+        if is_grown or prefixes(result) != prefixes(ours):
+            blocked = through_files(files, [*files, *(f"{prefix}." for prefix in prefixes(result))])
+            if blocked:
+                self._outcome.conflict(
+                    f"One machine has a file, and the other a folder, at {examples(blocked)}.", blocked
+                )
+        return Plan(result, self._outcome)
+
+    def _take_files(self, paths: set[str], merged: Merged) -> bool:
+        """Whether that changes any of the receiver's files."""
+        self._settle(merged)
+        self._outcome.clashes |= merged.clashes
+        for path in with_partners(merged.clashes, merged.renames):
+            put(merged.result, path, self._files.ours.get(path))
+        if not (changes := differing(listings.part(self._files.ours, paths), merged.result)):
+            return False
+        files = self._result["files"] = dict(self._result["files"])
+        for path in changes:
+            put(files, path, merged.result.get(path))
+        return True
+
+    def _settle(self, merged: Merged) -> None:
+        """Where the person has merged a version by hand, that version is the ancestor."""
+        if not merged.clashes or not (settled := self._sources.settled()):
+            return
+        paths = with_partners(with_partners(merged.clashes, merged.renames) & settled.files.keys(), merged.renames)
+        sides = self._files.only(paths)
+        ancestor = dict(sides.theirs if settled.by_receiver else sides.ours)
+        for path in paths & settled.files.keys():
+            put(ancestor, path, settled.files[path])
+        again = listings.merge(sides._replace(base=ancestor), self._sources.texts)
+        if paths and not again.clashes:
+            for path in paths:
+                merged.clashes.pop(path, None)
+                put(merged.result, path, again.result.get(path))
+            self._outcome.note(f"What was merged by hand from a worktree stands in {examples(sorted(paths))}.")
+
+    def _repository(self, prefix: str) -> None:
+        old, here, there = (repository_of(side, prefix) for side in (self._base, self._ours, self._theirs))
+        if not (here["head"] and there["head"]):
+            self._one_sided_repository(prefix, old, here, there)
+        elif here["config"].get(settings.FORMAT) != there["config"].get(settings.FORMAT):
+            self._outcome.conflict(f"The two machines use different object formats in {_git_folder_in_words(prefix)}.")
         else:
-            mode = there[:6] if here[:6] == old[:6] else here[:6]
-            versions = blob_of(old), blob_of(here), blob_of(there)
-            if blob := _one_sided(*versions) or merged.get(versions):
-                result[path] = f"{mode} {blob}"
-            else:
-                made.conflicts.append(path)
-                made.mergeable[path] = versions
+            self._shared_repository(prefix, old, here, there)
 
-
-def _one_sided(old: str, here: str, there: str) -> str | None:
-    return there if here in (old, there) else here if there == old else None
-
-
-def _repository(
-    made: Plan, prefix: str, base: Snapshot, ours: Snapshot, theirs: Snapshot, busy: Collection[str]
-) -> None:
-    old, here, there = (repository_of(side, prefix) for side in (base, ours, theirs))
-    folder, dropped = f"{prefix}.git", base.get("dropped", {})
-    if not there["head"]:
-        # Its hooks, reflogs and config were never seen by the other side.
-        if old["head"].get("HEAD") == UNKNOWN:
-            made.conflicts.append(folder)
-        elif old["head"]:
-            made.left[folder] = "the other side no longer has this repository, and a sync deletes none"
-        return
-    if not here["head"]:
-        if not old["head"]:
-            if folder not in dropped or dropped[folder] != digest(work_of(there)):  # new work does come back
-                made.result.update(sections_of(there, prefix))
+    def _one_sided_repository(self, prefix: str, old: Snapshot, here: Snapshot, there: Snapshot) -> None:
+        outcome, folder, words = self._outcome, f"{prefix}.git", _git_folder_in_words(prefix)
+        if here["head"]:  # its hooks, reflogs and config were never seen by the other side
+            if old["head"].get("HEAD") == UNKNOWN:
+                outcome.conflict(f"Only {outcome.receiver} has {words}, and no sync tells why.", [folder])
+            elif old["head"]:
+                outcome.left[folder] = "the other side no longer has this repository, and a sync deletes none"
+        elif not old["head"]:
+            if self._base.get("dropped", {}).get(folder) != digest(work_of(there)):  # new work does come back
+                self._result.update(sections_of(there, prefix))
+        elif old["head"].get("HEAD") == UNKNOWN:
+            outcome.conflict(f"Only {outcome.sender} has {words}, and no sync tells why.", [folder])
         elif work_of(old) != work_of(there):
-            made.conflicts.append(folder)
-        return
-    if here["config"].get(settings.FORMAT) != there["config"].get(settings.FORMAT):
-        made.conflicts.append(folder)
-        return
-    result = {**here, "config": settings.merged(old["config"], here["config"], there["config"])}
-    result["refs"] = _refs(made, folder, old, here, there, busy)
-    known = stash_ids(old["stash"]) | stash_ids(here["stash"])
-    known |= {commit for commit in stash_ids(there["stash"]) if f"{folder}/stash/{commit}" in dropped}
-    arrived = [entry for entry in stashes(there["stash"]) if entry.partition(" ")[0] not in known]
-    result["stash"] = stash_section([*stashes(here["stash"]), *arrived])
-    _checkout(made, folder, old, here, there, result, busy)
-    made.result.update(sections_of(result, prefix))
+            cause = f"{outcome.receiver.capitalize()} deleted {words}, in which {outcome.sender} has new work."
+            outcome.conflict(cause, [folder])
 
-    was, ours_on, theirs_on = (_branch(side) for side in (old, here, there))
-    if ours_on != theirs_on:
-        made.conflicts.extend(_across_switch(prefix, base, ours, theirs, is_ours=theirs_on == was))
-    elif not ours_on:
-        start, ours_at, theirs_at = (side["head"].get("commit", "") for side in (old, here, there))
-        if ours_at != theirs_at and start in (ours_at, theirs_at):  # if both moved, HEAD conflicts
-            is_ours = theirs_at == start
-            if paths := _across_switch(prefix, base, ours, theirs, is_ours=is_ours):
-                made.jumps.append(Jump(prefix, start, ours_at if is_ours else theirs_at, is_ours, paths))
+    def _shared_repository(self, prefix: str, old: Snapshot, here: Snapshot, there: Snapshot) -> None:
+        commits, changed = self._sources.commits(prefix), self._changed.pop(prefix, set())
+        branches = Branches(prefix, (old, here, there), commits, self._sources.settled, self._outcome)
+        branches.merge()
+        if not branches.is_clean:
+            return
+        if branches.elsewhere and self._for_chat:
+            self._outcome.conflict(branches.elsewhere)
+            return
 
+        heads = old["head"].get("commit", ""), here["head"]["commit"], there["head"]["commit"]
+        work = Uncommitted(prefix, commits, heads, branches.head["commit"])
+        merged = work.files(self._files, changed, lambda path: self._owner(path) == prefix, self._sources.texts)
+        if self._take_files(*merged) and branches.elsewhere:
+            self._outcome.conflict(branches.elsewhere)  # edits that were made for one branch would land on another
+        index, stuck = work.index(Sides(old["index"], here["index"], there["index"]), self._files)
+        settled = self._sources.settled() if stuck else None
+        if paths := [prefix + path for path in stuck if not settled or prefix + path not in settled.files]:
+            cause = f"A staged version of {examples(paths)} clashes with the other machine's work, and is in no file."
+            self._outcome.conflict(f"{cause} Commit or unstage it.", paths)
 
-def _across_switch(prefix: str, base: Snapshot, ours: Snapshot, theirs: Snapshot, *, is_ours: bool) -> list[str]:
-    """The files that were changed on the side that did not switch."""
-    changed = _their_changes(base, theirs) if is_ours else differing(base["files"], ours["files"])
-    return [
-        path for path in changed if path.startswith(prefix) and ours["files"].get(path) != theirs["files"].get(path)
-    ]
+        result = {**here, "head": branches.head, "refs": branches.refs, "index": index}
+        result["config"] = settings.merged(old["config"], here["config"], there["config"])
+        result["stash"] = self._stashes(prefix, old["stash"], here["stash"], there["stash"])
+        self._result.update(sections_of(result, prefix))
 
-
-def _branch(state: Snapshot) -> str:
-    target = state["head"].get("HEAD", "")
-    return target[len(SYMBOLIC) :] if target.startswith(SYMBOLIC) else ""
-
-
-def _checkout(
-    made: Plan, folder: str, old: Snapshot, here: Snapshot, there: Snapshot, result: Snapshot, busy: Collection[str]
-) -> None:
-    """HEAD, the index and an operation in progress mean something only together."""
-    was, ours, theirs = ((side["head"], side["index"]) for side in (old, here, there))
-    if ours == was:
-        result["head"], result["index"] = theirs
-    elif theirs not in (was, ours):
-        made.conflicts.append(f"{folder}/index" if here["head"] == there["head"] else f"{folder}/HEAD")
-        return
-    if branch := _branch(result):
-        tip = result["refs"].get(branch, "")
-        is_apart = tip != result["head"]["commit"] and not tip.startswith(SYMBOLIC)
-        if is_apart or (branch in busy and branch != _branch(here)):
-            made.conflicts.append(f"{folder}/{branch}")
-
-
-def _parking(name: str) -> str:
-    return PARKED + name.removeprefix("refs/")
-
-
-def _refs(made: Plan, folder: str, old: Snapshot, here: Snapshot, there: Snapshot, busy: Collection[str]) -> Section:
-    ours, theirs = here["refs"], there["refs"]
-    # The other side passed over a branch that was sent as held. What both have seen of it is the parked commit.
-    base = old["refs"] | {
-        name: old["refs"].get(_parking(name), UNKNOWN) for name in old["held"] if name != _branch(old)
-    }
-    result, parked = dict(ours), {}
-    for name in differing(base, theirs):
-        value = theirs.get(name)
-        if ours.get(name) == value or (name in there["held"] and name in ours and name != _branch(there)):
-            continue
-        if name in busy:
-            where = _parking(name)
-            if value and name in here["held"] and ours[where] not in (value, base.get(name)):
-                where += f"-{value[:12]}"  # another copy's commits wait there
-            outcome = f"its commits are in {where}" if value else "it was not deleted"
-            made.left[f"{folder}/{name}"] = f"checked out in another worktree, so {outcome}"
-            parked.update({where: value} if value else {})
-        elif ours.get(name) == base.get(name):
-            _put(result, name, value)
-        elif not name.startswith("refs/remotes/"):  # both fetched, and the next fetch settles it
-            made.conflicts.append(f"{folder}/{name}")
-    result |= parked
-    if result != ours:
-        made.conflicts.extend(f"{folder}/{name}" for name in through_files(result, result))
-    return result
+    def _stashes(self, prefix: str, old: Section, here: Section, there: Section) -> Section:
+        dropped = self._base.get("dropped", {})
+        known = stash_ids(old) | stash_ids(here)
+        known |= {commit for commit in stash_ids(there) if f"{prefix}.git/stash/{commit}" in dropped}
+        arrived = [entry for entry in stashes(there) if entry.partition(" ")[0] not in known]
+        return stash_section([*stashes(here), *arrived])

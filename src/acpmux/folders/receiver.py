@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 from contextlib import suppress
 from typing import Any
 
-from acpmux.folders import apply, descent, disk, places, settings, shapes, snapshot, vetting
-from acpmux.folders.failures import printable, refused
+from acpmux.folders import apply, descent, disk, own_copy, places, settings, shapes, snapshot, vetting
+from acpmux.folders.failures import Changed, examples, printable, refused
 from acpmux.folders.git import Git
 from acpmux.folders.landing import Landing
 from acpmux.folders.ledger import Ledger, Record, Sync, folder_for, locked
 from acpmux.folders.line import VERSION, Line
+from acpmux.folders.merging.outcome import Outcome
 from acpmux.folders.progress import never_freed, progress
+from acpmux.folders.repository import GitError
 from acpmux.folders.scan import Scan
 from acpmux.folders.sender import as_left
 from acpmux.folders.snapshot import Snapshot
@@ -28,14 +31,23 @@ def receive(job: dict[str, Any], line: Line) -> dict[str, Any]:
     folder_id, name = vetting.greeting(line.hear_hello(shapes.SENDER_HELLO))
     if job["folder_id"] not in (None, folder_id):
         raise refused("The other side sent another folder than the one that was asked for", name)
-    root = _place(job, folder_id, name)
-    is_empty = not os.path.lexists(root) and not os.path.isdir(f"{folder_for(job['state'], root)}/snapshots")
-    line.tell({"version": VERSION, "dry": job["mode"] == "dry", "empty": is_empty})
+    if job["chat_folders"] is not None and not job["into"]:
+        return _receive_for_chat(job, line, folder_id, name)
+    _greet(job, line, root := _place(job, folder_id, name))
     if job["worktree"]:
         from acpmux.folders.sidetrack import Sidetrack
 
         return Sidetrack(job, line, root).receive()
     return Receiver(job, line, root, folder_id, name).receive()
+
+
+def _greet(job: dict[str, Any], line: Line, root: str) -> None:
+    is_empty = not os.path.lexists(root) and not os.path.isdir(f"{folder_for(job['state'], root)}/snapshots")
+    line.tell({"version": VERSION, "dry": job["mode"] == "dry", "empty": is_empty})
+
+
+def _is_blocked(root: str) -> bool:
+    return os.path.realpath(root) != root or (os.path.lexists(root) and not os.path.isdir(root))
 
 
 def _place(job: dict[str, Any], folder_id: str, name: str) -> str:
@@ -46,18 +58,44 @@ def _place(job: dict[str, Any], folder_id: str, name: str) -> str:
         if ".git" in root.split("/"):
             raise invalid(printable(f"A folder cannot land inside .git. Choose another place: {root}"))
     else:
-        known = places.known_paths(job["state"], folder_id) if job["own_person"] else []
+        state = job["state"]
+        known = places.known_paths(state, folder_id) if job["own_person"] else places.copies(state, name, folder_id)
         root = next(filter(os.path.isdir, known), known[0] if known else places.landing(name, folder_id))
-    if os.path.realpath(root) != root or (os.path.lexists(root) and not os.path.isdir(root)):
+    if _is_blocked(root):
         raise refused("A link or a file is where the folder would land. Move it away", root)
     return root
 
 
+def _receive_for_chat(job: dict[str, Any], line: Line, folder_id: str, name: str) -> dict[str, Any]:
+    """Lands in the first copy that suits. A place with no copy yet always does."""
+    known = places.copies(job["state"], name, folder_id)
+    known.sort(key=lambda root: not own_copy.is_in_use(root, job["chat_folders"]))
+    others = (root for root in places.places_for_copies(name, folder_id) if root not in known)
+    roots = itertools.filterfalse(_is_blocked, itertools.chain(known, others))
+    _greet(job, line, root := next(roots))
+    offer, warnings = None, list[str]()
+    while True:
+        receiver = Receiver(job, line, root, folder_id, name, offer)
+        receiver.warnings += warnings
+        try:
+            return receiver.receive()
+        except own_copy.Unsuitable as why:
+            warnings.append(own_copy.passed_over(root, str(why)))
+            offer, root = receiver.offer, next(roots)
+
+
 class Receiver:
-    def __init__(self, job: dict[str, Any], line: Line, root: str, folder_id: str, name: str) -> None:
+    def __init__(
+        self, job: dict[str, Any], line: Line, root: str, folder_id: str, name: str, offer: dict[str, Any] | None = None
+    ) -> None:
+        """`offer` is the sender's, if it has been heard already."""
         self.job, self.line, self.root, self.folder_id, self.name = job, line, root, folder_id, name
+        self.offer = offer
         self.mode: str = job["mode"]
         self.left: dict[str, str] = {}
+        self.merged: list[str] = []
+        self.warnings: list[str] = []
+        self._may_go_elsewhere = job["chat_folders"] is not None and not job["into"]
 
     def receive(self) -> dict[str, Any]:
         state = self.job["state"]
@@ -68,11 +106,12 @@ class Receiver:
             ledger.notice_replacement()
             is_first = not disk.names_in(self.root) and not ledger.record["ancestors"]
             try:
-                result = self.land() if is_first else self.update()
+                result = self.land() if is_first else self._update_or_pass_over()
             except AcpmuxError as error:
                 if error.reason == "sync_conflict":
                     error.details["folder"] = self.root
-                if error.reason != "sync.cut" and not ledger.record["pending"] and (is_first or self.mode != "dry"):
+                is_shared = self.mode == "dry" and not is_first and ledger.record["prepared"]
+                if error.reason != "sync.cut" and not ledger.record["pending"] and not is_shared:
                     ledger.drop_staging()
                 raise
             if self.mode == "apply" or (self.mode == "dry" and not ledger.record["prepared"]):
@@ -81,9 +120,34 @@ class Receiver:
             self.line.tell({"ask": "done", "estimate": self.supply.estimate})
         return {"folder_id": self.folder_id, "path": self.root, "first": is_first, **result}
 
+    def _update_or_pass_over(self) -> dict[str, Any]:
+        if not self._may_go_elsewhere:
+            return self.update()
+        try:
+            return self.update()
+        except own_copy.Unsuitable as unsuitable:
+            why = str(unsuitable)
+        except Changed:
+            why = "it was being worked in"
+        except GitError as error:
+            why = f"git said: {error}"
+        except AcpmuxError as error:
+            if error.reason != "sync_conflict":
+                raise
+            paths = error.details["paths"]
+            why = "its work does not merge with the arriving folder" + (f" (in {examples(paths)})" if paths else "")
+        record, token = self.ledger.record, self.job["token"]
+        prepared = {other: digest for other, digest in record["prepared"].items() if other != token}
+        if token in record["prepared"]:
+            self.ledger.save({**record, "prepared": prepared})
+        if not prepared and not record["pending"]:
+            self.ledger.drop_staging()
+        raise own_copy.Unsuitable(why)
+
     def hear_offer(self) -> Supply:
         progress.begin("waiting for the other side")
-        self.supply = Supply(self.line, self.ledger, self.mode, self.line.hear(shapes.OFFER))
+        self.offer = self.offer or self.line.hear(shapes.OFFER)
+        self.supply = Supply(self.line, self.ledger, self.mode, self.offer)
         return self.supply
 
     def land(self) -> dict[str, Any]:
@@ -112,9 +176,15 @@ class Receiver:
         ledger = self.ledger
         scan = Scan(ledger).run(ledger.latest())
         supply = self.hear_offer()
-        update = Update(ledger, supply, scan, is_related=ledger.record["id"] == self.folder_id)
+        outcome = Outcome(person_receives=self.job["own_person"])
+        for_chat = self._may_go_elsewhere or not self.job["alone"]
+        is_related = ledger.record["id"] == self.folder_id
+        update = Update(ledger, supply, scan, outcome, is_related=is_related, for_chat=for_chat)
         never_freed.append(update)
-        self.left = update.plan.left
+        if self._may_go_elsewhere:
+            in_use = own_copy.is_in_use(self.root, self.job["chat_folders"])
+            own_copy.check(scan, update.plan.result, supply.theirs, in_use=in_use)
+        self.left, self.merged = outcome.left, outcome.merged
         self.note_prepared()
         update.fetch()
         if self.mode == "apply":
@@ -156,4 +226,6 @@ class Receiver:
             "digest": digest,
             "left": as_left(self.left),
             "lacks_git_identity": not has_identity,
+            "merged": self.merged,
+            "warnings": self.warnings,
         }

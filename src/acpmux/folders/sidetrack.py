@@ -1,22 +1,28 @@
-"""Lands a folder in a new worktree beside the original, on a branch of its own. Nothing there can conflict."""
+"""Lands a folder in a new worktree beside the original, which stays as it is. Nothing there can conflict."""
 
 from __future__ import annotations
 
+import itertools
 import os
 import re
+import shlex
 from contextlib import suppress
 from typing import Any
 
-from acpmux.folders import disk, git_state, git_write, snapshot
+from acpmux.folders import disk, git_state, git_write, ledger, snapshot
 from acpmux.folders.failures import printable, refused
 from acpmux.folders.git import Git
 from acpmux.folders.git_state import PARKED, SYMBOLIC
 from acpmux.folders.history import History
 from acpmux.folders.landing import Landing
-from acpmux.folders.ledger import secret_name
+from acpmux.folders.ledger import Ledger, locked, secret_name
 from acpmux.folders.line import Line
+from acpmux.folders.merging import settled
+from acpmux.folders.merging.branches import branch_of
+from acpmux.folders.names import through_files
 from acpmux.folders.receiver import Receiver
 from acpmux.folders.repository import GitError, is_work_tree
+from acpmux.folders.scan import Scan
 from acpmux.folders.snapshot import Snapshot, repository_of, stashes
 from acpmux.wire.errors import invalid
 
@@ -30,9 +36,21 @@ class Sidetrack(Receiver):
         self._original = Git(original)
         if not (name := re.sub(r"[^\w-]+", "-", job["worktree"]).strip("-")[:60]):
             raise invalid(f"A worktree's name needs a letter or a digit: {job['worktree']!r}")
+        name = self._free_name(job, name)
         self._branch = f"refs/heads/acpmux/{name}"
         root = f"{original}-{name}"
         super().__init__(job, line, root, secret_name(job["state"], root), os.path.basename(root))
+
+    def _free_name(self, job: dict[str, Any], wanted: str) -> str:
+        """An earlier conflict's worktree or branch may still be there. A retry of this landing finds its own."""
+        refs, name, numbers = git_state.read_refs(self._original), wanted, itertools.count(2)
+        while True:
+            root = f"{self._original.path}-{name}"
+            record = ledger.read(ledger.folder_for(job["state"], root))
+            tokens = [*record["prepared"], *(sync["token"] for sync in record["syncs"])] if record else []
+            if job["token"] in tokens or not (os.path.lexists(root) or f"refs/heads/acpmux/{name}" in refs):
+                return name
+            name = f"{wanted}-{next(numbers)}"
 
     def update(self) -> dict[str, Any]:
         if not any(sync["token"] == self.job["token"] for sync in self.ledger.record["syncs"]):  # not a retry
@@ -46,6 +64,8 @@ class Sidetrack(Receiver):
             raise refused("A worktree starts from a commit, and the other side's folder has none")
         if ours["refs"].get(self._branch, commit) != commit:
             raise refused("The new worktree's branch exists. Delete it, or choose another name", self._branch)
+        self._branch = self._their_own_branch(ours, theirs) or self._branch
+        self.warnings.append(self._next_steps())
         history = History(self.line, "", theirs)
         history.compare(git, git_state.tips(ours))
         supply.measure([history], supply.outside_git(supply.theirs["files"]), supply.size, self.root)
@@ -64,13 +84,43 @@ class Sidetrack(Receiver):
             landing.look()
             landing.build(supply, wanted, Git(landing.tree))
             git_write.Writer(git, "", self._other_work(ours, theirs)).run()
+            self._remember(wanted)
             return self.arrive(landing.tree, wanted, snapshot.digest(wanted))
         except BaseException:
             if not os.path.lexists(self.root):
                 self._discard(landing.tree)
-                if self._branch not in ours["refs"]:
+                if was := ours["refs"].get(self._branch):
+                    git.succeeds("update-ref", self._branch, was, commit)
+                else:
                     git.succeeds("update-ref", "-d", self._branch, commit)
             raise
+
+    def _their_own_branch(self, ours: Snapshot, theirs: Snapshot) -> str | None:
+        """The branch that the other side is on, if no checkout here uses it and it only has to move forward."""
+        branch = branch_of(theirs)
+        if not branch or branch in git_state.busy_branches(self._original) | {branch_of(ours)}:
+            return None
+        if not (tip := ours["refs"].get(branch)):
+            return None if through_files({*ours["refs"], branch}, {*ours["refs"], branch}) else branch
+        return branch if not tip.startswith(SYMBOLIC) and self.line.ask("descends", prefix="", old=tip) else None
+
+    def _next_steps(self) -> str:
+        original, branch = shlex.quote(self._original.path), self._branch.removeprefix("refs/heads/")
+        steps = (
+            f"The worktree is on the branch {branch}. To bring its work into the original folder, commit what is "
+            f"uncommitted on both sides, and run `git -C {original} merge {shlex.quote(branch)}`."
+        )
+        if not self.job["alone"]:
+            steps += f" Then `acpmux set {shlex.quote(self.job['worktree'])} cwd={original}` has the chat go on there."
+        return printable(steps)
+
+    def _remember(self, landed: Snapshot) -> None:
+        state, root = self.job["state"], self._original.path
+        with locked(state, root):
+            original = Ledger(state, root)
+            original.notice_replacement()
+            files = Scan(original).run(original.latest()).snapshot["files"]
+            settled.remember(original, files, landed, self.supply.ancestors, self.root, self._branch)
 
     def _discard(self, tree: str) -> None:
         with suppress(GitError):

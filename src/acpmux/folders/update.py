@@ -13,9 +13,10 @@ from acpmux.folders.git import Git
 from acpmux.folders.history import History
 from acpmux.folders.landing import refuse_merging_names
 from acpmux.folders.ledger import Ledger, new_id, short_hash
-from acpmux.folders.plan import Jump, Plan, Versions, plan
+from acpmux.folders.merging.outcome import Outcome
+from acpmux.folders.merging.sources import Sources
+from acpmux.folders.plan import Plan, plan
 from acpmux.folders.progress import progress
-from acpmux.folders.repository import GitError
 from acpmux.folders.scan import IGNORED, PLACEHOLDER, REBUILDABLE, Scan
 from acpmux.folders.snapshot import (
     EXECUTABLE,
@@ -34,20 +35,23 @@ from acpmux.folders.swap import REPOSITORY, Step
 
 
 class Update:
-    def __init__(self, ledger: Ledger, supply: Supply, scan: Scan, *, is_related: bool) -> None:
+    def __init__(
+        self, ledger: Ledger, supply: Supply, scan: Scan, outcome: Outcome, *, is_related: bool, for_chat: bool
+    ) -> None:
         """Plans, and raises a conflict or a refusal."""
         self._ledger, self._supply, self._scan, self._root = ledger, supply, scan, ledger.root
         self._scratch = ledger.folder if supply.mode == "dry" else ledger.make_scratch()
         self._staging = f"{self._scratch}/staging"
         self._blobs = Blobs(ledger.texts, self._staging)
         self._gits = dict(scan.gits)
+        self._histories: dict[str, History] = {}
         self.git_birth = ""
         """That of the top git folder, once one is staged."""
         self._bases = descent.common(ledger.record["ancestors"], supply.ancestors) if is_related else []
         found = [base for digest in self._bases if (base := supply.snapshot(digest))]
         self._base = descent.agreed(*found) if found and len(found) == len(self._bases) else None
         progress.begin("comparing")
-        self.plan = self._plan()
+        self.plan = self._plan(outcome, for_chat=for_chat)
         ours, result = scan.snapshot, self.plan.result
         self._born = [prefix for prefix in prefixes(result) if prefix not in scan.gits]
         self._steps = {
@@ -58,39 +62,37 @@ class Update:
         self._files = self._file_steps(differing(ours["files"], result["files"]))
         self.changed = len(self._files) + len(self._steps) + len(self._born)
 
-    def _plan(self) -> Plan:
+    def _plan(self, outcome: Outcome, *, for_chat: bool) -> Plan:
         ours, theirs = self._scan.snapshot, self._supply.theirs
-        busy = {prefix: git_state.busy_branches(git) for prefix, git in self._gits.items()}
-        made = plan(self._base, ours, theirs, busy, {})
-        if ignored := self._ignored_here([*made.conflicts, *(path for jump in made.jumps for path in jump.paths)]):
+        if ignored := self._ignored_here():
             # They are not deleted. Whether they are unchanged is for `_file_steps` to see.
             ours = {**ours, "files": ours["files"] | ignored}
-            made = plan(self._base, ours, theirs, busy, {})
-        if made.mergeable:
-            made = plan(self._base, ours, theirs, busy, self._merge(made.mergeable))
-        made.conflicts.extend(path for jump in made.jumps if not self._descends(jump) for path in jump.paths)
-        if made.conflicts and not self._base:
-            raise conflict("Nothing changed. The two folders have no sync in common, and differ in", made.conflicts)
-        if made.conflicts:
-            raise conflict("Nothing changed. Both sides changed these; make them agree, and sync again", made.conflicts)
+        sources = Sources(
+            self._ledger, self._supply, self._scan, self._blobs, self._staging, self._bases, self._history_of
+        )
+        made = plan(self._base, ours, theirs, sources, outcome, for_chat=for_chat)
+        changing = sorted(filter(sources.is_being_written, outcome.clashes))
+        if changing and self._supply.mode == "apply":
+            what = examples(changing)
+            raise failed(f"Nothing changed, because this was being written while it was merged. Run it again: {what}")
+        for path in changing:  # a pre-copy leaves it for the apply
+            del outcome.clashes[path]
+        if outcome.has_conflicts:
+            raise outcome.error(is_related=self._base is not None)
         return made
-
-    def _descends(self, jump: Jump) -> bool:
-        """Only the side that moved is sure to have the new commit."""
-        if jump.is_ours:
-            return self._gits[jump.prefix].succeeds("merge-base", "--is-ancestor", jump.old, jump.new)
-        return self._supply.line.ask("descends", prefix=jump.prefix, old=jump.old) is True
 
     def _is_ignored(self, path: str) -> bool:
         return any(self._scan.left.get(each) in (IGNORED, REBUILDABLE) for each in (path, *parents(path)))
 
-    def _ignored_here(self, paths: list[str]) -> Section:
-        """The ancestor's entries for those that are still on disk, though the scan passed over them."""
-        files = self._base["files"] if self._base else {}
+    def _ignored_here(self) -> Section:
+        """The ancestor's entries for the files that the sender changed, and that the scan passed over as ignored."""
+        files, ours, theirs = self._base["files"] if self._base else {}, self._scan.snapshot, self._supply.theirs
         return {
             path: files[path]
-            for path in paths
-            if files.get(path, descent.UNKNOWN) != descent.UNKNOWN
+            for path in differing(files, theirs["files"])
+            if path in theirs["files"]
+            and path not in ours["files"]
+            and files.get(path, descent.UNKNOWN) != descent.UNKNOWN
             and self._is_ignored(path)
             and os.path.lexists(f"{self._root}/{path}")
         }
@@ -100,40 +102,6 @@ class Update:
         shared = descent.shared(self._ledger.record["ancestors"], self._supply.ancestors) if self._bases else {}
         ancestors = (self._ledger.snapshot(stamp["digest"]) for stamp in shared.values())
         return self._is_ignored(path) and any(each and each["files"].get(path) == entry for each in ancestors)
-
-    def _merge(self, files: dict[str, Versions]) -> dict[Versions, str]:
-        blobs, merged = self._blobs, {}
-        texts = {
-            each for path, each in files.items() if blobs.add_file(each[1], f"{self._root}/{path}", only_text=True)
-        }
-        wanted = {blob for versions in texts for blob in versions if not blobs.text(blob)}
-        for git in self._gits.values():
-            blobs.add_objects(git, blobs.missing(wanted))
-        self._supply.fetch(blobs, blobs.missing(wanted), self._bases[0] if self._bases else None)
-        for versions in texts:
-            old, here, there = map(blobs.text, versions)
-            try:
-                if old and here and there:
-                    data = os.fsencode(Git(self._ledger.folder).run("merge-file", "--stdout", here, old, there))
-                    merged[versions] = contents.id_of(data)
-                    blobs.add(merged[versions], len(data), [data])
-            except GitError:  # its exit status counts the conflicts
-                continue
-        return merged | self._still_being_written(files, texts)
-
-    def _still_being_written(self, files: dict[str, Versions], texts: set[Versions]) -> dict[Versions, str]:
-        """One that has changed since a side scanned it cannot be tried, and is no conflict. A pre-copy leaves it."""
-
-        def has_changed(path: str, versions: Versions) -> bool:
-            if versions in texts:
-                return not self._blobs.find(versions[2])
-            return blob_of(contents.entry_at(f"{self._root}/{path}") or "") != versions[1]
-
-        changing = {path: each for path, each in files.items() if has_changed(path, each)}
-        if changing and self._supply.mode == "apply":
-            what = examples(sorted(changing))
-            raise failed(f"Nothing changed, because this was being written while it was merged. Run it again: {what}")
-        return {each: each[1] for each in changing.values()}
 
     def _file_steps(self, paths: list[str]) -> list[Step]:
         """Also looks at what the snapshot does not show: nothing lands on, or below, a thing that stays behind."""
@@ -163,7 +131,8 @@ class Update:
             if before or after:
                 steps.append((path, before, after))
         if blocked:
-            raise conflict("Nothing changed. These are ignored here and in the way; move them, and sync again", blocked)
+            where = self.plan.outcome.receiver
+            raise conflict(f"Nothing changed. These are ignored on {where}, and in the way. Move them", blocked)
         return steps
 
     def _files_in(self, folder: str) -> list[str]:
@@ -173,22 +142,26 @@ class Update:
             found += self._files_in(path) if entry.is_dir(follow_symlinks=False) else [path]
         return found
 
-    def fetch(self) -> None:
-        supply, ours = self._supply, self._scan.snapshot
-        histories = []
-        for prefix in [*self._steps, *self._born]:
-            histories.append(each := History(supply.line, prefix, repository_of(supply.theirs, prefix)))
-            sides = [ours, self._base or {}, *filter(None, map(self._ledger.snapshot, self._prepared()))]
+    def _history_of(self, prefix: str) -> History:
+        if prefix not in self._histories:
+            each = History(self._supply.line, prefix, repository_of(self._supply.theirs, prefix))
+            sides = [self._scan.snapshot, self._base or {}, *filter(None, map(self._ledger.snapshot, self._prepared()))]
             tips = [tip for side in sides for tip in git_state.tips(repository_of(side, prefix))]
             if git := self._gits.get(prefix):
                 each.compare(git, tips)
             elif os.path.isdir(f"{self._nursery(prefix)}/.git"):
                 each.compare(Git(self._nursery(prefix)), tips)
+            self._histories[prefix] = each
+        return self._histories[prefix]
+
+    def fetch(self) -> None:
+        supply, ours = self._supply, self._scan.snapshot
+        histories = [self._history_of(prefix) for prefix in [*self._steps, *self._born]]
         entries = {path: after for path, _, after in self._files if after}
         missing = self._blobs.missing(map(blob_of, entries.values()))
         # A file that was only renamed, copied or made executable is here already.
         here = paths_with(ours["files"], missing)
-        lacking = [path for path, entry in entries.items() if entry[7:] in missing and entry[7:] not in here]
+        lacking = paths_with(supply.theirs["files"], missing - here.keys()).values()
         supply.measure(histories, supply.outside_git(lacking), 0, self._root)
         if supply.mode == "dry":
             return

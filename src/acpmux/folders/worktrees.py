@@ -235,7 +235,8 @@ def remove(path: str, branch: str, user_of: Callable[[str], str | None] = lambda
                 return user
             # git's own check is coarser: it refuses any submodule, and any cache that is not ignored.
             _git(repository.shared_folder, "--git-dir=.", "worktree", "remove", "--force", path)
-            if branch in _branches(repository.shared_folder):
+            # A worktree that a bring-back made can be on a branch of the person's, such as main.
+            if branch.startswith("acpmux/") and branch in _branches(repository.shared_folder):
                 _git(repository.shared_folder, "--git-dir=.", "branch", "-D", "--", branch)
     except (GitError, OSError) as error:
         return str(error).partition("\n")[0]

@@ -6,7 +6,7 @@ import asyncio
 import socket
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import nullcontext
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol, TypeVar, cast
 
 import msgspec
 
@@ -25,6 +25,7 @@ from acpmux.wire import move_methods as methods
 from acpmux.wire.errors import AcpmuxError
 from acpmux.wire.framing import Json
 from acpmux.wire.methods import OWNERSHIP, Method
+from acpmux.wire.move_results import ReceivedFolder
 
 R = TypeVar("R")
 S = TypeVar("S")
@@ -109,7 +110,11 @@ class There:
         if not stream:
             return await self._machine.ask(method, params, say)
         async with streams.carried(self._machine, stream) as stream_id:
-            return await self._machine.ask(method, params | {"streamId": stream_id}, say)
+            result = await self._machine.ask(method, params | {"streamId": stream_id}, say)
+        if method is methods.FOLDER_RECEIVE:
+            folder = cast(ReceivedFolder, result)
+            folder["warnings"] = [link.advice_for(self.name, each) for each in folder["warnings"]]
+        return result
 
     async def check_ownership(self) -> None:
         await self._machine.reach()

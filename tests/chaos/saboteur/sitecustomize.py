@@ -55,13 +55,12 @@ def break_daemon():
 def break_sync():
     from acpmux.folders import plan
 
-    @instead(plan, "_files")
-    def let_the_sender_win(files, made, base, ours, theirs, *rest):
-        files(made, base, ours, theirs, *rest)
-        for path in [each for each in made.conflicts if each.startswith("broken5")]:
-            made.conflicts.remove(path)
-            made.mergeable.pop(path, None)
-            made.result["files"][path] = theirs["files"][path]
+    @instead(plan._Planner, "_settle")
+    def let_the_sender_win(settle, planner, merged):
+        for path in [each for each in merged.clashes if each.startswith("broken5")]:
+            del merged.clashes[path]
+            merged.result[path] = planner._files.theirs[path]
+        settle(planner, merged)
 
 
 if "acpmux.daemon" in sys.orig_argv:

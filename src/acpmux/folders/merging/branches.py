@@ -20,7 +20,8 @@ _OPERATIONS = {
     "MERGE_HEAD": "merge",
     "CHERRY_PICK_HEAD": "cherry-pick",
     "REVERT_HEAD": "revert",
-    "BISECT_": "bisect",
+    "sequencer/": "cherry-pick or revert",
+    "BISECT_START": "bisect",
 }
 
 
@@ -39,9 +40,10 @@ def _operation(state: Snapshot) -> Section:
     return {name: text for name, text in state["head"].items() if name not in ("HEAD", "commit", _SPARSE)}
 
 
-def _operation_in_words(operation: Section) -> str:
+def _in_progress(operation: Section) -> str | None:
+    """Its name. git leaves some of an operation's files behind when it is over, and those mean nothing."""
     kinds = (kind for start, kind in _OPERATIONS.items() if any(name.startswith(start) for name in operation))
-    return next(kinds, "git operation")
+    return next(kinds, None)
 
 
 def _place_in_words(head: str) -> str:
@@ -225,17 +227,20 @@ class Branches:
         put(self.head, _SPARSE, value if mine == was else mine)
 
         old, ours, theirs = map(_operation, sides)
-        if ours not in (old, theirs) and theirs != old:
-            kind = _operation_in_words(ours or theirs)
-            self._conflict(f"The two machines are at different points of a {kind}{self._within}.")
-            return
-        owner, machine = (self._there, outcome.sender) if ours == old else (self._here, outcome.receiver)
+        is_theirs = ours == old
+        if old != ours != theirs != old:
+            if _in_progress(ours) and _in_progress(theirs):
+                self._conflict(f"Both machines have a git operation in progress{self._within}. Finish or abort one.")
+                return
+            is_theirs = bool(_in_progress(theirs))
+        owner, machine = (self._there, outcome.sender) if is_theirs else (self._here, outcome.receiver)
         operation = _operation(owner)
         self.head = {name: text for name, text in self.head.items() if name not in ours} | operation
         rebased = [text.strip() for name, text in operation.items() if name.endswith("/head-name")]
         is_moved = any(self.head[key] != owner["head"][key] for key in ("HEAD", "commit"))
-        if operation and (is_moved or any(self.refs.get(name) != owner["refs"].get(name) for name in rebased)):
+        is_moved |= any(self.refs.get(name) != owner["refs"].get(name) for name in rebased)
+        if is_moved and (kind := _in_progress(operation)):
             self._conflict(
-                f"A {_operation_in_words(operation)} is in progress on {machine}{self._within}, and the other side "
+                f"A {kind} is in progress on {machine}{self._within}, and the other side "
                 "has new commits or is on another branch. Finish or abort it first."
             )
