@@ -138,6 +138,7 @@ def test_undo_takes_back_files_git_and_the_ancestor(repo, laptop, cloud):
 
 def test_undo_removes_a_first_landing_unless_it_is_in_use(repo, cloud):
     copy = repo.push(cloud, token="first")
+    repo.sh("echo more >>text")
     repo.push(cloud, token="second")
     assert "later sync" in undo_refusal(cloud, "first").message
     cloud.undo("second")
@@ -227,14 +228,14 @@ def test_undo_leaves_what_a_later_checkout_rests_on(repo, laptop, cloud, later, 
     assert repo.view() == before
 
 
-def test_undo_stages_no_object_that_was_pruned(repo, laptop, cloud):
+def test_undo_stages_again_what_git_has_pruned(repo, laptop, cloud):
     repo.sh("echo staged >src/b; git add src/b; echo working >src/b")
     copy = repo.push(cloud)
     copy.sh("git commit -qam there")
     copy.back(repo, token="t")
     repo.sh("git gc -q --prune=now")
-    assert undo_refusal(laptop, "t").details["paths"] == ["src/b"]
-    repo.sh("git fsck; git write-tree")
+    laptop.undo("t")
+    assert repo.sh("git fsck >&2; git show :src/b") == "staged\n"
 
 
 def test_a_file_that_was_emptied_is_no_placeholder(repo, cloud):

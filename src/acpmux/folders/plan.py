@@ -106,6 +106,7 @@ class _Planner:
         """Whether that changes any of the receiver's files."""
         self._settle(merged)
         self._outcome.clashes |= merged.clashes
+        self._outcome.renamed.update(merged.renames)
         for path in with_partners(merged.clashes, merged.renames):
             put(merged.result, path, self._files.ours.get(path))
         if not (changes := differing(listings.part(self._files.ours, paths), merged.result)):

@@ -7,7 +7,20 @@ import os
 from contextlib import suppress
 from typing import Any
 
-from acpmux.folders import apply, descent, disk, own_copy, places, settings, shapes, snapshot, vetting
+from acpmux.folders import (
+    apply,
+    descent,
+    disk,
+    grants,
+    keeping,
+    own_copy,
+    places,
+    removals,
+    settings,
+    shapes,
+    snapshot,
+    vetting,
+)
 from acpmux.folders.failures import Changed, examples, printable, refused
 from acpmux.folders.git import Git
 from acpmux.folders.landing import Landing
@@ -43,7 +56,8 @@ def receive(job: dict[str, Any], line: Line) -> dict[str, Any]:
 
 def _greet(job: dict[str, Any], line: Line, root: str) -> None:
     is_empty = not os.path.lexists(root) and not os.path.isdir(f"{folder_for(job['state'], root)}/snapshots")
-    line.tell({"version": VERSION, "dry": job["mode"] == "dry", "empty": is_empty})
+    old_includes = grants.old_paths_at(job["state"], root)
+    line.tell({"version": VERSION, "dry": job["mode"] == "dry", "empty": is_empty, "old_includes": old_includes})
 
 
 def _is_blocked(root: str) -> bool:
@@ -187,6 +201,8 @@ class Receiver:
         self.left, self.merged = outcome.left, outcome.merged
         self.note_prepared()
         update.fetch()
+        removed = removals.by_sync(ledger, scan.snapshot, update.plan.result, scan.gits, supply, outcome.renamed)
+        kept = None
         if self.mode == "apply":
             supply.keep(with_ancestors=True)
             change = update.stage()
@@ -196,14 +212,15 @@ class Receiver:
             if not update.changed and self.job["alone"]:
                 then["syncs"] = ledger.record["syncs"]
             if change:
+                kept = keeping.before_sync(ledger, scan.snapshot, update.plan.result, scan.gits, change)
                 apply.commit(ledger, apply.FORWARDS, change, then)
             else:
                 ledger.save(then)
             update.verify()
-            ledger.sweep()
+            ledger.sweep(thoroughly=bool(removed))  # so that no text of a deleted file lingers
         result = update.plan.result
         digest = supply.digest if result == supply.theirs else snapshot.digest(result)
-        return self._result(update.changed, digest, scan.has_identity)
+        return self._result(update.changed, digest, scan.has_identity) | {"removed": removed, "kept": kept}
 
     def note_prepared(self) -> None:
         """Before the bulk, so that an Undo finds the staging of a prepare that was cut."""
@@ -215,7 +232,6 @@ class Receiver:
     def _after(self, change: str | None, made: str | None) -> Record:
         was = self.ledger.record["ancestors"]
         sync: Sync = {"token": self.job["token"], "change": change, "made": made, "was": was}
-        sync["for_move"] = not self.job["alone"]
         return self.ledger.after_sync(
             sync, self.folder_id, self.name, descent.after_applying(was, self.supply.ancestors)
         )
@@ -227,5 +243,5 @@ class Receiver:
             "left": as_left(self.left),
             "lacks_git_identity": not has_identity,
             "merged": self.merged,
-            "warnings": self.warnings,
+            "warnings": self.warnings + self.supply.warnings,
         }

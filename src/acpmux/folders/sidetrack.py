@@ -72,6 +72,7 @@ class Sidetrack(Receiver):
         wanted = {**supply.theirs, "head:": self._head(theirs)}
         if self.mode != "dry":
             history.fetch(git, is_private=False)
+            history.fetch_lfs(git)
         if self.mode != "apply":  # git would list a worktree in staging
             return self.arrive("", wanted, snapshot.digest(wanted))
         landing = Landing(self.ledger)
@@ -82,7 +83,7 @@ class Sidetrack(Receiver):
             git.run("worktree", "add", "--quiet", "--no-checkout", "--detach", landing.tree, commit)
             git.run("update-ref", self._branch, commit, ours["refs"].get(self._branch, ""))
             landing.look()
-            landing.build(supply, wanted, Git(landing.tree))
+            landing.build(supply, wanted, Git(landing.tree), git.path)
             git_write.Writer(git, "", self._other_work(ours, theirs)).run()
             self._remember(wanted)
             return self.arrive(landing.tree, wanted, snapshot.digest(wanted))

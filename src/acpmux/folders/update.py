@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import json
 import os
-import stat
 
-from acpmux.folders import apply, contents, descent, disk, git_state, git_write, history, names
+from acpmux.folders import apply, contents, descent, disk, git_state, git_write, history, names, permissions
 from acpmux.folders.blobs import Blobs
 from acpmux.folders.failures import conflict, examples, failed, refused
 from acpmux.folders.git import Git
@@ -17,10 +16,9 @@ from acpmux.folders.merging.outcome import Outcome
 from acpmux.folders.merging.sources import Sources
 from acpmux.folders.plan import Plan, plan
 from acpmux.folders.progress import progress
+from acpmux.folders.safeguards import Safeguards
 from acpmux.folders.scan import IGNORED, PLACEHOLDER, REBUILDABLE, Scan
 from acpmux.folders.snapshot import (
-    EXECUTABLE,
-    LINK,
     NOTHING,
     Section,
     blob_of,
@@ -49,7 +47,9 @@ class Update:
         """That of the top git folder, once one is staged."""
         self._bases = descent.common(ledger.record["ancestors"], supply.ancestors) if is_related else []
         found = [base for digest in self._bases if (base := supply.snapshot(digest))]
-        self._base = descent.agreed(*found) if found and len(found) == len(self._bases) else None
+        self._base = None
+        if found and len(found) == len(self._bases):
+            self._base = supply.as_ancestor(descent.agreed(*found))
         progress.begin("comparing")
         self.plan = self._plan(outcome, for_chat=for_chat)
         ours, result = scan.snapshot, self.plan.result
@@ -60,7 +60,9 @@ class Update:
             if (steps := git_write.steps_between(repository_of(ours, prefix), repository_of(result, prefix)))
         }
         self._files = self._file_steps(differing(ours["files"], result["files"]))
-        self.changed = len(self._files) + len(self._steps) + len(self._born)
+        self._modes = permissions.Change(self._root, self._base, ours, supply.theirs, result)
+        self._safeguards = Safeguards(supply, ours, result)
+        self.changed = len(self._files) + len(self._steps) + len(self._born) + self._modes.count
 
     def _plan(self, outcome: Outcome, *, for_chat: bool) -> Plan:
         ours, theirs = self._scan.snapshot, self._supply.theirs
@@ -170,11 +172,13 @@ class Update:
             if is_born := each.prefix in self._born:
                 self._gits[each.prefix] = history.create(self._nursery(each.prefix), state)
             each.fetch(self._gits[each.prefix], is_private=is_born)
+            each.fetch_lfs(self._gits[each.prefix])
             if is_born:
                 git_write.become(self._gits[each.prefix], state)
         for blob, path in here.items():
             self._blobs.add_file(blob, f"{self._root}/{path}")
         supply.gather(self._blobs, entries, self._gits)
+        self._safeguards.before_apply(self._gits)
 
     def _prepared(self) -> set[str]:
         return set(self._ledger.record["prepared"].values())
@@ -191,15 +195,14 @@ class Update:
         os.makedirs(f"{change}/old")
         os.makedirs(f"{change}/new")
         steps, staged = list(self._files), []
-        for number, (path, before, after) in enumerate(steps):
+        for number, (path, _, after) in enumerate(steps):
             if after:
                 staged.append(new := f"{change}/new/{number}")
                 self._blobs.place(after, new)
                 if contents.entry_at(new) != after:
                     self._blobs.text(blob_of(after))  # which drops a damaged one
                     raise failed(f"Nothing changed, because a staged file was damaged. Run it again: {path}")
-                if before and LINK not in (before[:6], after[:6]):
-                    _inherit_mode(f"{self._root}/{path}", new, after)
+                self._modes.set_staged(path, new)
         born = {}
         for prefix in self._born:
             if not prefix:
@@ -209,6 +212,7 @@ class Update:
             born[prefix] = git_write.steps_between(NOTHING, repository_of(self.plan.result, prefix))
         journal: apply.Journal = {"files": steps, "folders": folders, "repositories": self._steps, "born": born}
         journal["heads"] = {prefix: self.plan.result[f"head:{prefix}"] for prefix in self._steps}
+        journal["modes"] = self._modes.steps
         if born:
             disk.flush_disk(change)
         disk.flush_all([*staged, f"{change}/new"], change)
@@ -218,6 +222,7 @@ class Update:
     def verify(self) -> None:
         """Read back all that was written. With the scan of the rest, that makes the folder's digest the plan's."""
         progress.begin("checking the digest")
+        self._safeguards.after_apply(self._root)
         root, wrong = self._root, []
         folding = disk.folding(self._scratch) if self._files else (False, False)
         taken = {names.folded(path, *folding) for path, _, after in self._files if after}
@@ -230,14 +235,3 @@ class Update:
             wrong += [f"{prefix}.git/{part}" for part in git_write.differences(git, state)]
         if wrong:
             raise failed(f"The sync was applied, but this changed again at once. Run it again: {examples(wrong)}")
-
-
-def _inherit_mode(old: str, new: str, entry: str) -> None:
-    """A private file stays private."""
-    try:
-        mode = stat.S_IMODE(os.lstat(old).st_mode) & 0o777
-    except OSError:  # the apply reports it
-        return
-    if bool(mode & 0o100) != entry.startswith(EXECUTABLE):
-        mode = mode | 0o100 | (mode & 0o044) >> 2 if entry.startswith(EXECUTABLE) else mode & 0o666
-    os.chmod(new, mode)

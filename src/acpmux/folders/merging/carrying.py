@@ -26,11 +26,12 @@ def carry(states: Sides, commits: Sides, target: Section, texts: Texts) -> Merge
     carried = merge(Sides(ancestor, ours.result, theirs.result), texts)
     failed = {*ours.clashes, *theirs.clashes, *carried.clashes}
     failed.update(path for path, entry in carried.result.items() if entry == UNKNOWN)
+    renames = [*ours.renames, *theirs.renames, *carried.renames]
     if not failed:
-        return carried
+        return Merged(carried.result, {}, renames)
 
     plain = merge(states, texts)
-    renames = [*ours.renames, *theirs.renames, *carried.renames, *plain.renames]
+    renames += plain.renames
     merged = Merged(carried.result, {}, renames)
     for path in with_partners(failed, renames):
         clash = plain.clashes.get(path)

@@ -30,6 +30,8 @@ class Outcome:
         self.merged: list[str] = []
         """Sentences for the receipt and the agent. The agent reads them on either machine, so they name neither."""
         self.left: dict[str, str] = {}
+        self.renamed: dict[str, str] = {}
+        """The new path of each file whose edits followed a rename."""
 
     @property
     def has_conflicts(self) -> bool:
