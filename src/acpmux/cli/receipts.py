@@ -39,7 +39,8 @@ def _table(heading: str, rows: dict[str, list[str]]) -> str:
 def _changes(result: Receipt | Synced, *, planned: bool) -> dict[str, list[str]]:
     """The first rows of a receipt: what became of the receiver's own work."""
     rows = {"WOULD REMOVE" if planned else "REMOVED": _left(result["removed"], _LISTED_REMOVALS)}
-    if "restore" in result:
+    # An edit that was only worked on further has its earlier version kept too, which needs no word.
+    if result["removed"] and "restore" in result:
         rows["to get back"] = [result["restore"]]
     if result["removed"] and "undo" in result:
         rows["to undo all"] = [result["undo"]]

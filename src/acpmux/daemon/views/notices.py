@@ -106,7 +106,7 @@ def _done(chat: Chat, notice_id: str, receipt: Receipt, folder_warnings: list[st
         "details": details,
         "removed": _removed(receipt),
         "undo": receipt.get("undo") if receipt["removed"] else None,
-        "restore": receipt.get("restore"),
+        "restore": receipt.get("restore") if receipt["removed"] else None,
         "notes": [*receipt["merged"], *folder_warnings],
         "shell": actions.shell(machine, receipt["cwd"] or chat["cwd"]),
     }
