@@ -127,6 +127,22 @@ def test_an_ordinary_day_leaves_nothing_kept(repo, laptop, cloud):
     assert copy.back(repo).received.kept is None
 
 
+@pytest.mark.parametrize(
+    "setup", ["echo '*.txt text eol=crlf' >.gitattributes", "git lfs install --local; git lfs track '*.txt'"]
+)
+def test_a_file_that_git_stores_in_another_form_is_no_edit(repo, laptop, cloud, setup):
+    repo.sh(
+        f"""{setup}; printf 'a\\r\\n' | tee edited.txt >clean.txt; git add .; git commit -qm more
+        printf 'mine\\r\\n' >>edited.txt"""
+    )
+    (copy := repo.push(cloud)).sh(f"{setup}; git checkout -q edited.txt; rm clean.txt")
+    assert named_first(copy, repo) == {
+        "edited.txt": "its uncommitted edit is reverted",
+        "clean.txt": "deleted; git has its contents",
+    }
+    assert [item["names"] for item in gc(laptop)] == [["edited.txt"]]
+
+
 def test_undoing_a_first_landing_keeps_it_until_the_sender_vouches_for_it(repo, laptop, cloud):
     repo.sh(f"{WORK}; git stash -q; echo only >notes")
     before = repo.view()

@@ -5,13 +5,17 @@
 
 from __future__ import annotations
 
+import os
 import re
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import NamedTuple
 
-from acpmux.folders import git_state, holding
+from acpmux.folders import filters, git_state, holding, unfiltered
 from acpmux.folders.git import Git
 from acpmux.folders.line import Line
+from acpmux.folders.repository import GitError
 from acpmux.folders.snapshot import Section, Snapshot, blob_of, differing, parents, prefixes, repository_of
 
 REMOTES, STASH = "refs/remotes/", "refs/stash"
@@ -29,7 +33,7 @@ class Version(NamedTuple):
     """From the top of the folder."""
     blob: str
     committed: str | None
-    """The blob that HEAD has at that path."""
+    """The blob that HEAD has at that path. It equals `blob` for a file that is as it is committed."""
 
 
 class Tip(NamedTuple):
@@ -47,6 +51,19 @@ def _tips(prefix: str, state: Snapshot) -> set[Tip]:
     return found | {Tip(prefix, STASH, *entry.split(" ", 1)) for entry in state["stash"].values()}
 
 
+def _leaving(before: Section, after: Section) -> Iterator[str]:
+    """The files whose contents neither stay where they are nor move to a new path."""
+    changed = differing(before, after)
+    new = Counter(blob_of(after[path]) for path in changed if path not in before)
+    for path in changed:
+        if path not in before or blob_of(before[path]) == blob_of(after.get(path, "")):
+            continue
+        if new[blob_of(before[path])]:
+            new[blob_of(before[path])] -= 1
+        else:
+            yield path
+
+
 def _committed(git: Git, commit: str, paths: list[str]) -> Section:
     """The blob that a commit has at each of these paths."""
     if not commit or not paths:
@@ -57,12 +74,28 @@ def _committed(git: Git, commit: str, paths: list[str]) -> Section:
     return {path: facts.rpartition(" ")[2] for facts, _, path in records}
 
 
+def _as_stored(git: Git, paths: list[str]) -> Section:
+    """The blob that git would store for each of these files, where the file can be made again from that blob.
+
+    It differs from the file's own with CRLF, LFS or git-crypt. Other filters may lose something, as those that strip
+    a notebook's output do. No filter is run.
+    """
+    filtered, found = filters.filter_of(git, paths), {}
+    if lossless := [path for path, name in filtered.items() if name == "lfs" or unfiltered.is_git_crypt(name)]:
+        unedited = filters.stored_versions(git)
+        found = {path: unedited[path] for path in lossless if path in unedited}
+    plain = [path for path in paths if path not in filtered and not os.path.islink(f"{git.path}/{path}")]
+    for start in range(0, len(plain), _FEW):
+        batch = plain[start : start + _FEW]
+        with suppress(GitError):  # one has gone since the scan
+            found.update(zip(batch, git.run("hash-object", "--", *batch).split(), strict=True))
+    return found
+
+
 class Losses:
     def __init__(self, before: Snapshot, after: Snapshot, gits: Mapping[str, Git], sender: Line | None = None) -> None:
         """`gits` are the repositories of `before`. `sender` is asked about history that has not arrived."""
         self.before, self.after, self.gits, self._sender = before, after, gits, sender
-        changed = differing(before["files"], after["files"])
-        self._arriving = {blob_of(after["files"][path]) for path in changed if path in after["files"]}
         self.replaced: list[Version] = []
         """Every file whose contents leave the working files, committed or not."""
         self.moved: list[Tip] = []
@@ -72,9 +105,8 @@ class Losses:
         self.tips: list[Tip] = []
         """These three have what exists nowhere afterwards."""
         going: dict[str | None, list[str]] = {}
-        for path in changed:
-            if path in before["files"] and blob_of(before["files"][path]) not in self._arriving:
-                going.setdefault(self._prefix_of(path), []).append(path)
+        for path in _leaving(before["files"], after["files"]):
+            going.setdefault(self._prefix_of(path), []).append(path)
         self.replaced += [Version(None, path, blob_of(before["files"][path]), None) for path in going.get(None, ())]
         self.files += self.replaced
         for prefix in prefixes(before):
@@ -88,10 +120,7 @@ class Losses:
         restaged = [path for path in differing(old["index"], new["index"]) if path in old["index"]]
         paths = [*(path[len(prefix) :] for path in going), *restaged]
         committed = _committed(self.gits[prefix], old["head"]["commit"], paths)
-        files = [
-            Version(prefix, path, blob_of(self.before["files"][path]), committed.get(path[len(prefix) :]))
-            for path in going
-        ]
+        files = self._working_versions(prefix, going, committed)
         staged = [
             Version(prefix, prefix + path, blob, committed.get(path))
             for path in restaged
@@ -114,6 +143,15 @@ class Losses:
         self.files += [each for each in files if each.blob not in held]
         self.staged += [each for each in staged if each.blob not in held]
         self.tips += [tip for tip in moved if tip.old not in (tracked if tip.name.startswith(REMOTES) else held)]
+
+    def _working_versions(self, prefix: str, paths: list[str], committed: Section) -> list[Version]:
+        blobs = {path[len(prefix) :]: blob_of(self.before["files"][path]) for path in paths}
+        edited = [path for path, blob in blobs.items() if committed.get(path, blob) != blob]
+        unedited = {path for path, blob in _as_stored(self.gits[prefix], edited).items() if blob == committed[path]}
+        return [
+            Version(prefix, prefix + path, blob, blob if path in unedited else committed.get(path))
+            for path, blob in blobs.items()
+        ]
 
     def _reached(self, prefix: str, tips: set[str], commits: set[str], blobs: set[str]) -> set[str]:
         known = git_state.tips(repository_of(self.before, prefix))

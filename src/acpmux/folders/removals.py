@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Mapping
 
-from acpmux.folders import disk, git_state
+from acpmux.folders import disk, filters, git_state
 from acpmux.folders.blobs import Blobs
 from acpmux.folders.failures import printable
 from acpmux.folders.git import Git
@@ -138,8 +138,19 @@ class _Edits:
                 found.add(edit)
             elif edit.committed:
                 doubtful[edit] = blob_of(entry)
+        found |= self._unedited_there(list(doubtful))
         self._gather(doubtful)
         return found | {edit for edit, arriving in doubtful.items() if self._lacks(arriving, edit)}
+
+    def _unedited_there(self, edits: list[Version]) -> set[Version]:
+        """A filter, such as LFS, stores what cannot be compared with a file. The sender knows which it has edited."""
+        found = set()
+        for prefix, git in self._losses.gits.items():
+            paths = [edit.path[len(prefix) :] for edit in edits if edit.prefix == prefix]
+            if filters.filter_of(git, paths) and f"head:{prefix}" in self._supply.theirs:
+                stored = self._supply.line.ask("stored", prefix=prefix)
+                found |= {edit for edit in edits if stored.get(edit.path.removeprefix(prefix)) == edit.committed}
+        return found
 
     def _text(self, blob: str | None) -> str | None:
         return blob and (self._blobs.text(blob) or self._fetched.text(blob))

@@ -59,7 +59,8 @@ def _mentions(record: Record, token: str) -> bool:
 
 
 def _count(journal: apply.Journal) -> int:
-    return len(journal["files"]) + len(journal["repositories"])
+    modes = [key for key, old, new in journal.get("modes", ()) if None not in (old, new) and old != new]
+    return len(journal["files"]) + len(journal["repositories"]) + len(modes)
 
 
 def _wrote_nothing(sync: Sync) -> bool:
