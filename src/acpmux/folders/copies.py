@@ -13,18 +13,13 @@ from contextlib import suppress
 from acpmux.folders import contents, descent, git_write, holding, ledger, places
 from acpmux.folders.born import unsynced_work
 from acpmux.folders.failures import examples
-from acpmux.folders.ledger import Ledger, Record
+from acpmux.folders.ledger import Ledger
 from acpmux.folders.repository import OWN_REFS, GitError, Repository
 from acpmux.folders.scan import PLACEHOLDER, REBUILDABLE, Scan
 from acpmux.folders.snapshot import Snapshot, blob_of, differing, prefixes, repository_of
 from acpmux.wire.errors import AcpmuxError
 
 NO_WORD = "no other machine is known to have it as it is now"
-
-
-def is_copy(record: Record) -> bool:
-    """acpmux chose its place, so it is not the person's own folder."""
-    return bool(record["id"]) and record["path"] == places.landing(record["name"], record["id"])
 
 
 def present(state: str, root: str) -> Ledger:
@@ -37,7 +32,7 @@ def held_here(state: str) -> list[str]:
     """This machine's word. Its own copies give none, or two copies could each be removed on the other's."""
     digests: set[str] = set()
     for record in ledger.records(state):
-        if not is_copy(record) and not record["pending"] and os.path.isdir(record["path"]):
+        if not places.is_landing(record) and not record["pending"] and os.path.isdir(record["path"]):
             with suppress(AcpmuxError, GitError, OSError), ledger.locked(state, record["path"]):
                 digests.update(_still_held(present(state, record["path"])))
     return sorted(digests)
@@ -85,7 +80,7 @@ def only_here(copy: Ledger, saved: Collection[str], *, strictly: bool) -> str | 
 def saved_elsewhere(state: str, saved: Collection[str]) -> list[str]:
     found = []
     for record in ledger.records(state) if saved else ():
-        if is_copy(record) and not record["pending"] and os.path.isdir(root := record["path"]):
+        if places.is_landing(record) and not record["pending"] and os.path.isdir(root := record["path"]):
             with ledger.locked(state, root):
                 if not only_here(present(state, root), saved, strictly=False):
                     found.append(root)

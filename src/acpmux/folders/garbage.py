@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 
-from acpmux.folders import copies, disk, keeping, kept, ledger, unsaved, worktrees
+from acpmux.folders import copies, disk, keeping, kept, ledger, places, unsaved, worktrees
 from acpmux.folders.born import unsynced_work
 from acpmux.folders.failures import examples
 from acpmux.folders.git import Git
@@ -41,10 +41,10 @@ class Sweep:
                 try:
                     yield from self._synced(Ledger(self.state, root))
                 except (AcpmuxError, GitError, OSError) as error:
-                    yield verdict("copy" if copies.is_copy(record) else "undo", root, f"it failed: {error}", "")
+                    yield verdict("copy" if places.is_landing(record) else "undo", root, f"it failed: {error}", "")
 
     def _synced(self, folder: Ledger) -> Iterator[Verdict]:
-        root, is_copy = folder.root, copies.is_copy(folder.record) and os.path.isdir(folder.root)
+        root, is_copy = folder.root, places.is_landing(folder.record) and os.path.isdir(folder.root)
         if folder.record["pending"]:
             yield verdict("copy" if is_copy else "undo", root, "a sync of it has not finished", "")
             return
@@ -52,7 +52,7 @@ class Sweep:
         if is_copy and not why_kept and _has_only_copies_inside(folder):
             why_kept = "files that an earlier acpmux kept lie inside it"
         goes = is_copy and not why_kept
-        is_gone = copies.is_copy(folder.record) and not os.path.lexists(root) and not folder.record["prepared"]
+        is_gone = places.is_landing(folder.record) and not os.path.lexists(root) and not folder.record["prepared"]
         yield from self._undo_snapshots(folder, 0 if goes or is_gone else self.undo_days)
         if goes and not self.dry_run:
             why_kept = self.user_of(root)  # again, since a scan takes a while

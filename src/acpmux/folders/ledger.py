@@ -39,7 +39,6 @@ class Sync(TypedDict):
     made: str | None
     """If it made the folder: the digest of the snapshot that landed."""
     was: Ancestors
-    for_move: NotRequired[bool]
 
 
 class Pending(TypedDict):
