@@ -6,7 +6,6 @@ import sqlite3
 import sys
 import zipfile
 from contextlib import closing
-from functools import partial
 
 import pytest
 
@@ -99,12 +98,13 @@ def test_memory_that_is_not_there_is_an_error(here, spec):
     assert (raised.value.reason, here.archive.exists()) == ("memory.missing", False)
 
 
-def test_memory_is_not_packed_if_hiding_a_word_could_spoil_its_format(here):
+def test_memory_is_not_masked_if_hiding_a_word_could_spoil_its_format(here):
     here.put({ID: '{"content": "the password is swordfish"}'})
-    pack = partial(memory.pack, mine("~/{session}"), here.launch, ID, here.cwd, here.archive)
+    here.pack(spec := mine("~/{session}"))
     with pytest.raises(AcpmuxError, match="plain word"):
-        asyncio.run(pack({b"content": b"xxxxxxx"}))
-    assert not here.archive.exists() and asyncio.run(pack({b"swordfish": b"xxxxxxxxx"}))
+        memory.mask(spec, here.archive, {b"content": b"xxxxxxx"})
+    memory.mask(spec, here.archive, {b"swordfish": b"xxxxxxxxx"})
+    assert b"".join(memory.pieces(here.archive)) == b'{"content": "the password is xxxxxxxxx"}'
 
 
 @pytest.mark.parametrize("glob", ["~/.m/{sesion}.json", "$HOME/.m/{session}", "~me/{session}", "~/../{session}"])

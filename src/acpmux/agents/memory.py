@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import asyncio
 import errno
+import hashlib
 import os
 import re
 import shutil
@@ -14,8 +15,10 @@ import sqlite3
 import tempfile
 import zipfile
 import zlib
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 from acpmux.agents.carriers import opencode, replacing
@@ -30,6 +33,7 @@ from acpmux.wire.errors import AcpmuxError
 
 _CARRIERS: dict[str, type[Carrier]] = {each.KIND: each for each in (Claude, Codex, Gemini, opencode.OpenCode, Globs)}
 _MOST_FILES = 100_000
+_PIECE = 1 << 20
 # What zipfile raises for a damaged, encrypted or foreign archive.
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError, ValueError)
 
@@ -38,10 +42,8 @@ def has_carrier(spec: Spec) -> bool:
     return bool(spec.memory or spec.carrier)
 
 
-async def pack(
-    spec: Spec, launch: Launch, session: str, cwd: str, archive: Path, masks: dict[bytes, bytes] | None = None
-) -> bool:
-    """Write the memory to `archive`, with each of `masks` replaced. False if this agent's memory cannot travel."""
+async def pack(spec: Spec, launch: Launch, session: str, cwd: str, archive: Path) -> bool:
+    """Write the memory to `archive`. False if this agent's memory cannot travel."""
     if not has_carrier(spec):
         return False
     carrier = _carrier(spec, launch, session, cwd)
@@ -51,11 +53,54 @@ async def pack(
             if not (files := await carrier.collect(Path(scratch))):
                 message = f"{spec.name} has no memory of its session {session} in {carrier.where()}."
                 raise AcpmuxError("memory.missing", message)
-            if masks:
-                files = await asyncio.to_thread(_masked, files, masks, Path(scratch))
             await asyncio.to_thread(_write, carrier.KIND, files, whole := Path(scratch, "archive"))
             whole.replace(archive)
     return True
+
+
+def digest(archive: Path) -> str:
+    """Equal for two archives of a memory that has not changed in between."""
+    with zipfile.ZipFile(archive) as packed:
+        members = sorted((each.filename, each.file_size, each.CRC) for each in packed.infolist())
+    return hashlib.sha256(ascii(members).encode()).hexdigest()
+
+
+def pieces(archive: Path) -> Iterator[bytes]:
+    """The bytes of all the files in an archive that `pack` wrote. Blocks."""
+    with zipfile.ZipFile(archive) as packed:
+        for member in packed.infolist():
+            with packed.open(member) as file:
+                yield from iter(partial(file.read, _PIECE), b"")
+
+
+def mask(spec: Spec, archive: Path, masks: dict[bytes, bytes]) -> None:
+    """Replace each of `masks` in an archive that `pack` wrote. Blocks."""
+    # As a whole JSON string, a word may be part of the format. With filler there, an agent silently remembers nothing.
+    words = [b'"%s"' % each for each in masks if re.fullmatch(rb"[A-Za-z_]+", each)]
+    with (
+        _failing_as("memory.unreadable", f"{spec.name}'s memory could not be packed"),
+        tempfile.TemporaryDirectory(dir=archive.parent) as scratch,
+    ):
+        files = _read(_kind(spec).KIND, archive, Path(scratch))
+        for file in files.values():
+            with file.open("rb") as lines:
+                if words and any(word in line for line in lines for word in words):
+                    why = "A key or an MCP server's variable has a plain word as its value"
+                    raise AcpmuxError("memory.unreadable", f"{why}, and hiding that would spoil it.")
+            substitute(file, masks)
+        _write(_kind(spec).KIND, files, archive)
+
+
+async def has_other_turns(spec: Spec, launch: Launch, session: str, cwd: str, archive: Path, other: Path) -> bool:
+    """Whether anything was said in one archive of the session that the other lacks."""
+    carrier = _carrier(spec, launch, session, cwd)
+
+    def messages(packed: Path) -> Counter[str]:
+        with tempfile.TemporaryDirectory(dir=packed.parent) as scratch:
+            return Counter(carrier.messages(_read(carrier.KIND, packed, Path(scratch))))
+
+    with _failing_as("memory.unreadable", f"{spec.name}'s memory could not be compared"):
+        return await asyncio.to_thread(lambda: not messages(archive) <= messages(other))
 
 
 async def unpack(spec: Spec, launch: Launch, session: str, cwd: str, archive: Path, backup: Path) -> None:
@@ -101,8 +146,12 @@ def restore(backup: Path) -> None:
         opencode.restore(backup)
 
 
+def _kind(spec: Spec) -> type[Carrier]:
+    return _CARRIERS[Globs.KIND if spec.memory else str(spec.carrier)]
+
+
 def _carrier(spec: Spec, launch: Launch, session: str, cwd: str) -> Carrier:
-    kind = _CARRIERS[Globs.KIND if spec.memory else str(spec.carrier)]
+    kind = _kind(spec)
     if not re.fullmatch(kind.SESSION, session, re.ASCII):
         raise refused(f"{session[:100]!r} is not a session id that {spec.name}'s memory can be filed under")
     return kind(spec, launch, session, cwd)
@@ -117,19 +166,6 @@ def _failing_as(reason: str, what: str) -> Iterator[None]:
         if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
             raise AcpmuxError("store.full", f"{what}: {error}. Free some disk space.", retryable=True) from None
         raise AcpmuxError(reason, f"{what}: {error}") from None
-
-
-def _masked(files: dict[str, Path], masks: dict[bytes, bytes], scratch: Path) -> dict[str, Path]:
-    copies = {name: scratch / f"masked-{number}" for number, name in enumerate(files)}
-    # As a whole JSON string, a word may be part of the format. With filler there, an agent silently remembers nothing.
-    words = [b'"%s"' % each for each in masks if re.fullmatch(rb"[A-Za-z_]+", each)]
-    for name, copy in copies.items():
-        with shutil.copyfile(files[name], copy).open("rb") as lines:
-            if words and any(word in line for line in lines for word in words):
-                why = "A key or an MCP server's variable has a plain word as its value, and hiding that would spoil it."
-                raise AcpmuxError("memory.unreadable", why)
-        substitute(copy, masks)
-    return copies
 
 
 def _write(kind: str, files: dict[str, Path], archive: Path) -> None:

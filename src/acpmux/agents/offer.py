@@ -90,7 +90,7 @@ class Offer:
     def parse(self, key: str, value: Value) -> tuple[str, Value]:
         """The setting and the choice that the person means."""
         if not (option := self.option(key)):
-            known = ["policy", "memory", *map(key_of, self.options)]
+            known = ["policy", "cwd", "memory", *map(key_of, self.options)]
             raise invalid(f"This chat has no setting named {key}. {did_you_mean(key, known)}")
         key, text = key_of(option), str(value).lower()
         if option.get("type") == "boolean":

@@ -16,6 +16,7 @@ from acpmux.chats.change import Change
 from acpmux.chats.feed import Feed
 from acpmux.store.chats import ChatRows, Record
 from acpmux.store.database import Database, StoreUnavailable
+from acpmux.store.log import Event, Log
 from acpmux.wire import framing
 from acpmux.wire.errors import AcpmuxError
 from acpmux.wire.results import Error, Status
@@ -174,6 +175,16 @@ class Chat:
             else:
                 self.set_stall(None)
                 return
+
+    def events(self, since: int, last: int) -> Iterator[Event]:
+        """For a thread. A page at a time, since one long read would keep the store's journal from being emptied."""
+        with self.db.reader() as connection:
+            log, seq = Log(connection, self.rows.key), since
+            while seq < last:
+                if not (page := log.page(seq)[: last - seq]) or page[0].seq != seq + 1:
+                    raise not_found(self.name)
+                yield from page
+                seq = page[-1].seq
 
     async def read(self, take: Callable[[Connection], T]) -> T:
         """Long queries, in a thread, that all see the store as it was at one moment."""

@@ -15,7 +15,8 @@ from urllib.parse import unquote
 
 from acpmux.agents import faults
 from acpmux.chats.chat import Chat
-from acpmux.store.chats import Fingerprint
+from acpmux.chats.host import Host
+from acpmux.store.chats import Fingerprint, Record
 from acpmux.wire.framing import Json
 
 _SECRET_NAME = re.compile(
@@ -30,7 +31,7 @@ _SETTING_NAME = re.compile(
 _SETTING_VALUES = {"default", "enabled", "disabled", "required", "optional", "production", "development", "staging"}
 _USER_IN_URL = re.compile(r"(\w+)://([^\s/:@]*)(?::([^\s/]+))?@")
 # As in a URL's query, a connection string, a list of headers, or JSON.
-_NAMED_PART = re.compile(r"""(?<![\w-])([\w-]+)["']?(?:=|: ?)["']?(?:Bearer |Basic )?([^\s"'&;,]+)""")
+_NAMED_PART = re.compile(r"""(?<![\w-])([\w-]+)["']?[=:](?= ?["']?(?:Bearer |Basic )?([^\s"'&;,]+))""")
 _SHORTEST_PART = 16
 _SCRAMBLED = bytes(hashlib.sha256(bytes([byte])).digest()[0] for byte in range(256))
 
@@ -83,6 +84,12 @@ def given(env: Mapping[str, str], mcp_servers: Sequence[Json]) -> set[str]:
     return {value for value in values if len(value) >= faults.SHORTEST_SECRET and not _is_harmless(value)}
 
 
+async def given_now(host: Host, record: Record) -> set[str]:
+    """The secrets that the chat's agent would get if it were started now."""
+    own = host.config.last_good().agents.get(record.agent)
+    return given(await host.agent_environment(record) | ((own and own.env) or {}), record.mcp_servers)
+
+
 def spellings(values: Iterable[str]) -> set[bytes]:
     """Each as it is, in JSON, and in JSON within JSON."""
     spelt = set(values)
@@ -118,7 +125,7 @@ def _hints(text: bytes, length: int) -> bytes:
     return (int.from_bytes(firsts) ^ int.from_bytes(lasts)).to_bytes(count)
 
 
-def _fingerprint(spelling: bytes) -> Fingerprint:
+def fingerprint_of(spelling: bytes) -> Fingerprint:
     salt = os.urandom(8).hex()
     return Fingerprint(len(spelling), _hints(spelling, len(spelling))[0], salt, _digest(salt, spelling))
 
@@ -143,7 +150,7 @@ def note_given(chat: Chat, env: Mapping[str, str]) -> None:
     """Store the fingerprints of the secrets that the chat's agent is about to be started with."""
     record = chat.record
     spelt = spellings(given(env, record.mcp_servers))
-    new = [_fingerprint(each) for each in spelt if not any(is_of(known, each) for known in record.secrets)]
+    new = [fingerprint_of(each) for each in spelt if not any(is_of(known, each) for known in record.secrets)]
     has_history = record.has_started or record.agent_has_memory
     knows_all = record.knows_all_secrets or not has_history
     if new or knows_all != record.knows_all_secrets:

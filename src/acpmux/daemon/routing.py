@@ -117,6 +117,8 @@ def forward(
 
     def send() -> None:
         machine.check_capability(method.capability)
+        if method is methods.SET and "cwd" in map(str.lower, params["values"]):
+            machine.check_capability(move_methods.SYNC_FORMAT)  # which came with the same release
         sent = _new_chat(ctx, machine, params) if method is methods.NEW else params
         if method in _NAMING:  # so that a bare name goes on finding one chat
             sent = sent | {"avoidNames": [*params.get("avoidNames", ()), *(chat.name for chat in ctx.directory)]}

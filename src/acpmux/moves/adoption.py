@@ -19,9 +19,11 @@ from acpmux.chats.change import Change
 from acpmux.chats.chat import Chat
 from acpmux.chats.roster import Roster
 from acpmux.folders import baseline
-from acpmux.moves import chat_stream
+from acpmux.moves import chat_stream, homecoming
 from acpmux.moves.chat_stream import Sealed
+from acpmux.moves.own_turns import Kept
 from acpmux.store.chats import ChatRows, Progress, Record, pack
+from acpmux.store.kept_sessions import kept_sessions
 from acpmux.store.mail import Line
 from acpmux.store.prompts import Row
 from acpmux.wire import framing
@@ -60,6 +62,21 @@ def _prompts(file: Path, state: turn.State) -> list[Row]:
     return rows
 
 
+def _apply_terms(change: Change, terms: homecoming.Terms) -> None:
+    """In the change that adopts the chat, so that no queued prompt runs under what was allowed elsewhere."""
+    if not terms.warning:
+        return
+    settings = dict(change.record.settings)
+    if settings.get("mode") != terms.mode:
+        del settings["mode"]
+        change.update(shown_mode=None)
+    if terms.mode and change.offer:
+        settings["mode"] = terms.mode
+        change.offer = change.offer.choosing("mode", terms.mode)
+    change.update(policy=terms.policy, settings=settings)
+    change.note("policy.narrowed", terms.warning)
+
+
 def prepare(
     roster: Roster,
     kept: Chat,
@@ -70,6 +87,8 @@ def prepare(
     host: str,
     worktree: tuple[str, str] | None,
     merged: list[str],
+    terms: homecoming.Terms,
+    set_aside: Kept | None,
 ) -> Adoption:
     """`kept` is what this machine has of the chat: its log, and its record from when it left."""
     came, before = sealed.record, kept.record
@@ -82,6 +101,8 @@ def prepare(
     record = replace(record, mcp_servers=before.mcp_servers, additional_directories=before.additional_directories)
     record = replace(record, worktree=worktree or before.worktree)
     record = replace(record, sandboxed=came.sandboxed or before.sandboxed, sandbox_folder=None)
+    record = replace(record, next_cwd=None, memory_left=None, born_here=homecoming.was_born_here(before))
+    record = replace(record, secrets=list(dict.fromkeys([*before.secrets, *came.secrets])))
     state = turn.State(queue=sealed.state.queue, failure=sealed.state.failure, closed=sealed.state.closed, frozen=True)
     rows, mail = _prompts(prompts, state), _read(prompts.with_suffix(".mail"), list[Line])
     change = Change(kept.rows, record, state, Progress(pack(state), sealed.last_seq, time.time()), synced=True)
@@ -94,6 +115,11 @@ def prepare(
     joined = "".join(f" {sentence}" for sentence in merged)
     moved = f"The chat moved to {where}. The files in {came.cwd} are no longer the chat's.{joined}"
     change.note("chat.moved", moved)
+    _apply_terms(change, terms)
+    if set_aside:
+        change.note("memory.kept", set_aside.warning)
+    if set_aside and set_aside.session:
+        change.writes.append(partial(kept_sessions(kept.db.connection).put, set_aside.session.id, set_aside.session))
     if came.agent_has_memory:
         notice = f"[This chat has moved. Its folder is now {where}. Paths under {came.cwd} are void.{joined}]"
         change.update(notice=notice)

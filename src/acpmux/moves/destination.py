@@ -9,6 +9,7 @@ import shutil
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -16,6 +17,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from acpmux.agents import catalog, launch, memory, probe
+from acpmux.agents.carriers.carrier import to_the_end
 from acpmux.agents.catalog import Spec
 from acpmux.agents.launch import Launch
 from acpmux.agents.sandbox.bubblewrap import Sandbox
@@ -24,9 +26,10 @@ from acpmux.chats.chat import Chat
 from acpmux.chats.host import Host
 from acpmux.chats.roster import Roster
 from acpmux.folders import worktrees
-from acpmux.moves import adoption, chat_stream, steps
+from acpmux.moves import adoption, chat_stream, homecoming, own_turns, steps
 from acpmux.moves.chat_stream import Sealed
 from acpmux.moves.folder_steps import FolderSteps
+from acpmux.moves.own_turns import Kept
 from acpmux.moves.steps import Ending, Io
 from acpmux.store.shelf import Shelf
 from acpmux.wire import framing
@@ -47,6 +50,8 @@ class Arrival(Struct, frozen=True):
     """How each chat's memory came, once all is staged."""
     merged: list[str] = []
     """How commits from the two sides were joined, which the agents are told."""
+    kept: dict[str, Kept] = {}
+    """By chat: the memory here that had turns of its own."""
 
 
 def _subfolder(root: str, below: str) -> str:
@@ -185,28 +190,49 @@ class Destination:
             if not arrival.root:
                 raise steps.stale()
             warnings = await self._folders.set_up(arrival.root, p.setup_command, io)
-            came = {chat.chat_id: await self._load_memory(arrival, chat, io) for chat in arrival.chats}
-            self._save(replace(arrival, memory=came))
+            came: dict[str, Memory] = {}
+            kept = {}
+            for chat in arrival.chats:
+                came[chat.chat_id], set_aside = await self._load_memory(arrival, chat, io)
+                if set_aside:
+                    kept[chat.chat_id] = set_aside
+                    warnings.append(set_aside.warning)
+                if narrowing := self._terms(arrival, chat, io).warning:
+                    warnings.append(narrowing)
+            self._save(replace(arrival, memory=came, kept=kept))
             return {"memory": came, "warnings": warnings}
 
-    async def _load_memory(self, arrival: Arrival, chat: params.Traveller, io: Io) -> Memory:
+    def _terms(self, arrival: Arrival, chat: params.Traveller, io: Io) -> homecoming.Terms:
+        came = self._sealed(arrival.id, chat).record
+        return homecoming.terms(self._host, self._roster, came, person_is_here=io.own_person)
+
+    def _restore_memory(self, move_id: str, chat_id: str) -> None:
+        for backup in ("replaced", "kept"):
+            memory.restore(self._staging(move_id, chat_id, backup))
+
+    async def _load_memory(self, arrival: Arrival, chat: params.Traveller, io: Io) -> tuple[Memory, Kept | None]:
         record, cwd = self._sealed(arrival.id, chat).record, _subfolder(str(arrival.root), chat.subfolder)
-        spec, how = await self._launch(chat, cwd)
-        archive, backup = (self._staging(arrival.id, chat.chat_id, kind) for kind in ("memory", "replaced"))
-        if record.sandboxed or self._berthed(chat.chat_id).record.sandboxed:  # it obeys what it wrote in its folder
-            how = await self._sandbox().around(spec, how, cwd, cwd, reads=str(self._staging(arrival.id)))
+        spec, plain = await self._launch(chat, cwd)
+        how, before, session = plain, self._berthed(chat.chat_id).record, record.agent_session
+        staged = partial(self._staging, arrival.id, chat.chat_id)
+        if record.sandboxed or before.sandboxed:  # it obeys what it wrote in its folder
+            how = await self._sandbox().around(spec, plain, cwd, cwd, reads=str(self._staging(arrival.id)))
         if not record.agent_has_memory:
-            return "native"
-        if not (record.agent_session and archive.exists() and memory.has_carrier(spec)):
-            return "transcript"
+            return "native", None
+        if not (session and staged("memory").exists() and memory.has_carrier(spec)):
+            return "transcript", None
         # As after an abandoned move, whose chat turned up again. Loading would replace the other chat's memory.
         here = {(each.record.agent, each.record.agent_session) for each in self._roster.chats.values()}
-        if (record.agent, record.agent_session) in here:
-            return "transcript"
+        if (record.agent, session) in here:
+            return "transcript", None
         io.say(f"Loading the memory of {chat.name}", 0, 0)
-        await memory.unpack(spec, how, record.agent_session, cwd, archive, backup)
+        await to_the_end(partial(self._restore_memory, arrival.id, chat.chat_id))  # if this step is a repeat
+        kept = None
+        if await own_turns.find(spec, plain, session, before, cwd, staged("memory"), staged("own")):
+            kept = await own_turns.keep(spec, how, record, cwd, staged("own"), staged("kept"), self._host.home.state)
+        await memory.unpack(spec, how, session, cwd, staged("memory"), staged("replaced"))
         seconds = self._host.config.last_good().start_timeout_seconds
-        return "native" if await probe.load(spec, how, record.agent_session, cwd, seconds=seconds) else "transcript"
+        return "native" if await probe.load(spec, how, session, cwd, seconds=seconds) else "transcript", kept
 
     async def adopt(self, p: params.Adopt, io: Io) -> Empty:
         if self._endings.get(p.move_id) == Ending("adopted"):
@@ -225,6 +251,8 @@ class Destination:
                     p.host,
                     (arrival.root, worktrees.branch_of(arrival.root)) if arrival.is_worktree else None,
                     arrival.merged,
+                    self._terms(arrival, chat, io),
+                    arrival.kept.get(chat.chat_id),
                 )
                 for chat in arrival.chats
             ]
@@ -274,7 +302,7 @@ class Destination:
             # Somebody has worked there since, and that comes first.
             log.warning("The folder of a move that did not finish stays as it is: %s", error.message)
         for chat in arrival.chats:
-            await asyncio.to_thread(memory.restore, self._staging(arrival.id, chat.chat_id, "replaced"))
+            await asyncio.to_thread(self._restore_memory, arrival.id, chat.chat_id)
             self._roster.stop_expecting(chat.chat_id)
         shutil.rmtree(self._staging(arrival.id), ignore_errors=True)
         with self._host.db.transaction(synced=True):

@@ -8,23 +8,23 @@ import tempfile
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
-from io import BytesIO
 from pathlib import Path
-from typing import BinaryIO
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from acpmux.agents import catalog, launch, memory, probe
-from acpmux.chats import freezing
+from acpmux.chats import freezing, secrets
 from acpmux.chats import turn_events as on
 from acpmux.chats.chat import Chat, folder_gone, in_progress, not_found
 from acpmux.chats.host import Host
+from acpmux.chats.lineage.masking import Search
 from acpmux.chats.roster import Roster
 from acpmux.folders import baseline, places
 from acpmux.moves import chat_stream, steps
 from acpmux.moves.chat_stream import Parts, Sealed
 from acpmux.moves.steps import Ending, Io
-from acpmux.store.chats import Away, pack
+from acpmux.store.chats import Away, Fingerprint, pack
 from acpmux.wire import framing
 from acpmux.wire import move_params as params
 from acpmux.wire import move_results as results
@@ -52,12 +52,21 @@ def busy(name: str) -> AcpmuxError:
     return AcpmuxError("transfer.busy", f"{name} is in a turn. {way_out}", retryable=True)
 
 
+class _Searched(NamedTuple):
+    """How far a move has searched a chat's log for its secrets, and those that it found."""
+
+    move_id: str
+    seq: int
+    found: set[Fingerprint]
+
+
 class Source:
     def __init__(self, host: Host, roster: Roster) -> None:
         self._host = host
         self._roster = roster
         self._endings = steps.endings(host.db)
         self._offered_folders: dict[str, str] = {}
+        self._searched: dict[str, _Searched] = {}
 
     def _owned(self, chat_id: str) -> Chat:
         if not (chat := self._roster.chats.get(chat_id)):
@@ -162,11 +171,35 @@ class Source:
                     await parts.write(chat.id, "events", chat_stream.pack_events(page))
                     io.say(f"Copying the log of {chat.name}", since := page[-1].seq, max(since, last))
                 if p.sealed:
-                    await self._send_rest(chat, parts, io)
+                    async with self._packed_memory(chat) as archive:
+                        await self._send_rest(chat, await self._printed_secrets(p, chat, archive), parts)
+                        await self._send_memory(chat, archive, parts, io)
+                else:
+                    await self._printed_secrets(p, chat, None)  # now, so that little is left to search while frozen
             await parts.write("", "end")
         return {}
 
-    async def _send_rest(self, chat: Chat, parts: Parts, io: Io) -> None:
+    async def _printed_secrets(self, p: params.SendChats, chat: Chat, archive: Path | None) -> set[Fingerprint]:
+        """The fingerprints of the secrets that are in what this move carries.
+
+        The others stay here, since a fingerprint would let the other machine try out guesses at a weak password.
+        """
+        earlier = self._searched.pop(chat.id, None)
+        if not earlier or earlier.move_id != p.move_id:
+            # The destination has the log up to `since`. Unless it is from a pre-copy, it has those secrets too.
+            earlier = _Searched(p.move_id, 0 if p.sealed else p.since[chat.id], set())
+        last = chat.progress.last_seq
+        search = Search(chat.record.secrets, await secrets.given_now(self._host, chat.record))
+        searched_to = chat.turn_start() or last  # a turn that runs may be in the middle of a secret
+        await asyncio.to_thread(search.in_log, chat.events(earlier.seq, last))
+        if archive:
+            await asyncio.to_thread(search.in_pieces, memory.pieces(archive))
+        found = earlier.found | search.found.keys()
+        if not p.sealed:
+            self._searched[chat.id] = _Searched(p.move_id, searched_to, found)
+        return found
+
+    async def _send_rest(self, chat: Chat, printed: set[Fingerprint], parts: Parts) -> None:
         record = chat.record
         for row in chat.rows.prompts.export():
             if not chat.record.freeze or row[0] not in chat.record.freeze.outbox:
@@ -175,27 +208,33 @@ class Source:
             await parts.write(chat.id, "mail", line)
         # An editor's servers hold its keys, and like its folders and the worktree they are this machine's.
         bare = replace(record, freeze=None, worktree=None, mcp_servers=[], additional_directories=[], always_allowed=[])
+        bare = replace(bare, secrets=list(printed), memory_left=None)
         start = await asyncio.to_thread(baseline.for_travel, self._host.home.state, chat.id, record.cwd)
         sealed = Sealed(bare, chat.state, chat.offer.data, chat.progress.last_seq, chat.progress.active_at, start)
         await parts.write(chat.id, "chat", pack(sealed))
+
+    async def _send_memory(self, chat: Chat, archive: Path | None, parts: Parts, io: Io) -> None:
+        if not archive:
+            return
         io.say(f"Copying the memory of {chat.name}", 0, 0)
-        async with self._packed_memory(chat) as file:
+        with chat.change(of_move=True) as change:
+            change.update(memory_left=memory.digest(archive))
+        with await asyncio.to_thread(archive.open, "rb") as file:
             while piece := file.read(chat_stream.PIECE):
                 await parts.write(chat.id, "memory", piece)
 
     @asynccontextmanager
-    async def _packed_memory(self, chat: Chat) -> AsyncIterator[BinaryIO]:
-        """Empty when there is none to carry."""
+    async def _packed_memory(self, chat: Chat) -> AsyncIterator[Path | None]:
+        """Its archive, or None when there is no memory to carry."""
         record = chat.record
         spec = catalog.find(self._host.config.read(), record.agent)
         if not (record.agent_has_memory and record.agent_session and memory.has_carrier(spec)):
-            yield BytesIO()
+            yield None
             return
         how = await launch.resolve(spec, await self._host.environment.get(), record.cwd)
         with tempfile.TemporaryDirectory(dir=self._host.home.state, prefix="memory-") as folder:
             await memory.pack(spec, how, record.agent_session, record.cwd, archive := Path(folder, "archive"))
-            with await asyncio.to_thread(archive.open, "rb") as file:
-                yield file
+            yield archive
 
     async def interrupt(self, p: params.OnChats, io: Io) -> Empty:
         for chat in self._frozen_by(p):

@@ -80,7 +80,7 @@ class Exported(TypedDict):
     memory: Memory
     """What an import of it goes on from."""
     notes: list[str]
-    """What it lacks, in sentences for the person."""
+    """What it lacks, and which secrets it cannot have hidden, in sentences for the person."""
 
 
 class ReadExport(OnMachine):

@@ -44,5 +44,7 @@ def advice_for(machine: str, message: str) -> str:
     if machine == LOCAL:
         return message
     return re.sub(
-        r"`(acpmux (?:login [^`]+|agents|daemon (?:restart|start|install)))`", rf"`\1 --machine {machine}`", message
+        r"`(acpmux (?:(?:login|adopt) [^`]+|agents|daemon (?:restart|start|install)))`",
+        rf"`\1 --machine {machine}`",
+        message,
     )

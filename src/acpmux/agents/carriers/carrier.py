@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import asyncio
+import hashlib
 import json
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -59,6 +61,21 @@ def first_record(file: Path) -> Any:
             return json.loads(lines.readline(limits.FRAME_BYTES))
         except (ValueError, RecursionError):
             return None
+
+
+def records(files: Iterable[Path]) -> Iterator[Any]:
+    """The lines of JSON Lines files, less any that a crash has cut short."""
+    for file in files:
+        with file.open("rb") as lines:
+            for line in lines:
+                with suppress(ValueError, RecursionError):
+                    yield json.loads(line)
+
+
+def line_digests(files: Iterable[Path]) -> Iterator[str]:
+    for file in files:
+        with file.open("rb") as lines:
+            yield from (hashlib.sha256(line.strip()).hexdigest() for line in lines)
 
 
 def rewrite(file: Path, change: Callable[[bytes], bytes], reach: int) -> None:
@@ -120,6 +137,10 @@ class Carrier(ABC):
         for file in files.values():
             substitute(file, changes)
         return {replaced(name.encode(), changes).decode(): file for name, file in files.items()}
+
+    @abstractmethod
+    def messages(self, files: Files) -> Iterable[str]:
+        """A key for each thing that was said in the session. What an agent writes on merely opening it has none."""
 
     @abstractmethod
     async def collect(self, scratch: Path) -> Files:

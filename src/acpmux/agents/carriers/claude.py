@@ -5,11 +5,15 @@ from __future__ import annotations
 import os
 import re
 import unicodedata
+from collections.abc import Iterator
 from pathlib import Path
 
-from acpmux.agents.carriers.carrier import FileCarrier, Files, below, files_at, foreign, newest, refused
+from acpmux.agents.carriers.carrier import FileCarrier, Files, below, files_at, foreign, newest, records, refused
+from acpmux.wire.framing import dig
 
 _LONGEST_SLUG = 200
+# How it begins the notes that it files as the user's, such as that of `/exit`.
+_NOT_SAID = ("<command-name>", "<local-command-")
 
 
 class Claude(FileCarrier):
@@ -33,6 +37,13 @@ class Claude(FileCarrier):
             return {}
         extras = files_at(transcript.with_suffix(""))
         return {str(file.relative_to(transcript.parent)): file for file in (transcript, *extras)}
+
+    def messages(self, files: Files) -> Iterator[str]:
+        for record in records(file for name, file in files.items() if name == f"{self.session}.jsonl"):
+            is_note = str(dig(record, "message", "content")).startswith(_NOT_SAID)
+            is_made_up = dig(record, "isMeta") or dig(record, "message", "model") == "<synthetic>"
+            if dig(record, "type") in ("user", "assistant") and not is_note and not is_made_up:
+                yield str(record.get("uuid"))
 
     def places(self, files: Files) -> dict[Path, Path]:
         transcript, project = f"{self.session}.jsonl", self._project()

@@ -6,10 +6,10 @@ import asyncio
 import os
 import re
 import shutil
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from acpmux.agents.carriers.carrier import UUID, FileCarrier, Files, files_at, first_record, foreign, refused
+from acpmux.agents.carriers.carrier import UUID, FileCarrier, Files, files_at, first_record, foreign, records, refused
 from acpmux.wire.errors import AcpmuxError
 from acpmux.wire.framing import dig
 
@@ -77,6 +77,11 @@ class Codex(FileCarrier):
                 cut[name] = shutil.copyfile(file, scratch / name)
                 os.truncate(cut[name], min(used, cut[name].stat().st_size))
         return files | cut
+
+    def messages(self, files: Files) -> Iterator[str]:
+        for record in records(file for name, file in files.items() if self.session in name):
+            if dig(record, "type") == "response_item" and dig(record, "payload", "role") in ("user", "assistant"):
+                yield str(record.get("timestamp"))
 
     def renamings(self, files: Files, other: str) -> dict[str, str]:
         """Its parents get new ids too, or a bundle could clash with the sessions that have them here, or extend one."""

@@ -6,23 +6,39 @@ import itertools
 import json
 import os
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
-from acpmux.agents.carriers.carrier import FileCarrier, Files, below, files_at, first_record, foreign, newest, refused
+from acpmux.agents.carriers.carrier import (
+    FileCarrier,
+    Files,
+    below,
+    files_at,
+    first_record,
+    foreign,
+    newest,
+    records,
+    refused,
+)
 from acpmux.wire.framing import Json, dig
 
 _MARKER = ".project_root"
 _OPENING_LINES = 50
 
 
+def _prompt(record: Any, not_prompts: tuple[str, ...]) -> str | None:
+    parts = dig(record, "content") if dig(record, "type") == "user" else None
+    text = dig(parts[0], "text") if isinstance(parts, list) and parts else parts
+    return text if isinstance(text, str) and not text.startswith(not_prompts) else None
+
+
 def _first_prompt(transcript: Path, not_prompts: tuple[str, ...]) -> str | None:
     with transcript.open("rb") as lines:
         for record in map(json.loads, itertools.islice(lines, _OPENING_LINES)):
-            parts = dig(record, "content") if dig(record, "type") == "user" else None
-            text = dig(parts[0], "text") if isinstance(parts, list) and parts else parts
-            if isinstance(text, str) and not text.startswith(not_prompts):
+            if text := _prompt(record, not_prompts):
                 return text
     return None
 
@@ -89,6 +105,11 @@ class Gemini(FileCarrier):
     def relabel(self, files: Files, other: str) -> Files:
         old, new = (f"-{each[:8]}.jsonl" for each in (self.session, other))
         return {name.replace(old, new): file for name, file in super().relabel(files, other).items()}
+
+    def messages(self, files: Files) -> Iterator[str]:
+        for record in records(file for name, file in files.items() if self._is_transcript(name, file)):
+            if _prompt(record, tuple(self.spec.not_prompts)):
+                yield str(record.get("id"))
 
     def copies(self) -> list[Path]:
         return self._transcripts() + [path for extra in self._extras() for path in self.folder.glob(f"tmp/*/{extra}")]

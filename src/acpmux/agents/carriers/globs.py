@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 
-from acpmux.agents.carriers.carrier import FileCarrier, Files, below, files_at, refused
+from acpmux.agents.carriers.carrier import FileCarrier, Files, below, files_at, line_digests, refused
 
 _FOLDER = "{folder}"
 _COPYABLE_ID = 12
@@ -101,6 +101,10 @@ class Globs(FileCarrier):
                         name = name[: match.start(group)] + _FOLDER + name[match.end(group) :]
                     found[f"{start}/{name.removeprefix(self._starts[start])}"] = file
         return found
+
+    def messages(self, files: Files) -> Iterator[str]:
+        """The format is unknown, so every line counts. Files that all sessions share do not."""
+        return line_digests(file for name, file in files.items() if self.session in name)
 
     def places(self, files: Files) -> dict[Path, Path]:
         globs = list(self._globs())

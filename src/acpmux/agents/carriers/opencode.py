@@ -89,6 +89,9 @@ class OpenCode(Carrier):
             rewrite(file, lambda data: _ROW_ID.sub(lambda found: found[1] + other[-8:].encode(), data), 32)
         return super().relabel(files, other)
 
+    def messages(self, files: Files) -> list[str]:
+        return self._clean(files[_EXPORT]) if _EXPORT in files else []
+
     async def _run(self, arguments: list[str], cwd: str, output: Path, reason: str) -> None:
         command = self.launch.command
         command = command[: command.index("acp")] if "acp" in command else self.launch.program
@@ -102,6 +105,8 @@ class OpenCode(Carrier):
                     raise run.fault(reason, f"could not {arguments[0]} the session.")
 
     async def collect(self, scratch: Path) -> Files:
+        if not self._database().exists():
+            return {}
         try:
             # Not in the chat's folder, where it could write after the folder's last snapshot.
             with tempfile.TemporaryDirectory(prefix="acpmux-export-") as folder:

@@ -131,7 +131,8 @@ class Sandbox:
         """The launch, able to write `folder`, which is a real path that holds `cwd`. It has been tried."""
         program = _program(launch.env)
         if os.path.realpath(folder) != folder or not Path(os.path.realpath(cwd)).is_relative_to(folder):
-            message = f"{cwd} now leads out of the chat's sandbox, by a link. Put the folder back in {folder}."
+            message = f"{cwd} now leads out of the chat's sandbox, by a link."
+            message += f" Put the folder back in {folder}, or give its real path to `acpmux set CHAT cwd=DIR`."
             raise AcpmuxError("sandbox.folder_refused", message)
         _check_nesting(spec, launch)
         if launch.downloads:

@@ -17,6 +17,7 @@ from acpmux.chats.lineage import staging
 from acpmux.chats.lineage.staging import Site, Staged
 from acpmux.store.chats import Record
 from acpmux.store.config import Config
+from acpmux.store.kept_sessions import kept_sessions
 from acpmux.store.own_sessions import OwnSessions
 from acpmux.wire.errors import AcpmuxError, invalid
 from acpmux.wire.framing import Json, dig
@@ -49,6 +50,15 @@ async def _sessions_of(site: Site, spec: Spec, *, named: bool) -> list[AgentSess
         return error
 
 
+def _kept(site: Site, specs: list[Spec]) -> list[AgentSession]:
+    """Those that a move set aside. Their agent may not list them, or only with a folder of another machine."""
+    return [
+        {"agent": each.agent, "agentSessionId": each.id, "cwd": each.cwd, "title": each.title, "activeAt": each.at}
+        for each in kept_sessions(site.host.db.connection).all()
+        if any(spec.name == each.agent for spec in specs)
+    ]
+
+
 async def _survey(site: Site, agent: str | None) -> Adoptable:
     config = site.host.config.read()
     specs = [catalog.find(config, agent)] if agent else list(catalog.specs(config).values())
@@ -61,6 +71,8 @@ async def _survey(site: Site, agent: str | None) -> Adoptable:
         else:
             found["sessions"] += [each for each in answer if (each["agentSessionId"], each["cwd"]) not in seen]
             seen |= {(each["agentSessionId"], each["cwd"]) for each in answer}
+    kept = {each["agentSessionId"]: each for each in _kept(site, specs)}
+    found["sessions"] = [*kept.values(), *(each for each in found["sessions"] if each["agentSessionId"] not in kept)]
     found["sessions"].sort(key=lambda each: -(each["activeAt"] or 0))
     return found
 
@@ -191,4 +203,8 @@ async def adopt(site: Site, asked: AdoptSession) -> Chat:
             agent_has_memory=True,
             notice=tools.INTRODUCTION,
         )
-        return await new.start(record, "chat.adopted", f"This began in {spec.title}'s own terminal, as {session}.")
+        chat = await new.start(record, "chat.adopted", f"This began in {spec.title}'s own terminal, as {session}.")
+    with host.db.transaction(synced=False):
+        if session.isascii():  # SQLite takes no lone surrogate
+            kept_sessions(host.db.connection).remove(session)
+    return chat

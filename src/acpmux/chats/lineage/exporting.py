@@ -14,39 +14,38 @@ from msgspec.structs import replace
 from acpmux import __version__
 from acpmux.agents import catalog, launch, memory
 from acpmux.agents.carriers.carrier import replaced
-from acpmux.chats.chat import Chat, not_found
+from acpmux.chats import secrets
+from acpmux.chats.chat import Chat
 from acpmux.chats.host import Host
-from acpmux.chats.lineage import bundle, forking, markdown, secrets
+from acpmux.chats.lineage import bundle, forking, markdown, masking
+from acpmux.chats.lineage.masking import Search
 from acpmux.store.chats import Record
-from acpmux.store.log import Event, Log
+from acpmux.store.log import Event
 from acpmux.wire.errors import AcpmuxError
 from acpmux.wire.lineage_methods import Export, Exported
 from acpmux.wire.link import LOCAL
 
+_NOT_RECORDED = (
+    "Part of this chat ran under acpmux 0.1.0, outside acpmux, or before an import. acpmux cannot know which secrets"
+    " the agent had then, and hides them only if the agent was given them since or would be now."
+)
 
-async def _pack_memory(host: Host, record: Record, masks: dict[bytes, bytes], archive: Path) -> str | None:
-    """Returns why it could not be, or None."""
+
+async def _pack_memory(host: Host, record: Record, archive: Path, search: Search) -> str | None:
+    """Pack it with its secrets hidden. Returns why it could not be, or None."""
     if record.away or not forking.has_whole_memory(record):
         return f"{record.agent} has none of this history here."
     try:
         spec = catalog.find(host.config.last_good(), record.agent)
         how = await launch.resolve(spec, await host.environment.get(), record.cwd)
-        if await memory.pack(spec, how, str(record.agent_session), record.cwd, archive, masks):
-            return None
+        if not await memory.pack(spec, how, str(record.agent_session), record.cwd, archive):
+            return f"{record.agent} has no `memory` in config.toml."
+        await asyncio.to_thread(search.in_pieces, memory.pieces(archive))
+        await asyncio.to_thread(memory.mask, spec, archive, search.masks())
     except AcpmuxError as error:
+        archive.unlink(missing_ok=True)
         return error.message
-    return f"{record.agent} has no `memory` in config.toml."
-
-
-def _events(chat: Chat, last: int) -> Iterator[Event]:
-    """A page at a time, since one long read would keep the store's journal from being emptied."""
-    with chat.db.reader() as connection:
-        log, seq = Log(connection, chat.rows.key), 0
-        while seq < last:
-            if not (page := log.page(seq)[: last - seq]) or page[0].seq != seq + 1:
-                raise not_found(chat.name)
-            yield from page
-            seq = page[-1].seq
+    return None
 
 
 def _write_markdown(file: IO[bytes], record: Record, events: Iterator[Event], masks: dict[bytes, bytes]) -> None:
@@ -57,17 +56,19 @@ def _write_markdown(file: IO[bytes], record: Record, events: Iterator[Event], ma
 async def export(host: Host, chat: Chat, asked: Export, file: IO[bytes]) -> Exported:
     record, last = chat.record, chat.progress.last_seq
     turns = sum(1 for _ in chat.rows.prompts.turns())
-    own = host.config.last_good().agents.get(record.agent)
-    masks = secrets.masks(record, await host.agent_environment(record) | ((own and own.env) or {}))
-    record = replace(record, title=record.title and secrets.masked_text(record.title, masks))
-    events = (secrets.masked(each, masks) for each in _events(chat, last))
+    search = Search(record.secrets, await secrets.given_now(host, record))
+    await asyncio.to_thread(search.in_log, chat.events(0, last))
+    search.in_pieces([(record.title or "").encode(errors="replace")])
+    masks = search.masks()
+    record = replace(record, title=record.title and masking.masked_text(record.title, masks))
+    events = masking.masked_log(chat.events(0, last), masks)
     notes, has_memory = [], False
     if asked.format == "markdown":
         await asyncio.to_thread(_write_markdown, file, record, events, masks)
     else:
         with tempfile.TemporaryDirectory(dir=host.home.state, prefix="memory-") as folder:
             archive = Path(folder, "archive")
-            if asked.memory and turns and (why := await _pack_memory(host, record, masks, archive)):
+            if asked.memory and turns and (why := await _pack_memory(host, record, archive, search)):
                 notes.append(f"The agent's memory is not in it, so an import goes on from a transcript. {why}")
             has_memory = archive.exists()
             manifest = bundle.Manifest(
@@ -86,6 +87,8 @@ async def export(host: Host, chat: Chat, asked: Export, file: IO[bytes]) -> Expo
             )
             await asyncio.to_thread(bundle.write, file, manifest, events, archive if has_memory else None)
     file.flush()
+    if turns and not record.knows_all_secrets:
+        notes.append(_NOT_RECORDED)
     return {
         "sessionId": chat.id,
         "name": record.name,

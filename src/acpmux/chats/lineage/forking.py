@@ -52,6 +52,8 @@ async def fork(site: Site, source: Chat, asked: Fork) -> Chat:
             agent_has_memory=new.outline.turns > 0,
             sandboxed=old.sandboxed,
             sandbox_folder=old.sandbox_folder,
+            secrets=old.secrets,
+            knows_all_secrets=old.knows_all_secrets,
         )
         if same and has_whole_memory(old):
             record = replace(record, fork_of=old.agent_session, memory=old.memory, notice=old.notice)

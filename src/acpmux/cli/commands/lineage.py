@@ -22,6 +22,10 @@ if TYPE_CHECKING:
     from acpmux.wire.results import ChatDetail
 
 _NEWEST = 20
+_CANNOT_KNOW = (
+    "· The secrets in the agent's variables and MCP servers are hidden. acpmux cannot know one that came from a file, a"
+    " command or a prompt, or that was printed encoded or in part, so look before you share this."
+)
 
 
 def _show_made(run: Run, chat: ChatDetail, what: str) -> None:
@@ -150,7 +154,8 @@ def export(run: Run) -> None:
     """Write a chat to a bundle, or to Markdown.
 
     A bundle has the history and the agent's memory, and `acpmux import` makes a chat of it.
-    It has no files of the folder. Whatever the agent read or printed is in it, so look before you share it.
+    It has no files of the folder. The secrets that acpmux gave the agent are hidden. Whatever else the agent
+    read or printed is in it, so look before you share it.
 
     Examples:
       acpmux export fix
@@ -176,6 +181,7 @@ def export(run: Run) -> None:
     if path != "-":
         run.show({**exported, "path": os.path.abspath(os.path.expanduser(path))}, path)
     run.warn("\n".join(exported["notes"]))
+    run.warn(_CANNOT_KNOW, "dim")
 
 
 @contextmanager
