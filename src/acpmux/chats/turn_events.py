@@ -49,6 +49,16 @@ class Resumed(Struct, frozen=True):
     """The person lifted a failure or a stop."""
 
 
+class Doubted(Struct, frozen=True):
+    """The store is older than it was, so the chat may have moved, and its queue may have run."""
+
+    error: Error
+
+
+class DoubtLifted(Struct, frozen=True):
+    """Neither is so."""
+
+
 class WakeAsked(Struct, frozen=True):
     """Start the agent with no prompt."""
 
@@ -134,6 +144,8 @@ Event = (
     | Dequeued
     | Reordered
     | Resumed
+    | Doubted
+    | DoubtLifted
     | WakeAsked
     | CancelAsked
     | StopAsked
