@@ -21,7 +21,6 @@ def test_a_chat_follows_its_renamed_folder_with_its_memory_queue_and_diff(mux):
     make_dirty(old)
     mux.client.new(name="a", cwd=old)
     mux.say("a", "plum")
-    mux.client.stop("a")
     (old / "made").write_text("by the chat\n")
     old.rename(new := mux.folder / "the store")
     for words in (["diff", "a"], ["send", "a", "@@recall@@"]):
@@ -81,6 +80,17 @@ def test_a_daemon_that_dies_half_way_is_followed_by_one_that_finishes(mux):
     mux.settle("a")
     assert "plum" in mux.client.history("a")[-1]["reply"]
     assert [mux.client.info("a")[key] for key in ("cwd", "memory")] == [str(other), "native"]
+
+
+def test_a_sandbox_writes_the_new_folder_and_follows_no_link_out_of_the_old(mux):
+    if not shutil.which("bwrap"):
+        pytest.skip("a sandbox needs bubblewrap")
+    (other := mux.root / "other").mkdir()
+    mux.say(mux.new(sandbox=True), f"@@run ln -s {other} link@@ plum")
+    assert mux.error("set", "a", "cwd=link")["reason"] == "sandbox.folder_refused"
+    mux.run("set", "a", f"cwd={other}")
+    assert "plum" in mux.say("a", f"@@recall@@ @@run touch made {mux.folder}/made@@")
+    assert [(each / "made").exists() for each in (other, mux.folder)] == [True, False]
 
 
 @pytest.mark.parametrize("remover", ["rm", "gc"])

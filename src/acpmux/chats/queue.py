@@ -70,6 +70,9 @@ def accept(chat: Chat, content: list[Json], prompt_id: str | None) -> Prompt:
     if chat.sealed and not chat.record.away:
         return freezing.keep_for_later(chat, prompt_id, None, checked(chat, content))
     with chat.change() as change:
+        # An agent whose folder was renamed would make the old one again. Its next start says what to do instead.
+        if not os.path.isdir(chat.record.cwd):
+            change.apply(on.IdleExpired())
         change.accept(prompt_id, None, checked(chat, content))
     running = chat.state.turn is not None and chat.state.turn.prompt_id == prompt_id
     return Prompt(prompt_id, "running" if running else "queued", None, change.events[0].seq)

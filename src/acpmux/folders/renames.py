@@ -10,7 +10,7 @@ import os
 from contextlib import suppress
 from typing import Any
 
-from acpmux.folders import disk, ledger
+from acpmux.folders import disk, kept, ledger
 from acpmux.folders.ledger import Ledger, Record
 from acpmux.wire.errors import AcpmuxError
 
@@ -74,8 +74,18 @@ def _refile(state: str, old_root: str, root: str, birth: str) -> None:
         os.rename(old_folder, folder)
     # A step of its own, which is also what is left to do after a crash.
     if (record := _record(folder)) and record["path"] == old_root:
+        _redirect_kept(state, old_root, root)
         rebased = _rebased(record, {old_folder: folder, old_root: root})
         disk.write_whole(os.path.join(folder, "record.json"), json.dumps(rebased).encode())
+
+
+def _redirect_kept(state: str, old_root: str, root: str) -> None:
+    """What syncs took out of the folder is restored into it, under its new name."""
+    with kept.lock(state):
+        for kept_id in disk.names_in(os.path.join(state, "kept")):
+            if (entry := kept.read(kept.folder_for(state, kept_id))) and entry.root == old_root:
+                entry.root = root
+                entry.save()
 
 
 def _rebased(value: Any, folders: dict[str, str]) -> Any:

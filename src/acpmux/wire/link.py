@@ -44,7 +44,7 @@ def advice_for(machine: str, message: str) -> str:
     if machine == LOCAL:
         return message
     return re.sub(
-        r"`(acpmux (?:(?:login|adopt) [^`]+|agents|daemon (?:restart|restore|start|install|backup)))`",
+        r"`(acpmux (?:(?:login|adopt|sync pull) [^`]+|agents|daemon (?:restart|restore|start|install|backup)))`",
         rf"`\1 --machine {machine}`",
         message,
     )
