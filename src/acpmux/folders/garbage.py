@@ -140,7 +140,10 @@ class Sweep:
                     continue
                 why_kept = f"cannot be checked: {error}"
             yield verdict(
-                "worktree", path, why_kept, "its chat is gone, and another branch or a remote has its commits"
+                "worktree",
+                path,
+                why_kept,
+                "no chat works there any more, and another branch or a remote has its commits",
             )
 
 

@@ -7,7 +7,7 @@ from msgspec import field
 from acpmux.wire.params import Count, Params
 from acpmux.wire.table import Access, Capability, add
 
-Kind = Literal["copy", "worktree", "undo", "kept", "build"]
+Kind = Literal["copy", "worktree", "undo", "kept", "build", "space", "backup"]
 
 
 class Collect(Params):
