@@ -82,7 +82,7 @@ def test_an_optional_filter_whose_program_is_missing_stops_git(repo, cloud):
 def test_a_version_that_was_checked_out_as_it_is_stored_is_named_at_home(repo, cloud):
     repo.sh(f'{CRYPT}; echo second >>"it\'s a.sec"; git commit -qam second')
     copy = repo.push(cloud)
-    copy.sh("git reset -q --hard HEAD~")
+    copy.sh("git switch -qc older HEAD~")
     assert "git restore" in copy.back(repo).received.warnings[0]
     assert repo.sh("rm *.sec; git restore .; cat *.sec") == "s3cret\n"
 
@@ -105,6 +105,14 @@ def test_lfs_objects_travel_both_ways_so_that_a_push_works(repo, laptop, cloud):
         "staged\nstashed\n"
     )
     assert laptop.folder("clone", 'git clone -qb side "file://$HOME/hub" .').sh("cat b.big") == "side\n"
+
+
+def test_lfs_objects_that_are_missing_for_commits_that_came_earlier_follow(repo, cloud):
+    repo.sh(LFS)
+    copy = repo.push(cloud)
+    repo.sh("rm -r .git/lfs/objects")
+    copy.back(repo)
+    repo.sh("git lfs fsck")
 
 
 def test_a_damaged_lfs_object_is_not_taken(repo, cloud):

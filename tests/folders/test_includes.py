@@ -113,3 +113,12 @@ def test_untracked_secrets_are_named_when_they_travel_and_hooks_when_they_stay(r
         assert "hook" in left(copy)[".git/hooks/pre-commit"]
     copy.sh("echo k >src/id_ed25519")
     assert [warning.partition(": ")[2] for warning in copy.back(repo).received.warnings] == ["src/id_ed25519"]
+
+
+def test_an_ignored_file_that_the_other_side_deleted_is_kept_and_named(repo, cloud):
+    repo.sh("echo mine >local")
+    copy = repo.push(cloud)
+    repo.sh("echo local >>.git/info/exclude")
+    copy.sh("rm local")
+    assert [row.path for row in copy.back(repo).received.left] == ["local"]
+    assert (repo / "local").read_text() == "mine\n"

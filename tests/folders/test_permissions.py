@@ -4,6 +4,8 @@ import os
 import stat
 import sys
 
+import pytest
+
 from acpmux.folders import workers
 from tests.folders.test_faults import START
 from tests.folders.test_surroundings import alter
@@ -71,6 +73,16 @@ def test_the_narrower_wins_and_an_edit_keeps_the_other_sides_chmod(repo, cloud):
     assert [modes(repo)[path] for path in ("text", "src/b", "src/d", "src")] == ["600", "600", "600", "700"]
     repo.push(cloud)
     assert modes(copy) == modes(repo)
+
+
+@pytest.mark.parametrize("renamer", ["home", "box"])
+def test_a_chmod_and_an_edit_follow_the_other_sides_rename(repo, cloud, renamer):
+    copy = repo.push(cloud)
+    one, other = (repo, copy) if renamer == "home" else (copy, repo)
+    one.sh("git mv text moved; git commit -qm moved")
+    other.sh("echo secret >>text; chmod 600 text")
+    copy.back(repo)
+    assert (repo / "moved").read_text().endswith("secret\n") and modes(repo)["moved"] == "600"
 
 
 def test_different_umasks_come_to_rest(repo, laptop, cloud, monkeypatch):

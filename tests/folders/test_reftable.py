@@ -43,7 +43,7 @@ def test_an_operation_is_carried_in_both_directions(repo, cloud, operation):
     copy.back(repo)
     assert repo.view() == copy.view()
     assert "continue" not in repo.sh("git status") and "commit to conclude" not in repo.sh("git status")
-    copy.sh(f"git reset -q --hard before; {start}")
+    copy.sh(f"git switch -qc again before; {start}")
     copy.back(repo)
     repo.sh(finish)
     assert (repo / "text").read_text().endswith("x\n") == (operation == "merge --autostash")

@@ -51,11 +51,22 @@ class Store:
         found = {blob: pointed_at(b"".join(chunks)) for blob, _, chunks in objects(self._git, small)}
         return {blob: oid for blob, oid in found.items() if oid}
 
-    def needed_by(self, tips: Iterable[str]) -> set[str]:
-        """What these objects of git's, and all that they reach, point at."""
+    def needed_by(self, tips: list[str], cache: str) -> set[str]:
+        """What these objects of git's, and all that they reach, point at.
+
+        That takes a walk of all history, so the last answer is kept in the file `cache`. A fetch can fill in a shallow
+        or partial clone without moving a tip, which is why the packs are part of its key.
+        """
+        packs = sorted(disk.names_in(f"{self._git.shared_folder}/objects/pack"))
+        key = hashlib.sha256(lines_of([*tips, *packs])).hexdigest()
+        known = os.fsdecode(disk.read_or_none(cache) or b"").split()
+        if known[-1:] == [key]:
+            return set(known[:-1])
         options = ("--objects", "--no-object-names", f"--filter=blob:limit={LARGEST_POINTER + 1}")
         reached = self._git.run("rev-list", *options, "--missing=allow-any", "--stdin", given=lines_of(tips))
-        return set(self.pointers(reached.split()).values())
+        needed = set(self.pointers(reached.split()).values())
+        disk.write_whole(cache, lines_of([*needed, key]), durable=False)
+        return needed
 
     def take(self, line: Line, asked: Collection[str]) -> None:
         while header := next(run := line.drink(), None):

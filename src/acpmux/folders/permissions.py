@@ -123,7 +123,10 @@ def _suited(mode: int, entry: str) -> int:
 class Change:
     """What a sync into an existing folder does to permissions. It sets the `modes` of `result`."""
 
-    def __init__(self, root: str, base: Snapshot | None, ours: Snapshot, theirs: Snapshot, result: Snapshot) -> None:
+    def __init__(
+        self, root: str, base: Snapshot | None, ours: Snapshot, theirs: Snapshot, result: Snapshot, renamed: Section
+    ) -> None:
+        """`renamed` has the new path of each file whose edits the merge carried over a rename."""
         self._root, self._base, self._ours, self._theirs = root, base or {"files": {}}, ours, theirs
         self.steps: list[Step] = []
         self._staged: dict[str, int] = {}
@@ -131,10 +134,13 @@ class Change:
             return
         files = result["files"]
         written = set(differing(ours["files"], files))
-        self._leaving = {blob_of(ours["files"][path]): path for path in written if path not in files}
+        leaving = {blob_of(ours["files"][path]): path for path in written if path not in files}
+        added = [path for path in written if path not in ours["files"]]
+        self._old_names = {path: leaving[blob_of(files[path])] for path in added if blob_of(files[path]) in leaving}
+        self._old_names |= {new: old for old, new in renamed.items()}
         folders = all_parents([*written, *(f"{each}/" for each in differing(ours["folders"], result["folders"]))])
         modes = dict(ours["modes"])
-        for key in sorted({*self._their_changes(), *written, *(f"{folder}/" for folder in folders)}):
+        for key in sorted({*self._their_changes(), *written, *renamed.values(), *(f"{folder}/" for folder in folders)}):
             if key.endswith("/"):
                 self._plan_folder(key, modes)
             elif key not in (_FILE, _EXECUTABLE):
@@ -171,13 +177,13 @@ class Change:
     def _plan_file(self, path: str, entry: str, *, is_written: bool) -> int | None:
         if entry.startswith(LINK):
             return None
-        source = path
-        if path not in self._ours["files"]:
-            source = self._leaving.get(blob_of(entry), path)  # a renamed file stays as private as it was here
-        here = mode_of(self._ours, source)
+        old, here, there = (
+            mode_of(side, path if path in side["files"] else self._old_names.get(path, path))
+            for side in (self._base, self._ours, self._theirs)
+        )
         if here is None and (found := self._on_disk(path)) and stat.S_ISREG(found.st_mode) and found.st_size:
             here = _of_file(found.st_mode)  # an ignored file is replaced
-        if (mode := merged(mode_of(self._base, source), here, mode_of(self._theirs, path))) is None:
+        if (mode := merged(old, here, there)) is None:
             return None
         mode = _suited(mode, entry)
         if is_written:

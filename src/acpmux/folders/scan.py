@@ -94,11 +94,8 @@ class Scan:
         self._cache.save(files)
         return self
 
-    def note_hidden(self, ancestors: Sequence[Snapshot], deleted: Collection[str]) -> None:
-        """It stays hidden on every machine that this snapshot reaches, none of which has the file.
-
-        `deleted` are included files that an earlier snapshot may have hidden from another machine, and that are gone.
-        """
+    def note_hidden(self, ancestors: Sequence[Snapshot]) -> None:
+        """It stays hidden on every machine that this snapshot reaches, none of which has the file."""
         files, hidden = self.snapshot["files"], self.snapshot["hidden"]
         for ancestor in ancestors:
             hidden.update({path: "" for path in ancestor["hidden"] if path not in files})
@@ -106,8 +103,6 @@ class Scan:
                 if path in self.left or any(parent in self.left for parent in parents(path)):
                     hidden[path] = ""
         hidden.update({path: "" for path in self._withheld if path not in files})
-        for path in deleted:
-            hidden.pop(path, None)
 
     def _force(self, paths: list[str]) -> None:
         self._forced.update(paths)

@@ -24,7 +24,7 @@ from acpmux.folders import (
 from acpmux.folders.blobs import Blobs, objects
 from acpmux.folders.failures import printable, refused
 from acpmux.folders.git import Git
-from acpmux.folders.ledger import Ledger, locked, secret_name
+from acpmux.folders.ledger import Ledger, locked, secret_name, short_hash
 from acpmux.folders.line import VERSION, Line
 from acpmux.folders.merging import settled
 from acpmux.folders.packing import Packer
@@ -68,7 +68,6 @@ class _Sender:
         self._blobs = Blobs(ledger.texts, ledger.folder)
         self._needs: dict[str, list[str]] = {}
         self._peer: dict[str, Any] = {}
-        self._lfs_needs: dict[str, set[str]] = {}
         self._lfs_there: set[str] = set()
 
     def offer(self, includes: list[str], to: str, sender: str) -> None:
@@ -79,11 +78,13 @@ class _Sender:
         self._scan = Scan(ledger)  # only now, since the receiver waits to be told
         before = ledger.latest()
         grants = self._scan.grants
-        self._withheld = grants.withheld_from(to, lambda: self._greeted().get("old_includes", []))
+        self._withheld = grants.withheld_from(to, lambda: self._greeted()["old_includes"])
         deleted = grants.deleted(self._withheld)
         self._scan.run(before, includes, None if before else self._start_early, self._withheld)
-        self._scan.note_hidden(before, deleted)
+        self._scan.note_hidden(before)
         ours = self._scan.snapshot
+        for path in deleted:  # an earlier snapshot may have hidden it from another machine, but now it is gone
+            ours["hidden"].pop(path, None)
         if dropped := snapshot.dropped_since(before, ours):
             ours["dropped"] = dropped
         same = [digest for digest in descent.latest(record["ancestors"]) if ledger.snapshot(digest) == ours]
@@ -184,9 +185,8 @@ class _Sender:
         if not asked["lfs"]:
             return {}
         store = lfs.Store(self._git(prefix := asked["prefix"]))
-        if prefix not in self._lfs_needs:
-            self._lfs_needs[prefix] = store.needed_by(self._needs_of(prefix))
-        wanted = self._lfs_needs[prefix].intersection(asked["lfs"])
+        needed = store.needed_by(self._needs_of(prefix), f"{self._ledger.folder}/lfs-{short_hash(prefix)}")
+        wanted = needed.intersection(asked["lfs"])
         return {oid: store.path(oid) for oid in wanted.difference(store.lacking(wanted))}
 
     def _pour_lfs(self, asked: dict[str, Any]) -> None:

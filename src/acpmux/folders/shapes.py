@@ -55,7 +55,7 @@ def _section(value: Any) -> bool:
 
 VERSIONED = {"version": _count}
 SENDER_HELLO = {"id": str, "name": _text}
-RECEIVER_HELLO = {"dry": bool, "empty": bool}
+RECEIVER_HELLO = {"dry": bool, "empty": bool, "old_includes": [_text]}
 OFFER = {
     "digest": str,
     "size": _count,

@@ -36,6 +36,8 @@ class Supply:
         self.theirs = theirs
         self.filters: dict[str, dict[str, bool]] = offer["filters"]
         """For each repository, the filters that matter in it, and whether each works on the sender."""
+        if not self.filters.keys() <= set(snapshot.prefixes(theirs)):
+            raise refused("The other side named a repository that is not part of the folder")
         self.warnings: list[str] = []
         self._included = vetting.included(offer["included"], theirs)
         self._grants = Grants(ledger)

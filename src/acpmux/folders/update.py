@@ -60,7 +60,7 @@ class Update:
             if (steps := git_write.steps_between(repository_of(ours, prefix), repository_of(result, prefix)))
         }
         self._files = self._file_steps(differing(ours["files"], result["files"]))
-        self._modes = permissions.Change(self._root, self._base, ours, supply.theirs, result)
+        self._modes = permissions.Change(self._root, self._base, ours, supply.theirs, result, outcome.renamed)
         self._safeguards = Safeguards(supply, ours, result)
         self.changed = len(self._files) + len(self._steps) + len(self._born) + self._modes.count
 
@@ -81,6 +81,7 @@ class Update:
             del outcome.clashes[path]
         if outcome.has_conflicts:
             raise outcome.error(is_related=self._base is not None)
+        outcome.left |= dict.fromkeys(self._deleted_there(), "deleted on the other side, and kept since it is ignored")
         return made
 
     def _is_ignored(self, path: str) -> bool:
@@ -98,6 +99,14 @@ class Update:
             and self._is_ignored(path)
             and os.path.lexists(f"{self._root}/{path}")
         }
+
+    def _deleted_there(self) -> list[str]:
+        """The ignored files here that the sender deleted. Often git did that there, when it stopped tracking them."""
+        ours, theirs = self._scan.snapshot, self._supply.theirs
+        changed = differing(self._base["files"], theirs["files"]) if self._base else []
+        gone = [path for path in changed if path not in theirs["files"] and path not in theirs["hidden"]]
+        unseen = [path for path in gone if path not in ours["files"] and self._is_ignored(path)]
+        return [path for path in unseen if os.path.lexists(f"{self._root}/{path}")]
 
     def _is_as_synced(self, path: str, entry: str) -> bool:
         """Whether the other side has seen this ignored file. An ancestor that was sent from here lacks it."""
@@ -158,7 +167,9 @@ class Update:
 
     def fetch(self) -> None:
         supply, ours = self._supply, self._scan.snapshot
-        histories = [self._history_of(prefix) for prefix in [*self._steps, *self._born]]
+        # LFS objects can be missing although the commits that point at them are here.
+        with_lfs = [prefix for prefix in self._gits if "lfs" in supply.filters.get(prefix, ())]
+        histories = [self._history_of(prefix) for prefix in dict.fromkeys([*self._steps, *self._born, *with_lfs])]
         entries = {path: after for path, _, after in self._files if after}
         missing = self._blobs.missing(map(blob_of, entries.values()))
         # A file that was only renamed, copied or made executable is here already.
