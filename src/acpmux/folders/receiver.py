@@ -16,6 +16,7 @@ from acpmux.folders import (
     own_copy,
     places,
     removals,
+    renames,
     settings,
     shapes,
     snapshot,
@@ -46,7 +47,9 @@ def receive(job: dict[str, Any], line: Line) -> dict[str, Any]:
         raise refused("The other side sent another folder than the one that was asked for", name)
     if job["chat_folders"] is not None and not job["into"]:
         return _receive_for_chat(job, line, folder_id, name)
-    _greet(job, line, root := _place(job, folder_id, name))
+    root = _place(job, folder_id, name)
+    renames.follow(job["state"], root)
+    _greet(job, line, root)
     if job["worktree"]:
         from acpmux.folders.sidetrack import Sidetrack
 

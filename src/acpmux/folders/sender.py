@@ -17,6 +17,7 @@ from acpmux.folders import (
     holding,
     hooks,
     lfs,
+    renames,
     shapes,
     snapshot,
     vetting,
@@ -42,6 +43,7 @@ def send(job: dict[str, Any], line: Line) -> dict[str, Any]:
     refuse_too_wide(root := os.path.realpath(job["folder"]))
     if not os.path.isdir(root):
         raise invalid(printable(f"There is no such folder: {root}"))
+    renames.follow(job["state"], root)
     with Packer() as packer:
         # The lock is not held while the receiver waits for its own, or two syncs that cross would deadlock.
         with locked(job["state"], root):
