@@ -27,7 +27,7 @@ os.link, os.mkdir = watched(os.link), watched(os.mkdir)
 
 
 def modes(folder):
-    paths = [".", ".git", *folder.sh("find . -name .git -prune -o ! -type l -print").split()]
+    paths = [".", ".git", *folder.sh("find . -name .git -prune -o ! -type l -print").splitlines()]
     return {os.path.normpath(path): f"{stat.S_IMODE(os.lstat(folder / path).st_mode):o}" for path in paths}
 
 
