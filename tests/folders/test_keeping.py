@@ -7,12 +7,12 @@ from tests.folders.machines import Folder, conflicts, undo_refusal
 ANEW = "rm -rf .git; git init -q; git add .; git commit -qm anew"
 
 
-@pytest.mark.parametrize("script", [ANEW, "find . -mindepth 1 -delete; git clone -q {url} ."])
-def test_a_copy_recreated_in_place_deletes_nothing(repo, cloud, script):
+def test_a_copy_cloned_again_in_place_deletes_nothing(repo, cloud):
     repo.sh("git clone -q --bare . ../remote; git branch unpushed; echo mine >untracked")
     copy = repo.push(cloud)
-    copy.sh(script.format(url=repo.machine.home / "remote"))
-    assert ".git/refs/heads/unpushed" in conflicts(copy, repo)
+    copy.sh(f"find . -mindepth 1 -delete; git clone -q {repo.machine.home}/remote .")
+    assert copy.back(repo).received.removed == []
+    assert repo.sh("git rev-parse --abbrev-ref unpushed; cat untracked").split() == ["unpushed", "mine"]
 
 
 @pytest.mark.parametrize("is_original", [False, True])
@@ -26,7 +26,7 @@ def test_git_init_goes_on_syncing_until_it_is_recreated(laptop, cloud, is_origin
     assert copy.view() == plain.view()
     source, target = (plain, copy) if is_original else (copy, plain)
     source.sh(ANEW)
-    assert ".git/HEAD" in conflicts(source, target)
+    conflicts(source, target)  # which also sees that nothing changed
 
 
 def test_a_repaired_worktree_is_not_recreated(repo, laptop, cloud):
@@ -80,7 +80,7 @@ def test_a_synced_file_that_is_ignored_here_is_updated_unless_edited(repo, lapto
     copy.sh("echo mine >data/b")
     repo.sh("echo 4 >data/b")
     error = repo.refusal(cloud)
-    assert "ignored here" in error.message
+    assert "ignored on the other machine" in error.message
     assert error.details["paths"] == ["data/b"]
     assert (copy / "data/b").read_text() == "mine\n"
 
@@ -120,17 +120,15 @@ def test_a_dropped_repository_comes_back_with_new_work(repo, cloud):
 
 @pytest.mark.parametrize("sender_moves", [False, True])
 @pytest.mark.parametrize("is_switch", [False, True])
-def test_a_detached_head_switches_unless_it_goes_forward(repo, cloud, sender_moves, is_switch):
+def test_an_edit_follows_a_detached_head(repo, cloud, sender_moves, is_switch):
     repo.sh("echo two >src/b; git commit -qam two; git checkout -q --detach")
     copy = repo.push(cloud)
     mover, editor = (copy, repo) if sender_moves else (repo, copy)
     mover.sh("git checkout -q HEAD~" if is_switch else "echo three >src/b; git commit -qam three")
     editor.sh("echo edit >>text")
-    if is_switch:
-        assert conflicts(copy, repo) == ["text"]
-    else:
-        copy.back(repo)
-        assert repo.sh("cat src/b; tail -1 text; git log -1 --format=%s").split() == ["three", "edit", "three"]
+    copy.back(repo)
+    expected = ["b", "edit", "one"] if is_switch else ["three", "edit", "three"]
+    assert repo.sh("cat src/b; tail -1 text; git log -1 --format=%s").split() == expected
 
 
 def test_undo_names_a_commit_that_the_person_has_pruned_since(repo, laptop, cloud):

@@ -60,6 +60,23 @@ def test_what_the_other_side_wiped_is_named_and_undo_brings_it_back_after_a_prun
     assert "data.bin" in named_first(copy, repo)  # the next sync names it again
 
 
+def test_syncs_go_on_after_a_merge_is_undone_and_restored_files_travel(repo, laptop, cloud):
+    repo.sh("echo mine >notes")
+    (copy := repo.push(cloud)).sh("git clean -qfd; echo there >src/b; git commit -qam there")
+    repo.sh("echo here >src/c; git commit -qam here")
+    before = repo.view()
+    assert list(named_first(copy, repo, token="t")) == ["notes"]
+    undo(laptop, "t")
+    assert repo.view() == before
+    repo.push(cloud)
+    again = copy.back(repo).received
+    assert list(removed(again)) == ["notes"]
+    restore(laptop, again.kept)
+    repo.push(cloud)
+    assert copy.back(repo).received.removed == []
+    assert copy.sh("cat notes src/b src/c").split() == ["mine", "there", "here"] and copy.view() == repo.view()
+
+
 def test_an_only_copy_outlasts_its_undo_and_its_history(repo, laptop, cloud):
     tip = repo.sh(f"{WORK}; git rev-parse idea")
     (copy := repo.push(cloud)).sh(WIPE)
@@ -108,7 +125,7 @@ def test_an_emptied_folder_and_a_repository_cloned_again_lose_nothing(repo, lapt
         ("echo more >>text; mv notes renamed; git switch -q idea; git commit -qm more", []),
         ("git checkout -q text; echo other >>text", ["text"]),
         ("git reset -q; git checkout -q src/b", ["src/b"]),
-        ("git branch -f idea main", [".git/refs/heads/idea"]),
+        ("git branch -f idea $(git commit-tree -p HEAD -m amended HEAD^{tree})", [".git/refs/heads/idea"]),
         ("git tag -d v1", [".git/refs/tags/v1"]),
     ],
 )
@@ -251,18 +268,21 @@ def test_undo_passes_over_moves_that_changed_nothing_but_leaves_a_chat_its_folde
 
 
 def test_what_an_earlier_acpmux_replaced_or_rescued_is_listed_and_restored(repo, laptop, cloud):
-    repo.sh("echo mine >src/notes")
-    (copy := repo.push(cloud)).sh("rm src/notes")
+    repo.sh("echo mine >src/notes; git branch idea $(git commit-tree -m idea HEAD^{tree})")
+    (copy := repo.push(cloud)).sh("rm src/notes; git branch -D idea")
     copy.back(repo)
     (change,) = laptop.home.glob("state/places/*/changes/*")
     (change / "kept").unlink()  # as 0.1.0 left it
-    shutil.rmtree(laptop.home / "state/kept")
+    for folder in laptop.home.glob("state/kept*"):
+        shutil.rmtree(folder)
     rescued = laptop.folder(
         change.with_name("rescued-0123456789"), "mkdir files; echo a >files/a; git init -q files/sub"
     )
     (rescued / "journal.json").write_text(json.dumps({"files": [["a", None, "100644 " + "0" * 40]]}))
     items = gc(laptop, undo_days=0)
-    assert sorted(item["names"] for item in items) == [["a", "sub/.git"], ["src/notes"]]
+    assert sorted(item["names"] for item in items) == [["a", "sub/.git"], ["src/notes"], ["the branch idea"]]
+    repo.sh(PRUNE)
     for item in items:
         restore(laptop, item["id"])
     assert repo.sh("cat a src/notes; git -C sub rev-parse --git-dir").split() == ["a", "mine", ".git"]
+    assert repo.sh("git log --format=%s idea") == "idea\n"

@@ -16,11 +16,14 @@ from contextlib import suppress
 from acpmux.folders import apply, blobs, contents, disk, git_state, holding, kept, kept_history
 from acpmux.folders.git import Git
 from acpmux.folders.kept import Commits, File, Kept
-from acpmux.folders.ledger import KEPT, Ledger, locked, new_id
-from acpmux.folders.losses import REMOTES, Losses, in_index
+from acpmux.folders.ledger import KEPT, Ledger, locked, new_id, rescue
+from acpmux.folders.losses import REMOTES, Losses, in_index, taken_back
 from acpmux.folders.repository import GitError, is_work_tree
-from acpmux.folders.snapshot import Snapshot, blob_of, parents, prefixes
+from acpmux.folders.snapshot import Snapshot, blob_of, empty, parents, prefixes, sections_of
 from acpmux.wire.errors import AcpmuxError
+
+_UNDONE = "undone"
+"""A file that 0.1.0 put in a change's folder: `new/` may have the last copy of what the sync brought."""
 
 
 def before_sync(ledger: Ledger, ours: Snapshot, result: Snapshot, gits: Mapping[str, Git], change: str) -> str | None:
@@ -147,11 +150,30 @@ def held_again(entry: Kept) -> tuple[list[File], list[Commits]]:
     return files, [each for each in entry.commits if each.tip.old not in unheld or each.tip.name.startswith(REMOTES)]
 
 
-def after_undo_expired(state: str, change: str) -> None:
-    """Its sync cannot be undone any more, so what was kept only for that can go."""
-    with suppress(AcpmuxError, GitError, OSError), kept.lock(state):  # `gc` tries again, and reports it
-        if entry := of_change(state, change):
-            entry.drop(state, *held_again(entry))
+def before_sweep(ledger: Ledger, change: str) -> None:
+    """Its sync cannot be undone any more. What was kept only for that can go, and the rest must be safe."""
+    if os.path.exists(f"{change}/{KEPT}"):
+        with suppress(AcpmuxError, GitError, OSError), kept.lock(ledger.state):  # `gc` tries again, and reports it
+            if entry := of_change(ledger.state, change):
+                entry.drop(ledger.state, *held_again(entry))
+    elif os.path.exists(f"{change}/journal.json"):  # 0.1.0 kept nothing ahead of a sync
+        with suppress(GitError):  # the repository has gone since, and its objects with it
+            _keep_history_late(ledger, change)
+        if disk.names_in(f"{change}/old") or os.path.exists(f"{change}/{_UNDONE}"):
+            rescue(change)
+
+
+def _keep_history_late(ledger: Ledger, change: str) -> None:
+    """The commits and staged versions that its sync took out, as far as git has not pruned them."""
+    for prefix, steps in apply.read_journal(change)["repositories"].items():
+        git = Git(f"{ledger.root}/{prefix}".rstrip("/"))
+        now = git_state.read(git)[0]
+        before, after = (empty() | sections_of(state, prefix) for state in (taken_back(now, steps), now))
+        losses = Losses(before, after, {prefix: git})
+        losses.tips = [tip for tip in losses.tips if git.existing([tip.old])]
+        present = holding.uncommitted([git], git.existing(each.blob for each in losses.staged))
+        losses.staged = [each for each in losses.staged if each.blob in present]
+        keep(ledger, losses, "a sync")
 
 
 def discard(state: str, entry: Kept) -> None:

@@ -24,8 +24,6 @@ RESCUED = "rescued-"
 """Starts the name of a change's folder that no sweep removes. `kept` reads it."""
 KEPT = "kept"
 """A file in a change's folder: all that exists only here has been kept, under the id in this file, if there was any."""
-_UNDONE = "undone"
-"""A file that 0.1.0 put in a change's folder: `new/` may have the last copy of what the sync brought."""
 _UNDO_DEPTH = 10
 _SWEEP_AT = 8
 _LARGEST_DELTA = 1000
@@ -253,12 +251,9 @@ class Ledger:
 
     def sweep_changes(self) -> None:
         for change in self.spare_changes():
-            if os.path.exists(f"{change}/{KEPT}"):
-                from acpmux.folders.keeping import after_undo_expired
+            from acpmux.folders.keeping import before_sweep  # which imports this module
 
-                after_undo_expired(self.state, change)
-            elif disk.names_in(f"{change}/old") or os.path.exists(f"{change}/{_UNDONE}"):  # 0.1.0 kept nothing ahead
-                rescue(change)
+            before_sweep(self, change)
             disk.remove_tree(change)
 
     def sweep(self, *, thoroughly: bool = False) -> None:

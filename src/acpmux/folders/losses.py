@@ -14,9 +14,20 @@ from typing import NamedTuple
 
 from acpmux.folders import filters, git_state, holding, unfiltered
 from acpmux.folders.git import Git
+from acpmux.folders.git_write import Steps
 from acpmux.folders.line import Line
 from acpmux.folders.repository import GitError
-from acpmux.folders.snapshot import Section, Snapshot, blob_of, differing, parents, prefixes, repository_of
+from acpmux.folders.snapshot import (
+    Section,
+    Snapshot,
+    blob_of,
+    differing,
+    parents,
+    prefixes,
+    repository_of,
+    stash_section,
+    stashes,
+)
 
 REMOTES, STASH = "refs/remotes/", "refs/stash"
 _FEW = 200
@@ -49,6 +60,20 @@ def _tips(prefix: str, state: Snapshot) -> set[Tip]:
     named = {**state["refs"], **{name: state["head"].get(name, "").strip() for name in _HOLDS_WORK}}
     found = {Tip(prefix, name, value) for name, value in named.items() if _OBJECT_ID.fullmatch(value)}
     return found | {Tip(prefix, STASH, *entry.split(" ", 1)) for entry in state["stash"].values()}
+
+
+def with_changes(section: Section, changes: Mapping[str, str | None]) -> Section:
+    return {key: value for key, value in {**section, **changes}.items() if value is not None}
+
+
+def taken_back(state: Snapshot, steps: Steps) -> Snapshot:
+    """A repository as it would be without these steps of a sync. The commit that its HEAD leads to is left as it is."""
+    earlier = dict(state)
+    for kind in ("head", "index", "refs"):
+        earlier[kind] = with_changes(state[kind], {key: old for key, (old, _) in steps.get(kind, {}).items()})
+    arrived = {entry for entry, (_, new) in steps.get("stash", {}).items() if new}
+    earlier["stash"] = stash_section(entry for entry in stashes(state["stash"]) if entry not in arrived)
+    return earlier
 
 
 def _leaving(before: Section, after: Section) -> Iterator[str]:

@@ -10,7 +10,7 @@ from acpmux.folders.born import later_work, unsynced_work
 from acpmux.folders.failures import conflict, examples
 from acpmux.folders.git import Git
 from acpmux.folders.ledger import Ledger, Record, Sync, locked, new_id, records
-from acpmux.folders.losses import Losses
+from acpmux.folders.losses import Losses, taken_back, with_changes
 from acpmux.folders.scan import PLACEHOLDER, REBUILDABLE, Scan
 from acpmux.folders.snapshot import (
     SUBMODULE,
@@ -20,8 +20,6 @@ from acpmux.folders.snapshot import (
     prefixes,
     repository_of,
     sections_of,
-    stash_section,
-    stashes,
 )
 from acpmux.folders.swap import REPOSITORY
 from acpmux.wire.errors import AcpmuxError
@@ -150,22 +148,13 @@ def _before_and_after(now: Snapshot, journal: apply.Journal) -> tuple[Snapshot, 
     """The folder as it is, with the ignored files that the sync wrote, and as the undo will leave it."""
     steps = [step for step in journal["files"] if step[2] != REPOSITORY]
     before = {**now, "files": now["files"] | {path: new for path, _, new in steps if new}}
-    after = {**before, "files": _with(before["files"], {path: old for path, old, _ in steps})}
+    after = {**before, "files": with_changes(before["files"], {path: old for path, old, _ in steps})}
     for prefix in journal["born"]:
         for name in sections_of(repository_of(now, prefix), prefix):
             after.pop(name, None)
     for prefix, changes in journal["repositories"].items():
-        state = repository_of(now, prefix)
-        for kind in ("head", "index", "refs"):
-            state[kind] = _with(state[kind], {key: old for key, (old, _) in changes.get(kind, {}).items()})
-        arrived = {entry for entry, (_, new) in changes.get("stash", {}).items() if new}
-        state["stash"] = stash_section(entry for entry in stashes(state["stash"]) if entry not in arrived)
-        after |= sections_of(state, prefix)
+        after |= sections_of(taken_back(repository_of(now, prefix), changes), prefix)
     return before, after
-
-
-def _with(section: dict[str, str], changes: dict[str, str | None]) -> dict[str, str]:
-    return {key: value for key, value in {**section, **changes}.items() if value is not None}
 
 
 def _without_worktree(now: Snapshot) -> Snapshot:

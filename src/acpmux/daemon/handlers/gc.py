@@ -85,7 +85,9 @@ def _discard(state: str, ids: list[str], *, dry_run: bool) -> list[gc_methods.It
         entries = list({entry.id: entry for entry in (kept.find(state, each) for each in ids)}.values())
     for entry in () if dry_run else entries:
         keeping.discard(state, entry)
-    return [garbage.item_of(entry) for entry in entries]
+    return [
+        {**garbage.item_of(entry), "reason": f"you asked to discard it; it is from {entry.root}"} for entry in entries
+    ]
 
 
 @handlers.add(gc_methods.DISCARD)
