@@ -1,9 +1,11 @@
 """Moves, families and mail."""
 
 from contextlib import closing
+from pathlib import Path
 
 from acpmux.client.channel import Disconnected
 from tests.machines.far import Far, Tripped
+from tests.moves.working_copy import git, make_dirty
 from tests.tui.person import in_loop, person
 
 
@@ -150,8 +152,54 @@ async def test_a_move_in_doubt_says_so_until_it_is_settled_and_a_conflict_names_
             await me.until(lambda: me.screen.count("written") == 2 and "○ idle" in me.screen)
             (mux.folder / "notes.txt").write_text("here\n")
             await me.runs("Bring Back")
-            await me.sees("job stays on far", "\n   notes.txt", "[Dismiss")
+            await me.sees("job stays on far", "\n   notes.txt", "[Land in another folder ^R]", "[Dismiss")
             assert "Retry" not in me.screen
+            await me.presses("ctrl+r")
+            await me.sees("A new or empty folder")
+            await me.presses("enter")
+            await me.sees("job is now on this machine")
+    assert Path(f"{mux.folder}-job/notes.txt").read_text() == "there\n"
+
+
+@in_loop
+async def test_a_conflict_lands_in_a_worktree_with_one_key_and_the_chat_is_pointed_back(mux, far):
+    make_dirty(mux.folder)
+    there = Path(mux.json("move", mux.new("job"))["cwd"])
+    for folder in (mux.folder, there):
+        for name in ("notes", *(f"src/file-{number}" for number in range(40))):
+            (folder / name).write_text(f"{folder}\n")
+    async with person(mux, "job", size=(80, 24)) as me:
+        await me.runs("Bring Back")
+        await me.sees("job stays on far", "\n   notes", "[Land in a worktree ^R]", "[38 more]")
+        await me.presses("ctrl+r")
+        await me.sees("job is now on this machine", "merge acpmux/job", "cwd=")
+        assert Path(mux.client.info("job")["cwd"], "notes").read_text() == f"{there}\n"
+        await me.runs("Change the folder")
+        await me.sees("from now on")
+        await me.presses(*["backspace"] * len("-job"), "enter")
+        await me.until(lambda: mux.client.info("job")["cwd"] == str(mux.folder))
+
+
+@in_loop
+async def test_removals_are_unfolded_and_a_chat_whose_folder_is_gone_is_offered_another(mux, far):
+    make_dirty(mux.folder)
+    git(mux.json("move", mux.new("job"))["cwd"], "clean", "-fdq")
+    async with person(mux, "job") as me:
+        await me.runs("Bring Back")
+        await me.sees("It removed these", "acpmux restore", "acpmux sync undo", "new é (")
+        await me.presses("ctrl+l")
+        await me.sees_no("It removed these")
+
+        (gone := mux.root / "gone").mkdir()
+        mux.client.stop(mux.client.new(name="lost", cwd=gone)["sessionId"])
+        gone.rename(f"{gone}2")
+        await me.runs("Go to lost")
+        await me.says("hello")
+        await me.clicks("[Change the folder]")
+        await me.sees("from now on")
+        await me.presses("2", "enter")
+        await me.sees_no("[Change the folder]")
+    assert mux.say("lost", "@@run pwd@@") == f"{gone}2\n"
 
 
 @in_loop

@@ -7,7 +7,8 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.machines.far import Tripped
-from tests.moves.working_copy import make_dirty, state
+from tests.moves.working_copy import git, make_dirty, state
+from tests.web.browser import PHONE
 
 
 @pytest.fixture(autouse=True)
@@ -155,3 +156,46 @@ def test_when_only_the_terminal_did_not_open_retry_opens_only_it_and_only_one(mu
     expect(app.toasts).not_to_contain_text("did not open")
     assert calls.count("_acpmux/terminal") == 1 and "_acpmux/move_start" not in calls
     assert len([each for each in far.daemon().children() if each.name() == "sh"]) == 1
+
+
+def test_a_conflict_lands_in_a_worktree_with_one_button_and_the_chat_is_pointed_back(mux, machine, visit):
+    machine()
+    there = Path(mux.json("move", mux.new())["cwd"])
+    for folder in (mux.folder, there):
+        for name in ("notes", *(f"src/a file with a rather long name, number {number}" for number in range(40))):
+            (folder / name).write_text(f"{folder}\n")
+    app = visit().open("a")
+    app.from_menu("Bring Back")
+    expect(app.toasts.get_by_role("listitem")).to_have_count(41)
+    expect(app.toasts.get_by_role("button", name="Land in a worktree")).to_be_in_viewport()
+    assert app.barriers() == set()
+    phone = visit(**PHONE)
+    expect(phone.toasts.get_by_role("button", name="Land in a worktree")).to_be_in_viewport()
+    app.press("Land in a worktree", app.toasts)
+    expect(app.toasts.get_by_text("cwd=")).to_be_visible()
+    app.run_in_terminal("cat notes", there.name)
+    assert (mux.folder / "notes").read_text() == f"{mux.folder}\n"
+
+    worktree = Path(mux.client.info("a")["cwd"])
+    mux.client.stop("a")
+    worktree.rename(mux.root / "elsewhere")
+    app.send("@@run pwd@@")
+    app.press("Change the folder")
+    app.dialog.get_by_role("textbox").fill(str(mux.folder))
+    app.page.keyboard.press("Enter")
+    expect(app.main.get_by_role("button", name="Change the folder")).to_have_count(0)
+    assert mux.say("a", "@@run pwd@@") == f"{mux.folder}\n"
+
+
+def test_what_a_move_removed_is_unfolded_and_stays_until_dismissed(mux, machine, visit):
+    machine()
+    for number in range(40):
+        (mux.folder / f"draft {number}.txt").write_text(f"{number}\n")
+    git(mux.json("move", mux.new())["cwd"], "clean", "-fdq")
+    mux.run("bring-back", "a", "--no-wait")
+    app = visit()
+    expect(app.toasts.get_by_text("draft 0.txt")).to_be_in_viewport()
+    expect(app.toasts.get_by_text("acpmux sync undo")).to_be_in_viewport()
+    assert app.barriers() == set()
+    app.press("Dismiss", app.toasts)
+    expect(app.toasts).to_be_empty()

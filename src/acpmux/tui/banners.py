@@ -98,7 +98,7 @@ def _notices(chats: Chats, listed: ListedChat) -> Iterator[Text]:
     elif error := chat["error"]:
         notice = Text(error["message"], "red")
         if error["reason"] == "folder.missing" and "folder" in offered:
-            notice += button("Change the folder", "act('folder')")
+            notice += Text("\n") + button("Change the folder", "act('folder')")
         yield notice + resume
     elif chat["status"] == "closed" and chat["queued"]:
         yield Text("It is stopped, so its queue waits.", "yellow") + resume
