@@ -21,7 +21,7 @@ def amiss(result):
 
 def test_one_table_has_every_machine_with_each_problem_and_its_fix(mux, far, tmp_path_factory):  # noqa: F811
     well = mux.json("doctor")
-    checks = ["acpmux", "agent scripted", "node", "git", "bubblewrap", "disk", "logout"]
+    checks = ["acpmux", "agent scripted", "node", "git", "bubblewrap", "disk", "logout", "store"]
     assert [(each["machine"], each["check"]) for each in well["findings"]] == [
         (machine, check) for machine in ("local", "far") for check in checks
     ]

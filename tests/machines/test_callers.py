@@ -30,7 +30,7 @@ FOR_FAMILY = READ_WAIT_STOP | names(
 )
 FOR_FAMILY |= names("children", "inbox", "usage", "diff", "transcript", "rows", "row", "pickers", "actions")
 FOR_DESCENDANTS = FOR_FAMILY | names("session/prompt")
-BETWEEN_DAEMONS = names("mail_hand", "kin")  # whose handlers go on to check which end calls
+BETWEEN_DAEMONS = names("mail_hand", "kin", "stamp")  # whose handlers go on to check which end calls
 OF_LINKS = names("act_for", "report") | BETWEEN_DAEMONS
 REFUSALS = ("caller.refused", "reply.origin_refused")
 

@@ -57,7 +57,8 @@ def alerts(chat: Chat, state: str) -> list[Alert]:
         return []
     holds: dict[Why, bool] = {
         "waiting": True,
-        "failed": not chat.state.closed,
+        # A restore puts every chat in doubt at once, and the machines clear those that have no queue.
+        "failed": bool(chat.state.queue) if chat.state.doubted else not chat.state.closed,
         "held": bool(chat.record.guarded),
         "finished": not chat.state.busy and not chat.state.failure,
     }

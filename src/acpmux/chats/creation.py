@@ -9,6 +9,7 @@ import time
 import uuid
 from collections.abc import Sequence
 from functools import partial
+from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -20,6 +21,7 @@ from acpmux.chats.family import Parent
 from acpmux.chats.host import Host
 from acpmux.chats.roster import Roster
 from acpmux.folders import baseline, setup_command, worktrees
+from acpmux.store import rollbacks, tombstones
 from acpmux.store.chats import Record
 from acpmux.wire import params
 from acpmux.wire.errors import AcpmuxError, invalid
@@ -91,10 +93,21 @@ def chat_in(roster: Roster, folder: str) -> str | None:
     return None
 
 
-async def remove(roster: Roster, chat: Chat) -> str | None:
-    """Remove a chat, and the worktree that was made for it. Gives why that was kept, if it was."""
-    await roster.remove(chat)
-    baseline.forget(roster.state, chat.id)
+def forget_files(roster: Roster, chat_id: str) -> None:
+    """What is kept of a chat outside the store: its baseline, and text that the terminal UI could not send."""
+    baseline.forget(roster.state, chat_id)
+    Path(roster.state, "leftovers", f"{chat_id}.txt").unlink(missing_ok=True)
+
+
+async def remove(roster: Roster, chat: Chat, *, everywhere: bool = False) -> str | None:
+    """Remove a chat, and the worktree that was made for it. Gives why that was kept, if it was.
+
+    A mere record of a chat, or a chat that may have moved, speaks for other machines' copies only with `everywhere`.
+    """
+    may_have_moved = chat.state.doubted and rollbacks.read(chat.db.connection).is_open
+    is_only_a_copy = (chat.record.away or may_have_moved) and not everywhere
+    await roster.remove(chat, tombstones.HERE if is_only_a_copy else tombstones.EVERYWHERE)
+    forget_files(roster, chat.id)
     if not chat.record.worktree:
         return None
     path, branch = chat.record.worktree

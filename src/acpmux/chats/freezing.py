@@ -23,6 +23,7 @@ _INTERRUPTED = (
 
 def freeze(chat: Chat, move_id: str, destination: str, root: str) -> None:
     """No further turn begins. The one that runs can still be answered and cancelled."""
+    chat.state.check_undoubted()
     with chat.change() as change:
         change.update(freeze=Freeze(move_id, destination, root, time.time()))
         change.log("freeze_begun", {})

@@ -98,6 +98,13 @@ class Indexer:
             self._changed.set()  # if it gives up, the rest is done in the background
         return found
 
+    async def compact(self) -> None:
+        def work(index: SearchIndex) -> None:
+            self._goal((), index)  # which forgets the chats that are gone
+            index.compact()
+
+        await self._do(work)
+
     async def _do(self, work: Callable[[SearchIndex], T]) -> T:
         chats, changed, self._news = self._roster.chats, self._news, set()
         news = {each: _end_of(chats.get(each)) for each in changed}

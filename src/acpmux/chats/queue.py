@@ -53,6 +53,7 @@ def waiting_ids(chat: Chat) -> list[str]:
 
 
 def check_room(chat: Chat) -> None:
+    chat.state.check_undoubted()
     waiting = chat.record.freeze.outbox if chat.record.freeze else ()
     if len(chat.state.queue) + len(waiting) >= limits.QUEUED_PROMPTS:
         message = f"{chat.record.name} is at the limit of {limits.QUEUED_PROMPTS} queued prompts. Wait, or remove some."

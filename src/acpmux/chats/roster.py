@@ -17,6 +17,7 @@ from acpmux.chats.host import Host
 from acpmux.chats.runner import Runner
 from acpmux.store.chats import Away, ChatRows, Progress, Record, pack
 from acpmux.store.database import StoreUnavailable
+from acpmux.store.tombstones import Tombstones
 from acpmux.wire.errors import AcpmuxError
 
 log = logging.getLogger(__name__)
@@ -26,6 +27,7 @@ class Roster:
     def __init__(self, host: Host) -> None:
         self._host = host
         self.state = host.home.state
+        self.tombstones = Tombstones(host.home)
         self._runners: dict[str, Runner] = {}
         self._names: dict[str, Chat] = {}
         self._purging: asyncio.Task[None] | None = None
@@ -41,10 +43,16 @@ class Roster:
         self.listeners: set[Callable[[Chat], None]] = set()
         """Told which chat of this machine changed."""
 
-    async def load(self) -> None:
-        """Read the store and find the keepers. Nothing changes until `begin`."""
+    async def load(self, *, restored: bool) -> None:
+        """Read the store and find the keepers. No chat changes until `begin`."""
         for rows in ChatRows.all(self._host.db.connection):
-            if (chat := Chat(self._host.db, rows)).record.away:
+            chat = Chat(self._host.db, rows)
+            if chat.id in self.tombstones and restored:
+                with self._host.db.transaction(synced=True):
+                    rows.remove(chat.record.cwd)
+                continue
+            self.tombstones.discard(chat.id)  # of a removal that was cut short, and so never acknowledged
+            if chat.record.away:
                 self.away[chat.id] = chat
                 chat.watchers.add(partial(self._changed, chat))
             else:
@@ -113,6 +121,7 @@ class Roster:
     def expect(self, chat_id: str, name: str) -> None:
         """Reserve a name, and a log for the chat that is coming to extend."""
         db = self._host.db
+        self.tombstones.discard(chat_id)
         with db.transaction(synced=False):
             if kept := self.away.get(chat_id):
                 kept.rows.log.truncate(kept.progress.last_seq)
@@ -149,6 +158,10 @@ class Roster:
         with self._host.db.transaction(synced=True):
             chat.rows.save_record(record)
         chat.record = record
+        self.file_away(chat)
+
+    def file_away(self, chat: Chat) -> None:
+        """Let go of a chat that has just been stored as another machine's."""
         self._strike(chat)
         self.away[chat.id] = chat
         self._moved(chat)
@@ -175,15 +188,26 @@ class Roster:
         self.forget(chat)
         self._purge_soon()
 
-    async def remove(self, chat: Chat) -> None:
+    async def remove(self, chat: Chat, tombstone: str) -> None:
         if chat.record.freeze or chat.id in self._reserved:
             raise in_progress(chat.name)
         while chat.state.phase != "off":  # a prompt can wake it again while it stops
             await stop(chat)
         if chat.record.freeze:
             raise in_progress(chat.name)
-        if not chat.removed:
+        if chat.removed:
+            return
+        self.tombstones.add(chat.id, tombstone)
+        try:
             self._delete(chat)
+        except StoreUnavailable:
+            self.tombstones.discard(chat.id)
+            raise
+
+    async def purged(self) -> None:
+        """Wait until the logs of removed chats are deleted."""
+        if self._purging:
+            await asyncio.wait([self._purging])
 
     def _purge_soon(self) -> None:
         if not self._purging or self._purging.done():

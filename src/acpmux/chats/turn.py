@@ -4,6 +4,7 @@ Invariants:
 
 - A prompt leaves the queue once, by BeginTurn or DropPrompt, and each BeginTurn gets one EndTurn.
 - A prompt is sent only to a ready agent, with no other turn, no failure, and no stop or move in force.
+- A doubt is a failure that nothing replaces or clears but Resumed and DoubtLifted. No agent starts during one.
 - Each request gets one CloseRequest, and none is open while there is no agent.
 
 Starting and ending the agent, and timers, are not effects. The runner derives them from `phase` and `turn`, so a
@@ -20,6 +21,7 @@ from msgspec.structs import replace
 
 from acpmux.chats import turn_events as on
 from acpmux.chats.turn_events import Effect, Event, Queued, Request
+from acpmux.wire.errors import AcpmuxError
 from acpmux.wire.framing import Json
 from acpmux.wire.results import Error, Status
 
@@ -52,6 +54,10 @@ class State(Struct, frozen=True, omit_defaults=True):
     failed_starts: int = 0
     serving: bool = False
     """This agent process got as far as ready. Before that, history from it is a replay."""
+    doubted: bool = False
+    """See `turn_events.Doubted`. `failure` says why."""
+    failure_before: Error | None = None
+    """The one that it would have without the doubt."""
 
     @property
     def paused(self) -> bool:
@@ -61,6 +67,11 @@ class State(Struct, frozen=True, omit_defaults=True):
     def busy(self) -> bool:
         return self.turn is not None or (bool(self.queue) and not self.paused)
 
+    def check_undoubted(self) -> None:
+        """A chat in doubt takes no new work, which would only wait unseen, and does not move."""
+        if self.doubted and self.failure:
+            raise AcpmuxError(**self.failure)
+
     @property
     def status(self) -> Status:
         if self.requests:
@@ -69,7 +80,7 @@ class State(Struct, frozen=True, omit_defaults=True):
             return "moving"
         if self.busy:
             return "running"
-        if self.closed:
+        if self.closed and not self.doubted:
             return "closed"
         if self.failure:
             return "failed"
@@ -82,7 +93,11 @@ _CANCELLED: dict[str, Json] = {"permission": {"outcome": {"outcome": "cancelled"
 
 
 def step(state: State, event: Event) -> Step:
+    doubt = state.failure if state.doubted and not isinstance(event, on.Doubted) else None
     state, effects = _react(state, event)
+    if doubt and state.doubted:
+        before = state.failure if state.failure not in (None, doubt) else state.failure_before
+        state = replace(state, failure=doubt, failure_before=before, wanted=False)
     if isinstance(event, on.Prompted) and not event.at_once:
         return state, effects
     state, more = _advance(state)
@@ -91,7 +106,7 @@ def step(state: State, event: Event) -> Step:
 
 def _advance(state: State) -> Step:
     """Whatever is due in this state."""
-    if state.frozen:
+    if state.frozen or state.doubted:
         return state, []
     due = bool(state.queue) and not state.paused and not state.turn
     if state.phase == "off" and (due or state.wanted):
@@ -119,7 +134,12 @@ def _react(state: State, event: Event) -> Step:
             others = [each for each in state.queue if each.prompt_id != prompt_id]
             return replace(state, queue=(*others[:index], *moved, *others[index:])), []
         case on.Resumed():
-            return replace(state, failure=None, closed=False), []
+            return replace(state, failure=None, closed=False, doubted=False, failure_before=None), []
+        case on.Doubted(error):
+            before = state.failure_before if state.doubted else state.failure
+            return replace(state, failure=error, doubted=True, failure_before=before, wanted=False), []
+        case on.DoubtLifted() if state.doubted:
+            return replace(state, failure=state.failure_before, doubted=False, failure_before=None), []
         case on.Frozen() | on.Thawed():
             return replace(state, frozen=isinstance(event, on.Frozen)), []
         case on.Vacated() if state.frozen and not state.turn:

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import os
 import signal
+import time
 
 from acpmux.cli.command import Run
 from acpmux.client.dialer import Dialer
+from acpmux.wire.errors import AcpmuxError
 from acpmux.wire.framing import Json
-from acpmux.wire.link import LOCAL
+from acpmux.wire.link import LOCAL, advice_for
 
 
 def _install(run: Run, dialer: Dialer) -> Json:
@@ -38,6 +40,8 @@ def _act(run: Run, action: str) -> Json:
         return _install(run, dialer)
     if action == "uninstall":
         return _uninstall(dialer)
+    if action == "restore":
+        return dict(dialer.restore())
     if action == "stop":
         # Agents outlive a daemon that was killed, and it takes a daemon to end them.
         if os.path.isdir(dialer.home.keepers) and os.listdir(dialer.home.keepers):
@@ -46,7 +50,37 @@ def _act(run: Run, action: str) -> Json:
     if action == "restart":
         dialer.restart(keep_env=run.args.keep_env)
     dialer.open().close()
+    if action == "start" and (damage := dialer.daemon.get("damage")):
+        raise AcpmuxError(**damage)
     return dict(dialer.daemon)
+
+
+def _restored_in_words(result: Json) -> str:
+    if not result["damage"]:
+        return "The store is sound, so nothing was changed."
+    if result["backupAt"] is None:
+        lines = ["Made a new store from what was still readable. There was no backup."]
+    else:
+        then = time.strftime("%F %R", time.localtime(result["backupAt"]))
+        lines = [f"Restored the store from its backup of {then}, with what was still readable on top."]
+    named = [name for name in result["lost"] if name]
+    unnamed = len(result["lost"]) - len(named)
+    groups = {
+        "Whole": result["whole"],
+        "History whole, but name, policy and settings as in the backup": result["olderSettings"],
+        "As in the backup, without what was said since": result["older"],
+        "Lost": [*named, *([f"{unnamed} unnamed"] if unnamed else [])],
+        "Unreadable, so as in the backup" if result["backupAt"] else "Unreadable, so begun anew": result["unreadable"],
+    }
+    lines += [f"  {heading}: {', '.join(names)}" for heading, names in groups.items() if names]
+    if result["lost"] or result["older"]:
+        lines.append("Files and the agents' own memories are untouched.")
+    if result["damagedStore"]:
+        lines.append(f"The damaged store is kept in {result['damagedStore']}")
+    lines.append(
+        "Agents were ended, and browsers signed out. `acpmux ls --needs-me` lists the chats that wait for you."
+    )
+    return "\n".join(lines)
 
 
 def _in_words(action: str, result: Json) -> str:
@@ -54,8 +88,11 @@ def _in_words(action: str, result: Json) -> str:
         return "Stopped the daemon and its agents." if result["stopped"] else "No daemon is running."
     if action == "uninstall":
         return "Removed the service. The daemon starts on demand." if result["removed"] else "No service is installed."
+    if action == "restore":
+        return _restored_in_words(result)
     if action != "install":
-        return f"acpmux {result['version']} is running, with pid {result['pid']}, on {result['socket']}"
+        running = f"acpmux {result['version']} is running, with pid {result['pid']}, on {result['socket']}"
+        return f"{running}\n{result['damage']['message']}" if "damage" in result else running
     lines = [f"The daemon runs as the service {result['name']}, which starts it again after a crash."]
     lines.append(result["warning"] or "It stays when you log out, and starts at boot.")
     if outside := result["agentsOutside"]:
@@ -74,4 +111,4 @@ def here(run: Run, action: str) -> None:
 
 def there(run: Run, machine: str, action: str) -> None:
     result = run.client.call("_acpmux/machine_daemon", {"name": machine, "action": action})
-    run.show(result, lambda: _in_words(action, result))
+    run.show(result, lambda: advice_for(machine, _in_words(action, result)))

@@ -18,6 +18,7 @@ from acpmux.wire.home import Home
 
 if TYPE_CHECKING:
     from acpmux.client.service import Launchd, Systemd
+    from acpmux.wire.recovery_methods import RestoredStore
     from acpmux.wire.results import Daemon
 
 _RESTART_SECONDS = 10
@@ -144,18 +145,21 @@ class Dialer:
             time.sleep(0.02)
         channel.close()
 
-    def _spawn(self) -> None:
+    def _run(self, module: str, *flags: str) -> bytes:
         import subprocess  # off the common path
 
         with self._log() as log:
-            complaint = subprocess.run(
-                [sys.executable, "-P", "-m", "acpmux.daemon", *(["--login-shell"] if wants_login_shell() else [])],
+            return subprocess.run(
+                [sys.executable, "-P", "-m", module, *flags],
                 env=os.environ | ({"ACPMUX_HOME": self.home.chosen} if self.home.chosen else {}),
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=log,
                 start_new_session=True,
             ).stdout
+
+    def _spawn(self) -> None:
+        complaint = self._run("acpmux.daemon", *(["--login-shell"] if wants_login_shell() else []))
         if complaint and (error := AcpmuxError.from_wire(framing.load(complaint))).reason != "daemon.running":
             raise error
 
@@ -204,6 +208,24 @@ class Dialer:
             kept = self._environment() if keep_env else None
             self.shut_down(keep_agents=True)
             self._start(kept)
+
+    def restore(self) -> RestoredStore:
+        """Mend a damaged store, and start a daemon on it. A sound one is left as it is."""
+        with self._turn_to_replace():
+            if not (result := self._run_restore("--check"))["damage"]:
+                return result
+            self.shut_down(keep_agents=True)
+            result = self._run_restore()
+            self._start()
+            return result
+
+    def _run_restore(self, *flags: str) -> RestoredStore:
+        if not (printed := self._run("acpmux.daemon.restore", *flags)):
+            raise AcpmuxError("internal", f"The restore failed. This is a bug; {self.home.log} has more.")
+        if "error" in (answer := framing.load(printed)):
+            raise AcpmuxError.from_wire(answer["error"])
+        result: RestoredStore = answer["result"]
+        return result
 
     def install(self, manager: Systemd | Launchd) -> None:
         """Move the daemon into a service, with its environment. If that fails, it runs as it would with none."""

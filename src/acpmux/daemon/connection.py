@@ -22,6 +22,7 @@ from acpmux.daemon.terminal import Terminal
 from acpmux.machines.directory import Directory
 from acpmux.machines.lanes import Lane
 from acpmux.machines.machine import Machine
+from acpmux.store import damage
 from acpmux.wire import mail_methods, methods
 from acpmux.wire.errors import AcpmuxError, invalid, unknown_method
 from acpmux.wire.framing import Json
@@ -68,13 +69,28 @@ class Connection:
         try:
             result = self._dispatch(call, name, {} if params is None else params)
         except Exception as error:
-            _fail(call, name, error)
+            self._fail(call, name, error)
             return
         if asyncio.iscoroutine(result):
             # It runs on if the caller leaves: a stop or a removal must not end halfway.
-            self.services.run(_complete(call, name, result))
+            self.services.run(self._complete(call, name, result))
         elif result is not None:
             call.answer(result)
+
+    async def _complete(self, call: Call, name: str, work: Awaitable[Any]) -> None:
+        try:
+            if (result := await work) is not None:
+                call.answer(result)
+        except Exception as error:
+            self._fail(call, name, error)
+
+    def _fail(self, call: Call, name: str, error: Exception) -> None:
+        if damage.is_damage(error):
+            error = self.services.host.db.note_damage(error)
+        elif not isinstance(error, AcpmuxError):
+            log.error("%s failed", name, exc_info=error)
+            error = AcpmuxError("internal", f"{name} failed: {error!r}. This is a bug; the daemon's log has more.")
+        call.fail(error)
 
     def _dispatch(self, call: Call, name: str, params: Any) -> Any:
         if not self.greeted and name not in (methods.INITIALIZE.name, methods.HELLO.name):
@@ -146,18 +162,3 @@ def serve_dialing(services: Services, daemon_id: str) -> Peer:
 
 def serve_dialed(services: Services, machine: Machine) -> Peer:
     return Peer(lambda peer: Connection(services, peer, callers.DialedMachine(machine), over_link=True))
-
-
-async def _complete(call: Call, name: str, work: Awaitable[Any]) -> None:
-    try:
-        if (result := await work) is not None:
-            call.answer(result)
-    except Exception as error:
-        _fail(call, name, error)
-
-
-def _fail(call: Call, name: str, error: Exception) -> None:
-    if not isinstance(error, AcpmuxError):
-        log.error("%s failed", name, exc_info=error)
-        error = AcpmuxError("internal", f"{name} failed: {error!r}. This is a bug; the daemon's log has more.")
-    call.fail(error)

@@ -9,10 +9,13 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from acpmux.chats.host import Host
+from acpmux.chats.indexer import Indexer
 from acpmux.chats.roster import Roster
 from acpmux.machines.families import Families
 from acpmux.machines.fleet import Fleet
 from acpmux.moves.mover import Mover
+from acpmux.moves.recovery import Recovery
+from acpmux.moves.removal import Remover
 from acpmux.moves.syncing import Syncer
 
 if TYPE_CHECKING:
@@ -28,6 +31,7 @@ class Services:
     fleet: Fleet
     mover: Mover
     syncer: Syncer
+    recovery: Recovery
     handlers: dict[str, Handler[Any, Any]]
     build: str
     hooks: dict[str, list[Hook]]
@@ -52,3 +56,11 @@ class Services:
 
 def families_of(services: Services) -> Families:
     return Families(services.roster, services.fleet)
+
+
+def remover_of(services: Services) -> Remover:
+    return Remover(services.host, services.roster, services.fleet, services.mover)
+
+
+def indexer_of(services: Services) -> Indexer:
+    return Indexer(services.host, services.roster)

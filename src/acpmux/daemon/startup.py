@@ -16,6 +16,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from acpmux import __version__
 from acpmux.agents import processes
@@ -28,10 +29,12 @@ from acpmux.daemon.handlers.table import HANDLERS, HOOKS, STARTERS
 from acpmux.daemon.services import Services
 from acpmux.machines import build
 from acpmux.machines.fleet import Fleet
+from acpmux.moves import recovery
 from acpmux.moves.mover import Mover
 from acpmux.moves.syncing import Syncer
+from acpmux.store import backups, damage
 from acpmux.store.config import ConfigFile
-from acpmux.store.database import Database, StoreUnavailable
+from acpmux.store.database import Database, StoreDamaged, StoreUnavailable
 from acpmux.wire import framing
 from acpmux.wire.errors import AcpmuxError
 from acpmux.wire.home import Home
@@ -49,7 +52,7 @@ def _is_serving(home: Home) -> bool:
         return probe.connect_ex(home.socket) == 0
 
 
-def _take_lock(home: Home) -> None:
+def take_lock(home: Home) -> None:
     """Held until the process ends. Its holder may be on the way out, so this waits for it."""
     lock = os.open(home.lock, os.O_RDWR | os.O_CREAT, 0o600)
     deadline = time.monotonic() + _LOCK_SECONDS
@@ -86,21 +89,33 @@ async def _settle(home: Home, environment: Environment) -> None:
     environment.settled.set()
 
 
+def _on_stray_error(db: Database, loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    """For an error that no caller waits on."""
+    if damage.is_damage(error := context.get("exception")):
+        log.error("%s", db.note_damage(error).message)
+    else:
+        loop.default_exception_handler(context)
+
+
 async def _serve(home: Home, use_login_shell: bool, on_ready: Callable[[], None]) -> None:
     environment = Environment(os.environ, use_login_shell=use_login_shell)
     environment.settled.clear()
-    host = Host(home, Database(home.store), ConfigFile(home.config), environment)
+    host = Host(home, backups.open_store(home), ConfigFile(home.config), environment)
+    loop = asyncio.get_running_loop()
+    loop.set_exception_handler(partial(_on_stray_error, host.db))
+    restored = await recovery.prepare(host)
     roster = Roster(host)
     fleet = Fleet(host, roster)
     mover = Mover(host, roster, fleet)
-    services = Services(host, roster, fleet, mover, Syncer(host, fleet, mover.here), HANDLERS, build.identify(), HOOKS)
-    await roster.load()
+    syncer, doubts = Syncer(host, fleet, mover.here), recovery.Recovery(host, roster, fleet)
+    services = Services(host, roster, fleet, mover, syncer, doubts, HANDLERS, build.identify(), HOOKS)
+    await roster.load(restored=restored)
     if not set(processes.ancestry(os.getpid()) or ()).isdisjoint(pid for pid, _ in roster.keepers()):
         raise AcpmuxError("caller.refused", "An agent cannot start its own daemon. Ask the person to run `acpmux ls`.")
     home.write_shim()
-    loop = asyncio.get_running_loop()
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         loop.add_signal_handler(number, services.leaving.set)
+    services.recovery.begin()
     roster.begin()
     fleet.begin(partial(serve_dialed, services))
     mover.begin()
@@ -120,6 +135,8 @@ async def _serve(home: Home, use_login_shell: bool, on_ready: Callable[[], None]
     server.close()
     Path(home.socket).unlink(missing_ok=True)
     await fleet.end()
+    with suppress(StoreUnavailable), host.db.transaction(synced=True):
+        pass  # one more stamp, so that a copy which lacks only the last streamed output is known to be older too
     host.db.close()
     log.info("Left")
     # Every task's progress is in the store, so leaving is the same as being killed, and that path is tested.
@@ -136,10 +153,16 @@ def run(*, use_login_shell: bool, on_ready: Callable[[], None] = lambda: None) -
     os.chdir("/")
     _allow_more_files()
     try:
-        _take_lock(home)
+        take_lock(home)
         asyncio.run(_serve(home, use_login_shell, on_ready))
     except OSError as error:
         raise StoreUnavailable(home.state, error) from None
+    except AcpmuxError:
+        raise
+    except Exception:  # damage can show as any error at all, in whatever first reads the spoiled bytes
+        if problem := damage.find(home.store):
+            raise StoreDamaged(home.store, problem) from None
+        raise
 
 
 def run_in_background(*, use_login_shell: bool) -> None:
@@ -148,6 +171,10 @@ def run_in_background(*, use_login_shell: bool) -> None:
     except AcpmuxError as error:
         os.write(1, framing.dump(error.to_wire()))
         sys.exit(1)
+    except Exception as error:
+        bug = AcpmuxError("internal", f"The daemon failed to start: {error!r}. This is a bug; {Home().log} has more.")
+        os.write(1, framing.dump(bug.to_wire()))
+        raise
 
 
 def _close_stdout() -> None:

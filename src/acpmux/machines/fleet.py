@@ -14,6 +14,7 @@ from acpmux.chats.host import Host
 from acpmux.chats.roster import Roster
 from acpmux.machines import mirror
 from acpmux.machines.dialer import Dialer
+from acpmux.machines.holders import Holders
 from acpmux.machines.lanes import Link
 from acpmux.machines.machine import Machine
 from acpmux.machines.mirror import RemoteChat
@@ -47,6 +48,9 @@ class Fleet:
         """The names that are being added, updated or removed."""
         self.before_link: set[Callable[[], None]] = set()
         self.on_link: set[Callable[[], None]] = set()
+        self.on_removal: set[Callable[[Machine], None]] = set()
+        """Told of a linked machine that has reported a chat as gone."""
+        self.holders = Holders(host.db)
         self.followers: set[Callable[[str], None]] = set()
         """Told the id of a chat that is now on another machine than it was."""
         self.destination_of: Callable[[str], str | None] = lambda chat_id: None
@@ -183,6 +187,11 @@ class Fleet:
             machine.mirror.claims.pop(chat_id, None)
         self._forget_start(machine, chat_id)
         machine.mirror.drop([chat_id])
+        if moved_to and (chat_id in self._addresses or chat_id in self._roster.tombstones):
+            self.holders.add(chat_id, str(machine.daemon_id))
+        if machine.link:
+            for listener in self.on_removal:
+                listener(machine)
 
     def _is_elsewhere(self, chat_id: str, machine: Machine) -> bool:
         others = (each for each in self.machines.values() if each is not machine)
@@ -209,6 +218,14 @@ class Fleet:
         """The machine that a chat last moved to, if this one dials it."""
         return self.with_id(address.daemon_id) if (address := self._addresses.get(chat_id)) else None
 
+    def epoch_of(self, chat_id: str) -> int:
+        """How often a chat has moved, as far as this machine knows."""
+        return address.epoch if (address := self._addresses.get(chat_id)) else 0
+
+    def sent_to(self, machine: Machine) -> list[str]:
+        """The chats that last moved to a machine."""
+        return [each.chat_id for each in self._addresses.values() if each.daemon_id == machine.daemon_id]
+
     def _moved_here_or_away(self, chat: Chat) -> None:
         if away := chat.record.away:
             self.readdress(chat.id, str(away.daemon_id), chat.record.epoch + 1)
@@ -221,6 +238,11 @@ class Fleet:
         if before and before.epoch > epoch:
             return
         known = self.chat(chat_id) or self._roster.chats.get(chat_id) or self._roster.away.get(chat_id)
+        left = before.daemon_id if before else None
+        if isinstance(known, RemoteChat):
+            left = known.machine.daemon_id
+        if left and left != daemon_id and self.with_id(left):
+            self.holders.add(chat_id, left)
         source = known or before  # between two machines' reports, no mirror has it
         self._record(Address(chat_id, daemon_id, epoch, source.parent if source else None))
         parent = self.chat(known.parent or "") if isinstance(known, RemoteChat) else None

@@ -63,8 +63,7 @@ class KinTeller:
         always, self._always, self._due = self._always, False, None
         families, before, self._told = self._grouped(), self._told, {}
         for machine in self._fleet.machines.values():
-            linked = machine.record.linked
-            if (link := machine.link) and linked and mail_methods.KIN.capability in linked["capabilities"]:
+            if (link := machine.link) and machine.can(mail_methods.KIN.capability):
                 told = before[machine] if machine in before and before[machine].link is link else _Told(link)
                 self._told[machine] = told
                 self._tell(machine, told, families, always)

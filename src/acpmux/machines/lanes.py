@@ -98,6 +98,10 @@ class Lane(asyncio.Transport):
         self._link.flush_soon()
 
     @property
+    def link(self) -> Link:
+        return self._link
+
+    @property
     def cut_since(self) -> float | None:
         """Once its link has ended: when the other end was last heard."""
         return self._link.heard_at if self._link.ended.done() else None

@@ -166,8 +166,11 @@ class Machine:
             raise self.unreachable()
         return link
 
+    def can(self, capability: str) -> bool:
+        return self.record.linked is not None and capability in self.record.linked["capabilities"]
+
     def check_capability(self, capability: str) -> None:
-        if self.record.linked and capability not in self.record.linked["capabilities"]:
+        if self.record.linked and not self.can(capability):
             message = f"The acpmux on {self.name} is too old for this. Run `acpmux machine update {self.name}`."
             raise AcpmuxError("machine.outdated", message)
 

@@ -89,11 +89,12 @@ class Courier:
             heard.set_result(outcome)
 
     def due_to(self, chat_id: str, *, sent: bool = True) -> Iterator[tuple[Mailbox, Entry]]:
-        """Messages for a chat, or else those that it is to hear of. Less what has left with a chat that moved."""
+        """Messages for a chat, or else those that it is to hear of. Less those of chats that left or are in doubt."""
         due = [each for each in mail.due_to(self._host.db.connection, chat_id) if each[2] == sent]
         gone = {chat.rows.key for chat in self._roster.away.values()} if due else set()
+        doubted = {chat.rows.key for chat in self._roster.chats.values() if chat.state.doubted} if due else set()
         for box, message_id, _ in due:
-            if box.key not in gone and (entry := box.get(message_id, sent=sent)) and entry.due:
+            if box.key not in gone | doubted and (entry := box.get(message_id, sent=sent)) and entry.due:
                 yield box, entry
 
     async def _serve(self, chat_id: str) -> None:

@@ -76,6 +76,8 @@ class Herald:
     def _changed(self, chat: Chat) -> None:
         if not chat.parent or chat.removed or chat.record.away or chat.state.frozen or chat.state.closed:
             return
+        if chat.state.doubted:  # which is no news for an agent, and often ends by itself
+            return
         if not managers.is_held(chat) and (news := _news(chat)) and not chat.rows.mail.with_key(news.key):
             asyncio.get_running_loop().call_soon(self._send, chat, news)  # a listener may not write
 

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import os
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
-from pathlib import Path
 
+from acpmux.store import damage
+from acpmux.store.stamps import Stamps
 from acpmux.wire.errors import AcpmuxError
 
 # Append only: entry N takes a store from version N to N + 1. JSON is in BLOB columns.
@@ -111,34 +112,53 @@ class StoreUnavailable(AcpmuxError):
         super().__init__("store.full" if full else "store.unavailable", message, retryable=True)
 
 
+class StoreDamaged(StoreUnavailable):
+    """Whatever waits out a full disk waits this out too, but only a restore ends it."""
+
+    def __init__(self, path: str, cause: object) -> None:
+        self.cause = cause
+        way_out = "Run `acpmux daemon restore`, which keeps the damaged file and saves what it can."
+        AcpmuxError.__init__(self, "store.damaged", f"{path} is damaged: {cause}. {way_out}")
+
+
 class Database:
     """The one writing connection."""
 
-    def __init__(self, path: str) -> None:
+    def __init__(
+        self, path: str, witness_file: str | None = None, *, before_migration: Callable[[], object] = lambda: None
+    ) -> None:
         self.path = path
         self._synced = True
+        self.damage: StoreDamaged | None = None
+        self.before_write: set[Callable[[], None]] = set()
+        self.on_stamp: set[Callable[[], None]] = set()
+        """Told after each synced commit. They must not write."""
         if sqlite3.sqlite_version_info < (3, 26):
             why = f"acpmux needs SQLite 3.26 or newer, and this Python has {sqlite3.sqlite_version}."
             raise AcpmuxError("store.old_sqlite", f"{why} Use one that brings its own, as from `uv python install`.")
         try:
             os.close(os.open(path, os.O_CREAT | os.O_RDONLY, 0o600))
             self.connection = sqlite3.connect(path, isolation_level=None, timeout=1)
-            self._migrate()
+            self._migrate(before_migration)
+            self.stamps = Stamps(self.connection, self.meta("secret"), witness_file)
         except (sqlite3.OperationalError, OSError) as error:
             raise StoreUnavailable(path, error) from None
         except sqlite3.DatabaseError as error:
-            message = f"Cannot read {path}: {error}. Restore it from a backup, or move it away to start anew."
-            raise AcpmuxError("store.damaged", message) from None
+            raise StoreDamaged(path, error) from None
 
-    def _migrate(self) -> None:
+    def _migrate(self, before: Callable[[], object]) -> None:
         (version,) = self.connection.execute("PRAGMA user_version").fetchone()
         if version > len(MIGRATIONS):
             self.connection.close()
             message = f"A newer acpmux wrote {self.path} (format {version}). It is untouched: update acpmux."
             raise AcpmuxError("store.too_new", message)
+        if not version:  # only an empty file can take this, and it lets `gc` shrink the file a slice at a time
+            self.connection.execute("PRAGMA auto_vacuum = INCREMENTAL")
+        elif version < len(MIGRATIONS):
+            before()
         self.connection.executescript(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA foreign_keys = ON;"
-            "PRAGMA journal_size_limit = 16777216;"
+            "PRAGMA journal_size_limit = 16777216; PRAGMA secure_delete = ON;"
         )
         for number, script in enumerate(MIGRATIONS[version:], version + 1):
             self.connection.executescript(f"BEGIN; {script} PRAGMA user_version = {number}; COMMIT;")
@@ -150,19 +170,37 @@ class Database:
         if synced != self._synced:
             connection.execute(f"PRAGMA synchronous = {'FULL' if synced else 'NORMAL'}")
             self._synced = synced
+        for listener in self.before_write:
+            listener()
         try:
             connection.execute("BEGIN IMMEDIATE")
             yield
+            if synced:
+                self.stamps.advance()
             connection.execute("COMMIT")
         except sqlite3.OperationalError as error:
             raise StoreUnavailable(self.path, error) from None
+        except sqlite3.DatabaseError as error:
+            if not damage.is_damage(error):
+                raise
+            raise self.note_damage(error) from None
         finally:
             if connection.in_transaction:
                 connection.execute("ROLLBACK")
+        if synced:
+            self.stamps.publish()
+            for listener in self.on_stamp:
+                listener()
+
+    def note_damage(self, cause: object) -> StoreDamaged:
+        """For `doctor` and the next start to name. Gives the error to raise."""
+        damage.remember(self.path)
+        self.damage = StoreDamaged(self.path, cause)
+        return self.damage
 
     def reader(self) -> closing[sqlite3.Connection]:
         """A connection for a long query in another thread."""
-        return closing(sqlite3.connect(f"{Path(self.path).as_uri()}?mode=ro", uri=True))
+        return damage.read_only(self.path)
 
     def meta(self, key: str) -> str:
         value: str = self.connection.execute("SELECT value FROM meta WHERE key = ?", (key,)).fetchone()[0]

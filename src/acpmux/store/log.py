@@ -22,6 +22,11 @@ _INSERT = "INSERT INTO events VALUES (?, ?, ?, ?)"
 _INSERT_BATCH = _INSERT + ", (?, ?, ?, ?)" * (_BATCH - 1)
 
 
+def id_range(chat: int) -> tuple[int, int]:
+    """The first and last row ids that a chat's events can have."""
+    return chat << _SHIFT, (chat << _SHIFT) + _LAST
+
+
 class Event(Struct, gc=False):
     seq: int
     at: float

@@ -175,6 +175,12 @@ def awaited(db: Connection) -> list[str]:
     return [chat_id for (chat_id,) in db.execute("SELECT DISTINCT due_to FROM mail WHERE due_to NOT NULL")]
 
 
+def is_sending(db: Connection, mailbox: int) -> bool:
+    """Whether a message of that chat's has yet to be handed on."""
+    query = "SELECT 1 FROM mail WHERE due_to NOT NULL AND +chat = ? AND sent AND NOT notice"
+    return db.execute(query, (mailbox,)).fetchone() is not None
+
+
 def due_to(db: Connection, chat_id: str) -> list[tuple[Mailbox, str, bool]]:
     """The mailbox and id of each message that the chat is to get or to hear of, and whether it is the former."""
     rows = db.execute("SELECT chat, id, sent FROM mail WHERE due_to = ? ORDER BY key", (chat_id,))

@@ -116,6 +116,14 @@ class SearchIndex:
                 self._db.execute("DELETE FROM chats WHERE key = ?", gone)
         return True
 
+    def compact(self) -> None:
+        """Leave no word of a forgotten chat in the file. FTS5 only marks them deleted, until it merges its segments."""
+        while self.purge_some():
+            pass
+        self._db.executescript(
+            "INSERT INTO texts (texts) VALUES ('optimize'); VACUUM; PRAGMA wal_checkpoint(TRUNCATE);"
+        )
+
     def _delete(self, rows: list[tuple[int]]) -> None:
         self._db.executemany("DELETE FROM passages WHERE id = ?", rows)
         self._db.executemany("DELETE FROM texts WHERE rowid = ?", rows)

@@ -27,6 +27,8 @@ class Home:
             self.state = os.path.realpath(platformdirs.user_state_dir("acpmux"))
         self.config = os.path.join(config, "config.toml")
         self.store = os.path.join(self.state, "store.db")
+        self.last_write = os.path.join(self.state, "last-write")
+        self.backups = os.path.join(self.state, "backups")
         self.log = os.path.join(self.state, "daemon.log")
         self.lock = os.path.join(self.state, "daemon.lock")
         self.start_lock = os.path.join(self.state, "start.lock")

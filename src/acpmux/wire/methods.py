@@ -14,6 +14,7 @@ from acpmux.wire import (  # noqa: F401  (each adds its rows)
     mail_methods,
     move_methods,
     params,
+    recovery_methods,
     results,
     steer_methods,
     tool_methods,
@@ -67,7 +68,7 @@ QUEUE_REMOVE = _chats("queue_remove", params.OnPrompt, results.Queue, PERSON, "R
 QUEUE_MOVE = _chats("queue_move", params.Reorder, results.Queue, PERSON, "Move a waiting prompt. The first place is 1.")
 SET_DRAFT = _chats("set_draft", params.SetDraft, results.Draft, PERSON, "Replace the shared draft.")
 STOP = _chats("stop", params.OnChat, results.Chat, FAMILY, "End the agent's processes. The chat and its queue stay.")
-REMOVE = _chats("remove", params.OnChat, results.Removed, PERSON, "Stop a chat and delete it. Its children stay.")
+REMOVE = _chats("remove", params.OnChat, results.Removed, PERSON, "Delete a chat on every machine. Its children stay.")
 RENAME = _chats("rename", params.Rename, results.Chat, FAMILY, "Rename a chat.")
 SET = _chats("set", params.Set, results.ChatDetail, FAMILY, "Change settings. An agent may only narrow the policy.")
 TAG = _chats("tag", params.Tag, results.Chat, FAMILY, "Add and remove tags.")

@@ -160,7 +160,7 @@ class RemoveMachine(Named):
 
 
 class MachineDaemon(Named):
-    action: Literal["start", "status", "restart", "stop", "install", "uninstall"]
+    action: Literal["start", "status", "restart", "stop", "install", "uninstall", "restore"]
 
 
 class ReadHoldings(Params):

@@ -197,6 +197,8 @@ class Removed(TypedDict):
     sessionId: str
     name: str
     worktreeKept: NotRequired[str]
+    stillOn: NotRequired[list[str]]
+    """The machines that may still have its history. Each drops it when it is next reachable, and up to date."""
 
 
 class Agent(TypedDict):
@@ -232,6 +234,8 @@ class Daemon(TypedDict):
     daemonId: str
     capabilities: list[str]
     caller: str | None
+    damage: NotRequired[Error]
+    """Present once the daemon has met damage in its store."""
 
 
 class Ownership(TypedDict):

@@ -109,7 +109,10 @@ def acp(run: Run) -> None:
 
 @command(
     "daemon",
-    arg("action", choices=["start", "run", "status", "restart", "stop", "schema", "install", "uninstall"]),
+    arg(
+        "action",
+        choices=["start", "run", "status", "restart", "stop", "schema", "install", "uninstall", "backup", "restore"],
+    ),
     flag("--keep-env", help="with restart: keep the running daemon's environment"),
     MACHINE,
 )
@@ -119,12 +122,14 @@ def daemon(run: Run) -> None:
     Any command starts it on demand, and `run` runs it in the foreground.
     `restart` takes this shell's environment and interrupts no turn. `stop` also ends the agents.
     `install` makes it a systemd user service or a launchd agent, for a machine that runs unattended.
+    `backup` backs up its store now, as it does daily, and `restore` mends a store that is damaged.
     `schema` prints its methods as JSON Schema.
 
     Examples:
       acpmux daemon status
       acpmux daemon restart
       acpmux daemon install
+      acpmux daemon restore --machine box
     """
     action, machine = run.args.action, _other_machine(run)
     if run.args.keep_env and (action != "restart" or machine):
@@ -135,6 +140,9 @@ def daemon(run: Run) -> None:
         run.programs.daemon(wants_login_shell())
     elif action == "schema":
         print(json.dumps(run.client.call("_acpmux/schema"), indent=None if run.args.json else 2))
+    elif action == "backup":
+        made = run.client.back_up_store(machine)
+        run.show(made, f"Backed up the store to {made['path']}")
     elif machine:
         daemon_control.there(run, machine, action)
     else:

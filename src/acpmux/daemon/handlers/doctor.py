@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 
 from acpmux.daemon.context import Context, Handlers
+from acpmux.daemon.upkeep import Upkeep
 from acpmux.machines import build
 from acpmux.machines.checkup import Checkup, finding, from_message
 from acpmux.machines.machine import Machine
@@ -19,7 +20,9 @@ _EXAMINE_SECONDS = 30
 
 async def _here(ctx: Context) -> list[Finding]:
     checkup = Checkup(ctx.host, ctx.roster, await ctx.host.environment.get(), is_remote=ctx.connection.over_link)
-    return await checkup.findings(ctx.connection.services.build)
+    services = ctx.connection.services
+    found, store = await asyncio.gather(checkup.findings(services.build), services.part(Upkeep).examine())
+    return [*found, store]
 
 
 async def _ask(machine: Machine, seconds: float) -> list[Finding]:

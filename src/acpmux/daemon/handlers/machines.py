@@ -28,7 +28,7 @@ def hello(ctx: Context, p: params.Hello) -> results.Daemon:
         callers.check_method(connection.caller, methods.HELLO, over_link=connection.over_link)
     connection.greeted = True
     connection.default_agent = p.default_agent
-    return {
+    daemon: results.Daemon = {
         "pid": os.getpid(),
         "version": __version__,
         "build": connection.services.build,
@@ -38,6 +38,9 @@ def hello(ctx: Context, p: params.Hello) -> results.Daemon:
         "capabilities": methods.CAPABILITIES,
         "caller": ctx.agent.id if ctx.agent else None,
     }
+    if ctx.host.db.damage:
+        daemon["damage"] = ctx.host.db.damage.summary()
+    return daemon
 
 
 async def _agents(ctx: Context) -> list[results.Agent]:

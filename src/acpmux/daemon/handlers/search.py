@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import asyncio
 
-from acpmux.chats.indexer import CATCH_UP_SECONDS, Indexer
+from acpmux.chats.indexer import CATCH_UP_SECONDS
 from acpmux.daemon.context import Context, Handlers
-from acpmux.daemon.services import Services
+from acpmux.daemon.services import Services, indexer_of
 from acpmux.machines.machine import Machine
 from acpmux.wire import attention_methods as methods
 from acpmux.wire import link
@@ -18,13 +18,9 @@ handlers = Handlers()
 _ANSWER_SECONDS = CATCH_UP_SECONDS + 3
 
 
-def _indexer(services: Services) -> Indexer:
-    return Indexer(services.host, services.roster)
-
-
 @handlers.at_start
 def _begin(services: Services) -> None:
-    services.run(services.part(_indexer).run())
+    services.run(services.part(indexer_of).run())
 
 
 def _lacking(machine: str, error: AcpmuxError) -> Found:
@@ -38,7 +34,7 @@ def _incomplete(machine: str) -> AcpmuxError:
 
 async def _here(ctx: Context, p: methods.Search, scope: set[str] | None) -> Found:
     try:
-        matches, whole = await ctx.connection.services.part(_indexer).search(p.words, scope, p.limit + 1)
+        matches, whole = await ctx.connection.services.part(indexer_of).search(p.words, scope, p.limit + 1)
     except AcpmuxError as error:
         return _lacking(link.LOCAL, error)
     hits: list[Hit] = [

@@ -1,0 +1,100 @@
+"""A chat whose store is older than it was: pausing it, and bringing it into line with a newer copy elsewhere."""
+
+from __future__ import annotations
+
+from msgspec.structs import replace
+
+from acpmux.chats import freezing, turn
+from acpmux.chats import turn_events as on
+from acpmux.chats.change import Change
+from acpmux.chats.chat import Chat
+from acpmux.chats.roster import Roster
+from acpmux.store.chats import Away, pack
+from acpmux.store.prompts import Row
+from acpmux.wire.errors import AcpmuxError
+
+REASON = "chat.in_doubt"
+_LANDMARKS = 100
+_WORK = ("prompt_queued", "turn_started", "steer_sent")
+_RESTORED = "The store was restored from an older copy. What was said after that copy may be missing above."
+
+
+def doubted(message: str) -> on.Doubted:
+    return on.Doubted(AcpmuxError(REASON, message, retryable=True).summary())
+
+
+def pause(chat: Chat, message: str) -> None:
+    """Nothing runs until `lift`, or until the person resumes it."""
+    with chat.change(synced=False, of_move=True) as change:
+        if not chat.state.doubted:
+            change.note("store.restored", _RESTORED)
+        change.apply(doubted(message))
+        if chat.record.freeze:  # its move has ended since, one way or the other
+            freezing.thaw(chat, change)
+
+
+def explain(chat: Chat, message: str) -> None:
+    if chat.state.failure and chat.state.failure["message"] != message:
+        chat.apply(doubted(message))
+
+
+def lift(chat: Chat) -> None:
+    chat.apply(on.DoubtLifted())
+
+
+def last_work(chat: Chat) -> int:
+    """The last event that is the person's or an agent's doing. Those after it can be cut off with no loss."""
+    event = next(chat.rows.log.scan(1, chat.progress.last_seq, _WORK, backwards=True), None)
+    return event.seq if event else 0
+
+
+def landmarks(chat: Chat) -> list[tuple[int, float]]:
+    last, work = chat.progress.last_seq, last_work(chat)
+    events = [*chat.rows.log.scan(work, work), *chat.rows.log.scan(max(1, last - _LANDMARKS), last)]
+    return [(event.seq, event.at) for event in events]
+
+
+def shared_until(chat: Chat, theirs: list[tuple[int, float]]) -> int:
+    """A log only grows, so two that have one event at the same place and time are the same up to there."""
+    same = (seq for seq, at in theirs if any(event.at == at for event in chat.rows.log.scan(seq, seq)))
+    return max(same, default=0)
+
+
+def _prompts_until(chat: Chat, seq: int) -> list[Row]:
+    kept: list[Row] = []
+    for row in chat.rows.prompts.export():
+        prompt_id, _, sender, queued, first, last, _ = row
+        if last and last <= seq:
+            kept.append(row)
+        elif first and first <= seq:
+            kept.append((prompt_id, "outcome_unknown", sender, queued, first, None, None))
+    return kept
+
+
+def become_record(roster: Roster, chat: Chat, away: Away, epoch: int, shared: int) -> None:
+    """As if it had moved away. Its log is cut where the owner's differs, since a move back only appends to it."""
+    record, state = replace(chat.record, away=away, epoch=epoch, freeze=None, marks={}), turn.State()
+    progress = replace(chat.progress, state=pack(state), last_seq=shared)
+    with chat.db.transaction(synced=True):
+        chat.rows.prompts.replace_all(_prompts_until(chat, shared))
+        chat.rows.log.truncate(shared)
+        chat.rows.save_progress(progress)
+        chat.rows.save_record(record)
+    chat.record, chat.state, chat.progress, chat.feed.last_seq = record, state, progress, shared
+    roster.file_away(chat)
+
+
+def revive(roster: Roster, kept: Chat, epoch: int, message: str) -> None:
+    """Make a chat of its record again. It is paused, since the prompts that left with it may have run."""
+    name = kept.name if roster.is_free(kept.name) else roster.free_name(kept.name, ())
+    record = replace(kept.record, name=name, epoch=epoch, away=None)
+    change = Change(kept.rows, record, replace(kept.state, frozen=False), kept.progress, synced=True)
+    change.note("store.restored", message)
+    change.apply(doubted(message))
+    if record.freeze:
+        freezing.thaw(kept, change)
+    change.log_status()
+    with kept.db.transaction(synced=True):
+        kept.rows.log.truncate(kept.progress.last_seq)
+        change.write(everything=True)
+    roster.arrive(kept.rows)

@@ -1,0 +1,105 @@
+"""The methods for backups, and those by which linked daemons settle their chats after a restore."""
+
+from __future__ import annotations
+
+from acpmux.chats import doubt
+from acpmux.chats.chat import Chat, not_found
+from acpmux.daemon import callers
+from acpmux.daemon.context import Context, Handlers
+from acpmux.daemon.services import Services
+from acpmux.daemon.upkeep import Upkeep
+from acpmux.machines.lanes import Lane
+from acpmux.machines.witnesses import Witnesses
+from acpmux.moves.reconciling import Reconciler
+from acpmux.wire import recovery_methods as methods
+from acpmux.wire.errors import invalid
+from acpmux.wire.params import OnMachine, Params
+from acpmux.wire.results import Empty
+
+handlers = Handlers()
+
+
+def _witnesses(services: Services) -> Witnesses:
+    return Witnesses(services.host.db)
+
+
+def _reconciler(services: Services) -> Reconciler:
+    return Reconciler(services.roster, services.fleet, services.mover, services.recovery, services.part(_witnesses))
+
+
+@handlers.at_start
+def _begin(services: Services) -> None:
+    services.part(_reconciler)
+    services.run(services.part(Upkeep).run())
+
+
+def dialer_of(ctx: Context) -> str:
+    """The id of the daemon that dialed this one, for a method that is about that daemon."""
+    if not ctx.connection.origin:
+        raise invalid("This is a call between daemons, and works only over a link.")
+    return ctx.connection.origin
+
+
+def _copy(ctx: Context, chat_id: str) -> Chat:
+    dialer_of(ctx)
+    if not (chat := ctx.roster.chats.get(chat_id) or ctx.roster.away.get(chat_id)):
+        raise not_found(chat_id)
+    return chat
+
+
+@handlers.add(methods.BACKUP)
+async def back_up(ctx: Context, _: OnMachine) -> methods.BackedUp:
+    made = await ctx.connection.services.part(Upkeep).back_up()
+    return {"path": str(made.path), "at": made.at}
+
+
+@handlers.add(methods.WITNESS)
+def witness(ctx: Context, p: methods.Stamp) -> methods.Witnessed:
+    services, dialer, lane = ctx.connection.services, dialer_of(ctx), ctx.connection.peer.transport
+    assert isinstance(lane, Lane)
+    services.recovery.hear(dialer, p.stamp)
+    witnesses = services.part(_witnesses)
+    witnesses.add(lane.link)
+    return {"stamp": witnesses.heard_from(dialer), "restored": dialer in services.recovery.rollback.unasked}
+
+
+@handlers.add(methods.STAMP)
+def stamp(ctx: Context, p: methods.Stamp) -> Empty:
+    caller = ctx.connection.caller
+    if isinstance(caller, callers.DialedMachine):
+        sender = caller.machine.daemon_id
+    elif ctx.by_person:
+        sender = dialer_of(ctx)
+    else:
+        raise callers.refused("Only a daemon itself tells of its store.")
+    if sender and p.stamp:
+        ctx.connection.services.part(_witnesses).hear(sender, p.stamp)
+    return {}
+
+
+@handlers.add(methods.COPIES)
+def copies(ctx: Context, _: Params) -> methods.Copies:
+    return ctx.connection.services.recovery.copies(dialer_of(ctx))
+
+
+@handlers.add(methods.LANDMARKS)
+def landmarks(ctx: Context, p: methods.OnCopy) -> methods.Landmarks:
+    return {"events": doubt.landmarks(_copy(ctx, p.chat_id))}
+
+
+@handlers.add(methods.FORK)
+def fork(ctx: Context, p: methods.FindFork) -> methods.Fork:
+    return {"shared": doubt.shared_until(_copy(ctx, p.chat_id), p.events)}
+
+
+@handlers.add(methods.VERDICT)
+async def verdict(ctx: Context, p: methods.Verdict) -> Empty:
+    dialer_of(ctx)
+    await ctx.connection.services.recovery.obey(p)
+    return {}
+
+
+@handlers.add(methods.SETTLED)
+def settled(ctx: Context, _: Params) -> Empty:
+    ctx.connection.services.recovery.answered(dialer_of(ctx))
+    return {}

@@ -1,0 +1,129 @@
+"""Looking after the store while the daemon runs: its daily backup, its health, and its share of `gc`."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import os
+import shlex
+import time
+from contextlib import suppress
+
+from acpmux.daemon.services import Services, indexer_of
+from acpmux.machines.checkup import finding
+from acpmux.store import backups, damage, space
+from acpmux.store.backups import Backup
+from acpmux.store.database import StoreDamaged
+from acpmux.wire.doctor_methods import Finding
+from acpmux.wire.errors import AcpmuxError
+from acpmux.wire.gc_methods import Item
+
+log = logging.getLogger(__name__)
+
+_DAY = 86400
+_FIRST_BACKUP_SECONDS = 60
+_LONGEST_SLEEP = 3600
+"""The event loop's clock stands still while a laptop sleeps, so a long wait looks at the time of day now and then."""
+
+
+class Upkeep:
+    def __init__(self, services: Services) -> None:
+        self._home = services.host.home
+        self._db = services.host.db
+        self._roster = services.roster
+        self._indexer = services.part(indexer_of)
+        self._busy = asyncio.Lock()
+        self._changed = asyncio.Event()
+        self._trouble: AcpmuxError | None = None
+        self._db.on_stamp.add(self._changed.set)
+
+    def _seconds_until_due(self) -> float:
+        ages = (time.time() - each.at for each in backups.listed(self._home))
+        return _DAY - min((age for age in ages if age >= 0), default=_DAY)  # a wrong clock may have named one
+
+    def _changed_before_start(self) -> bool:
+        made = backups.listed(self._home)
+        with suppress(OSError):
+            return bool(self._roster.chats) if not made else os.path.getmtime(self._home.last_write) > made[0].at
+        return False
+
+    async def run(self) -> None:
+        """Back up once a day, on days when something changed. Otherwise no timer runs."""
+        if self._changed_before_start():
+            self._changed.set()
+        elif not backups.listed(self._home):
+            await self._changed.wait()
+            await asyncio.sleep(_FIRST_BACKUP_SECONDS)  # so that it holds the first chat
+        while True:
+            await self._changed.wait()
+            if (seconds := self._seconds_until_due()) > 0:
+                await asyncio.sleep(min(seconds, _LONGEST_SLEEP))
+                continue
+            try:
+                await self.back_up()
+            except AcpmuxError as error:
+                log.warning("The store was not backed up: %s", error.message)
+                await asyncio.sleep(_LONGEST_SLEEP)
+
+    async def back_up(self) -> Backup:
+        async with self._busy:
+            self._changed.clear()
+            try:
+                made = await asyncio.to_thread(backups.make, self._home)
+            except AcpmuxError as error:
+                self._changed.set()
+                self._trouble = self._db.note_damage(error.cause) if isinstance(error, StoreDamaged) else error
+                raise
+            self._trouble = None
+            return made
+
+    async def examine(self) -> Finding:
+        if problem := await asyncio.to_thread(damage.find, self._home.store):
+            self._db.note_damage(problem)
+        if self._db.damage:
+            detail = f"{self._home.store} is damaged: {self._db.damage.cause}"
+            return finding("store", "problem", detail, "Run `acpmux daemon restore`.")
+        if self._trouble:
+            fix = "Free some disk space, and run `acpmux daemon backup`."
+            return finding("store", "warning", f"its last backup failed: {self._trouble.message}", fix)
+        if made := backups.listed(self._home):
+            return finding("store", "ok", f"sound, and backed up {time.strftime('%F %R', time.localtime(made[0].at))}")
+        return finding("store", "ok", "sound, and too new to have a backup")
+
+    async def collect(self, *, dry_run: bool) -> list[tuple[bool, Item]]:
+        """What `gc` does to the store and its backups, and whether each thing goes."""
+        await self._roster.purged()
+        if not dry_run:
+            with suppress(AcpmuxError):  # a search says what is wrong with it
+                await self._indexer.compact()
+        verdicts = await self._compact(dry_run) + await self._renew_backups(dry_run)
+        for folder in backups.damaged_stores(self._home):
+            why = f"It is the store as it was before a restore. `rm -r {shlex.quote(str(folder))}` deletes it."
+            verdicts.append((False, {"kind": "backup", "path": str(folder), "reason": why}))
+        return verdicts
+
+    async def _compact(self, dry_run: bool) -> list[tuple[bool, Item]]:
+        async with self._busy:
+            if not (unused := space.unused_bytes(self._db)):
+                return []
+            goes = dry_run or await space.give_back(self._db)
+        why = f"{unused >> 10:,} KiB of it were left by what has been deleted."
+        if not goes:
+            why += " Giving them back takes one quiet moment: run `acpmux gc` again when no chat is working."
+        return [(goes, {"kind": "space", "path": self._home.store, "reason": why})]
+
+    async def _renew_backups(self, dry_run: bool) -> list[tuple[bool, Item]]:
+        stale = []
+        for backup in backups.listed(self._home):
+            if any(each in self._roster.tombstones for each in await asyncio.to_thread(backups.chat_ids, backup)):
+                stale.append(backup)
+        goes, why = True, "It holds a chat that was removed. A new backup takes its place."
+        if stale and not dry_run:
+            try:
+                await self.back_up()
+            except AcpmuxError as error:
+                goes, why = False, f"It holds a removed chat, but no new backup could be made. {error.message}"
+            else:
+                for backup in stale:
+                    backup.path.unlink(missing_ok=True)
+        return [(goes, {"kind": "backup", "path": str(each.path), "reason": why}) for each in stale]

@@ -1,0 +1,46 @@
+"""Which dialed machines keep a record of which chat, as far as this one knows. They say it again at each link."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+
+from msgspec import Struct
+
+from acpmux.store.database import Database, StoreUnavailable
+from acpmux.store.shelf import Shelf
+
+
+class _Holder(Struct, frozen=True):
+    chat_id: str
+    daemon_id: str
+
+    @property
+    def key(self) -> str:
+        return f"{self.chat_id} {self.daemon_id}"
+
+
+class Holders:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        self._shelf = Shelf(db.connection, "holders", _Holder)
+        self._all = set(self._shelf.all())
+
+    def has(self, chat_id: str, daemon_id: str) -> bool:
+        return _Holder(chat_id, daemon_id) in self._all
+
+    def chats_at(self, daemon_id: str) -> list[str]:
+        return [each.chat_id for each in self._all if each.daemon_id == daemon_id]
+
+    def add(self, chat_id: str, daemon_id: str) -> None:
+        holder = _Holder(chat_id, daemon_id)
+        if holder not in self._all:
+            self._all.add(holder)
+            with suppress(StoreUnavailable), self._db.transaction(synced=False):
+                self._shelf.put(holder.key, holder)
+
+    def discard(self, chat_ids: list[str], daemon_id: str) -> None:
+        gone = {_Holder(chat_id, daemon_id) for chat_id in chat_ids}
+        self._all -= gone
+        with suppress(StoreUnavailable), self._db.transaction(synced=False):
+            for holder in gone:
+                self._shelf.remove(holder.key)

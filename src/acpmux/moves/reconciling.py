@@ -1,0 +1,172 @@
+"""The dialer's part after a restore, at either end of a link: it collects the copies of each chat, and rules."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import socket
+from typing import Any
+
+import msgspec
+
+from acpmux.chats import doubt
+from acpmux.chats.roster import Roster
+from acpmux.machines.fleet import Fleet
+from acpmux.machines.lanes import Link
+from acpmux.machines.machine import Machine
+from acpmux.machines.retries import Retries
+from acpmux.machines.witnesses import Witnesses
+from acpmux.moves import copies
+from acpmux.moves.mover import Mover
+from acpmux.moves.recovery import Recovery
+from acpmux.store.tombstones import EVERYWHERE
+from acpmux.wire import recovery_methods as methods
+from acpmux.wire.errors import AcpmuxError
+from acpmux.wire.recovery_methods import Copy, Verdict
+
+log = logging.getLogger(__name__)
+
+
+class Reconciler:
+    def __init__(self, roster: Roster, fleet: Fleet, mover: Mover, recovery: Recovery, witnesses: Witnesses) -> None:
+        self._roster = roster
+        self._fleet = fleet
+        self._mover = mover
+        self._recovery = recovery
+        self._witnesses = witnesses
+        self._own_id = mover.here.daemon_id
+        self._greeted: dict[str, Link] = {}
+        self._restored: set[str] = set()
+        """The dialed daemons that have said that they were restored, and are not settled yet."""
+        self._task: asyncio.Task[None] | None = None
+        self._is_due = False
+        self._retries: Retries[None] = Retries(lambda _: self.start())
+        fleet.on_link.add(self.start)
+        recovery.on_rollback = self.start
+
+    def start(self) -> None:
+        self._is_due = True
+        if not self._task:
+            self._task = asyncio.create_task(self._run())
+
+    def _linked(self) -> dict[str, Machine]:
+        able = (each for each in self._fleet.machines.values() if each.can(methods.CAPABILITY.name))
+        return {str(machine.daemon_id): machine for machine in able if machine.link}
+
+    async def _run(self) -> None:
+        try:
+            while self._is_due:
+                self._is_due = False
+                try:
+                    is_done = await self._round()
+                except AcpmuxError as error:
+                    log.warning("Comparing chats with the other machines is tried again: %s", error.message)
+                    is_done = False
+                if is_done:
+                    self._retries.forget(None)
+                else:
+                    self._retries.failed(None)
+        finally:
+            self._task = None
+
+    async def _round(self) -> bool:
+        """False when something must be tried again later."""
+        machines = self._linked()
+        await asyncio.gather(*(self._greet(daemon_id, machine) for daemon_id, machine in machines.items()))
+        if machines.keys().isdisjoint({*self._restored, *self._recovery.rollback.unasked}):
+            return True
+        return await self._compare(machines)
+
+    async def _greet(self, daemon_id: str, machine: Machine) -> None:
+        if not (link := machine.link) or self._greeted.get(daemon_id) is link:
+            return
+        shown = await machine.ask(methods.WITNESS, {"stamp": self._witnesses.heard_from(daemon_id)})
+        self._recovery.hear(daemon_id, shown["stamp"])
+        if shown["restored"]:
+            self._restored.add(daemon_id)
+        self._witnesses.add(link)
+        self._greeted[daemon_id] = link
+
+    def _is_moving(self, chat_id: str) -> bool:
+        driver = self._mover.latest(chat_id)
+        return bool(driver and driver.move.state.todo not in ((), ("discard",)))
+
+    async def _compare(self, machines: dict[str, Machine]) -> bool:
+        accounts = {self._own_id: self._recovery.copies(None)}
+        for daemon_id, machine in machines.items():
+            accounts[daemon_id] = await machine.ask(methods.COPIES, {})
+        restored = {daemon_id for daemon_id, account in accounts.items() if account["restored"]}
+        unasked = set(self._recovery.rollback.unasked)
+        if unasked:
+            restored.add(self._own_id)
+        silent = {str(each.daemon_id) for each in self._fleet.machines.values() if each.daemon_id} - machines.keys()
+        by_chat: dict[str, dict[str, Copy]] = {}
+        for daemon_id, account in accounts.items():
+            for chat_id, copy in account["copies"].items():
+                by_chat.setdefault(chat_id, {})[daemon_id] = copy
+        # Only a daemon that was restored itself can be wrong about where it has sent chats.
+        may_be_anywhere = bool(unasked & silent or self._recovery.rollback.strangers)
+        # A restore makes a machine's copies older. One that calls a copy newer than this machine knows could take
+        # any chat over, so that counts only while this machine is asking because of a restore of its own.
+        believed = {self._own_id, *unasked}
+        unsettled: set[str] = set()
+        is_done = True
+        for chat_id, found in by_chat.items():
+            addressee = self._fleet.addressee(chat_id)
+            is_out_of_reach = bool(addressee and addressee.daemon_id in silent)
+            if not (ruling := copies.rule(found, restored, all_answered=not (may_be_anywhere or is_out_of_reach))):
+                continue
+            if self._is_moving(chat_id) or self._recovery.copy(chat_id) != found.get(self._own_id):
+                unsettled |= found.keys()  # the accounts may be from different steps of a move
+                is_done = False
+                continue
+            claimed = (copy["epoch"] + bool(copy["wentTo"]) for each, copy in found.items() if each not in believed)
+            if max(claimed, default=0) > self._fleet.epoch_of(chat_id):
+                continue
+            if is_out_of_reach and addressee and addressee.daemon_id != ruling.owner:
+                unsettled |= found.keys() - {self._own_id}
+                continue
+            await self._enforce(chat_id, found, ruling, restored, machines)
+        for daemon_id, machine in machines.items():
+            if daemon_id in restored and daemon_id not in unsettled and not may_be_anywhere:
+                await machine.ask(methods.SETTLED, {})
+                self._restored.discard(daemon_id)
+            if self._own_id not in unsettled:
+                self._recovery.answered(daemon_id)
+        return is_done
+
+    async def _enforce(
+        self,
+        chat_id: str,
+        found: dict[str, Copy],
+        ruling: copies.Ruling,
+        restored: set[str],
+        machines: dict[str, Machine],
+    ) -> None:
+        actions, is_removed = ruling.actions, self._roster.tombstones.has(chat_id, EVERYWHERE)
+        if is_removed:
+            actions = dict.fromkeys(found.keys() & restored, "remove")
+        for daemon_id, action in actions.items():
+            verdict = Verdict(chat_id, action, found[daemon_id]["epoch"], ruling.epoch, ruling.owner)
+            if action == "yield":
+                verdict.host = (
+                    socket.gethostname() if ruling.owner == self._own_id else self._mover.name_of(ruling.owner)
+                )
+                verdict.shared = await self._shared(chat_id, machines.get(daemon_id), machines.get(ruling.newest))
+            if machine := machines.get(daemon_id):
+                await machine.ask(methods.VERDICT, msgspec.to_builtins(verdict))
+            else:
+                await self._recovery.obey(verdict)
+        if ruling.epoch and not is_removed:
+            self._fleet.readdress(chat_id, ruling.owner, ruling.epoch)
+
+    async def _shared(self, chat_id: str, older: Machine | None, newer: Machine | None) -> int:
+        """How far two copies have the same log. None is this machine."""
+        own = self._roster.chats.get(chat_id) or self._roster.away.get(chat_id)
+        asked: dict[str, Any] = {"chatId": chat_id}
+        events = doubt.landmarks(own) if own else []
+        if older:
+            events = (await older.ask(methods.LANDMARKS, asked))["events"]
+        if newer:
+            return (await newer.ask(methods.FORK, asked | {"events": events}))["shared"]
+        return doubt.shared_until(own, events) if own else 0

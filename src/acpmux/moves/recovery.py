@@ -1,0 +1,243 @@
+"""What a daemon does with its own chats when its store turns out to be older than it was.
+
+A chat is then in doubt, and runs nothing, for as long as it may have moved or has work waiting that may have been done.
+The machines can settle the first (see `reconciling`). Only the person can settle the second.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import os
+from collections.abc import Callable
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from acpmux.agents import strays
+from acpmux.chats import creation, doubt, freezing
+from acpmux.chats import roster as rosters
+from acpmux.chats.chat import Chat
+from acpmux.chats.host import Host
+from acpmux.chats.roster import Roster
+from acpmux.folders import places
+from acpmux.machines.fleet import Fleet
+from acpmux.moves import adoption
+from acpmux.moves.destination import Arrival
+from acpmux.moves.move import Move
+from acpmux.store import mail, rollbacks, search_index
+from acpmux.store.chats import Away
+from acpmux.store.shelf import Shelf
+from acpmux.wire.errors import AcpmuxError
+from acpmux.wire.recovery_methods import Copies, Copy, Verdict
+
+log = logging.getLogger(__name__)
+
+_LOST_THERE = "The machine that it had moved to was restored from an older copy, and has lost it."
+
+
+async def prepare(host: Host) -> bool:
+    """Whether the store is older than it was. This comes before anything is read from it, or from a keeper."""
+    db, stamps = host.db, host.db.stamps
+    if witness := stamps.witness:
+        is_lost = stamps.is_lost(witness.stamp)
+        if is_lost or witness.was_copied or not stamps.is_own(witness.stamp):
+            with db.transaction(synced=True):
+                rollbacks.note(db.connection, witness.machines - stamps.machines() if is_lost else 0)
+    if not rollbacks.read(db.connection).is_new:
+        return False
+    log.warning("The store is older than it was")
+    # The store's place in each spool, and its count of the frames sent, are of some earlier time or agent.
+    await strays.end_all(host.home)
+    search_index.delete(os.path.join(host.home.state, "search.db"))
+    # These moves have ended since. Taking one back now could undo the folder of a chat that arrived.
+    moves, arrivals = Shelf(db.connection, "moves", Move), Shelf(db.connection, "arrivals", Arrival)
+    with db.transaction(synced=True):
+        for move in moves.all():
+            if move.state.todo:
+                moves.remove(move.id)
+        for arrival in arrivals.all():
+            arrivals.remove(arrival.id)
+    return True
+
+
+class Recovery:
+    def __init__(self, host: Host, roster: Roster, fleet: Fleet) -> None:
+        self._db = host.db
+        self._roster = roster
+        self._fleet = fleet
+        self.rollback = rollbacks.read(host.db.connection)
+        self.on_rollback: Callable[[], None] = lambda: None
+        self._doubted: set[str] = set()
+
+    def begin(self) -> None:
+        """Before any chat runs."""
+        self._doubted = {chat.id for chat in self._roster.chats.values() if chat.state.doubted}
+        if self.rollback.is_new:
+            for kept in list(self._roster.away.values()):
+                self._roster.stop_expecting(kept.id)
+            self._pause_all()
+        self._roster.listeners.add(self._changed)
+        self.review()
+
+    def _changed(self, chat: Chat) -> None:
+        if chat.id in self._doubted:  # its queue may have been emptied
+            asyncio.get_running_loop().call_soon(self._review_quietly, chat)  # a listener may not write
+
+    def _save(self, **fields: object) -> None:
+        rollback = replace(self.rollback, **fields)
+        with self._db.transaction(synced=True):
+            rollbacks.save(self._db.connection, rollback)
+        self.rollback = rollback
+
+    def _pause_all(self) -> None:
+        linked = (each.daemon_id for each in (*self._fleet.machines.values(), *self._fleet.dialers.values()))
+        earlier = self.rollback.unasked if self._doubted else []
+        self._save(is_new=True, unasked=sorted({*earlier, *filter(None, linked)}))
+        for chat in self._roster.chats.values():
+            doubt.pause(chat, self._why(chat) or "The store was restored from an older copy.")
+            self._doubted.add(chat.id)
+        with self._db.transaction(synced=True):  # a browser may have been signed out since
+            self._db.connection.execute("DELETE FROM shelves WHERE shelf IN ('sign_ins', 'web_links')")
+        self._save(is_new=False)
+
+    def hear(self, daemon_id: str, stamp: str | None) -> None:
+        """A linked daemon has shown the last stamp that it had from this one."""
+        is_lost, strangers = self._db.stamps.is_lost(stamp), self.rollback.strangers
+        if not is_lost and not strangers:
+            return
+        if daemon_id in self.rollback.unasked:
+            pass  # this is the rollback that is known already
+        elif strangers:  # it may be one of them, and a lost stamp proves that it is
+            self._save(unasked=[*self.rollback.unasked, daemon_id], strangers=strangers - 1 if is_lost else strangers)
+        else:
+            log.warning("A linked machine shows that the store is older than it was")
+            self._pause_all()
+        if stamp and is_lost:
+            with self._db.transaction(synced=True):
+                self._db.stamps.write_off(stamp)
+        self.review()
+        self.on_rollback()
+
+    def answered(self, daemon_id: str) -> None:
+        """Every chat has been compared with that daemon's copy."""
+        if daemon_id in self.rollback.unasked:
+            self._save(unasked=[each for each in self.rollback.unasked if each != daemon_id])
+            self.review()
+
+    def _name_of(self, daemon_id: str) -> str:
+        machine = self._fleet.with_id(daemon_id) or self._fleet.dialers.get(daemon_id)
+        return machine.name if machine else "a machine that was removed"
+
+    def _has_work(self, chat: Chat) -> bool:
+        db = self._db.connection
+        is_awaited = any(is_message for _, _, is_message in mail.due_to(db, chat.id))
+        return bool(chat.state.queue) or is_awaited or mail.is_sending(db, chat.rows.key)
+
+    def _why(self, chat: Chat) -> str | None:
+        """Why a chat stays in doubt, with the way out. It begins with what a list of chats has room for."""
+        name, resume = chat.name, f"`acpmux resume {chat.name}`"
+        waiting = f"`acpmux queue {name}` shows them and removes those that did"
+        if chat.id in self.rollback.revived:
+            text = f"{_LOST_THERE} {resume} goes on from when it left here."
+            return f"{text} Its queued prompts may have run there: {waiting}." if chat.state.queue else text
+        if self.rollback.is_open:
+            names = [self._name_of(each) for each in self.rollback.unasked]
+            how = "It waits until that is reachable and up to date."
+            if self.rollback.strangers:
+                names.append("a machine that was added later")
+                how = "Add that again with `acpmux machine add`, and it is asked."
+            text = f"The store was restored, and this chat may since have moved to {' or '.join(names)}. {how}"
+            text += f" If it did not move, {resume} goes on here."
+            return f"{text} Its queued prompts may have run already: {waiting}." if chat.state.queue else text
+        if chat.state.queue:
+            text = "The store was restored, so its queued prompts may have run already."
+            return f"{text} {waiting}, and {resume} runs the rest."
+        if self._has_work(chat):
+            return (
+                f"The store was restored, so mail to or from it may have been dealt with already. {resume} lets it go."
+            )
+        return None
+
+    def review(self) -> None:
+        for chat in filter(None, map(self._roster.chats.get, list(self._doubted))):
+            self._review(chat)
+
+    def _review_quietly(self, chat: Chat) -> None:
+        with suppress(AcpmuxError):  # it stays in doubt, and its next change tries again
+            self._review(chat)
+
+    def _review(self, chat: Chat) -> None:
+        if self._roster.chats.get(chat.id) is not chat:
+            return
+        if not chat.state.doubted:
+            self._doubted.discard(chat.id)
+            if chat.id in self.rollback.revived:
+                self._save(revived=[each for each in self.rollback.revived if each != chat.id])
+            if self.rollback.strangers and not self._doubted:  # if one turns up after all, its stamp shows it
+                self._save(strangers=0)
+            chat.owes_mail = True  # the courier has passed over its mailbox
+            chat.watchers.notify()
+        elif why := self._why(chat):
+            doubt.explain(chat, why)
+        else:
+            doubt.lift(chat)
+
+    def copy(self, chat_id: str) -> Copy | None:
+        chat = self._roster.chats.get(chat_id) or self._roster.away.get(chat_id)
+        if not chat or chat.record.away == Away(None):
+            return None
+        return {"epoch": chat.record.epoch, "wentTo": chat.record.away.daemon_id if chat.record.away else None}
+
+    def copies(self, asker: str | None) -> Copies:
+        found = {each: copy for each in (*self._roster.chats, *self._roster.away) if (copy := self.copy(each))}
+        return {"restored": asker in self.rollback.unasked, "copies": found}
+
+    async def obey(self, verdict: Verdict) -> None:
+        """`copies.Action` says what each means. Any can be given again."""
+        chat, kept = self._roster.chats.get(verdict.chat_id), self._roster.away.get(verdict.chat_id)
+        if chat and chat.record.epoch == verdict.was:
+            if verdict.action == "yield":
+                await self._yield(chat, verdict)
+            elif verdict.action == "advance":
+                with chat.change() as change:
+                    change.update(epoch=verdict.epoch)
+            elif verdict.action == "remove" and chat.state.doubted:  # one that the person has resumed is wanted
+                await creation.remove(self._roster, chat, everywhere=True)
+        elif kept and kept.record.epoch == verdict.was:
+            if verdict.action == "split":
+                self._split(
+                    kept, "The chat's own machine was restored from an older copy, and lost some of this history."
+                )
+            elif verdict.action == "revive":
+                self._save(revived=[*self.rollback.revived, kept.id])
+                self._doubted.add(kept.id)
+                doubt.revive(self._roster, kept, verdict.epoch, _LOST_THERE)
+
+    async def _yield(self, chat: Chat, verdict: Verdict) -> None:
+        root = None
+        with suppress(AcpmuxError, OSError):
+            root = os.path.realpath(await asyncio.to_thread(places.root_of, chat.record.cwd))
+        if chat.record.freeze:
+            with chat.change(of_move=True) as change:
+                change.apply(doubt.doubted(f"It has moved to {verdict.host}."))
+                freezing.thaw(chat, change)
+        while chat.state.phase != "off":
+            await rosters.stop(chat)
+        if self._roster.chats.get(chat.id) is not chat:
+            return
+        if doubt.last_work(chat) > verdict.shared:
+            self._split(chat, f"The chat had moved to {verdict.host}, and went on here too after a restore.")
+        else:
+            away, shared = Away(verdict.owner, verdict.host, root), min(verdict.shared, chat.progress.last_seq)
+            doubt.become_record(self._roster, chat, away, max(verdict.epoch - 1, 0), shared)
+
+    def _split(self, chat: Chat, why: str) -> None:
+        """Keep a history that no other copy has, as a new chat."""
+        name = self._roster.free_name(f"{chat.name}-restored", ())
+        fresh, dropped = adoption.start_anew(self._roster, chat, chat.record.policy)
+        self._roster.rename(fresh, name)
+        with fresh.change() as change:
+            change.note("store.restored", f"{why} So this copy is kept as a chat of its own.")
+            for prompt in dropped:
+                change.note("store.restored", f"This prompt was waiting, and is not run here: {prompt}")

@@ -1,0 +1,65 @@
+"""Finding out whether a store is damaged, and remembering that it is."""
+
+from __future__ import annotations
+
+import sqlite3
+from contextlib import closing, suppress
+from pathlib import Path
+
+from acpmux.wire import framing
+
+_RECORDS = (
+    "SELECT record FROM chats",
+    "SELECT state FROM chats LEFT JOIN progress ON chat = key",
+    "SELECT record FROM machines",
+    "SELECT report FROM mirrored",
+    "SELECT record FROM shelves",
+)
+"""The JSON that a daemon reads as it starts. SQLite keeps no checksums, so its own check passes a spoiled value."""
+
+
+def is_damage(error: BaseException | None) -> bool:
+    code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+    return code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+
+
+def read_only(path: str | Path) -> closing[sqlite3.Connection]:
+    return closing(sqlite3.connect(f"{Path(path).as_uri()}?mode=ro", uri=True))
+
+
+def find(path: str | Path) -> str | None:
+    """What is wrong with a store, if anything. It reads the whole file, and so belongs in a thread."""
+    try:
+        with read_only(path) as db:
+            if db.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
+                return "some of its pages are unreadable"
+            if not db.execute("PRAGMA user_version").fetchone()[0]:
+                return "it is empty"
+            for query in _RECORDS:
+                for (record,) in db.execute(query):
+                    framing.load(record)
+    except (ValueError, TypeError):
+        return "one of its records is unreadable"
+    except sqlite3.DatabaseError as error:
+        if not is_damage(error):
+            raise
+        return str(error)
+    return None
+
+
+def _mark(store: str) -> Path:
+    return Path(f"{store}-damaged")
+
+
+def remember(store: str) -> None:
+    """So that the next daemon checks the whole file, although what it reads at its start may be sound."""
+    with suppress(OSError):
+        _mark(store).touch(0o600)
+
+
+def is_remembered(store: str) -> bool:
+    return _mark(store).exists()
+
+
+def forget(store: str) -> None:
+    _mark(store).unlink(missing_ok=True)

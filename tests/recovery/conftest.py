@@ -1,0 +1,1 @@
+from tests.machines.conftest import far  # noqa: F401
