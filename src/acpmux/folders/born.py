@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from acpmux.folders import disk, git_state, git_write
+from acpmux.folders import disk, git_state, git_write, hooks
 from acpmux.folders.git import Git, lines_of
 from acpmux.folders.snapshot import NOTHING
 
@@ -20,7 +20,7 @@ def unsynced_work(git: Git) -> list[str]:
     """What no snapshot shows in a git folder that a sync made. It arrived with none of this."""
     folder = git.own_folder
     parts = [name for name in ("worktrees", "modules") if disk.names_in(f"{folder}/{name}")]
-    parts += [f"hooks/{name}" for name in disk.names_in(f"{folder}/hooks") if not name.endswith(".sample")]
+    parts += [f"hooks/{name}" for name in hooks.own(folder)]
     visited = {commit for commit, message in git_state.reflog_entries(git) if message != git_write.REASON}
     commits = lines_of(git.existing(visited))
     if commits and git.run("rev-list", "--max-count=1", "--stdin", "--not", "--all", given=commits):

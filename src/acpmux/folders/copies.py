@@ -10,7 +10,7 @@ import os
 from collections.abc import Collection
 from contextlib import suppress
 
-from acpmux.folders import contents, descent, git_write, holding, ledger, places
+from acpmux.folders import contents, descent, git_write, holding, ledger, lfs, places
 from acpmux.folders.born import unsynced_work
 from acpmux.folders.failures import examples
 from acpmux.folders.ledger import Ledger
@@ -65,12 +65,14 @@ def only_here(copy: Ledger, saved: Collection[str], *, strictly: bool) -> str | 
             return f"changed since it was last synced: {examples(changed)}"
         left = [path for path, reason in scan.left.items() if reason not in (REBUILDABLE, PLACEHOLDER)]
         files = set(map(blob_of, scan.snapshot["files"].values()))
+        carried = lfs.carried(copy)
         for prefix, git in scan.gits.items():
             repository = Repository(git.path)
             if strictly and (lost := repository.commits(repository.visited(), but=repository.tips(*OWN_REFS))):
                 return f"only the reflog of {prefix}.git has {examples([commit[:10] for commit in lost])}"
             left += [f"{prefix}.git/{part}" for part in unsynced_work(git) if strictly or part == "modules"]
-            if any(blob_of(contents.entry_at(path) or "") not in files for path in repository.lfs_objects()):
+            uncarried = [path for path in repository.lfs_objects() if os.path.basename(path) not in carried]
+            if any(blob_of(contents.entry_at(path) or "") not in files for path in uncarried):
                 left.append(f"{prefix}.git/lfs/objects")
     except (GitError, OSError) as error:
         return f"cannot be checked: {error}"
