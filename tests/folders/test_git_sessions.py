@@ -10,6 +10,7 @@ import random
 import pytest
 
 from acpmux.wire.errors import AcpmuxError
+from tests.folders import kept
 from tests.folders.machines import outcomes
 
 SEEDS = range(int(os.environ.get("ACPMUX_SESSIONS", "24")))
@@ -128,6 +129,25 @@ def without(folder, lines):
     return {path: rest for path, rest in kept.items() if rest}
 
 
+def versions(folder, more=()):
+    """The id of each file, staged file, and file in a commit or stash. Nothing counts that `git gc` may take."""
+    folder.sh("git stash list --format=%H >../stashes")
+    files = " ".join(f"'{path}'" for path in [*folder.files(), *more])
+    committed = "git rev-list --objects --filter=object:type=blob --filter-provided-objects --no-object-names"
+    script = (
+        f"{committed} --branches --tags HEAD $(cat ../stashes); git ls-files -s | cut -c8-47; git hash-object {files}"
+    )
+    return set(folder.sh(script).split())
+
+
+def recoverable(home):
+    """After git has dropped all that it may, and each `acpmux restore` that `acpmux gc` lists has been run."""
+    home.sh("git reflog expire --expire=now $(git for-each-ref --format='%(refname)' refs/heads) HEAD")
+    home.sh("git gc -q --prune=now")
+    restored = [each for item in kept.gc(home.machine, undo_days=0) for each in kept.restore(home.machine, item["id"])]
+    return versions(home, [each.path for each in restored if not each.ref])
+
+
 @pytest.mark.parametrize("seed", SEEDS)
 def test_what_git_merges_lands_in_place(laptop, cloud, seed):
     player = Player(seed)
@@ -148,6 +168,7 @@ def test_what_git_merges_lands_in_place(laptop, cloud, seed):
     court, ours, theirs = judge(home, box, before), home.view(), box.view()
     # git has no idea of the last sync, so it would bring back what one side discarded and the other only still has.
     discarded = uncommitted - (lines_of(home) & lines_of(box))
+    had = versions(home)
     _, received = outcomes(box, laptop, own_person=True, token="back")
     assert box.view() == theirs
     if isinstance(received, AcpmuxError):
@@ -162,4 +183,10 @@ def test_what_git_merges_lands_in_place(laptop, cloud, seed):
         for name in tips(court):
             assert home.sh(f"git ls-tree -r {name}") == court.sh(f"git ls-tree -r {name}")
     home.sh("git fsck --no-dangling; git write-tree")
-    assert home.push(cloud, chat_folders=[]).files() == home.files()
+    if seed % 2:
+        assert home.push(cloud, chat_folders=[]).files() == home.files()
+    else:
+        had |= versions(home)
+        kept.undo(laptop, "back")
+        assert home.view() == ours
+    assert had <= recoverable(home)

@@ -157,6 +157,15 @@ def test_work_that_the_agent_went_on_with_comes_back_whole_although_it_was_disca
     assert repo.files() == copy.files()
 
 
+def test_work_that_was_committed_at_home_stays_in_the_files_of_the_agents_new_branch(repo, cloud):
+    repo.sh(f"{line(2, 'left')}; echo new >new")
+    copy = repo.push(cloud)
+    repo.sh("git add -A; git commit -qm home")
+    copy.sh("git switch -qc new")
+    copy.back(repo)
+    assert (repo.files(), status(repo)) == (copy.files(), status(copy))
+
+
 def test_an_edit_of_work_that_the_agent_has_committed_stays_an_edit(repo, cloud):
     repo.sh(f"{line(2, 'left')}; echo new >new")
     copy = repo.push(cloud)

@@ -12,7 +12,7 @@ from __future__ import annotations
 
 from acpmux.folders.descent import UNKNOWN
 from acpmux.folders.merging.listings import Clash, Merged, Sides, Texts, merge, put, with_partners
-from acpmux.folders.snapshot import Section
+from acpmux.folders.snapshot import Section, differing
 
 _DELETIONS = (Clash.DELETED_BY_RECEIVER, Clash.DELETED_BY_SENDER)
 
@@ -22,7 +22,7 @@ def carry(states: Sides, commits: Sides, target: Section, texts: Texts) -> Merge
     base, ours, theirs = (
         merge(Sides(commit, state, target), texts) for state, commit in zip(states, commits, strict=True)
     )
-    ancestor = _ancestor(base, ours.result, theirs.result, target)
+    ancestor = _ancestor(base, ours.result, theirs.result, commits, target)
     carried = merge(Sides(ancestor, ours.result, theirs.result), texts)
     failed = {*ours.clashes, *theirs.clashes, *carried.clashes}
     failed.update(path for path, entry in carried.result.items() if entry == UNKNOWN)
@@ -46,11 +46,14 @@ def carry(states: Sides, commits: Sides, target: Section, texts: Texts) -> Merge
     return merged
 
 
-def _ancestor(base: Merged, ours: Section, theirs: Section, target: Section) -> Section:
+def _ancestor(base: Merged, ours: Section, theirs: Section, commits: Sides, target: Section) -> Section:
     """The uncommitted work of the last sync, less what no longer says anything about either side's wishes."""
     ancestor = dict(base.result)
     void = with_partners(base.clashes, base.renames)
     void.update(path for path, entry in ancestor.items() if entry == UNKNOWN)
+    for tree in (commits.ours, commits.theirs):
+        # Work that a side committed on a branch which is not checked out afterwards was not discarded.
+        void.update(set(differing(tree, commits.base)).intersection(differing(tree, target)))
     for path, committed in target.items():
         # One side discarded its edits to a file, and the other went on from them. Its version must stay whole.
         entries = ours.get(path), theirs.get(path)
