@@ -26,6 +26,8 @@ def put_state(folder, files):
     for name, text in files.items():
         (state / name).parent.mkdir(parents=True, exist_ok=True)
         (state / name).write_text(text.replace("@STATE@", str(state)).replace("@HOME@", str(folder.machine.home)))
+    for change in state.glob("changes/*"):
+        (change / "new").mkdir(exist_ok=True)
     record = json.loads((state / "record.json").read_text())
     record |= {"birth": disk.birth_of(str(folder.path)), "git_birth": disk.git_birth_of(str(folder.path))}
     (state / "record.json").write_text(json.dumps(record))

@@ -8,7 +8,7 @@ import os
 import re
 from collections.abc import Iterator
 
-from acpmux.folders import ledger, names
+from acpmux.folders import ledger, names, renames
 from acpmux.folders.repository import is_work_tree
 from acpmux.wire.errors import invalid
 
@@ -44,7 +44,8 @@ def root_of(path: str) -> str:
 
 def identify(state: str, root: str) -> str | None:
     """The folder's id, if it has been sent from here or has landed here."""
-    record = ledger.read(ledger.folder_for(state, os.path.realpath(root)))
+    renames.follow(state, root := os.path.realpath(root))
+    record = ledger.read(ledger.folder_for(state, root))
     return record["id"] if record and record["ancestors"] else None
 
 
@@ -57,7 +58,7 @@ def known_paths(state: str, folder_id: str) -> list[str]:
     records = [record for record in ledger.records(state) if record["id"] == folder_id and record["ancestors"]]
     is_copy = re.compile(rf"{_suffix(folder_id)}{_NUMBER}$").search
     records.sort(key=lambda record: (bool(is_copy(record["path"])), -record["used"]))
-    return [record["path"] for record in records]
+    return [renames.present_path(state, record["path"]) for record in records]
 
 
 def landing(name: str, folder_id: str) -> str:
