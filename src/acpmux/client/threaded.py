@@ -92,6 +92,8 @@ class AsyncClient:
     take_over = _lift(Client.take_over)
     hand_back = _lift(Client.hand_back)
     doctor = _lift(Client.doctor)
+    back_up_store = _lift(Client.back_up_store)
+    restore_store = _lift(Client.restore_store)
     machines = _lift(Client.machines)
     add_machine = _lift(Client.add_machine)
     update_machine = _lift(Client.update_machine)

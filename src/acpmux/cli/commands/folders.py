@@ -133,7 +133,7 @@ def _some(lines: list[str]) -> list[str]:
 
 def _item(verb: str, item: Item) -> list[str]:
     if "id" not in item:
-        kind = {"undo": "undo snapshot", "kept": "files in"}.get(item["kind"], item["kind"])
+        kind = {"undo": "undo snapshot", "kept": "files in", "space": "unused space in"}.get(item["kind"], item["kind"])
         return [f"{verb} the {kind} {_name(item['path'])}", f"  {display.one_line(item['reason'])}"]
     lines = [f"{verb} {item['id']}", f"  {display.one_line(item['reason'])}"]
     lines += [f"  {line}" for line in _some(item["names"])]
@@ -154,6 +154,7 @@ def _item(verb: str, item: Item) -> list[str]:
 def gc(run: Run) -> None:
     """Remove old copies, worktrees, undo snapshots and builds.
 
+    It also gives the disk the space of removed chats, and renews the store's backups that hold one.
     Only what is provably saved elsewhere goes. It names what it keeps, and why. That includes the only copy of
     each file and commit that a sync or an undo took out, with the command that restores it.
 

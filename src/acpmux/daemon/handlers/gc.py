@@ -10,6 +10,7 @@ import psutil
 from acpmux.chats import creation
 from acpmux.chats.roster import Roster
 from acpmux.daemon.context import Context, Handlers
+from acpmux.daemon.upkeep import Upkeep
 from acpmux.folders import copies, garbage, job, jobs, keeping, kept
 from acpmux.machines import old_builds
 from acpmux.store.chats import ChatRows
@@ -54,6 +55,7 @@ async def collect(ctx: Context, p: gc_methods.Collect) -> gc_methods.Collected:
             *old_builds.sweep(dry_run=p.dry_run),
         ]
     )
+    verdicts += await ctx.connection.services.part(Upkeep).collect(dry_run=p.dry_run)
     found: gc_methods.Collected = {
         "machine": link.LOCAL,
         "dryRun": p.dry_run,
