@@ -214,7 +214,7 @@ def test_a_person_on_another_branch_gets_a_worktree_on_the_chats_branch(repo, cl
     copy = repo.push(cloud)
     repo.sh(f"git switch -qc other; {COMMIT_A}")
     copy.sh(COMMIT_Z)
-    cause = "The folder is on other on this machine, but the work of the other machine is on main."
+    cause = "This machine has the branch other checked out, but the other machine's work is on the branch main."
     assert refusal(copy, repo).message.startswith(cause)
     beside = copy.back(repo, worktree="fix")
     assert (beside.sh("git branch --show-current"), subjects(beside)) == ("main\n", ["agent", "one"])

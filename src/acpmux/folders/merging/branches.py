@@ -47,7 +47,9 @@ def _in_progress(operation: Section) -> str | None:
 
 
 def _place_in_words(head: str) -> str:
-    return ref_in_words(head.removeprefix(SYMBOLIC)) if head.startswith(SYMBOLIC) else f"the commit {head[:10]}"
+    if head.startswith(SYMBOLIC):
+        return f"the branch {ref_in_words(head.removeprefix(SYMBOLIC))}"
+    return f"the commit {head[:10]}"
 
 
 class Branches:
@@ -210,8 +212,8 @@ class Branches:
         has_moved = any(there[key] != old.get(key) for key in ("HEAD", "commit"))
         if has_moved and not self._commits.contains(self.head["commit"], there["commit"]):
             self.elsewhere = (
-                f"The folder{self._within} is on {mine} on {outcome.receiver}, "
-                f"but the work of {outcome.sender} is on {theirs}."
+                f"{outcome.receiver.capitalize()} has {mine} checked out{self._within}, "
+                f"but {outcome.sender}'s work is on {theirs}."
             )
             if not branch_of(self._there):  # no ref would lead to its commits
                 self._conflict(self.elsewhere)

@@ -139,6 +139,7 @@ class Commits:
         name, email = self._both.run("log", "-1", "--no-show-signature", "--format=%cn%x00%ce", commit).split("\0")
         settings = {"user.name": name, "user.email": email.strip(), "core.sparseCheckout": "true"}
         settings["maintenance.auto"] = "false"  # it would judge the person's objects by this repository's refs
+        settings["core.fsync"] = "objects"  # or after a power cut a branch could lead to an empty one
         settings |= {key: value for key, value in self._config.items() if _STEERS_A_MERGE.fullmatch(key)}
         env = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "GIT_CONFIG_COUNT": str(len(settings))}
         for number, (key, value) in enumerate(settings.items()):

@@ -118,4 +118,6 @@ class StagedTexts(_Texts):
         return files
 
     def _store(self, data: bytes) -> str:
-        return self._git.run("hash-object", "-w", "--no-filters", "--stdin", given=data).strip()
+        return self._git.run(
+            "-c", "core.fsync=objects", "hash-object", "-w", "--no-filters", "--stdin", given=data
+        ).strip()
