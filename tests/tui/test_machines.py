@@ -186,9 +186,14 @@ async def test_removals_are_unfolded_and_a_chat_whose_folder_is_gone_is_offered_
     git(mux.json("move", mux.new("job"))["cwd"], "clean", "-fdq")
     async with person(mux, "job") as me:
         await me.runs("Bring Back")
-        await me.sees("It removed these", "acpmux restore", "acpmux sync undo", "new é (")
+        await me.sees("It removed this", "acpmux sync undo", "new é (")
+        await me.clicks("[Get them back]")
+        await me.sees("Restored to", "new é →")
+        assert (mux.folder / "new é").exists()
+        await me.presses("escape")
+        await me.sees("[Dismiss")
         await me.presses("ctrl+l")
-        await me.sees_no("It removed these")
+        await me.sees_no("It removed")
 
         (gone := mux.root / "gone").mkdir()
         mux.client.stop(mux.client.new(name="lost", cwd=gone)["sessionId"])

@@ -197,5 +197,8 @@ def test_what_a_move_removed_is_unfolded_and_stays_until_dismissed(mux, machine,
     expect(app.toasts.get_by_text("draft 0.txt")).to_be_in_viewport()
     expect(app.toasts.get_by_text("acpmux sync undo")).to_be_in_viewport()
     assert app.barriers() == set()
-    app.press("Dismiss", app.toasts)
-    expect(app.toasts).to_be_empty()
+    app.press("Get them back", app.toasts)
+    expect(app.toasts).to_contain_text("Restored to")
+    assert (mux.folder / "draft 7.txt").read_text() == "7\n"
+    app.toasts.get_by_role("button", name="Dismiss").first.click()
+    expect(app.toasts).not_to_contain_text("It removed")

@@ -43,7 +43,7 @@ def _changes(result: Receipt | Synced, *, planned: bool) -> dict[str, list[str]]
     if result["removed"] and "restore" in result:
         rows["to get back"] = [result["restore"]]
     if result["removed"] and "undo" in result:
-        rows["to undo all"] = [result["undo"]]
+        rows["to undo later" if planned else "to undo all"] = [result["undo"]]
     rows["would merge" if planned else "merged"] = result["merged"]
     return rows
 

@@ -75,10 +75,10 @@ class Move(Struct):
 
     @property
     def has_unread_changes(self) -> bool:
-        """Whether it arrived, and did something to a folder that the person must know and has not yet read."""
+        """Whether it arrived, and did something out of the ordinary, of which the person has not yet read."""
         if not (self.receipt_unread and self.state.adopted and self.folder):
             return False
-        return bool(self.worktree or self.folder.get("removed") or self.folder.get("merged") or self.folder["warnings"])
+        return bool(self.worktree or self.folder.get("removed") or self.folder.get("merged") or self.warnings)
 
     def note_conflict(self, conflict: AcpmuxError) -> None:
         self.paths = [str(path) for path in conflict.details.get("paths", ())]
@@ -89,16 +89,18 @@ def is_refusal(reason: str) -> bool:
     return reason in _REFUSALS or reason.startswith(_REFUSING)
 
 
-def aimed_at(warnings: list[str], move: Move, chat_id: str) -> list[str]:
-    """A worktree's next steps name the chat that it is named for. Each other chat in it gets them in its own name."""
+def reported(move: Move, chat_id: str, machine: str) -> list[str]:
+    """The warnings of the move's steps, with the commands in them aimed at this chat and its machine."""
+    warnings = [link.advice_for(machine, each) for each in move.warnings]
     if not move.worktree:
-        return list(warnings)
+        return warnings
+    # A worktree's next steps name only the chat that it is named for, and others may have landed there too.
     first, own = (f"`acpmux set {shlex.quote(name)} " for name in (move.worktree, move.chats[chat_id]["name"]))
     return [each.replace(first, own) for each in warnings]
 
 
 def _warnings(move: Move, chat_id: str, machine: str) -> list[str]:
-    chat, warnings = move.chats[chat_id], aimed_at(move.warnings, move, chat_id)
+    chat, warnings = move.chats[chat_id], reported(move, chat_id, machine)
     if move.memory.get(chat_id, chat["memory"]) == "transcript":
         warnings.append(f"The memory of {chat['agent']} cannot travel, so it goes on from a transcript.")
     if chat["paused"]:
@@ -107,7 +109,9 @@ def _warnings(move: Move, chat_id: str, machine: str) -> list[str]:
     if machine == link.LOCAL:
         return warnings
     if chat["policy"] in ("ask", "approve-reads", "approve-edits"):
-        way_out = f"`acpmux set {machine}/{chat['name']} policy=approve-all` lets it work unattended."
+        way_out = (
+            f"`acpmux set {machine}/{chat['name']} policy=approve-all` lets it work unattended, on {machine} only."
+        )
         warnings.append(f"Its policy is {chat['policy']}, so it stalls at each request until you answer. {way_out}")
     if move.folder and move.folder["lacksGitIdentity"]:
         warnings.append(f"git has no user.name or user.email on {machine}, so a commit there is refused.")

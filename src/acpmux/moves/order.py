@@ -12,7 +12,7 @@ from acpmux.chats.roster import Roster
 from acpmux.machines import directory
 from acpmux.machines.directory import AnyChat
 from acpmux.machines.fleet import Fleet
-from acpmux.moves import ends, source, state
+from acpmux.moves import ends, homecoming, source, state
 from acpmux.moves import move as said
 from acpmux.moves.driver import Driver
 from acpmux.moves.ends import End, There
@@ -77,7 +77,8 @@ class Order:
         move.receipt_unread = True
         if comes_here:
             left = kept.record.away if (kept := self._roster.away.get(chat_id)) else None
-            move.into = asked.path or (left.root if left else None)
+            # A folder that is gone may have been renamed, and is then found by its id.
+            move.into = asked.path or (left.root if left and left.root and os.path.isdir(left.root) else None)
             move.chose_path = bool(asked.path)
             move.worktree = chat.name if asked.worktree else None
         try:
@@ -170,6 +171,12 @@ class Order:
                 return {each: said.stop(move, chat["name"], *machines, error) for each, chat in move.chats.items()}
             busy = [source.busy(chat["name"]).message for chat in move.chats.values() if chat["busy"]]
             move.warnings += busy if self._asked.when == "refuse" else []
+            if move.destination == self._mover.here.daemon_id:
+                for chat in filter(None, map(self._mover.directory.get, move.chats)):
+                    policy = move.chats[chat.id]["policy"]
+                    move.warnings += homecoming.forecast(
+                        self._host, self._roster, chat.id, chat.name, policy, chat.parent
+                    )
             return {each: {**self._mover.receipt(move, each), "outcome": "planned"} for each in move.chats}
         if any(map(self._is_going, map(self._mover.latest, move.chats))):
             return {each: in_progress(chat["name"]) for each, chat in move.chats.items()}

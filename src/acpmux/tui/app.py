@@ -254,6 +254,10 @@ class Tui(Chassis):
         if (move := self._move(chat_id)) and (action := toasts.next_step(move)):
             self.attempt(flows.run_action(self, move["sessionId"], action))
 
+    def action_restore(self, chat_id: str) -> None:
+        if (move := self._move(chat_id)) and move["restore"]:
+            self.attempt(flows.run_action(self, chat_id, move["restore"]))
+
     def action_dismiss_move(self, chat_id: str | None = None) -> None:
         self.screen.refresh()  # which is what Ctrl-L does elsewhere
         if move := self._move(chat_id):

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from acpmux.wire.actions import Action
     from acpmux.wire.attention_methods import Found
     from acpmux.wire.diff_methods import Diff
+    from acpmux.wire.gc_methods import Restored
 
 T = TypeVar("T")
 
@@ -84,6 +85,10 @@ async def run_action(app: Tui, chat_id: str, action: Action) -> None:
     if action["id"] == "diff":
         diff = await app.wait_for(title, call)
         await app.ask(Read(f"Changes in {diff['root']}", _changes(diff)))
+    elif action["id"] == "restore":
+        restored: Restored = await app.wait_for(title, call)
+        places = [(f"{each['name']} → {each['ref'] or each['path']}", "") for each in restored["restored"]]
+        await app.ask(Read(f"Restored to {restored['path']}", places))
     elif action["id"] == "fork":
         app.action_open((await app.wait_for(title, call))["sessionId"])
     else:

@@ -51,6 +51,8 @@ def _of_moves(app: Tui) -> Iterator[Entry]:
             yield _own(app, f"Retry the move of {move['name']}", "", f"go_on({move['sessionId']!r})")
         if way_out := move["wayOut"]:
             yield _own(app, f"{way_out['label']['text']}: {move['name']}", "", f"go_on({move['sessionId']!r})")
+        if move["restore"]:
+            yield _own(app, f"Get back what the move of {move['name']} removed", "", f"restore({move['sessionId']!r})")
         if move["details"] or move["removed"] or move["notes"]:
             yield _own(app, f"Read about the move of {move['name']}", "", f"move_details({move['sessionId']!r})")
         if move["state"] != "moving":

@@ -34,9 +34,8 @@ def next_step(move: MoveNotice) -> Action | None:
 def _removals(move: MoveNotice, most: int | None = None) -> list[Passage]:
     if not move["removed"]:
         return []
-    lines = [("It removed these:", "bold yellow"), *((f"  {each}", "yellow") for each in move["removed"][:most])]
-    if move["restore"]:
-        lines.append((f"To get them back: {move['restore']}", ""))
+    heading = "It removed this:" if len(move["removed"]) == 1 else f"It removed these {len(move['removed']):,}:"
+    lines = [(heading, "bold yellow"), *((f"  {each}", "yellow") for each in move["removed"][:most])]
     if move["undo"]:
         lines.append((f"To undo all its changes to the folder: {move['undo']}", ""))
     return lines
@@ -58,6 +57,8 @@ def _buttons(move: MoveNotice, hidden: int, has_keys: bool) -> Text:
     if action := next_step(move):
         label = "Retry" if action is move["retry"] else action["label"]["text"]
         buttons += button(label + go_key, f"go_on({chat})")
+    if move["restore"]:
+        buttons += button(move["restore"]["label"]["text"], f"restore({chat})")
     buttons += button("Dismiss" + dismiss_key, f"dismiss_move({chat})")
     if hidden:
         buttons += button(f"{hidden} more", f"move_details({chat})")
@@ -72,7 +73,7 @@ def _toast(move: MoveNotice, has_keys: bool) -> Text:
     details = [] if move["removed"] or move["notes"] else move["details"][:_DETAILS]
     hidden = len(move["details"]) - len(details) + len(move["removed"][_DETAILS:])
     lines = [*_removals(move, _DETAILS), *((each, "") for each in move["notes"]), *((each, "dim") for each in details)]
-    between = "\n " if move["wayOut"] else ""
+    between = "\n " if move["wayOut"] or move["restore"] else ""
     top = Text.assemble(heading, between, _buttons(move, hidden, has_keys))
     return Text("\n").join([top, *(Text(f"  {line}", style) for line, style in lines)])
 

@@ -25,6 +25,7 @@ ActionId = Literal[
     "folder",
     "stop",
     "remove",
+    "restore",
 ]
 
 
@@ -55,7 +56,7 @@ class Ask(TypedDict):
 
 class Action(TypedDict):
     id: ActionId
-    """Three have a result to show: `diff` a diff, `shell` a terminal, and `fork` the chat to select."""
+    """Four have a result to show: `diff` a diff, `shell` a terminal, `fork` a chat, and `restore` what came back."""
     label: Label
     method: str
     params: dict[str, Any]

@@ -173,10 +173,11 @@ class MoveNotice(TypedDict):
     removed: list[str]
     """What the move deleted or reverted in the folder. Never fold these away, nor `notes`."""
     undo: str | None
-    restore: str | None
-    """Commands. One takes back all that the move did to the folder, and the other only adds what it removed."""
+    """The command that takes back all that the move did to the folder."""
+    restore: Action | None
+    """Puts back the only copies among `removed`. It only adds, so it is safe to repeat."""
     notes: list[str]
-    """Which commits were joined, and what is left for the person to do in the folder."""
+    """Which commits were joined, what is left for the person to do, and whatever else is out of the ordinary."""
     fades: bool
     """True for a move that is done, with nothing in `removed` or `notes`."""
     wayOut: Action | None

@@ -2,7 +2,7 @@
 
 import { labelOf, t } from "../text";
 import { call, request } from "../wire/daemon";
-import type { Action, Chat, ChatDetail, Removed } from "../wire/table";
+import type { Action, Chat, ChatDetail, Removed, Restored } from "../wire/table";
 import { nameOf } from "./chats";
 import { askText, confirm, pick, placeOf, show, type Item } from "./dialogs";
 import { expectMove } from "./moves";
@@ -31,6 +31,14 @@ async function answers(action: Action) {
   return !action.confirm || (await confirm(labelOf(action.label), labelOf(action.confirm))) ? params : null;
 }
 
+/** It stays until it is dismissed if anything came back under another name, since the person must go and find that. */
+function tellRestored({ path, restored }: Restored) {
+  const elsewhere = restored
+    .filter((each) => each.path !== `${path}/${each.name}`)
+    .map((each) => t("action.restored_as", { name: each.name, place: each.ref ?? each.path }));
+  tell([t("action.restored", { path }), ...elsewhere].join("\n"), elsewhere.length > 0);
+}
+
 export async function run(chat: string, action: Action) {
   const params = await answers(action);
   if (!params) return;
@@ -44,6 +52,7 @@ export async function run(chat: string, action: Action) {
   if (action.id === "fork") tell(t("action.forking", { name: nameOf(chat) }));
   const result = await request(action.method, params);
   if (action.id === "fork" && route.peek().chat === shown) go({ chat: (result as Chat).sessionId });
+  if (action.id === "restore") tellRestored(result as Restored);
   const { advice } = result as Partial<ChatDetail>;
   if (advice) tell(advice, true);
   if (action.id === "remove") {

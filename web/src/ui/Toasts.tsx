@@ -80,13 +80,9 @@ function MoveToast({ notice }: { notice: MoveNotice }) {
       )}
       {removed.length > 0 && (
         <div class="removals">
-          <strong>{t("move.removed")}</strong>
-          <Lines lines={removed} label={t("move.removed")} />
-          {restore && (
-            <div>
-              {t("move.restore")} <code>{restore}</code>
-            </div>
-          )}
+          <strong>{t("move.removed", { count: removed.length })}</strong>
+          <Lines lines={removed} label={t("move.removed", { count: removed.length })} />
+          {restore && <button onClick={() => attempt(run(chat, restore))}>{labelOf(restore.label)}</button>}
           {undo && (
             <div>
               {t("move.undo")} <code>{undo}</code>

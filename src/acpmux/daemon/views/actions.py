@@ -9,7 +9,7 @@ from acpmux.daemon import callers
 from acpmux.daemon.context import Context
 from acpmux.daemon.services import Services
 from acpmux.machines.machine import Machine
-from acpmux.wire import diff_methods, lineage_methods, link, mail_methods, methods, view_methods
+from acpmux.wire import diff_methods, gc_methods, lineage_methods, link, mail_methods, methods, view_methods
 from acpmux.wire.actions import Action, ActionId, Ask, Choice, Label
 from acpmux.wire.errors import AcpmuxError
 from acpmux.wire.framing import Json
@@ -37,6 +37,7 @@ _ACTIONS: dict[ActionId, tuple[str, Method[Any, Any]]] = {
     "folder": ("Change the folder", methods.SET),
     "stop": ("Stop the agent", methods.STOP),
     "remove": ("Remove", methods.REMOVE),
+    "restore": ("Get them back", gc_methods.RESTORE),
 }
 _OWN_PICKERS = ("model", "mode", "policy")
 
@@ -154,6 +155,10 @@ def _move_away(services: Services, chat: Chat) -> Action:
 
 def shell(machine: str, cwd: str) -> Action:
     return _action("shell", {"machine": machine, "cwd": cwd})
+
+
+def restore(kept_id: str, machine: str) -> Action:
+    return _action("restore", {"id": kept_id, "target": machine})
 
 
 def _setting(which: ActionId, chat: Chat, pickers: Sequence[Picker]) -> Action:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import shlex
 import time
 from dataclasses import dataclass, field
 
@@ -12,7 +11,7 @@ import msgspec
 from acpmux.daemon.context import Context
 from acpmux.daemon.services import Services
 from acpmux.daemon.views import actions
-from acpmux.moves.move import Move, aimed_at
+from acpmux.moves.move import Move, reported
 from acpmux.wire import link, move_methods, move_params
 from acpmux.wire.errors import AcpmuxError
 from acpmux.wire.move_results import Moves, Receipt
@@ -21,7 +20,6 @@ from acpmux.wire.view_methods import MoveNotice, StartMove
 from acpmux.wire.way_out import without_advice
 
 _DONE_SECONDS = 60
-_MOST_REMOVALS = 200
 
 
 @dataclass
@@ -86,28 +84,19 @@ def _same_again(move: Move, chat_id: str, machine: str, others: list[str]) -> St
     )
 
 
-def _removed(receipt: Receipt) -> list[str]:
-    lines = [f"{each['path']} ({each['reason']})" for each in receipt["removed"][:_MOST_REMOVALS]]
-    if len(receipt["removed"]) > _MOST_REMOVALS:
-        verb = "bring-back" if receipt["machine"] == link.LOCAL else "move"
-        command = shlex.join(["acpmux", verb, receipt["name"], "--json"])
-        lines.append(f"and {len(receipt['removed']) - _MOST_REMOVALS:,} more, which `{command}` lists")
-    return lines
-
-
-def _done(chat: Chat, notice_id: str, receipt: Receipt, folder_warnings: list[str]) -> MoveNotice:
+def _done(chat: Chat, notice_id: str, receipt: Receipt, unusual: list[str]) -> MoveNotice:
+    """`unusual` are those of the receipt's warnings that must not be folded away."""
     machine = receipt["machine"]
-    details = [each for each in receipt["warnings"] if each not in folder_warnings]
+    details = [each for each in receipt["warnings"] if each not in unusual]
     details += [f"Left behind: {each['path']} ({each['reason']})" for each in receipt["left"]]
     details += [f"Ended: {each}" for each in receipt["stopped"]]
     return {
         **_notice(chat, notice_id, machine, f"{chat['name']} is now on {link.in_words(machine)}."),
         "state": "done",
         "details": details,
-        "removed": _removed(receipt),
+        "removed": [f"{each['path']} ({each['reason']})" for each in receipt["removed"]],
         "undo": receipt.get("undo") if receipt["removed"] else None,
-        "restore": receipt.get("restore") if receipt["removed"] else None,
-        "notes": [*receipt["merged"], *folder_warnings],
+        "notes": [*receipt["merged"], *unusual],
         "shell": actions.shell(machine, receipt["cwd"] or chat["cwd"]),
     }
 
@@ -199,10 +188,11 @@ class Notices:
             others = [each for each in move.chats if each != chat_id and mover.latest(each) is last[0]]
             again = _same_again(move, chat_id, machine, list(filter(mover.directory.get, others)))
             return _stopped(chat, notice_id, machine, stop, again)
-        if move.folder and move.has_unread_changes:
-            return _done(
-                chat, notice_id, mover.receipt(move, chat_id), aimed_at(move.folder["warnings"], move, chat_id)
-            )
+        if move.has_unread_changes:
+            notice = _done(chat, notice_id, mover.receipt(move, chat_id), reported(move, chat_id, machine))
+            if notice["removed"] and move.folder and (kept_id := move.folder.get("kept")):
+                notice["restore"] = actions.restore(kept_id, machine)
+            return notice
         return _just_done(chat, attempt) if attempt else None
 
     def _of_attempt(self, chat: Chat, attempt: _Attempt) -> MoveNotice | None:
