@@ -80,6 +80,7 @@ def test_what_a_push_deletes_is_restored_and_discarded_by_the_commands_that_are_
     (mux.folder / "server.pem").unlink()
     (mux.folder / "later").write_text("1")
     pushed = mux.json("sync", "push")
+    assert "the only copy of server.pem" in mux.error("machine", "rm", "far")["message"]
     (copy / "later").write_text("2")
     assert pushed["restore"] in mux.error("sync", "undo")["message"]
     assert as_printed(mux, pushed["restore"]) == f"Restored to {copy} on far\n  server.pem\n"

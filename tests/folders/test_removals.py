@@ -2,7 +2,6 @@
 
 import json
 import shutil
-from pathlib import Path
 from unittest.mock import patch
 
 import pytest
@@ -215,17 +214,15 @@ def test_a_shallow_clone_gets_its_commits_back(repo, laptop, cloud):
     assert Folder(laptop, put_back.path).sh("git fsck >&2; git log --format=%s copied").split() == ["copied", "two"]
 
 
-def test_a_deleted_secret_is_only_where_gc_names_it_and_goes_when_discarded(repo, laptop, cloud):
-    repo.sh("echo SECRET-1 >server.pem; echo SECRET-2 >stays.pem")
+def test_a_deleted_secret_goes_with_the_copy_and_other_files_stay_kept(repo, laptop, cloud):
+    repo.sh("echo SECRET-1 >server.pem; echo SECRET-2 >stays.pem; echo draft >note")
     copy = repo.push(cloud)
     copy.back(repo)
-    repo.sh("rm server.pem")
-    kept_id = repo.push(cloud).received.kept
+    repo.sh("rm server.pem note")
+    repo.push(cloud)
     assert [path.parent.name for path in sorted(holders(cloud, b"SECRET-1"))] == ["files", "old"]
     (item,) = gc(cloud, vouched(laptop))
-    assert item["names"] == ["server.pem"] and not copy.path.exists()
-    assert holders(cloud, b"SECRET") == [Path(item["path"], "files/server.pem")]
-    keeping.discard(cloud.state, kept.find(cloud.state, kept_id))
+    assert item["names"] == ["note"] and not copy.path.exists()
     assert not holders(cloud, b"SECRET")
 
 

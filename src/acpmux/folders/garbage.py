@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from acpmux.folders import copies, disk, keeping, kept, ledger, places, unsaved, worktrees
 from acpmux.folders.born import unsynced_work
@@ -13,6 +13,7 @@ from acpmux.folders.failures import examples
 from acpmux.folders.git import Git
 from acpmux.folders.ledger import PRIVATE, Ledger
 from acpmux.folders.repository import GitError, Repository, is_work_tree
+from acpmux.folders.safeguards import looks_secret
 from acpmux.wire.errors import AcpmuxError
 from acpmux.wire.gc_methods import Item, Kind
 
@@ -34,6 +35,7 @@ class Sweep:
     """What works in a folder now, as a reason to keep it."""
     undo_days: int
     dry_run: bool
+    _removed_copies: set[str] = field(default_factory=set)
 
     def synced_folders(self) -> Iterator[Verdict]:
         for record in ledger.records(self.state):
@@ -57,6 +59,8 @@ class Sweep:
         if goes and not self.dry_run:
             why_kept = self.user_of(root)  # again, since a scan takes a while
             is_gone = not why_kept
+        if is_gone or (goes and self.dry_run):
+            self._removed_copies.add(root)
         if is_gone and not self.dry_run:
             _remove_copy(folder)
         elif not self.dry_run:
@@ -110,12 +114,21 @@ class Sweep:
             files, commits = [], []  # an undo may need all of it
         elif entry.digest not in self.saved:
             (files, commits), why = keeping.held_again(entry), f"all of it is in {entry.root} or its history again"
+        if secrets := [each for each in self._deleted_secrets(entry) if each not in files]:
+            files = [*files, *secrets]
+            why = f"{examples([each.path for each in secrets])} was deleted in the original, and goes with the copy"
         if not self.dry_run:
             entry.drop(self.state, files, commits)
         remaining = entry.without(files, commits)
         if remaining.names():
             return False, item_of(remaining)
         return True, {**item_of(entry), "reason": why}
+
+    def _deleted_secrets(self, entry: kept.Kept) -> list[kept.File]:
+        """A key that the person deleted or replaced in their own folder must not outlive its copy on a server."""
+        if entry.root not in self._removed_copies or entry.by != keeping.BY_SYNC:
+            return []
+        return [each for each in entry.files if looks_secret(each.path)]
 
     def worktrees(self, past_folders: Collection[str]) -> Iterator[Verdict]:
         """Those that were made for chats, and that `rm` had to keep."""
@@ -153,6 +166,20 @@ def item_of(entry: kept.Kept) -> Item:
     if len(names) > _MOST_NAMES:
         names[_MOST_NAMES:] = [f"{len(names) - _MOST_NAMES:,} more"]
     return {"kind": "kept", "path": entry.folder, "reason": reason, "id": entry.id, "names": names}
+
+
+def only_copies(state: str, saved: Collection[str]) -> list[unsaved.Unsaved]:
+    """What is kept here and would go with this machine, each with its reason."""
+    found = []
+    for path, root in sorted(kept.folders(state).items()):
+        entry = kept.load(path, root)
+        if entry and entry.digest not in saved and (rest := entry.without(*keeping.held_again(entry))).names():
+            found.append(
+                unsaved.Unsaved(
+                    path, f"{item_of(rest)['reason']}. `acpmux gc --machine` says how to restore or discard it"
+                )
+            )
+    return found
 
 
 def _has_only_copies_inside(folder: Ledger) -> bool:

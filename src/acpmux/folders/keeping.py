@@ -25,12 +25,14 @@ from acpmux.wire.errors import AcpmuxError
 _UNDONE = "undone"
 """A file that 0.1.0 put in a change's folder: `new/` may have the last copy of what the sync brought."""
 
+BY_SYNC = "a sync"
+
 
 def before_sync(ledger: Ledger, ours: Snapshot, result: Snapshot, gits: Mapping[str, Git], change: str) -> str | None:
     """Call it once `change` is staged, and before it is applied. Gives the id of what it kept, if anything."""
     # A file that is ignored here is not in the snapshot, and a sync may still replace it.
     replaced = {path: before for path, before, _ in apply.read_journal(change)["files"] if before}
-    kept_id = keep(ledger, Losses({**ours, "files": ours["files"] | replaced}, result, gits), "a sync")
+    kept_id = keep(ledger, Losses({**ours, "files": ours["files"] | replaced}, result, gits), BY_SYNC)
     disk.write_whole(f"{change}/{KEPT}", (kept_id or "").encode(), durable=False)
     return kept_id
 
@@ -173,7 +175,7 @@ def _keep_history_late(ledger: Ledger, change: str) -> None:
         losses.tips = [tip for tip in losses.tips if git.existing([tip.old])]
         present = holding.uncommitted([git], git.existing(each.blob for each in losses.staged))
         losses.staged = [each for each in losses.staged if each.blob in present]
-        keep(ledger, losses, "a sync")
+        keep(ledger, losses, BY_SYNC)
 
 
 def discard(state: str, entry: Kept) -> None:

@@ -12,7 +12,7 @@ from acpmux.daemon import callers
 from acpmux.daemon.connection import serve_dialing
 from acpmux.daemon.context import Context, Handlers
 from acpmux.daemon.terminal import Terminal
-from acpmux.folders import copies, unsaved
+from acpmux.folders import copies, garbage, unsaved
 from acpmux.machines import ownership
 from acpmux.machines.lanes import Link
 from acpmux.machines.reporter import Reporter
@@ -89,6 +89,7 @@ async def holdings(ctx: Context, p: params.ReadHoldings) -> results.Holdings:
         folders = folders - {str(home)} | {str(home / name) for name in os.listdir(home) if not name.startswith(".")}
     saved = await asyncio.to_thread(copies.saved_elsewhere, ctx.host.home.folders, set(p.saved))
     work = await asyncio.to_thread(unsaved.find, sorted(folders), saved)
+    work = [*work, *await asyncio.to_thread(garbage.only_copies, ctx.host.home.folders, set(p.saved))]
     return {"chats": [chat.name for chat in chats], "work": [{"path": path, "reason": why} for path, why in work]}
 
 
