@@ -20,7 +20,7 @@ RESUME = {
     "gemini": ["gemini", "--skip-trust", "--resume"],
     "opencode": ["opencode", "run", "--session"],
 }
-WIDE_MODES = {"claude": ["mode=acceptEdits"], "codex": ["mode=agent-full-access"], "gemini": ["mode=autoEdit"]}
+WIDE_MODES = {"claude": ["mode=acceptEdits"], "codex": ["mode=agent-full-access"]}
 
 
 async def open_and_close(agent, session):
