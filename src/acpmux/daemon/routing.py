@@ -7,10 +7,10 @@ from collections.abc import Awaitable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from acpmux.chats import creation
 from acpmux.chats.chat import Chat
 from acpmux.daemon.callers import Scoped
 from acpmux.daemon.forward import Forward
+from acpmux.daemon.services import remover_of
 from acpmux.machines.directory import AnyChat
 from acpmux.machines.machine import Machine
 from acpmux.machines.mirror import RemoteChat
@@ -92,13 +92,8 @@ def _new_chat(ctx: Context, machine: Machine, params: Json) -> Json:
     return params | {"key": key}
 
 
-async def _remove_at_both(ctx: Context, chat: RemoteChat, kept: Chat) -> Json:
-    """The history that a chat left here goes with it, and so does a worktree that was made for it here."""
-    removed = await chat.machine.ask(methods.REMOVE, {"sessionId": chat.id})
-    with suppress(AcpmuxError):  # it is then listed, and can be removed itself
-        if why := await creation.remove(ctx.roster, kept):
-            removed["worktreeKept"] = why
-    return dict(removed)
+async def _remove(ctx: Context, chat: RemoteChat) -> Json:
+    return dict(await ctx.connection.services.part(remover_of).remove(chat))
 
 
 def forward(
@@ -108,8 +103,8 @@ def forward(
     params = {key: value for key, value in params.items() if key != "machine"}
     if isinstance(to, RemoteChat):
         params["sessionId"] = to.id
-        if method in (methods.REMOVE, methods.SESSION_DELETE) and (kept := ctx.roster.away.get(to.id)):
-            return _remove_at_both(ctx, to, kept)
+        if method in (methods.REMOVE, methods.SESSION_DELETE):
+            return _remove(ctx, to)
         if method is methods.INFO and not machine.link:
             return {**to.summary(), "settings": [], "agentSessionId": None, "agentPid": None}
     if machine not in connection.forwards:

@@ -126,16 +126,21 @@ def stop(run: Run) -> None:
 
 @command("rm", CHAT)
 def rm(run: Run) -> None:
-    """Stop a chat and delete its history.
+    """Stop a chat and delete its history, on every machine that it has been on.
 
     Its folder, its children and the agent's own memory stay. A worktree that was made for it goes too,
-    unless something uncommitted or unmerged would be lost.
+    unless something uncommitted or unmerged would be lost. A machine that cannot be reached deletes it when it next is.
 
     Examples:
       acpmux rm fix
     """
     removed = run.client.remove(run.args.chat)
-    run.show(removed, f"Removed {removed['name']}. {removed.get('worktreeKept', '')}".strip())
+    lines = [f"Removed {removed['name']}. {removed.get('worktreeKept', '')}".strip()]
+    for machine in removed.get("stillOn", []):
+        lines.append(
+            f"{machine} still has its history, and deletes it once it is reachable and its acpmux is up to date."
+        )
+    run.show(removed, "\n".join(lines))
 
 
 @command("rename", CHAT, arg("name", metavar="NAME", help="letters, digits, dots, dashes and underscores"))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Awaitable
 
-from acpmux.chats import attention, creation, history, labels, queue, relocation, requests, roster, settings
+from acpmux.chats import attention, history, labels, queue, relocation, requests, roster, settings
 from acpmux.chats import turn_events as on
 from acpmux.chats.chat import Chat
 from acpmux.chats.feed import Subscription
@@ -179,13 +179,6 @@ def set_draft(ctx: Context, p: params.SetDraft) -> results.Draft:
 async def stop(ctx: Context, p: params.OnChat) -> results.Chat:
     await roster.stop(chat := _controlled(ctx, p.session_id))
     return summary(chat)
-
-
-@handlers.add(methods.REMOVE)
-async def remove(ctx: Context, p: params.OnChat) -> results.Removed:
-    kept = await creation.remove(ctx.roster, chat := ctx.chat(p.session_id))
-    removed: results.Removed = {"sessionId": chat.id, "name": chat.record.name}
-    return {**removed, "worktreeKept": kept} if kept else removed
 
 
 @handlers.add(methods.RENAME)
