@@ -53,7 +53,6 @@ def test_damage_that_is_met_later_is_named_and_spares_the_other_chats(mux, has_b
     pages[hits[2] : hits[2] + 4096] = bytes(4096)
     Path(mux.paths.store).write_bytes(pages)
 
-    mux.run("daemon", "start")
     assert mux.error("history", "a")["reason"] == "store.damaged"
     assert mux.error("daemon", "start")["reason"] == "store.damaged"
     assert store_finding(mux, code=1)["state"] == "problem"
@@ -65,6 +64,15 @@ def test_damage_that_is_met_later_is_named_and_spares_the_other_chats(mux, has_b
     assert len(mux.client.history("b")[0]["reply"]) == 200_000
     if has_backup:
         assert prompts(mux, "a") == ["before"]
+
+
+def test_zeros_inside_a_value_that_sqlite_finds_sound_are_damage_too(mux):
+    mux.say(mux.new(), "@@say needle@@")
+    mux.run("daemon", "stop")
+    Path(mux.paths.store).write_bytes(Path(mux.paths.store).read_bytes().replace(b"needle", bytes(6)))
+    assert query(mux.paths.store, "PRAGMA integrity_check") == [("ok",)]
+    assert mux.error("history", "a")["reason"] == "store.damaged"
+    assert mux.json("daemon", "restore")["lost"] == ["a"]
 
 
 def test_a_store_that_is_all_garbage_and_has_no_backup_gives_way_to_a_new_one(mux):

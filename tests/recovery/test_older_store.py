@@ -3,13 +3,16 @@
 import shutil
 import sqlite3
 from contextlib import closing
+from pathlib import Path
 
 import psutil
 import pytest
 
 from tests.machines.far import Far, Tripped
+from tests.moves.working_copy import make_dirty
 from tests.mux import is_alive
 from tests.recovery.stores import eventually, listed, prompts, put_back, query, save
+from tests.test_callers import inside
 
 either_way = pytest.mark.parametrize("whole_machine", [False, True], ids=["the file", "the whole machine"])
 
@@ -206,3 +209,39 @@ def test_a_stored_move_is_not_taken_back_after_it_has_finished(mux, tmp_path_fac
         eventually(mux, lambda: listed(mux) == [("far", "a", False)])
         mux.run("bring-back", "a")
         assert prompts(mux, "a") == ["one", "two"]
+
+
+def test_a_bring_back_that_was_staged_in_the_older_store_does_not_undo_the_folder(mux, tmp_path_factory):
+    with closing(Far(tmp_path_factory.mktemp("far"), mux)) as far:
+        far.add()
+        make_dirty(mux.folder)
+        mux.say(mux.new(), "one")
+        mux.run("move", "a")
+        mux.say("a", "@@run echo work > made-there@@")
+        script = f"touch {mux.root}/staged; until [ -e {mux.root}/go ]; do sleep 0.02; done"
+        mux.configure(f'setup_command = ["sh", "-c", "{script}"]')
+        moving = mux.spawn("bring-back", "a", "--worktree")
+        eventually(mux, (mux.root / "staged").exists)
+        older = save(mux)
+        (mux.root / "go").touch()
+        assert moving.wait() == 0
+        made = Path(mux.client.info("a")["cwd"], "made-there")
+        put_back(mux, older)
+        eventually(mux, lambda: listed(mux) == [("far", "a", True)])
+        assert made.read_text() == "work\n"
+
+
+def test_mail_that_was_taken_back_after_the_copy_waits_for_the_person(mux, far):
+    mux.new()
+    child = far.start("b")
+    far.block()
+    inside(mux, "a", "message far/b hello")
+    older = save(mux)
+    mux.client.unsend(mux.client.inbox("a", sent=True)["messages"][0]["id"])
+    put_back(mux, older)
+    far.unblock()
+    mux.client.agents("far")
+    eventually(mux, lambda: "mail to or from it" in mux.client.info("a")["error"]["message"])
+    assert mux.client.inbox(child)["messages"] == []
+    mux.run("resume", "a")
+    eventually(mux, lambda: mux.client.inbox(child)["messages"])

@@ -18,7 +18,7 @@ from typing import NamedTuple, TypeVar
 from acpmux.chats.chat import Chat
 from acpmux.chats.host import Host
 from acpmux.chats.roster import Roster
-from acpmux.store import search_index
+from acpmux.store import damage, search_index
 from acpmux.store.log import Log
 from acpmux.store.search_index import Match, SearchIndex
 from acpmux.wire.errors import AcpmuxError
@@ -150,10 +150,17 @@ class Indexer:
                 self._index = SearchIndex(self._path)
                 self._unchecked = self._index.chat_ids() | self._ends.keys()
             return work(self._index)
-        except (sqlite3.Error, OSError) as error:
+        except (sqlite3.Error, OSError, ValueError) as error:
             if self._index:
                 self._index.close()
                 self._index = None
+            if damage.is_damage(error) or isinstance(error, ValueError):  # which may be in the log that it was reading
+                if known := self._db.known_damage():
+                    raise known from None
+                if problem := damage.find(self._db.path):
+                    raise self._db.note_damage(problem) from None
+            if isinstance(error, ValueError):
+                raise
             if type(error) is not sqlite3.DatabaseError or not may_rebuild:
                 message = f"Cannot use the search index {self._path}: {error}. Free some disk space, or delete it."
                 raise AcpmuxError("search.unavailable", message, retryable=True) from None

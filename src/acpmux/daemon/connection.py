@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import json
 import logging
 import socket
 from collections.abc import Awaitable, Callable
@@ -85,12 +86,19 @@ class Connection:
             self._fail(call, name, error)
 
     def _fail(self, call: Call, name: str, error: Exception) -> None:
-        if damage.is_damage(error):
-            error = self.services.host.db.note_damage(error)
-        elif not isinstance(error, AcpmuxError):
-            log.error("%s failed", name, exc_info=error)
-            error = AcpmuxError("internal", f"{name} failed: {error!r}. This is a bug; the daemon's log has more.")
-        call.fail(error)
+        if isinstance(error, AcpmuxError):
+            call.fail(error)
+        elif damage.is_damage(error):
+            call.fail(self.services.host.db.note_damage(error))
+        elif isinstance(error, json.JSONDecodeError | UnicodeDecodeError):  # as a spoiled value in the store gives
+            self.services.run(self._blame_store(call, name, error))
+        else:
+            call.fail(_bug(name, error))
+
+    async def _blame_store(self, call: Call, name: str, error: Exception) -> None:
+        db = self.services.host.db
+        problem = await asyncio.to_thread(damage.find, db.path)
+        call.fail(db.note_damage(problem) if problem else _bug(name, error))
 
     def _dispatch(self, call: Call, name: str, params: Any) -> Any:
         if not self.greeted and name not in (methods.INITIALIZE.name, methods.HELLO.name):
@@ -162,3 +170,8 @@ def serve_dialing(services: Services, daemon_id: str) -> Peer:
 
 def serve_dialed(services: Services, machine: Machine) -> Peer:
     return Peer(lambda peer: Connection(services, peer, callers.DialedMachine(machine), over_link=True))
+
+
+def _bug(name: str, error: Exception) -> AcpmuxError:
+    log.error("%s failed", name, exc_info=error)
+    return AcpmuxError("internal", f"{name} failed: {error!r}. This is a bug; the daemon's log has more.")

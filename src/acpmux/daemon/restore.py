@@ -10,7 +10,7 @@ import sys
 
 from acpmux.agents import strays
 from acpmux.daemon.startup import take_lock
-from acpmux.store import restoring
+from acpmux.store import damage, restoring
 from acpmux.store.database import StoreUnavailable
 from acpmux.wire import framing
 from acpmux.wire.errors import AcpmuxError
@@ -24,7 +24,9 @@ def _restore(home: Home, *, only_check: bool) -> RestoredStore:
         if not only_check:
             take_lock(home)
         problem = restoring.problem(home)
-        if problem and not only_check:
+        if not problem:
+            damage.forget(home.store)
+        elif not only_check:
             return restoring.restore(home, problem)
     except (OSError, sqlite3.OperationalError) as error:
         raise StoreUnavailable(home.state, error) from None

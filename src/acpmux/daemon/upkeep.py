@@ -80,8 +80,7 @@ class Upkeep:
     async def examine(self) -> Finding:
         if problem := await asyncio.to_thread(damage.find, self._home.store):
             self._db.note_damage(problem)
-        if self._db.damage:
-            detail = f"{self._home.store} is damaged: {self._db.damage.cause}"
+            detail = f"{self._home.store} is damaged: {problem}"
             return finding("store", "problem", detail, "Run `acpmux daemon restore`.")
         if self._trouble:
             fix = "Free some disk space, and run `acpmux daemon backup`."

@@ -9,13 +9,20 @@ from pathlib import Path
 from acpmux.wire import framing
 
 _RECORDS = (
-    "SELECT record FROM chats",
-    "SELECT state FROM chats LEFT JOIN progress ON chat = key",
-    "SELECT record FROM machines",
-    "SELECT report FROM mirrored",
-    "SELECT record FROM shelves",
+    ("chats", "SELECT record FROM chats"),
+    ("chats", "SELECT state FROM chats LEFT JOIN progress ON chat = key"),
+    ("machines", "SELECT record FROM machines"),
+    ("mirrored", "SELECT report FROM mirrored"),
+    ("shelves", "SELECT record FROM shelves"),
+    ("chats", "SELECT offer FROM chats WHERE offer NOT NULL"),
+    ("prompts", "SELECT content FROM prompts WHERE content NOT NULL"),
+    ("mail", "SELECT entry FROM mail WHERE instr(entry, x'00')"),
+    ("events", "SELECT data FROM events WHERE instr(data, x'00')"),
 )
-"""The JSON that a daemon reads as it starts. SQLite keeps no checksums, so its own check passes a spoiled value."""
+"""SQLite keeps no checksums, so its own check passes a spoiled value. These must be JSON.
+
+Mail and events are too many to parse, so only those with zeros are, which is what a page that was lost leaves.
+"""
 
 
 def is_damage(error: BaseException | None) -> bool:
@@ -31,13 +38,15 @@ def find(path: str | Path) -> str | None:
     """What is wrong with a store, if anything. It reads the whole file, and so belongs in a thread."""
     try:
         with read_only(path) as db:
-            if db.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
+            if db.execute("PRAGMA integrity_check(1)").fetchone() != ("ok",):
                 return "some of its pages are unreadable"
             if not db.execute("PRAGMA user_version").fetchone()[0]:
                 return "it is empty"
-            for query in _RECORDS:
-                for (record,) in db.execute(query):
-                    framing.load(record)
+            tables = {name for (name,) in db.execute("SELECT name FROM sqlite_master")}
+            for table, query in _RECORDS:
+                if table in tables:  # an older format has fewer
+                    for (record,) in db.execute(query):
+                        framing.load(record)
     except (ValueError, TypeError):
         return "one of its records is unreadable"
     except sqlite3.DatabaseError as error:

@@ -129,7 +129,7 @@ class Database:
     ) -> None:
         self.path = path
         self._synced = True
-        self.damage: StoreDamaged | None = None
+        self._damage: StoreDamaged | None = None
         self.before_write: set[Callable[[], None]] = set()
         self.on_stamp: set[Callable[[], None]] = set()
         """Told after each synced commit. They must not write."""
@@ -195,8 +195,12 @@ class Database:
     def note_damage(self, cause: object) -> StoreDamaged:
         """For `doctor` and the next start to name. Gives the error to raise."""
         damage.remember(self.path)
-        self.damage = StoreDamaged(self.path, cause)
-        return self.damage
+        self._damage = StoreDamaged(self.path, cause)
+        return self._damage
+
+    def known_damage(self) -> StoreDamaged | None:
+        """What was last met, unless a restore has since found the whole file sound."""
+        return self._damage if self._damage and damage.is_remembered(self.path) else None
 
     def reader(self) -> closing[sqlite3.Connection]:
         """A connection for a long query in another thread."""

@@ -38,8 +38,8 @@ def hello(ctx: Context, p: params.Hello) -> results.Daemon:
         "capabilities": methods.CAPABILITIES,
         "caller": ctx.agent.id if ctx.agent else None,
     }
-    if ctx.host.db.damage:
-        daemon["damage"] = ctx.host.db.damage.summary()
+    if damage := ctx.host.db.known_damage():
+        daemon["damage"] = damage.summary()
     return daemon
 
 
