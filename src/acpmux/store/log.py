@@ -102,8 +102,13 @@ class Log:
 
     def purge_some(self) -> bool:
         """Delete a slice of a removed chat's log. False when none was left."""
-        query = "DELETE FROM events WHERE id IN (SELECT id FROM events WHERE id BETWEEN ? AND ? LIMIT 5000)"
-        return self._db.execute(query, (self._base, self._base + _LAST)).rowcount > 0
+        query = "SELECT id, length(data) FROM events WHERE id BETWEEN ? AND ? ORDER BY id LIMIT 5000"
+        last, size = self._base, 0
+        for row_id, length in self._db.execute(query, (self._base, self._base + _LAST)).fetchall():
+            last, size = row_id, size + length
+            if size > _PAGE_BYTES:  # what is deleted is overwritten, which takes as long as writing it did
+                break
+        return self._db.execute("DELETE FROM events WHERE id BETWEEN ? AND ?", (self._base, last)).rowcount > 0
 
 
 class Outbox:
