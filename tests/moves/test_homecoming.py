@@ -9,6 +9,7 @@ from pathlib import Path
 from acpmux.agents import memory
 from acpmux.testing import agent_config
 from tests.machines.far import Far
+from tests.moves.working_copy import make_dirty
 
 
 def notes(mux, chat, reason):
@@ -53,6 +54,17 @@ def test_a_chat_that_was_born_elsewhere_gets_no_more_than_the_default(mux, far, 
     planned = mux.json("bring-back", "a", "--dry-run")["warnings"]
     assert mux.json("bring-back", "a")["warnings"] == planned == notes(mux, "a", "policy.narrowed") != []
     assert mux.client.info("a")["policy"] == "approve-reads"
+
+
+def test_the_machine_that_a_chat_began_on_is_its_home_whoever_runs_the_move(mux, far):
+    make_dirty(far.folder)
+    far.new()
+    mux.client.agents("far")  # after which far's report has arrived
+    for _ in range(2):
+        mux.run("bring-back", "far/a")
+        mux.run("set", "a", "policy=approve-all")
+        assert any("The policy of a is ask" in each for each in mux.json("move", "a")["warnings"])
+        assert far.client.info("a")["policy"] == "ask"
 
 
 def sessions(mux):
