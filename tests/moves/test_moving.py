@@ -336,7 +336,7 @@ def test_on_a_terminal_it_asks_about_a_turn_and_draws_a_bar(mux, far, project):
         terminal.expect("now runs on far", PATIENCE)
 
 
-def test_syncs_are_undone_latest_first_and_a_commit_on_each_side_has_a_way_out(mux, far, project):
+def test_syncs_are_undone_latest_first_and_a_commit_on_each_side_is_merged(mux, far, project):
     there, states = Path(mux.json("sync", "push")["path"]), []
     for name in ("first", "second"):
         states.append(state(project))
@@ -347,6 +347,6 @@ def test_syncs_are_undone_latest_first_and_a_commit_on_each_side_has_a_way_out(m
         assert state(project) == before
     for folder, message in ((project, "mine"), (there, "theirs")):
         git(folder, "commit", "-qm", message)
-    assert "--worktree" in mux.error("sync", "pull")["message"]
-    mux.run("sync", "pull", "--worktree", "theirs")
-    assert git(project, "log", "-1", "--format=%s", "acpmux/theirs") == "theirs\n"
+    assert "would merge   main had new commits" in mux.run("sync", "pull", "--dry-run").stdout
+    assert "merged        main had new commits" in mux.run("sync", "pull").stdout
+    assert {"mine", "theirs"} <= set(git(project, "log", "--format=%s").splitlines())

@@ -113,3 +113,10 @@ def test_the_receipt_names_what_it_removes_and_its_command_puts_that_back(mux, f
     undo = shlex.split(re.search(r"to undo all +acpmux (.*)", receipt)[1])
     assert "Would take back" in mux.run(*undo, "--dry-run").stdout and not (project / "new é").exists()
     assert "Took back" in mux.run(*undo).stdout and state(project) == before
+
+
+def test_the_command_that_a_move_prints_fetches_the_copy_that_it_passed_over(mux, far, project):
+    (Path(mux.json("sync", "push")["path"]) / "abandoned").write_text("x")
+    (warning,) = [each for each in mux.json("move", mux.new())["warnings"] if "--copy" in each]
+    assert warning.count("--machine far") == 1
+    assert Path(follow(mux, warning)["path"], "abandoned").exists() and not (project / "abandoned").exists()

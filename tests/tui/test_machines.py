@@ -6,6 +6,7 @@ from pathlib import Path
 from acpmux.client.channel import Disconnected
 from tests.machines.far import Far, Tripped
 from tests.moves.working_copy import git, make_dirty
+from tests.recovery.stores import put_back, save
 from tests.tui.person import in_loop, person
 
 
@@ -256,3 +257,30 @@ async def test_an_unconfirmed_prompt_runs_once_when_sent_again_and_is_new_once_t
         await me.says("twice")
         await me.until(lambda: me.screen.count("You said: twice") == 2)
     assert mux.prompts_received() == ["once", "twice", "twice"]
+
+
+@in_loop
+async def test_removing_a_chat_names_the_machine_that_still_has_its_history(mux, far):
+    job = far.start("job")
+    mux.new()
+    far.block()
+    async with person(mux, "a") as me:
+        await me.runs(f"Go to {job}")
+        await me.runs("Remove")
+        await me.sees("on every machine")
+        await me.picks("Remove")
+        await me.sees("far still has its history")
+
+
+@in_loop
+async def test_a_chat_in_doubt_after_a_restore_says_why_and_is_resumed(mux):
+    mux.client.submit(mux.new(), "@@sleep@@")
+    mux.client.submit("a", "queued")
+    mux.until("a", "turn_started")
+    older = save(mux)
+    mux.client.set_draft("a", "later")
+    put_back(mux, older)
+    async with person(mux, "a") as me:
+        await me.sees("1 needs you", "acpmux queue a", "1. queued")
+        await me.clicks("[Resume]")
+        await me.sees("You said: queued")

@@ -202,3 +202,13 @@ def test_what_a_move_removed_is_unfolded_and_stays_until_dismissed(mux, machine,
     assert (mux.folder / "draft 7.txt").read_text() == "7\n"
     app.toasts.get_by_role("button", name="Dismiss").first.click()
     expect(app.toasts).not_to_contain_text("It removed")
+
+
+def test_removing_a_chat_names_the_machine_that_still_has_its_history(mux, machine, visit):
+    far = machine()
+    far.start()
+    app = visit().open("a")
+    far.block()
+    app.from_menu("Remove")
+    app.press("Remove", app.dialog)
+    expect(app.toasts).to_contain_text("far still has its history")

@@ -146,6 +146,8 @@ export const catalog = {
   "action.restore": "Get them back",
   "action.restored": "Restored to {path}.",
   "action.restored_as": "{name} is now {place}",
+  "action.still_on":
+    "{machine} still has its history, and deletes it once it is reachable and its acpmux is up to date.",
   "action.forking": "Forking {name}…",
   "action.gone": "That does not apply to this chat now.",
   "action.none": "There is nothing to do to this chat now.",
@@ -161,7 +163,7 @@ export const catalog = {
   "choice.after_turn": "After this turn",
   "choice.interrupt": "Interrupt",
   "confirm.create": "There is no other machine, so your provider makes one. That may cost money.",
-  "confirm.remove": "This deletes the chat and its history for good.",
+  "confirm.remove": "This deletes the chat and its history for good, on every machine.",
 
   "move.moving": "Moving {name} to {machine}",
   "move.stopped": "Move to Cloud: {name} to {machine}",

@@ -91,7 +91,8 @@ def is_refusal(reason: str) -> bool:
 
 def reported(move: Move, chat_id: str, machine: str) -> list[str]:
     """The warnings of the move's steps, with the commands in them aimed at this chat and its machine."""
-    warnings = [link.advice_for(machine, each) for each in move.warnings]
+    aimed_already = move.folder["warnings"] if move.folder else []
+    warnings = [each if each in aimed_already else link.advice_for(machine, each) for each in move.warnings]
     if not move.worktree:
         return warnings
     # A worktree's next steps name only the chat that it is named for, and others may have landed there too.

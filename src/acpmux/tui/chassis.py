@@ -166,11 +166,11 @@ class Chassis(App[None]):
             raise Closed
         return task.result()
 
-    def tell(self, message: str, *, failed: bool = False) -> None:
+    def tell(self, message: str, *, failed: bool = False, seconds: float = 3) -> None:
         if failed:
             self.notify(visible(message), severity="error", timeout=10, markup=False)
         else:
-            self.notify(visible(message), timeout=3, markup=False)
+            self.notify(visible(message), timeout=seconds, markup=False)
 
     def copy_to_clipboard(self, text: str) -> None:
         super().copy_to_clipboard(text)

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _HITS = 100
+_ASIDE_SECONDS = 20
 _ATTACHMENT = re.compile(r"^\[(image|audio|resource|resource_link)(: .*)?\]$", re.MULTILINE)
 
 
@@ -63,6 +64,10 @@ def _shell(app: Tui, chat_id: str) -> None:
         app.tell(f"The shell ended at once. `acpmux shell {app.chats.name(chat_id)}` shows why.", failed=True)
 
 
+def _history_remains(machine: str) -> str:
+    return f"{machine} still has its history, and deletes it once it is reachable and its acpmux is up to date."
+
+
 async def run_action(app: Tui, chat_id: str, action: Action) -> None:
     params, title = dict(action["params"]), f"{action['label']['text']}: {app.chats.name(chat_id)}"
     for asked in action["asks"]:
@@ -94,10 +99,9 @@ async def run_action(app: Tui, chat_id: str, action: Action) -> None:
     else:
         with app.working(title):
             result = await call
-        if kept := result.get("worktreeKept"):
-            app.tell(kept)
-        if advice := result.get("advice"):
-            app.tell(advice, failed=True)
+        asides = [result.get("worktreeKept"), result.get("advice"), *map(_history_remains, result.get("stillOn", []))]
+        for aside in filter(None, asides):
+            app.tell(aside, seconds=_ASIDE_SECONDS)
 
 
 async def whole(app: Tui, row_id: int) -> list[Passage]:

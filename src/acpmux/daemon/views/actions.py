@@ -116,7 +116,7 @@ def available(ctx: Context, chat: Chat) -> list[ActionId]:
         "rename": settled,
         "folder": movable and status not in ("running", "waiting"),
         "stop": settled and status != "closed",
-        "remove": movable or "transferredTo" in chat,
+        "remove": "transferredTo" in chat or (status != "moving" and not services.mover.is_moving(chat["sessionId"])),
     }
     return [which for which, does in applies.items() if does and _may(ctx, chat, _ACTIONS[which][1])]
 
@@ -194,7 +194,7 @@ def _described(services: Services, which: ActionId, chat: Chat) -> Action:
             ask = _write(_label("ask.folder", "The folder that it works in from now on"), "values.cwd", chat["cwd"])
             return _action(which, on_chat, ask)
         case "remove":
-            warning = _label("confirm.remove", "This deletes the chat and its history for good.")
+            warning = _label("confirm.remove", "This deletes the chat and its history for good, on every machine.")
             return _action(which, on_chat, confirm=warning)
     return _action(which, on_chat)
 
