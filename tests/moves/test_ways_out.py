@@ -77,8 +77,9 @@ def test_a_conflict_that_nobody_watched_has_its_way_out_and_then_its_next_steps_
     mux.new("a"), mux.new("b")
     there = Path(mux.json("move", "--all", "--include", ".env")["moves"][0]["cwd"])
     mux.client.submit("a", f"@@gate {mux.root}/gate@@")
+    since = mux.client.info("a")["lastSeq"]
     mux.run("bring-back", "--all", "--after-turn", "--no-wait", "--include", ".env")
-    mux.until("a", "freeze_begun", since=mux.client.info("a")["lastSeq"] - 1)
+    mux.until("a", "freeze_begun", since=since)
     edit_the_same_line(project, there)
     mux.open_gate("../gate")
     assert "--worktree" in mux.run("wait", "a", code=5).stdout
