@@ -6,7 +6,7 @@ BROWSER_READY := .venv/.browser-ready
 PREFIX ?= $(HOME)/.local
 SEED ?= 1
 HOST_TESTS := tests/ssh tests/test_doctor.py tests/test_sandbox.py tests/test_service.py
-MOVE_TESTS := tests/folders tests/machines tests/moves
+MOVE_TESTS := tests/folders tests/machines tests/moves tests/recovery
 OTHER_TESTS := $(addprefix --ignore ,$(HOST_TESTS) tests/chaos tests/real tests/tui tests/web)
 
 .PHONY: demo web test test-moves test-faults test-hosts test-tui test-web test-chaos test-agents test-agents-all

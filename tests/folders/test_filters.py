@@ -55,6 +55,7 @@ def test_plain_text_that_was_stored_anyway_is_refused_at_home(repo, cloud, how):
     before = repo.view()
     error = copy.refusal(repo.machine, own_person=True)
     assert (error.reason, error.details["paths"], repo.view()) == ("sync.refused", ["it's a.sec"], before)
+    assert copy.refusal(repo.machine, own_person=True, worktree="beside").message == error.message
     copy.sh(re.search("`(.*?)`", error.message)[1])
     copy.back(repo)
     assert repo.sh("git commit -qam edit; cat *.sec") == "s3cret\nmore\n"

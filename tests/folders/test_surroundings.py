@@ -96,7 +96,8 @@ def test_a_name_whose_accents_git_has_composed_travels_as_git_has_it(repo, lapto
     assert composed in copy.files() and copy.sh("git status --porcelain") == ""
 
 
-def test_the_refs_that_a_sync_moves_are_flushed(repo, laptop, cloud, monkeypatch):
+def test_the_refs_that_a_sync_moves_are_flushed(laptop, cloud, monkeypatch):
+    repo = laptop.folder("r", "GIT_DEFAULT_REF_FORMAT=files git init -q; echo t >text; git add .; git commit -qm one")
     copy = repo.push(cloud)
     copy.sh("git commit -q --allow-empty -m two; echo s >>text; git stash -q")
     noting = f"lambda path, **_: print(path, file=open({str(laptop.home / 'flushed')!r}, 'a'), flush=True)"

@@ -13,7 +13,7 @@ from typing import NotRequired, TypedDict
 from acpmux.folders import born, disk, git_write, permissions
 from acpmux.folders.failures import Changed
 from acpmux.folders.git import Git
-from acpmux.folders.ledger import Ledger, Record, rescue
+from acpmux.folders.ledger import Ledger, Record
 from acpmux.folders.progress import progress
 from acpmux.folders.repository import GitError
 from acpmux.folders.swap import Step, Swap, settle_folders
@@ -78,8 +78,6 @@ def _complete(ledger: Ledger) -> None:
             _run(root, source, journal, backwards=kind == BACKWARDS)
         except (Changed, GitError, OSError):
             _run(root, source, journal, backwards=kind != BACKWARDS, lenient=True)
-            if kind == FORWARDS and disk.names_in(f"{source}/old"):  # their places are taken, and no sweep comes here
-                rescue(source)
             ledger.save({**ledger.record, "pending": None})
             raise
         touched = {os.path.dirname(f"{root}/{path}") for path, _, _ in journal["files"]}

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 import shlex
+from collections.abc import Iterable
 
 from acpmux.folders import filters, permissions, settings, unfiltered
 from acpmux.folders.failures import examples, printable, refused
@@ -28,11 +29,22 @@ _SECRET = re.compile(
     r"([_-].*\.(json|ya?ml)|\.(json|ya?ml|toml|ini|txt|csv|xml|conf|properties))?",
     re.IGNORECASE | re.DOTALL,
 )
+_MOST_NAMED = 50
 _TEMPLATE = (".example", ".sample", ".template", ".dist")
 
 
 def looks_secret(path: str) -> bool:
     return bool(_SECRET.fullmatch(os.path.basename(path))) and not path.lower().endswith(_TEMPLATE)
+
+
+def name_secrets(supply: Supply, arriving: Iterable[str]) -> None:
+    tracked = supply.theirs.get("index:", {})
+    suspects = (path for path in arriving if path not in tracked and looks_secret(path))
+    if secrets := [path for path in suspects if not is_tracked(supply.theirs, path)]:
+        named = ", ".join(secrets[:_MOST_NAMED])
+        if len(secrets) > _MOST_NAMED:
+            named += f" and {len(secrets) - _MOST_NAMED:,} more"
+        supply.warnings.append(printable(f"Untracked files that look like secrets travel with the folder: {named}"))
 
 
 class Safeguards:
@@ -41,14 +53,8 @@ class Safeguards:
     def __init__(self, supply: Supply, ours: Snapshot, result: Snapshot) -> None:
         self._supply, self._ours, self._result = supply, ours, result
         self._stored: dict[str, Section] = {}
-        theirs = supply.theirs
-        self._written = [path for path in differing(ours["files"], result["files"]) if path in theirs["files"]]
-        tracked = theirs.get("index:", {})
-        untracked = (path for path in self._written if path not in tracked and path in result["files"])
-        if secrets := [path for path in untracked if looks_secret(path) and not is_tracked(theirs, path)]:
-            self._warn(f"Untracked files that look like secrets travel with the folder: {', '.join(secrets[:50])}")
-            if len(secrets) > 50:
-                supply.warnings[-1] += f" and {len(secrets) - 50:,} more"
+        self._written = [path for path in differing(ours["files"], result["files"]) if path in result["files"]]
+        name_secrets(supply, [path for path in self._written if path in supply.theirs["files"]])
 
     def _warn(self, text: str) -> None:
         self._supply.warnings.append(printable(text))
@@ -59,43 +65,27 @@ class Safeguards:
         for prefix, git in gits.items() if supply.mode != "dry" else ():
             if f"head:{prefix}" not in supply.theirs:
                 continue
-            is_new = f"head:{prefix}" not in self._ours
-            known = filters.configured(settings.listing(git) if is_new else settings.last_read(git))
-            if not is_new and (working := {name for name, each in known.items() if each.command}):
-                self._check_history(prefix, git, working)
-                self._check_files(prefix, git, working)
+            ours = repository_of(self._ours, prefix)
+            if ours["head"] and ours != repository_of(self._result, prefix):
+                check_history(supply, prefix, git, ours)
+            self._check_files(prefix, git)
             if supply.mode == "apply":
-                self._secure(prefix, git, known, is_new=is_new)
+                # A new worktree shares the config and the .git of a repository that was here already.
+                self._secure(prefix, git, is_new=not ours["head"] and git.own_folder == git.shared_folder)
 
-    def _missing_there(self, prefix: str) -> set[str]:
-        return {name for name, works in self._supply.filters.get(prefix, {}).items() if not works}
-
-    def _check_history(self, prefix: str, git: Git, working: set[str]) -> None:
-        ours, theirs = repository_of(self._ours, prefix), repository_of(self._supply.theirs, prefix)
-        if ours == repository_of(self._result, prefix):
-            return
-        # A sender that does not name a filter has none of that name.
-        missing = {name for name in working if not self._supply.filters.get(prefix, {}).get(name)}
-        found = unfiltered.find(git, ours, theirs, working, missing)
-        if exposed := [version for version, name in found.items() if unfiltered.is_git_crypt(name)]:
-            raise refused(_way_out(git, exposed[0], theirs), *sorted({prefix + version.path for version in exposed}))
-        for name in sorted(set(found.values())):
-            versions = [version for version in found if found[version] == name]
-            places = [f"{prefix}{each.path} ({each.commit[:10] or 'staged'})" for each in versions]
-            why = f"The other machine stored these without git's filter {name}"
-            self._warn(f"{why}. Check them before you push: {examples(places)}")
-
-    def _check_files(self, prefix: str, git: Git, working: set[str]) -> None:
+    def _check_files(self, prefix: str, git: Git) -> None:
         """A stand-in checks out a version that it has no copy of just as it is stored."""
-        if not (missing := working & self._missing_there(prefix)):
+        missing = {name for name, works in self._supply.filters.get(prefix, {}).items() if not works}
+        missing &= _working_filters(git)
+        if not missing:
             return
-        written = [path for path in self._written if path in self._result["files"]]
-        raw = [path[len(prefix) :] for path in written if indexed_in(self._result, path) == prefix]
+        raw = [path[len(prefix) :] for path in self._written if indexed_in(self._result, path) == prefix]
         if paths := [prefix + path for path, name in filters.filter_of(git, raw).items() if name in missing]:
             why = "These arrive as git stores them, since the other machine lacks their filter"
             self._warn(f"{why}. To get each one's contents, delete it and run `git restore` on it: {examples(paths)}")
 
-    def _secure(self, prefix: str, git: Git, known: dict[str, filters.Filter], *, is_new: bool) -> None:
+    def _secure(self, prefix: str, git: Git, *, is_new: bool) -> None:
+        known = filters.configured(settings.last_read(git))
         standing_in = []
         for name in self._supply.filters.get(prefix, {}):
             if filters.secure(git, name, known.get(name), is_new=is_new):
@@ -112,7 +102,7 @@ class Safeguards:
                     f"change to a file that needs it, until you {_setting_up(name)}."
                 )
         mode = permissions.mode_of(self._supply.theirs, f"{prefix}.git/")
-        if is_new and mode is not None and git.own_folder == git.shared_folder:
+        if is_new and mode is not None:
             permissions.set_folder(git.own_folder, mode)
 
     def after_apply(self, root: str) -> None:
@@ -122,6 +112,27 @@ class Safeguards:
             versions = {path: blob for path, blob in self._stored[prefix].items() if prefix + path in files}
             git = Git(os.path.join(root, prefix).rstrip("/"))
             filters.keep_copies(git, versions, {path: files[prefix + path] for path in versions})
+
+
+def _working_filters(git: Git) -> set[str]:
+    return {name for name, each in filters.configured(settings.last_read(git)).items() if each.command}
+
+
+def check_history(supply: Supply, prefix: str, git: Git, ours: Snapshot) -> None:
+    """Refuses or names what was stored without a filter that works here. `ours` is the state of this repository."""
+    if not (working := _working_filters(git)):
+        return
+    theirs = repository_of(supply.theirs, prefix)
+    # A sender that does not name a filter has none of that name.
+    missing = {name for name in working if not supply.filters.get(prefix, {}).get(name)}
+    found = unfiltered.find(git, ours, theirs, working, missing)
+    if exposed := [version for version, name in found.items() if unfiltered.is_git_crypt(name)]:
+        raise refused(_way_out(git, exposed[0], theirs), *sorted({prefix + version.path for version in exposed}))
+    for name in sorted(set(found.values())):
+        versions = [version for version in found if found[version] == name]
+        places = [f"{prefix}{each.path} ({each.commit[:10] or 'staged'})" for each in versions]
+        why = printable(f"The other machine stored these without git's filter {name}")
+        supply.warnings.append(f"{why}. Check them before you push: {examples(places)}")
 
 
 def _setting_up(name: str) -> str:
@@ -139,4 +150,4 @@ def _way_out(git: Git, first: unfiltered.Version, theirs: Snapshot) -> str:
         if first.commit in (stash, *git.run("rev-parse", f"{stash}^@").split()[1:]):  # its other parents are part of it
             where, command = "in a stash", f"git stash pop {position}"
     advice = f"Run `{command}` there, on the branch that it was made on, which keeps the edits"
-    return printable(f"The other machine has in plain text, {where}, what git-crypt encrypts here. {advice}. It is")
+    return printable(f"The other machine has in plain text, {where}, what git-crypt encrypts here. {advice}. Files")

@@ -9,7 +9,7 @@ import shlex
 from contextlib import suppress
 from typing import Any
 
-from acpmux.folders import disk, git_state, git_write, ledger, snapshot
+from acpmux.folders import disk, git_state, git_write, ledger, safeguards, snapshot
 from acpmux.folders.failures import printable, refused
 from acpmux.folders.git import Git
 from acpmux.folders.git_state import PARKED, SYMBOLIC
@@ -73,7 +73,9 @@ class Sidetrack(Receiver):
         if self.mode != "dry":
             history.fetch(git, is_private=False)
             history.fetch_lfs(git)
+            safeguards.check_history(supply, "", git, ours)
         if self.mode != "apply":  # git would list a worktree in staging
+            safeguards.name_secrets(supply, wanted["files"])
             return self.arrive("", wanted, snapshot.digest(wanted))
         landing = Landing(self.ledger)
         self._discard(landing.tree)
