@@ -48,8 +48,7 @@ def test_commits_on_both_sides_are_joined_by_a_merge(repo, cloud):
     assert "main had new commits on both machines" in planned
     assert repo.files(with_git=True) == before
 
-    [told] = copy.back(repo).received.merged
-    assert repo.sh("git rev-parse HEAD")[:10] in told
+    assert copy.back(repo).received.merged == [planned]
     assert subjects(repo, "--no-walk=unsorted HEAD^1 HEAD^2") == ["home", "agent"]
     assert {"home", "agent", "dirty"} <= set((repo / "text").read_text().split())
     assert status(repo) == [" M text"]

@@ -32,6 +32,8 @@ def test_the_commit_of_a_removed_chat_stays_on_the_far_machine_and_is_named(mux,
 
     [advice] = re.findall("`acpmux (.*?)`", named)
     assert subjects(mux.json(*shlex.split(advice))["path"]) == {"first", "abandoned"}
+    mux.run("sync", "pull")
+    assert subjects(project) == {"first"}
 
 
 def test_a_new_chat_on_the_far_machine_is_not_blocked_by_the_copy_there(mux, far, project):

@@ -57,6 +57,8 @@ class Record(TypedDict):
     git_birth: NotRequired[str]
     """That of the last top git folder that was seen here."""
     used: float
+    received: NotRequired[float]
+    """When a sync last landed here."""
     ancestors: Ancestors
     syncs: list[Sync]
     prepared: dict[str, str]
@@ -170,6 +172,7 @@ class Ledger:
             **self.record,
             "id": folder_id,
             "name": name,
+            "received": time.time(),
             "ancestors": ancestors,
             "syncs": syncs,
             "prepared": prepared,

@@ -57,7 +57,13 @@ def locate(state: str, folder_id: str) -> str | None:
 def known_paths(state: str, folder_id: str) -> list[str]:
     records = [record for record in ledger.records(state) if record["id"] == folder_id and record["ancestors"]]
     is_copy = re.compile(rf"{_suffix(folder_id)}{_NUMBER}$").search
-    records.sort(key=lambda record: (bool(is_copy(record["path"])), -record["used"]))
+
+    def rank(record: ledger.Record) -> tuple[bool, float]:
+        if is_copy(record["path"]):  # fetching the work of an old copy must not make it the one that syncs use
+            return True, -record.get("received", 0)
+        return False, -record["used"]
+
+    records.sort(key=rank)
     return [renames.present_path(state, record["path"]) for record in records]
 
 
@@ -75,7 +81,7 @@ def _is_place_for(path: str, name: str, folder_id: str) -> bool:
 
 
 def copies(state: str, name: str, folder_id: str) -> list[str]:
-    """The folder's copies under ~/work, the one that was synced last first."""
+    """The folder's copies under ~/work, the one that a sync last landed in first."""
     known = known_paths(state, folder_id)
     return [path for path in known if _is_place_for(path, name, folder_id) and os.path.isdir(path)]
 

@@ -141,7 +141,7 @@ class Branches:
             if joined.is_rebased:
                 self._outcome.note(f"{both}. Those that arrived were rebased on the others, and so have new ids.")
             else:
-                self._outcome.note(f"{both}. The merge commit {joined.commit[:10]} joins them.")
+                self._outcome.note(f"{both}. A merge commit joins them.")
             return joined.commit
         if tip := self._merged_by_hand(joined, ours, theirs):
             self._outcome.note(f"{both}. It keeps those into which the others were merged by hand.")
