@@ -60,7 +60,8 @@ def next_step(chat: Chat) -> str:
         return f"{name} waits for you: `acpmux pending {name}`."
     go_on = f"`acpmux resume {name}` or a new prompt goes on."
     if error := chat["error"]:
-        return f"{name}: {error['message']}" + ("" if error["reason"].startswith("store.") else f"\n{go_on}")
+        has_way_out = error["reason"].startswith("store.") or error["reason"] == "chat.in_doubt"
+        return f"{name}: {error['message']}" + ("" if has_way_out else f"\n{go_on}")
     return f"{name} is stopped with prompts queued. {go_on}"
 
 

@@ -28,6 +28,7 @@ from acpmux.moves.move import Move
 from acpmux.store import mail, rollbacks, search_index
 from acpmux.store.chats import Away
 from acpmux.store.shelf import Shelf
+from acpmux.wire import link
 from acpmux.wire.errors import AcpmuxError
 from acpmux.wire.recovery_methods import Copies, Copy, Verdict
 
@@ -113,6 +114,9 @@ class Recovery:
         else:
             log.warning("A linked machine shows that the store is older than it was")
             self._pause_all()
+            for dialer in self._fleet.dialers.values():
+                if dialer.daemon_id != daemon_id:  # it asks whether this one was restored only as it links
+                    dialer.cut("the store is older than it was")
         if stamp and is_lost:
             with self._db.transaction(synced=True):
                 self._db.stamps.write_off(stamp)
@@ -136,7 +140,9 @@ class Recovery:
 
     def _why(self, chat: Chat) -> str | None:
         """Why a chat stays in doubt, with the way out. It begins with what a list of chats has room for."""
-        name, resume = chat.name, f"`acpmux resume {chat.name}`"
+        # A machine that is silent may have last reported this very chat, and its bare name then means both.
+        name = f"{link.LOCAL}/{chat.name}" if self._fleet.chat(chat.id) else chat.name
+        resume = f"`acpmux resume {name}`"
         waiting = f"`acpmux queue {name}` shows them and removes those that did"
         if chat.id in self.rollback.revived:
             text = f"{_LOST_THERE} {resume} goes on from when it left here."

@@ -73,6 +73,8 @@ class Remover:
             later += [each.name for each in self._fleet.dialers.values() if not each.link]
         if still_on := sorted({*removed.get("stillOn", ()), *later}):
             removed["stillOn"] = still_on
+            later_on = "still has its history, and deletes it once it is reachable and its acpmux is up to date."
+            removed["advice"] = "\n".join(f"{name} {later_on}" for name in still_on)
         return removed
 
     def _holders(self, chat_id: str) -> list[Machine]:

@@ -199,6 +199,8 @@ class Removed(TypedDict):
     worktreeKept: NotRequired[str]
     stillOn: NotRequired[list[str]]
     """The machines that may still have its history. Each drops it when it is next reachable, and up to date."""
+    advice: NotRequired[str]
+    """The same, in words."""
 
 
 class Agent(TypedDict):
