@@ -135,12 +135,8 @@ def rm(run: Run) -> None:
       acpmux rm fix
     """
     removed = run.client.remove(run.args.chat)
-    lines = [f"Removed {removed['name']}. {removed.get('worktreeKept', '')}".strip()]
-    for machine in removed.get("stillOn", []):
-        lines.append(
-            f"{machine} still has its history, and deletes it once it is reachable and its acpmux is up to date."
-        )
-    run.show(removed, "\n".join(lines))
+    said = f"Removed {removed['name']}. {removed.get('worktreeKept', '')}".strip()
+    run.show(removed, f"{said}\n{removed.get('advice', '')}".strip())
 
 
 @command("rename", CHAT, arg("name", metavar="NAME", help="letters, digits, dots, dashes and underscores"))
