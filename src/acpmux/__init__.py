@@ -1,3 +1,3 @@
 """tmux for coding agents. The public Python API is `acpmux.client`."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

@@ -217,7 +217,7 @@ def test_a_source_that_never_hears_of_the_hand_over_keeps_the_chat_from_no_other
 
 
 def test_a_set_up_command_that_was_cut_short_runs_again(mux, far, project):
-    script = "echo >> tries; [ $(wc -l < tries) = 2 ] || exec sleep 600"
+    script = "echo >> .env; [ $(wc -l < .env) = 2 ] || exec sleep 600"  # ignored, as what a set-up makes usually is
     mux.configure(f'move_timeout_seconds = 3\nsetup_command = ["sh", "-c", "{script}"]')
     assert mux.error("move", mux.new())["reason"] == "move.timeout"
-    assert Path(mux.json("move", "a")["cwd"], "tries").read_text() == "\n\n"
+    assert Path(mux.json("move", "a")["cwd"], ".env").read_text() == "\n\n"
