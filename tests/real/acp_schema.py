@@ -5,9 +5,9 @@ import json
 from jsonschema import Draft202012Validator
 from jsonschema.exceptions import best_match
 
-from tests.real.install import FOLDER
+from tests.real.install import folder_of
 
-_FILE = FOLDER / "sdk/node_modules/@agentclientprotocol/sdk/schema/v1/schema.json"
+_FILE = folder_of("sdk") / "node_modules/@agentclientprotocol/sdk/schema/v1/schema.json"
 
 
 class Schema:

@@ -1,6 +1,7 @@
 """Installs Node and pinned npm packages for the tests: `python -m tests.real.install [NAME...]`.
 
-Node goes in FOLDER/node/bin and each package in FOLDER/NAME/node_modules. An agent takes 100 to 450 MB.
+Node goes in FOLDER/node/bin and each package in FOLDER/NAME-VERSION/node_modules, so that checkouts with different
+pins can share FOLDER. An agent takes 100 to 450 MB. With no NAME it installs what CI runs, and with `all` everything.
 """
 
 import fcntl
@@ -16,12 +17,17 @@ from pathlib import Path
 FOLDER = Path(os.environ.get("ACPMUX_TEST_AGENTS") or "~/.cache/acpmux-test-agents").expanduser().absolute()
 NODE_BIN = FOLDER / "node/bin"
 AGENTS = ("claude", "codex", "gemini", "opencode")
+"""Those that most tests run with."""
+ALL_AGENTS = (*AGENTS, "opencode2", "qwen", "copilot", "kimi", "pi")
 
 _CATALOG = tomllib.loads((Path(__file__).parents[2] / "src/acpmux/agents/catalog.toml").read_text())
-PACKAGES = {name: _CATALOG[name]["package"] for name in AGENTS} | {
+PACKAGES = {name: entry["package"] for name, entry in _CATALOG.items() if name in ALL_AGENTS} | {
+    "opencode2": "@opencode/cli@2.2.5",
     "acpx": "acpx@0.19.1",
     "sdk": "@agentclientprotocol/sdk@2.12.1",
 }
+_INSTALLED_WITH = {"pi": ["@earendil-works/pi-coding-agent@1.11.0"]}
+_FOR_CI = (*AGENTS, "acpx", "sdk")
 _OLDEST_NODE = 22
 _NODE_PROGRAMS = ("node", "npm", "npx")
 
@@ -30,12 +36,19 @@ class InstallError(Exception):
     pass
 
 
+def folder_of(name):
+    if name == "node":
+        return FOLDER / name
+    version = PACKAGES[name].rpartition("@")[2]
+    return FOLDER / f"{name}-{version}"
+
+
 def bin_of(name):
-    return FOLDER / name / "node_modules/.bin"
+    return folder_of(name) / "node_modules/.bin"
 
 
 def _marker(name):
-    return FOLDER / f"{name}.unfinished"
+    return FOLDER / f"{folder_of(name).name}.unfinished"
 
 
 def _is_new_enough(node):
@@ -52,18 +65,18 @@ def is_installed(name):
         return all((NODE_BIN / each).exists() for each in _NODE_PROGRAMS) and _is_new_enough(NODE_BIN / "node")
     package, _, version = PACKAGES[name].rpartition("@")
     with suppress(OSError, ValueError):
-        found = json.loads((FOLDER / name / "node_modules" / package / "package.json").read_text())
-        return found["version"] == version and (FOLDER / name / "package-lock.json").exists()
+        found = json.loads((folder_of(name) / "node_modules" / package / "package.json").read_text())
+        return found["version"] == version and (folder_of(name) / "package-lock.json").exists()
     return False
 
 
 @contextmanager
 def _afresh(name):
     """A marker stays until the install ends. Renaming a finished folder would break conda's absolute paths."""
-    print(f"Installing {PACKAGES.get(name, name)} in {FOLDER / name}", file=sys.stderr)
+    print(f"Installing {PACKAGES.get(name, name)} in {folder_of(name)}", file=sys.stderr)
     _marker(name).touch()
-    shutil.rmtree(FOLDER / name, ignore_errors=True)
-    yield FOLDER / name
+    shutil.rmtree(folder_of(name), ignore_errors=True)
+    yield folder_of(name)
     _marker(name).unlink()
 
 
@@ -96,12 +109,15 @@ def _install_package(name):
         folder.mkdir()
         (folder / "package.json").write_text("{}\n")
         quietly = ("--no-audit", "--no-fund", "--loglevel=error")
-        _run(NODE_BIN / "npm", "install", "--save-exact", *quietly, PACKAGES[name], cwd=folder, env=env)
+        packages = [PACKAGES[name], *_INSTALLED_WITH.get(name, [])]
+        _run(NODE_BIN / "npm", "install", "--save-exact", *quietly, *packages, cwd=folder, env=env)
 
 
 def install(*names):
-    """Install Node and these packages, or all of them. What is already there is left alone, and needs no network."""
-    names = names or tuple(PACKAGES)
+    """Install Node and these packages. What is already there is left alone, and needs no network."""
+    if names == ("all",):
+        names = tuple(PACKAGES)
+    names = names or _FOR_CI
     if unknown := [name for name in names if name not in PACKAGES]:
         raise InstallError(f"{unknown[0]} is not one of {', '.join(PACKAGES)}.")
     if all(map(is_installed, ("node", *names))):

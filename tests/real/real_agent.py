@@ -27,6 +27,8 @@ two_in_ci = only(
 class RealAgent:
     def __init__(self, name, mux, model):
         self.name = name
+        self.entry = name.removesuffix("2")
+        """Its name in the catalog, where OpenCode 1 and 2 are one."""
         self.mux = mux
         self.model = model
         self.home = Path(mux.env["HOME"])
@@ -49,7 +51,7 @@ class RealAgent:
 
     def start(self, *options, model=None):
         self.log_in()
-        return self.mux.json("new", "-n", CHAT, "-m", f"{self.name}/{model}" if model else self.name, *options)
+        return self.mux.json("new", "-n", CHAT, "-m", f"{self.entry}/{model}" if model else self.entry, *options)
 
     def command(self, verb, *args, **options):
         return self.mux.json(verb, CHAT, *args, **options)

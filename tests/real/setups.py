@@ -53,4 +53,46 @@ def opencode(home, url):
     return {f"OPENCODE_DISABLE_{each}": "1" for each in turned_off}
 
 
-SETUPS = {each.__name__: each for each in (claude, codex, gemini, opencode)}
+def opencode2(home, url):
+    return opencode(home, url)
+
+
+def qwen(home, url):
+    settings = {
+        "general": {"enableAutoUpdate": False},
+        "privacy": {"usageStatisticsEnabled": False},
+        "security": {"auth": {"selectedType": "openai"}},
+    }
+    _put(home / ".qwen/settings.json", json.dumps(settings))
+    return {"OPENAI_BASE_URL": f"{url}/v1", "OPENAI_API_KEY": KEY, "OPENAI_MODEL": "first"}
+
+
+def copilot(home, url):
+    return {
+        "COPILOT_PROVIDER_BASE_URL": f"{url}/v1",
+        "COPILOT_PROVIDER_API_KEY": KEY,
+        "COPILOT_MODEL": "first",
+        "COPILOT_OFFLINE": "true",
+        "COPILOT_AUTO_UPDATE": "false",
+    }
+
+
+def kimi(home, url):
+    config = f"""
+        default_model = "first"
+        telemetry = false
+        providers.mock = {{ type = "openai", base_url = "{url}/v1", api_key = "{KEY}" }}
+        models.first = {{ provider = "mock", model = "first", max_context_size = 200000 }}
+    """
+    _put(home / ".kimi-code/config.toml", config)
+    return {}
+
+
+def pi(home, url):
+    provider = {"baseUrl": f"{url}/v1", "api": "openai-completions", "apiKey": KEY, "models": [{"id": "first"}]}
+    _put(home / ".pi/agent/models.json", json.dumps({"providers": {"mock": provider}}))
+    _put(home / ".pi/agent/settings.json", json.dumps({"defaultProvider": "mock", "defaultModel": "first"}))
+    return {"PI_OFFLINE": "1"}
+
+
+SETUPS = {each.__name__: each for each in (claude, codex, gemini, opencode, opencode2, qwen, copilot, kimi, pi)}
