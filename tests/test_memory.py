@@ -88,7 +88,7 @@ def test_an_agent_with_no_carrier_packs_nothing(here):
 
 
 def test_a_known_program_under_another_name_has_its_carrier():
-    assert spec_of("work", '[agents.work]\ncommand = ["/opt/bin/codex-acp"]').carrier == "codex"
+    assert spec_of("work", '[agents.work]\ncommand = ["/opt/bin/codex-acp"]').carrier == "codex.Codex"
 
 
 @pytest.mark.parametrize("spec", [mine("~/{session}"), *map(spec_of, ("claude", "codex", "gemini"))])

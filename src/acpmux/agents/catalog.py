@@ -8,7 +8,7 @@ import re
 import tomllib
 from importlib import resources
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import msgspec
 from msgspec import Struct
@@ -32,6 +32,21 @@ class MemoryCheck(Struct, frozen=True, forbid_unknown_fields=True):
     error: str
 
 
+class AgentPlaces(Struct, frozen=True, forbid_unknown_fields=True):
+    """What a sandbox shows of an agent's own files."""
+
+    store: str
+    """Where it keeps its memory and its login. It may write there."""
+    settings: list[str] = []
+    """What in the store it may only read, since an agent outside the sandbox would obey it. A folder ends in /."""
+    private: list[str] = []
+    """Folders in the store that hold other chats' variables, scripts or sockets. It gets empty ones."""
+    copies: list[str] = []
+    """Settings that it insists on writing. It gets a copy."""
+    reads: list[str] = []
+    """Its settings outside the store. With a last `/*`, it can add private files beside them."""
+
+
 class Spec(Struct, frozen=True, forbid_unknown_fields=True):
     name: str
     title: str
@@ -39,12 +54,14 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True):
     env: dict[str, str] = {}
     memory: list[str] = []
     """Globs for the files of a session, which a move carries."""
-    carrier: Literal["claude", "codex", "gemini", "opencode"] | None = None
-    """The module in carriers/ that moves a session, when there are no globs."""
+    carrier: str | None = None
+    """The class in carriers/, as `module.Class`, that moves a session, when there are no globs."""
     memory_check: MemoryCheck | None = None
 
     resume: list[str] = []
     """With a session's id after it, the command that opens that session in the agent's own terminal."""
+    busy_session_advice: str = ""
+    """What to add when a session does not load, perhaps because the agent's own terminal has it open."""
     not_prompts: list[str] = []
     """How the texts begin that it replays as the user's, though it wrote them itself."""
     replay_marks: str | None = None
@@ -54,6 +71,10 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True):
     """Its per-user folder."""
     settings_files: list[str] = []
     """The person's instructions and settings in that folder, which a move leaves behind."""
+    sandbox: AgentPlaces | None = None
+
+    nesting_env: list[str] = []
+    """Variables that it sets for its own commands. A second agent that sees them may refuse to start."""
 
     package: str | None = None
     """The pinned npm package that npx starts when the program is not on PATH."""
@@ -108,13 +129,23 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 _ASKING = ("asking_modes", "approve_all_mode", "asking_env", "asking_meta", "mode_policies")
-_MEMORY = ("carrier", "memory_check", "resume", "not_prompts", "replay_marks", "folder", "settings_files")
+_MEMORY = ("carrier", "memory_check", "resume", "busy_session_advice", "not_prompts", "replay_marks")
+_PLACES = ("folder", "settings_files", "sandbox")
 
 
 @functools.cache
 def _built_in() -> dict[str, Spec]:
     tables = tomllib.loads(resources.files(__package__).joinpath("catalog.toml").read_text())
     return {name: msgspec.convert({"name": name, **table}, Spec) for name, table in tables.items()}
+
+
+def nesting_variables() -> set[str]:
+    """The variables that any built-in agent sets for its own commands."""
+    return {name for spec in _built_in().values() for name in spec.nesting_env}
+
+
+def carriers() -> set[str]:
+    return {spec.carrier for spec in _built_in().values() if spec.carrier}
 
 
 def _configured(name: str, given: AgentConfig) -> Spec:
@@ -132,7 +163,7 @@ def _configured(name: str, given: AgentConfig) -> Spec:
     words = {os.path.basename(word).partition("@")[0] for word in given.command}
     for known in _built_in().values():
         if words & {known.command[0], os.path.basename(known.package or known.command[0]).partition("@")[0]}:
-            keys = {key: getattr(known, key) for key in (*_ASKING, *_MEMORY, "scrub_variable")} | keys
+            keys = {key: getattr(known, key) for key in (*_ASKING, *_MEMORY, *_PLACES, "scrub_variable")} | keys
     return Spec(name=name, title=name, **keys)
 
 

@@ -10,30 +10,11 @@ import subprocess
 import tempfile
 from collections.abc import Mapping
 
+from acpmux.agents import catalog
+
 log = logging.getLogger(__name__)
 
 _CHAT_IDENTITY = {"ACPMUX_SESSION_ID", "ACPMUX_SESSION_NAME", "ACPMUX_SOCKET", "ACPMUX_CHAT_KEY"}
-# What an agent sets for its own commands. A second agent that sees these refuses to start, or acts as a nested one.
-_NESTING = {
-    "AGENT",
-    "AI_AGENT",
-    "CLAUDECODE",
-    "CLAUDE_CODE_ENTRYPOINT",
-    "CLAUDE_CODE_EXECPATH",
-    "CLAUDE_CODE_SESSION_ID",
-    "CLAUDE_CODE_SSE_PORT",
-    "CODEX_CI",
-    "CODEX_SANDBOX",
-    "CODEX_SANDBOX_NETWORK_DISABLED",
-    "CODEX_THREAD_ID",
-    "CURSOR_AGENT",
-    "GEMINI_CLI",
-    "GEMINI_CLI_NO_RELAUNCH",
-    "GOOSE_TERMINAL",
-    "OPENCODE",
-    "OPENCODE_PID",
-    "QWEN_CODE",
-}
 _SHELL_STATE = {"VIRTUAL_ENV", "VIRTUAL_ENV_PROMPT", "_OLD_VIRTUAL_PATH", "PWD", "OLDPWD", "_"}
 _MARK = "acpmux-path"
 
@@ -43,7 +24,7 @@ def _folders(path: str) -> list[str]:
 
 
 def cleaned(env: Mapping[str, str]) -> dict[str, str]:
-    dropped = _CHAT_IDENTITY | _NESTING | _SHELL_STATE
+    dropped = _CHAT_IDENTITY | catalog.nesting_variables() | _SHELL_STATE
     kept = {name: value for name, value in env.items() if name not in dropped}
     folders = _folders(env.get("PATH", os.defpath))
     if venv := env.get("VIRTUAL_ENV"):

@@ -9,6 +9,7 @@ import asyncio
 import errno
 import hashlib
 import os
+import pkgutil
 import re
 import shutil
 import sqlite3
@@ -21,17 +22,14 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
-from acpmux.agents.carriers import opencode, replacing
+from acpmux.agents import catalog
 from acpmux.agents.carriers.carrier import Carrier, foreign, refused, substitute, to_the_end
-from acpmux.agents.carriers.claude import Claude
-from acpmux.agents.carriers.codex import Codex
-from acpmux.agents.carriers.gemini import Gemini
 from acpmux.agents.carriers.globs import Globs
 from acpmux.agents.catalog import Spec
 from acpmux.agents.launch import Launch
 from acpmux.wire.errors import AcpmuxError
+from acpmux.wire.framing import Json
 
-_CARRIERS: dict[str, type[Carrier]] = {each.KIND: each for each in (Claude, Codex, Gemini, opencode.OpenCode, Globs)}
 _MOST_FILES = 100_000
 _PIECE = 1 << 20
 # What zipfile raises for a damaged, encrypted or foreign archive.
@@ -142,12 +140,25 @@ async def _land(original: Carrier, carrier: Carrier, archive: Path, backup: Path
 def restore(backup: Path) -> None:
     """Take back what `unpack` did with this folder, if anything. Blocks. Once it is done, a repeat changes nothing."""
     with _failing_as("memory.unwritable", f"The agent's earlier memory, kept in {backup}, could not be put back"):
-        replacing.restore(backup)
-        opencode.restore(backup)
+        Globs.restore(backup)
+        for carrier in catalog.carriers():
+            _named(carrier).restore(backup)
+
+
+def stored_sessions(spec: Spec, launch: Launch) -> list[Json] | None:
+    """The sessions in the agent's files, or None if the agent must be asked for them. Blocks."""
+    if not spec.carrier:
+        return None
+    return _named(spec.carrier).sessions(spec, spec.own_folder(launch.env))
+
+
+def _named(carrier: str) -> type[Carrier]:
+    kind: type[Carrier] = pkgutil.resolve_name(f"acpmux.agents.carriers.{carrier}")
+    return kind
 
 
 def _kind(spec: Spec) -> type[Carrier]:
-    return _CARRIERS[Globs.KIND if spec.memory else str(spec.carrier)]
+    return Globs if spec.memory else _named(str(spec.carrier))
 
 
 def _carrier(spec: Spec, launch: Launch, session: str, cwd: str) -> Carrier:

@@ -11,8 +11,7 @@ from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
-from acpmux.agents import opening, probe
-from acpmux.agents.carriers import gemini
+from acpmux.agents import memory, opening, probe
 from acpmux.agents.catalog import Spec
 from acpmux.agents.launch import Launch
 from acpmux.wire import acp
@@ -44,9 +43,8 @@ async def _asked_for(spec: Spec, launch: Launch, seconds: float) -> list[Any]:
 
 
 async def listed(spec: Spec, launch: Launch, seconds: float) -> list[AgentSession]:
-    if spec.carrier == "gemini":  # which has no session/list
-        found = await asyncio.to_thread(gemini.sessions, spec.own_folder(launch.env), tuple(spec.not_prompts))
-    else:
+    found = await asyncio.to_thread(memory.stored_sessions, spec, launch)
+    if found is None:
         found = await _asked_for(spec, launch, seconds)
     by_id: dict[str, AgentSession] = {}
     for each in found:
@@ -82,8 +80,8 @@ async def replay(
             if error.reason != "agent.error":
                 raise
             advice = "If it is open in the agent's own terminal, quit it there first."
-            if spec.carrier == "codex":
-                advice += " Codex's background server then keeps it for about a minute more."
+            if spec.busy_session_advice:
+                advice += f" {spec.busy_session_advice}"
             raise AcpmuxError("memory.unloadable", f"The session does not load. {error.message} {advice}") from None
         await probe.close(agent, offer, session)
 

@@ -17,6 +17,7 @@ from acpmux.agents.catalog import Spec
 from acpmux.agents.launch import Launch
 from acpmux.wire import limits
 from acpmux.wire.errors import AcpmuxError
+from acpmux.wire.framing import Json
 
 UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 Files = dict[str, Path]
@@ -118,6 +119,16 @@ class Carrier(ABC):
         self.session = session
         self.cwd = cwd
         self.folder = Path(cwd, spec.own_folder(launch.env))
+
+    @staticmethod
+    def sessions(spec: Spec, folder: Path) -> list[Json] | None:
+        """For an agent with no `session/list`: what that would give, read from its files in `folder`."""
+        return None
+
+    @staticmethod
+    def restore(backup: Path) -> None:
+        """Take back what `land` did with this backup folder. It does nothing if another kind of carrier landed."""
+        replacing.restore(backup)
 
     def where(self) -> str:
         """For the person, when nothing is found."""

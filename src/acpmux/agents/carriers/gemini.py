@@ -23,6 +23,7 @@ from acpmux.agents.carriers.carrier import (
     records,
     refused,
 )
+from acpmux.agents.catalog import Spec
 from acpmux.wire.framing import Json, dig
 
 _MARKER = ".project_root"
@@ -43,21 +44,21 @@ def _first_prompt(transcript: Path, not_prompts: tuple[str, ...]) -> str | None:
     return None
 
 
-def sessions(folder: Path, not_prompts: tuple[str, ...]) -> list[Json]:
-    """As `session/list` would give them. Every start of Gemini leaves one with no prompt, and those are left out."""
-    found = []
-    for file in folder.glob("tmp/*/chats/session-*.jsonl"):
-        with suppress(OSError, ValueError, RecursionError):
-            if title := _first_prompt(file, not_prompts):
-                cwd = os.fsdecode((file.parents[1] / _MARKER).read_bytes()).strip()
-                updated = datetime.fromtimestamp(file.stat().st_mtime, UTC).isoformat()
-                session = dig(first_record(file), "sessionId")
-                found.append({"sessionId": session, "cwd": cwd, "title": title, "updatedAt": updated})
-    return sorted(found, key=lambda each: each["updatedAt"])
-
-
 class Gemini(FileCarrier):
     KIND = "gemini"
+
+    @staticmethod
+    def sessions(spec: Spec, folder: Path) -> list[Json]:
+        """Every start of Gemini leaves one with no prompt, and those are left out."""
+        found = []
+        for file in folder.glob("tmp/*/chats/session-*.jsonl"):
+            with suppress(OSError, ValueError, RecursionError):
+                if title := _first_prompt(file, tuple(spec.not_prompts)):
+                    cwd = os.fsdecode((file.parents[1] / _MARKER).read_bytes()).strip()
+                    updated = datetime.fromtimestamp(file.stat().st_mtime, UTC).isoformat()
+                    session = dig(first_record(file), "sessionId")
+                    found.append({"sessionId": session, "cwd": cwd, "title": title, "updatedAt": updated})
+        return sorted(found, key=lambda each: each["updatedAt"])
 
     def _extras(self) -> tuple[str, ...]:
         """Subagents' transcripts, plans, and long tool output."""

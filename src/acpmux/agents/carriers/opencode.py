@@ -57,24 +57,24 @@ def _put_aside(database: Path, session: str, messages: list[str], backup: Path) 
         _delete(connection, session)
 
 
-def restore(backup: Path) -> None:
-    if not (journal := replacing.read_journal(backup / _JOURNAL)):
-        return
-    if (database := Path(journal["database"])).exists():
-        with _changing(database) as connection:
-            # A first start that was cut short leaves a database with no tables.
-            if connection.execute("SELECT 1 FROM sqlite_master WHERE name = 'part'").fetchone():
-                _delete(connection, journal["session"])
-            for table, rows in journal["rows"].items():
-                for row in rows:
-                    columns, marks = ", ".join(f'"{column}"' for column in row), ", ".join("?" * len(row))
-                    connection.execute(f"INSERT INTO {table} ({columns}) VALUES ({marks})", list(row.values()))
-    (backup / _JOURNAL).unlink()
-
-
 class OpenCode(Carrier):
     KIND = "opencode"
     SESSION = r"ses_\w{1,100}"
+
+    @staticmethod
+    def restore(backup: Path) -> None:
+        if not (journal := replacing.read_journal(backup / _JOURNAL)):
+            return
+        if (database := Path(journal["database"])).exists():
+            with _changing(database) as connection:
+                # A first start that was cut short leaves a database with no tables.
+                if connection.execute("SELECT 1 FROM sqlite_master WHERE name = 'part'").fetchone():
+                    _delete(connection, journal["session"])
+                for table, rows in journal["rows"].items():
+                    for row in rows:
+                        columns, marks = ", ".join(f'"{column}"' for column in row), ", ".join("?" * len(row))
+                        connection.execute(f"INSERT INTO {table} ({columns}) VALUES ({marks})", list(row.values()))
+        (backup / _JOURNAL).unlink()
 
     def _database(self) -> Path:
         data = expanded("${XDG_DATA_HOME:-~/.local/share}/opencode", self.launch.env)

@@ -15,19 +15,6 @@ from msgspec import Struct
 from acpmux.agents.catalog import expanded
 
 
-class AgentPlaces(Struct, frozen=True, forbid_unknown_fields=True):
-    store: str
-    """Where it keeps its memory and its login. It may write there."""
-    settings: list[str] = []
-    """What in the store it may only read, since an agent outside the sandbox would obey it. A folder ends in /."""
-    private: list[str] = []
-    """Folders in the store that hold other chats' variables, scripts or sockets. It gets empty ones."""
-    copies: list[str] = []
-    """Settings that it insists on writing. It gets a copy."""
-    reads: list[str] = []
-    """Its settings outside the store. With a last `/*`, it can add private files beside them."""
-
-
 class Places(Struct, frozen=True, forbid_unknown_fields=True):
     system: list[str]
     tools: list[str]
@@ -38,7 +25,6 @@ class Places(Struct, frozen=True, forbid_unknown_fields=True):
     """Covered where they would show through."""
     project_settings: list[str]
     """Read-only in the chat's folder, where they exist."""
-    agents: dict[str, AgentPlaces]
 
 
 @functools.cache

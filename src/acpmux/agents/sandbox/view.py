@@ -14,7 +14,6 @@ import acpmux
 from acpmux.agents.catalog import Spec
 from acpmux.agents.sandbox import places, repository
 from acpmux.agents.sandbox.mounts import Mounts
-from acpmux.agents.sandbox.places import AgentPlaces
 from acpmux.store.config import SandboxConfig
 from acpmux.wire.errors import AcpmuxError
 from acpmux.wire.home import Home
@@ -117,7 +116,7 @@ class View:
         self._protect(base / name for base in (folder, cwd) for name in self._known.project_settings)
 
     def add_store(self, spec: Spec, config: SandboxConfig) -> None:
-        own, given = self._places_of(spec), config.stores.get(spec.name)
+        own, given = spec.sandbox, config.stores.get(spec.name)
         key = f'stores.{spec.name} = ["~/.{spec.name}"] under [sandbox] in config.toml'
         if given is None and not own and not spec.memory:
             message = f"A sandbox would lose {spec.name}'s memory and login, unless it knows their folder: write {key}."
@@ -126,9 +125,6 @@ class View:
             given = [re.split(r"/[^/]*[{*]", glob)[0] for glob in spec.memory if re.match(r"~?/.*[{*]", glob)]
         for path in self._paths([*([own.store] if own else []), *given]):
             self._write(path, f"Give the agent a folder of its own, and name it as {key}.", make=True)
-
-    def _places_of(self, spec: Spec) -> AgentPlaces | None:
-        return self._known.agents.get(spec.name) or self._known.agents.get(spec.carrier or "")
 
     def add_programs(self, command: list[str], reads: Iterable[str]) -> None:
         for path in self._paths(reads):
@@ -153,7 +149,7 @@ class View:
             self._read(each)
 
     def add_settings(self, spec: Spec) -> None:
-        if not (own := self._places_of(spec)):
+        if not (own := spec.sandbox):
             return
         for path in self._paths(own.reads):
             for each in path.parent.glob("*") if path.name == "*" else [path]:
