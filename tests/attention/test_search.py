@@ -64,6 +64,20 @@ def test_the_index_is_built_again_in_the_background_and_forgets_a_removed_chat(m
     eventually(mux, lambda: "walrus" not in indexed(mux))
 
 
+def test_a_word_is_found_where_no_space_sets_it_apart_and_an_older_index_is_built_anew(mux):
+    mux.say(mux.new(), "데이터베이스를 고친 대학 교수 API가 ฉันกินข้าว ພາສາລາວ ខ្ញុំស្រលាញ់ မြန်မာစကား 𠮷𠮟𩸽 ﾃﾞｰﾀﾍﾞｰｽ")
+    mux.run("daemon", "stop")
+    search_index.delete(str(mux.home / "search.db"))
+    with closing(sqlite3.connect(mux.home / "search.db")) as db:
+        db.execute("PRAGMA user_version = 1")
+    mux.run("daemon", "start")
+    words = ["데이터베이스", "api", "교수 대학", "กิน", "ລາວ", "ស្រលាញ់", "စကား", "𠮟", "ﾍﾞｰｽ"]
+    assert [each for each in words if not found(mux, each)] == []
+    # The end of one word with the start of the next, and the same consonants with another vowel.
+    assert [each for each in ("학교", "กัน") if found(mux, each)] == []
+    assert mux.client.search("데이터베이스")["hits"][-1]["snippet"][2].startswith("를 고친 대학 교수")
+
+
 def test_every_machine_is_searched_a_moved_chat_is_found_once_and_a_silent_one_is_named(mux, far):
     mux.say(mux.new(), "heron")
     mux.say(far.start("b"), "@@say A@@ heron")

@@ -18,7 +18,7 @@ from acpmux.store.log import Event, Log
 from acpmux.store.passages import Passage
 from acpmux.wire import framing
 
-_VERSION = 1
+_VERSION = 2
 """An index of any other is built anew."""
 _SCHEMA = f"""
     -- AUTOINCREMENT, so that no chat takes the key of one whose passages are still being deleted. That one has no id.
