@@ -5,12 +5,13 @@ NODE_READY := web/node_modules/.package-lock.json
 BROWSER_READY := .venv/.browser-ready
 PREFIX ?= $(HOME)/.local
 SEED ?= 1
+GOALS := $(MAKECMDGOALS)
 HOST_TESTS := tests/ssh tests/test_doctor.py tests/test_sandbox.py tests/test_service.py
 MOVE_TESTS := tests/folders tests/machines tests/moves tests/recovery
 OTHER_TESTS := $(addprefix --ignore ,$(HOST_TESTS) tests/chaos tests/real tests/tui tests/web)
 
 .PHONY: demo web test test-moves test-faults test-hosts test-tui test-web test-chaos test-agents test-agents-all
-.PHONY: test-installs test-skypilot chaos lint lint-web format bench bench-scale docs install
+.PHONY: test-installs test-skypilot chaos lint lint-web format bench bench-scale docs install check-python
 
 demo: $(READY)
 	@$(BIN)/acpmux demo
@@ -84,7 +85,7 @@ docs: $(READY)
 	$(BIN)/python -m tests.reference
 
 # By path, never by name: the name acpmux on PyPI is someone else's.
-install:
+install: check-python
 	$(PYTHON) -m venv "$(PREFIX)/share/acpmux/venv"
 	"$(PREFIX)/share/acpmux/venv/bin/pip" install --quiet --constraint constraints.txt .
 	mkdir -p "$(PREFIX)/bin"
@@ -92,7 +93,15 @@ install:
 	@echo "Installed $(PREFIX)/bin/acpmux. If an older one is running, run: acpmux daemon restart"
 	@command -v acpmux >/dev/null || echo "Add $(PREFIX)/bin to your PATH."
 
+# A Mac's own python3 is too old, and pip would say so only after a .venv had been made with it.
+check-python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || { \
+		echo "acpmux needs Python 3.11 or newer, and $(PYTHON) is $$($(PYTHON) --version 2>/dev/null || echo missing)."; \
+		echo "Install one, on a Mac with 'brew install python@3.13', and run: make $(GOALS) PYTHON=python3.13"; \
+		exit 1; } >&2
+
 $(READY): pyproject.toml constraints.txt
+	@$(MAKE) --no-print-directory check-python GOALS="$(MAKECMDGOALS)"
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	touch $@
