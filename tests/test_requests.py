@@ -1,6 +1,7 @@
 """Permission requests, policies and questions."""
 
 import json
+import subprocess
 
 import pytest
 
@@ -48,7 +49,7 @@ def test_options_are_chosen_by_kind(mux, words, option):
         ("deny-all", [], []),
         ("ask", [], KINDS),
         ("approve-reads", KINDS[:2], KINDS[2:]),
-        ("approve-edits", KINDS[:3], KINDS[3:]),
+        ("approve-edits", KINDS[:2], KINDS[2:]),  # since this edit names no path
         ("approve-all", KINDS, []),
     ],
 )
@@ -67,6 +68,26 @@ def test_approve_edits_still_asks_outside_the_folder_and_for_settings(mux, path)
     mux.new(policy="approve-edits")
     assert len(blocked_on(mux, f"@@edit inside x@@ @@edit {path} x@@", 2)) == 1
     assert (mux.folder / "inside").exists()
+
+
+def test_approve_edits_asks_for_each_file_that_runs_code(mux):
+    for command in ("init -q", "config core.hooksPath tools/hooks", "config include.path ../shared.cfg"):
+        subprocess.run(["git", *command.split()], cwd=mux.folder, env=mux.env, check=True)
+    (mux.folder / "tools/hooks").mkdir(parents=True)
+    (mux.folder / "tools/hooks/pre-push").symlink_to("../check.sh")
+    (mux.folder / "dev.sh").touch()
+    (mux.folder / ".envrc").symlink_to("dev.sh")
+    asked = [".husky/pre-commit", "tools/hooks/pre-commit", "tools/check.sh", "shared.cfg", ".envrc", "dev.sh"]
+    asked += ["sub/.envrc", ".github/hooks/a.json", ".qwen/settings.json", ".claude/worktrees/w/.envrc"]
+    allowed = ["tools/hooks.md", ".github/README.md", ".claude/worktrees/w/main.py"]
+    mux.new(policy="approve-edits")
+    for path in asked + allowed:
+        call = {"kind": "edit", "locations": [{"path": path}]}
+        since = mux.client.submit("a", f"@@ask {json.dumps({'toolCall': call})}@@")["seq"]
+        mux.until("a", "request_opened", since=since)
+        assert bool(mux.client.pending("a")) == (path in asked), path
+        mux.client.cancel("a")
+        mux.settle("a")
 
 
 def test_a_new_policy_applies_to_open_requests(mux):

@@ -47,6 +47,14 @@ class AgentPlaces(Struct, frozen=True, forbid_unknown_fields=True):
     """Its settings outside the store. With a last `/*`, it can add private files beside them."""
 
 
+class CodeFiles(Struct, frozen=True, forbid_unknown_fields=True):
+    """The files and folders of a project whose editing runs code, or loosens an agent. `*` stands for any name."""
+
+    names: list[str]
+    but_not: list[str]
+    """Folders that match a name, and hold ordinary work."""
+
+
 class Spec(Struct, frozen=True, forbid_unknown_fields=True):
     name: str
     title: str
@@ -101,8 +109,25 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True):
     asking_env: dict[str, str] = {}
     """Variables that make it ask. Each is a JSON object, merged over the person's own value."""
     asking_meta: dict[str, Any] = {}
+    asking_rules: str | None = None
+    """The class in asking/, as `module.Class`, that gives it rules which beat the person's own."""
     mode_policies: dict[str, Policy] = {}
     """What the person approves by choosing a mode."""
+    mode_lasts_turn: bool = False
+    """A running turn keeps the mode that it began in."""
+    keeps_allowances: bool = False
+    """It never asks again for an edit or a command that was always allowed, so the daemon remembers those instead."""
+    loses_steer_on_denial: bool = False
+    """It forgets a steering prompt that it took while a request was open, if that request is denied."""
+
+    narrowest_policy: Policy = "deny-all"
+    """For an agent that cannot be made to ask about everything. A chat does not start under a narrower one."""
+    unasked: str = ""
+    """What such an agent does without asking, as a clause."""
+    allow_rules: dict[str, str] = {}
+    """Globs for files whose rules nothing overrides, each with a pattern for a rule that allows. One such rule means
+    that `deny-all` does not hold. A relative glob is in the project."""
+    default_policy: Policy | None = None
 
     scrub_variable: str | None = None
     """Set to 1 in a remote-origin chat, so that its commands never see its key. It then drops placeholder files."""
@@ -128,15 +153,29 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True):
         return current if current in self.asking_modes else first
 
 
-_ASKING = ("asking_modes", "approve_all_mode", "asking_env", "asking_meta", "mode_policies")
+_ASKING = (
+    *("asking_modes", "approve_all_mode", "asking_env", "asking_meta", "asking_rules"),
+    *("mode_policies", "mode_lasts_turn", "keeps_allowances", "loses_steer_on_denial"),
+    *("narrowest_policy", "unasked", "allow_rules"),
+)
 _MEMORY = ("carrier", "memory_check", "resume", "busy_session_advice", "not_prompts", "replay_marks")
 _PLACES = ("folder", "settings_files", "sandbox")
 
 
 @functools.cache
+def _tables() -> dict[str, Any]:
+    return tomllib.loads(resources.files(__package__).joinpath("catalog.toml").read_text())
+
+
+@functools.cache
 def _built_in() -> dict[str, Spec]:
-    tables = tomllib.loads(resources.files(__package__).joinpath("catalog.toml").read_text())
-    return {name: msgspec.convert({"name": name, **table}, Spec) for name, table in tables.items()}
+    agents = {name: table for name, table in _tables().items() if name != "code_files"}
+    return {name: msgspec.convert({"name": name, **table}, Spec) for name, table in agents.items()}
+
+
+@functools.cache
+def code_files() -> CodeFiles:
+    return msgspec.convert(_tables()["code_files"], CodeFiles)
 
 
 def nesting_variables() -> set[str]:

@@ -8,6 +8,7 @@ import re
 from pathlib import Path
 from typing import Any, Literal
 
+from acpmux.agents import code_files
 from acpmux.store.chats import Record
 from acpmux.store.config import POLICIES
 from acpmux.wire import tool_text
@@ -18,8 +19,6 @@ Verdict = Literal["allow", "deny"]
 
 _READS = ("read", "search", "think")
 _EDITS = ("edit", "delete", "move")
-# Writing these runs code or loosens an agent's own rules, which is more than an edit.
-_GUARDED = {".git", ".claude", ".codex", ".gemini", ".opencode", ".mcp.json", "opencode.json", "opencode.jsonc"}
 _PATH_KEY = re.compile(r"(path|file|filename|dir|directory)s?$|^(source|src|destination|dest|target|from|to)$", re.I)
 
 
@@ -37,12 +36,14 @@ def _paths(tool_call: Json) -> list[str]:
 
 def _is_plain_edit(path: str, record: Record) -> bool:
     try:
+        named = Path(os.path.normpath(os.path.join(record.cwd, os.path.expanduser(path))))
         target = Path(os.path.realpath(os.path.join(record.cwd, os.path.expanduser(path))))
-    except ValueError:
+        folders = [Path(os.path.realpath(folder)) for folder in (record.cwd, *record.additional_directories)]
+        if named.is_relative_to(record.cwd) and code_files.is_listed(named.relative_to(record.cwd)):
+            return False
+        return any(target.is_relative_to(folder) and not code_files.runs_code(target, folder) for folder in folders)
+    except (OSError, ValueError):  # what cannot be judged is asked
         return False
-    folders = (os.path.realpath(folder) for folder in (record.cwd, *record.additional_directories))
-    inside = [target.relative_to(folder) for folder in folders if target.is_relative_to(folder)]
-    return any(_GUARDED.isdisjoint(part.lower() for part in relative.parts) for relative in inside)
 
 
 def fingerprint(tool_call: Json) -> str:
@@ -55,9 +56,9 @@ def fingerprint(tool_call: Json) -> str:
 
 
 def _stays_inside(tool_call: Json, record: Record) -> bool:
-    """An edit that names no file is taken at its word, as its kind is. What cannot be undone must say where."""
+    """An edit that does not say where it writes cannot be judged, so it is asked."""
     paths = _paths(tool_call)
-    needed = {"delete": 1, "move": 2}.get(tool_call["kind"], 0)
+    needed = 2 if tool_call["kind"] == "move" else 1
     return len(paths) >= needed and all(_is_plain_edit(path, record) for path in paths)
 
 

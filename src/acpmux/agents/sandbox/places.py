@@ -23,8 +23,6 @@ class Places(Struct, frozen=True, forbid_unknown_fields=True):
     """Folders where any program keeps its things. Parts of one may be shown, and never the whole."""
     secrets: list[str]
     """Covered where they would show through."""
-    project_settings: list[str]
-    """Read-only in the chat's folder, where they exist."""
 
 
 @functools.cache

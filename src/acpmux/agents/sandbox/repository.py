@@ -21,7 +21,6 @@ class Repository(NamedTuple):
 
     def steering(self) -> list[Path]:
         """What decides which commands git runs, for the person too."""
-        self._make_missing()
         folders = dict.fromkeys([self.own, self.shared, *_submodules(self.shared), *_submodules(self.own)])
         found = [folder / name for folder in folders for name in _STEERING]
         if self.own != self.top / ".git":
@@ -32,7 +31,7 @@ class Repository(NamedTuple):
         linked = [hook for folder in hooks for hook in folder.glob("*") if hook.is_symlink()]
         return [*found, *hooks, *linked, *self._included()]
 
-    def _make_missing(self) -> None:
+    def make_missing(self) -> None:
         """Only what exists can be mounted. Not `commondir`, since git then takes the checkout for a linked worktree."""
         with suppress(OSError):
             (self.shared / "hooks").mkdir()

@@ -11,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import acpmux
+from acpmux.agents import code_files
 from acpmux.agents.catalog import Spec
 from acpmux.agents.sandbox import places, repository
 from acpmux.agents.sandbox.mounts import Mounts
@@ -112,8 +113,9 @@ class View:
             self.mounts.write(git.shared)
             self._protect([git.shared / "worktrees"])
             self.mounts.write(git.own)
+            git.make_missing()
             self._protect(git.steering())
-        self._protect(base / name for base in (folder, cwd) for name in self._known.project_settings)
+        self._protect([*code_files.existing(folder), *code_files.existing(cwd)])
 
     def add_store(self, spec: Spec, config: SandboxConfig) -> None:
         own, given = spec.sandbox, config.stores.get(spec.name)
