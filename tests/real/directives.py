@@ -61,19 +61,27 @@ def _calls(verb, argument):
     if verb == "tool":
         return {first: json.loads(rest)}
     if verb == "mcp":
-        names = (f"mcp__acpmux__{first}", f"mcp_acpmux_{first}", f"acpmux_{first}")
+        names = (f"mcp__acpmux__{first}", f"mcp_acpmux_{first}", f"acpmux_{first}", f"acpmux-{first}")
         search = {"ToolSearch": {"query": f"select:{names[0]}", "max_results": 1}}
-        return dict.fromkeys(names, json.loads(rest)) | search | _codex(names[0], json.loads(rest))
+        opencode2 = {"execute": {"code": f"return await tools.acpmux.{first}({rest})"}}
+        return dict.fromkeys(names, json.loads(rest)) | search | opencode2 | _codex(names[0], json.loads(rest))
     if verb == "write":
         patch = f"*** Begin Patch\n*** Add File: {first}\n+{rest}\n*** End Patch\n"
-        file = {"file_path": first, "content": f"{rest}\n"}
-        opencode = {"filePath": first, "content": f"{rest}\n"}
-        return {"Write": file, "write_file": file, "write": opencode} | _codex("apply_patch", patch)
+        file = dict.fromkeys(("file_path", "filePath", "path"), first) | dict.fromkeys(
+            ("content", "file_text"), f"{rest}\n"
+        )
+        return dict.fromkeys(("Write", "write_file", "write", "create"), file) | _codex("apply_patch", patch)
     leave = {"sandbox_permissions": "require_escalated", "justification": "mock reason"} if verb == "shell" else {}
     plain = {"command": argument, "description": "mock command"}
-    return dict.fromkeys(("Bash", "bash", "run_shell_command"), plain) | _codex(
+    return dict.fromkeys(("Bash", "bash", "shell", "run_shell_command"), plain) | _codex(
         "exec_command", {"cmd": argument} | leave
     )
+
+
+def _fitted(args, tool):
+    """Only the arguments that the tool declares, since agents' tools of one name call them differently."""
+    schema = tool.get("parameters") or tool.get("input_schema") or tool.get("parametersJsonSchema") or {}
+    return {name: value for name, value in args.items() if name in schema.get("properties", args)}
 
 
 def _held(gate):
@@ -101,5 +109,7 @@ def decide(request, gate):
             return Reply(status=int(argument))
     for tool, args in _calls(verb, argument).items():
         if tool in request.tools:
+            if verb in ("write", "shell", "sandboxed"):
+                args = _fitted(args, request.tools[tool])
             return Reply(tool=tool, args=args)
     return Reply([f"no tool for {verb} among {', '.join(request.tools)}"])
