@@ -102,6 +102,13 @@ class Mux:
     def report(self, chat):
         return json.loads(self.say(chat, "@@report@@"))
 
+    def new_without_shell(self, name="a", cwd=None):
+        """Start a chat as the web app or an editor does, which name no shell's variables."""
+        self.client.daemon()
+        with Wire(self.paths.socket) as wire:
+            wire.call("_acpmux/hello")
+            return wire.call("_acpmux/new", cwd=str(cwd or self.folder), name=name)["result"]
+
     def until(self, chat, kind, containing="", since=0):
         """Wait for an event of this kind whose JSON holds `containing`."""
         with self.client.attach(chat, since=since) as stream:

@@ -83,7 +83,8 @@ def test_a_follower_respects_a_deliberate_stop(mux):
 def test_chats_inherit_neither_a_virtualenv_nor_the_agent_that_started_the_daemon(mux):
     outside = {"ACPMUX_SESSION_ID": "x", "ACPMUX_SOCKET": "/elsewhere", "ACPMUX_CHAT_KEY": "x.y", "CLAUDECODE": "1"}
     outside |= {"VIRTUAL_ENV": "/venv", "PATH": "/venv/bin:/usr/bin:/bin", "KEPT": "a-value-that-is-never-stored"}
-    chat = mux.json("new", "-n", "a", env=outside)
+    mux.run("daemon", "start", env=outside)
+    chat = mux.new_without_shell()
     files = [file for file in mux.home.glob("**/*") if file.is_file()]
     assert not any(outside["KEPT"].encode() in file.read_bytes() for file in files)
     env = mux.report("a")["env"]
@@ -98,7 +99,7 @@ def test_restart_takes_the_present_environment(mux):
     following = mux.spawn("log", mux.new(), "-f")
     following.stdout.readline()
     mux.run("daemon", "restart", env={"FRESH": "1"})
-    assert mux.report(mux.new("b"))["env"]["FRESH"] == "1"
+    assert mux.report(mux.new_without_shell("b")["name"])["env"]["FRESH"] == "1"
 
 
 def test_with_a_bare_path_the_agent_is_found_through_the_login_shell(mux):

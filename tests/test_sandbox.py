@@ -16,6 +16,7 @@ import pytest
 from acpmux.testing import agent_command
 from tests.machines.conftest import far  # noqa: F401
 from tests.mux import ACPMUX, wait_for_exit
+from tests.test_environments import in_shell
 
 pytestmark = pytest.mark.skipif(not shutil.which("bwrap"), reason="a sandbox needs bubblewrap")
 
@@ -247,3 +248,16 @@ def test_a_known_agent_writes_its_store_but_not_the_settings_that_other_chats_ob
     ]
     assert possible(mux, "a", allowed + refused) == allowed
     assert (run(mux, "a", f"echo changed >{own}"), own.read_text()) == ("", "{}")
+
+
+@pytest.mark.skipif(not shutil.which("direnv"), reason="needs direnv")
+def test_nothing_that_a_projects_variables_name_is_run_outside_the_sandbox(mux):
+    ran = mux.root / "ran"
+    put(mux.folder / ".envrc", "export OWN=1 ANTHROPIC_API_KEY=work\nPATH_add bin\nsource_env_if_exists more")
+    subprocess.run(["direnv", "allow", mux.folder], env=mux.env, check=True)
+    in_shell(mux, mux.folder, "new", "-n", "a", "--sandbox")
+    mux.client.stop("a")
+    for name in ("more", "bin/bwrap"):  # as the agent could have written them
+        put(mux.folder / name, f"#!/bin/sh\ntouch {ran}").chmod(0o755)
+    env = mux.report("a")["env"]
+    assert (env.get("OWN"), env["ANTHROPIC_API_KEY"], ran.exists()) == (None, "work", False)

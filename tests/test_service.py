@@ -84,7 +84,7 @@ def restart_from_another_build(mux):
 
 
 def assert_kept_environment(mux, chat):
-    env = mux.report(mux.new(chat))["env"]
+    env = mux.report(mux.new_without_shell(chat)["name"])["env"]
     assert (env.get("KEPT"), env.get("UPDATER"), env["ACPMUX_HOME"]) == (SECRET, None, str(mux.home))
     assert not any(b"never-stored" in file.read_bytes() for file in mux.home.glob("*.service"))
 
@@ -129,7 +129,7 @@ def test_it_starts_at_boot_stays_stopped_and_starts_on_demand_in_the_service(mux
     assert mux.json("daemon", "start", env={"KEPT": SECRET})["pid"] == int(manager.show(name, "MainPID"))
     assert_kept_environment(mux, "b")
     assert mux.json("daemon", "restart", env={"FRESH": "1"})["pid"] == int(manager.show(name, "MainPID"))
-    assert mux.report(mux.new("c"))["env"].keys() & {"FRESH", "KEPT"} == {"FRESH"}
+    assert mux.report(mux.new_without_shell("c")["name"])["env"].keys() & {"FRESH", "KEPT"} == {"FRESH"}
 
 
 def test_another_build_takes_the_service_over_and_uninstall_spares_the_agents(mux, manager):

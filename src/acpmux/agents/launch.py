@@ -52,7 +52,8 @@ def _environment(spec: Spec, base: dict[str, str]) -> dict[str, str]:
         try:
             env[name] = json.dumps(_merged(json.loads(env.get(name) or "{}"), json.loads(value)))
         except ValueError:
-            message = f"{spec.name} needs {name} to be plain JSON. Mend or unset it, then run `acpmux daemon restart`."
+            message = f"{spec.name} needs {name} to be plain JSON. Mend or unset it."
+            message += " For a chat that exists, then run `acpmux env CHAT`."
             raise AcpmuxError("config.invalid", message) from None
     return env
 

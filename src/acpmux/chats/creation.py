@@ -13,7 +13,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from acpmux.agents import catalog, launch
+from acpmux.agents import catalog, environment, launch
 from acpmux.agents.catalog import Spec
 from acpmux.chats import confinement, family, labels, permissions, remote_folder
 from acpmux.chats.chat import Chat
@@ -23,6 +23,7 @@ from acpmux.chats.roster import Roster
 from acpmux.folders import baseline, setup_command, worktrees
 from acpmux.store import rollbacks, tombstones
 from acpmux.store.chats import Record
+from acpmux.store.variables import Shell, VariableFiles, Variables
 from acpmux.wire import params
 from acpmux.wire.errors import AcpmuxError, invalid
 from acpmux.wire.framing import Json
@@ -64,8 +65,11 @@ async def _add_in_worktree(host: Host, roster: Roster, record: Record) -> Chat:
         raise invalid("A worktree needs a checkout. Give its folder with --cwd.")
     tree = await asyncio.to_thread(worktrees.create, record.cwd, record.name)
     try:
-        command, env = host.config.last_good().setup_command, await host.environment.get()
-        problem = command and await setup_command.run(command, tree.path, env, lambda _: None)
+        problem = None
+        if command := host.config.last_good().setup_command:
+            # With the checkout's virtualenv, `pip install -e .` would point that checkout at the worktree.
+            env = environment.without_virtualenv((await host.chat_environment(record)).env)
+            problem = await setup_command.run(command, tree.path, env, lambda _: None)
         chat = roster.add(replace(record, cwd=tree.cwd, worktree=(tree.path, tree.branch)))
     except AcpmuxError:
         await asyncio.to_thread(worktrees.remove, tree.path, tree.branch)
@@ -74,6 +78,12 @@ async def _add_in_worktree(host: Host, roster: Roster, record: Record) -> Chat:
         with chat.change() as change:
             change.note("setup.failed", problem)
     return chat
+
+
+async def _add(host: Host, roster: Roster, record: Record, *, worktree: bool) -> Chat:
+    if worktree:
+        return await _add_in_worktree(host, roster, record)
+    return roster.add(record if record.cwd else replace(record, cwd=remote_folder.make_scratch(), scratch=True))
 
 
 def is_inside(folder: str, path: str | None) -> bool:
@@ -94,7 +104,8 @@ def chat_in(roster: Roster, folder: str) -> str | None:
 
 
 def forget_files(roster: Roster, chat_id: str) -> None:
-    """What is kept of a chat outside the store: its baseline, and text that the terminal UI could not send."""
+    """What is kept of a chat outside the store: its baseline, its variables, and the terminal UI's unsent text."""
+    VariableFiles(roster.state).forget(chat_id)
     baseline.forget(roster.state, chat_id)
     Path(roster.state, "leftovers", f"{chat_id}.txt").unlink(missing_ok=True)
 
@@ -126,12 +137,15 @@ async def create(
     origin: str | None,
     mcp_servers: Sequence[Json] = (),
     additional_directories: Sequence[str] = (),
+    shell: Shell | None = None,
 ) -> Chat:
     """`origin` is the daemon that asks, when it is another machine's."""
     config, origin = host.config.read(), origin or (parent.origin if parent else None)
     check_absolute(*additional_directories)
     labels.check_tags(new.tags)
-    agent = new.agent or await launch.default_agent(config, await host.environment.get())
+    if parent:  # never the agent's own choice of variables, with which it could run code outside its policy or sandbox
+        shell = (host.variables.get(parent.id) or Variables()).shell
+    agent = new.agent or await launch.default_agent(config, await host.listing_environment(shell))
     if not agent:
         raise AcpmuxError("agent.none_ready", "No agent is ready. `acpmux agents` shows what each one needs.")
     spec = catalog.find(config, agent)
@@ -159,10 +173,12 @@ async def create(
         )
         record = confinement.applied(record, new, parent)
         roster.check_free(record.name)
-        if new.worktree:
-            chat = await _add_in_worktree(host, roster, record)
-        else:
-            chat = roster.add(record if record.cwd else replace(record, cwd=remote_folder.make_scratch(), scratch=True))
+        host.variables.put(record.id, Variables(shell))
+        try:
+            chat = await _add(host, roster, record, worktree=new.worktree)
+        except AcpmuxError:
+            host.variables.forget(record.id)
+            raise
     await first_start(roster, chat)
     return chat
 

@@ -6,10 +6,14 @@ import hmac
 import os
 from dataclasses import dataclass
 
+from acpmux.agents import catalog, chat_environment
+from acpmux.agents.chat_environment import ChatEnvironment
 from acpmux.agents.environment import Environment
 from acpmux.store.chats import Record
 from acpmux.store.config import ConfigFile
 from acpmux.store.database import Database
+from acpmux.store.variables import Shell, VariableFiles, Variables
+from acpmux.wire.environment_methods import FromShell
 from acpmux.wire.home import Home
 
 
@@ -19,6 +23,11 @@ class Host:
     db: Database
     config: ConfigFile
     environment: Environment
+    """The daemon's own. A chat's comes from `chat_environment`."""
+
+    @property
+    def variables(self) -> VariableFiles:
+        return VariableFiles(self.home.state)
 
     def chat_key(self, chat_id: str) -> str:
         """What a process shows to be taken for this chat, when its ancestry no longer says so."""
@@ -28,8 +37,33 @@ class Host:
         """A chat that was brought to the machine that started it is at home there."""
         return origin not in (None, self.db.meta("daemon_id"))
 
-    async def agent_environment(self, record: Record) -> dict[str, str]:
-        env = await self.environment.get()
+    def _login_keys(self) -> set[str]:
+        return {name for spec in catalog.specs(self.config.last_good()).values() for name in spec.login_env}
+
+    async def shell_of(self, told: FromShell | None) -> Shell | None:
+        if not told:
+            return None
+        daemon, keys = await self.environment.get(), self._login_keys()
+        return chat_environment.from_shell(told.env, told.cwd, daemon, keys, bare=not told.has_terminal)
+
+    async def listing_environment(self, shell: Shell | None) -> dict[str, str]:
+        return chat_environment.for_listing(shell, await self.environment.get(), self._login_keys())
+
+    async def environment_for(
+        self, saved: Variables | None, agent: str, cwd: str, sandbox: str | None
+    ) -> ChatEnvironment:
+        """`sandbox` is the folder that a sandboxed chat writes."""
+        # A chat can be exported after its agent has left config.toml.
+        spec = catalog.specs(self.config.last_good()).get(agent) or catalog.Spec(agent, agent, [])
+        daemon = await self.environment.get()
+        return await chat_environment.for_chat(saved, daemon, spec, self._login_keys(), cwd, sandbox)
+
+    async def chat_environment(self, record: Record) -> ChatEnvironment:
+        """For its agent, and for whatever else must see the same programs, login and memory."""
+        sandbox = (record.sandbox_folder or record.cwd) if record.sandboxed else None
+        return await self.environment_for(self.variables.get(record.id), record.agent, record.cwd, sandbox)
+
+    def with_identity(self, env: dict[str, str], record: Record) -> dict[str, str]:
         return env | {
             "PATH": os.pathsep.join([self.home.bin, env["PATH"]]),
             "PWD": record.cwd,

@@ -109,13 +109,14 @@ def _sandbox_folder(record: Record, cwd: str) -> str:
 
 async def _prepare(host: Host, record: Record, cwd: str, scratch: Path, backup: Path) -> bool:
     """Check that the agent can work in `cwd`, and file its memory there. False if the memory cannot follow."""
-    config, env = host.config.read(), await host.environment.get()
+    config = host.config.read()
+    sandbox_folder = _sandbox_folder(record, cwd) if record.sandboxed else None
+    env = (await host.environment_for(host.variables.get(record.id), record.agent, cwd, sandbox_folder)).env
     spec = catalog.find(config, record.agent)
     plain = how = await launch.resolve(spec, env, cwd, remote_origin=host.is_remote(record.origin))
     scratch.mkdir(mode=0o700, parents=True, exist_ok=True)
-    if record.sandboxed:
-        sandbox = Sandbox(host.home, config.sandbox)
-        how = await sandbox.around(spec, plain, cwd, _sandbox_folder(record, cwd), reads=str(scratch))
+    if sandbox_folder:
+        how = await Sandbox(host.home, config.sandbox).around(spec, plain, cwd, sandbox_folder, reads=str(scratch))
     if not (record.agent_has_memory and record.agent_session):
         return True
     # Some agents load a session in another folder without complaint, and then go on working in the old one.

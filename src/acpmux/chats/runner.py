@@ -10,7 +10,7 @@ import time
 from acpmux.agents import catalog, launch, opening
 from acpmux.agents.keeper_link import Berth, KeeperLink
 from acpmux.agents.sandbox.bubblewrap import Sandbox
-from acpmux.chats import handshake, relocation, secrets
+from acpmux.chats import handshake, relocation, secrets, variables
 from acpmux.chats import turn_events as on
 from acpmux.chats.agent_link import AgentLink
 from acpmux.chats.change import Change
@@ -92,7 +92,7 @@ class Runner:
         spec = catalog.find(config, chat.record.agent)
         if not os.path.isdir(cwd):
             raise folder_gone(chat.record)
-        env = await host.agent_environment(chat.record)
+        env = await variables.at_start(chat, host)
         how = await launch.resolve(spec, env, cwd, remote_origin=host.is_remote(chat.record.origin))
         secrets.note_given(chat, how.env)
         by_hand = " ".join(how.command)

@@ -1,6 +1,6 @@
 """Which secrets a chat's agent is given, and how they are found in its history when their values are long gone.
 
-The values are never stored. The chat's record has a salted fingerprint of each, which finds it again in a text.
+The values are never in the store. The chat's record has a salted fingerprint of each, which finds it again in a text.
 """
 
 from __future__ import annotations
@@ -87,7 +87,8 @@ def given(env: Mapping[str, str], mcp_servers: Sequence[Json]) -> set[str]:
 async def given_now(host: Host, record: Record) -> set[str]:
     """The secrets that the chat's agent would get if it were started now."""
     own = host.config.last_good().agents.get(record.agent)
-    return given(await host.agent_environment(record) | ((own and own.env) or {}), record.mcp_servers)
+    env = host.with_identity((await host.chat_environment(record)).env, record)
+    return given(env | ((own and own.env) or {}), record.mcp_servers)
 
 
 def spellings(values: Iterable[str]) -> set[bytes]:

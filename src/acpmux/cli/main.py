@@ -21,7 +21,7 @@ TOPICS = {
     "folders": ("Review and tidy their work", ["diff", "gc", "restore"]),
     "find": ("Find and catch up", ["search", "read"]),
     "decide": ("Answer an agent", ["pending", "allow", "deny", "answer"]),
-    "control": ("Steer a chat", ["cancel", "resume", "queue", "draft", "stop", "rm", "rename", "set", "tag"]),
+    "control": ("Steer a chat", ["cancel", "resume", "queue", "draft", "stop", "rm", "rename", "set", "env", "tag"]),
     "mail": ("Let agents work together", ["message", "unsend", "inbox", "children", "take-over", "hand-back", "mcp"]),
     "lineage": ("Go on from an earlier conversation", ["adopt", "fork", "export", "import"]),
     "machines": ("Work on other machines", ["machine", "shell", "link"]),

@@ -20,7 +20,7 @@ from acpmux.client.web import WebCalls
 from acpmux.wire import link
 
 if TYPE_CHECKING:
-    from acpmux.wire import results
+    from acpmux.wire import environment_methods, results
 
 
 class Client(LineageCalls, AttentionCalls, DoctorCalls, FolderCalls, MachineCalls, MailCalls, WebCalls):
@@ -43,7 +43,8 @@ class Client(LineageCalls, AttentionCalls, DoctorCalls, FolderCalls, MachineCall
     ) -> results.ChatDetail:
         """Start a chat, and return when its agent is ready.
 
-        `cwd` defaults to the current folder. On another `machine` it is a path there, and defaults to a scratch folder.
+        On this machine it gets this process's variables. `cwd` defaults to the current folder.
+        On another `machine` it is a path there, and defaults to a scratch folder.
         A `key` that made a chat before gives that chat. After a `timeout` the agent goes on starting.
         """
         chosen = {"agent": agent, "model": model, "name": name, "policy": policy, "tags": dict(tags or {})}
@@ -163,6 +164,10 @@ class Client(LineageCalls, AttentionCalls, DoctorCalls, FolderCalls, MachineCall
     def stop(self, chat: str) -> results.Chat:
         """End the agent and all that it started. The chat and its queue stay."""
         return cast("results.Chat", self._repeat("stop", sessionId=chat))
+
+    def give_variables(self, chat: str) -> environment_methods.Given:
+        """Give a chat of this machine this process's variables, in place of those that it was made with."""
+        return cast("environment_methods.Given", self._repeat("give_variables", sessionId=chat))
 
     def remove(self, chat: str) -> results.Removed:
         """Stop a chat and delete its history."""

@@ -7,6 +7,7 @@ import weakref
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Self
 
+from acpmux.client import shell
 from acpmux.client.channel import Channel, Disconnected, deadline_in, remaining, timed_out, with_grace
 from acpmux.client.dialer import Dialer
 from acpmux.client.turn import CUT_SHORT, unacknowledged
@@ -85,6 +86,8 @@ class Calls:
                 raise error from cut
             attempts += 1
             try:
+                if method in shell.NEEDED_BY and shell.is_taken_by(self._dialer.daemon):
+                    self._channel.call(shell.METHOD, shell.describe(), deadline=deadline)
                 return self._channel.call(method, params or {}, on_progress, deadline)
             except TimeoutError:
                 self._channel.close()  # which withdraws a call that still waits for a link

@@ -78,6 +78,7 @@ class AsyncClient:
     reorder = _lift(Client.reorder)
     set_draft = _lift(Client.set_draft)
     stop = _lift(Client.stop)
+    give_variables = _lift(Client.give_variables)
     remove = _lift(Client.remove)
     rename = _lift(Client.rename)
     set = _lift(Client.set)

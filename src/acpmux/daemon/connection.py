@@ -25,6 +25,7 @@ from acpmux.machines.lanes import Lane
 from acpmux.machines.machine import Machine
 from acpmux.store import damage
 from acpmux.wire import mail_methods, methods
+from acpmux.wire.environment_methods import FromShell
 from acpmux.wire.errors import AcpmuxError, invalid, unknown_method
 from acpmux.wire.framing import Json
 from acpmux.wire.methods import Method
@@ -54,6 +55,7 @@ class Connection:
         """The daemon that dialed this one, on a lane of its link."""
         self.directory = Directory(services.roster, None if over_link else services.fleet)
         self.default_agent: str | None = None
+        self.shell: FromShell | None = None
         self.editor = Editor(peer)
         self.attachments: dict[str, Subscription] = {}
         self.attached: dict[str, Callable[[], None]] = {}

@@ -12,6 +12,7 @@ from acpmux.chats.family import Parent
 from acpmux.daemon import callers
 from acpmux.daemon.services import Services, families_of
 from acpmux.machines.directory import AnyChat
+from acpmux.store.variables import Shell
 from acpmux.wire import framing
 from acpmux.wire.errors import AcpmuxError
 from acpmux.wire.methods import Access, Method
@@ -82,6 +83,10 @@ class Context:
     def own_chat(self) -> Chat | None:
         """The same, when it is on this machine."""
         return caller.chat if isinstance(caller := self.connection.caller, callers.Agent) else None
+
+    async def shell(self) -> Shell | None:
+        """The variables that the caller has named on this connection."""
+        return await self.host.shell_of(self.connection.shell)
 
     async def ask(self, method: Method[Any, R], **params: Any) -> R:
         """Another call by the same caller, checked and routed like any."""

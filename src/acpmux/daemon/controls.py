@@ -23,7 +23,8 @@ from acpmux.wire.framing import Json
 async def create(ctx: Context, new: params.New, servers: Sequence[Json] = (), folders: Sequence[str] = ()) -> Chat:
     # A name that another machine has would need its machine in every command.
     new = replace(new, avoid_names=[*new.avoid_names, *(chat.name for chat in ctx.directory)])
-    return await creation.create(ctx.host, ctx.roster, new, ctx.agent, ctx.connection.origin, servers, folders)
+    shell = await ctx.shell()
+    return await creation.create(ctx.host, ctx.roster, new, ctx.agent, ctx.connection.origin, servers, folders, shell)
 
 
 def accept(ctx: Context, chat: Chat, content: list[Json], prompt_id: str | None) -> Prompt:

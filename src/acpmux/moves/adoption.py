@@ -26,6 +26,7 @@ from acpmux.store.chats import ChatRows, Progress, Record, pack
 from acpmux.store.kept_sessions import kept_sessions
 from acpmux.store.mail import Line
 from acpmux.store.prompts import Row
+from acpmux.store.variables import VariableFiles
 from acpmux.wire import framing
 from acpmux.wire.results import Memory, Policy
 from acpmux.wire.text import prompt_text
@@ -153,6 +154,8 @@ def start_anew(roster: Roster, chat: Chat, policy: Policy) -> tuple[Chat, list[s
     children = {each: each.begin(of_move=True) for each in roster.chats.values() if each.parent == chat.id}
     for child, relinked in children.items():
         relinked.update(**{"started_by" if child.record.started_by else "spawned_by": record.id})
+    files = VariableFiles(roster.state)
+    files.copy(chat.id, record.id)
     with chat.db.transaction(synced=True):
         chat.rows.log.truncate(chat.progress.last_seq)
         chat.rows.set_id(record.id)
@@ -160,6 +163,7 @@ def start_anew(roster: Roster, chat: Chat, policy: Policy) -> tuple[Chat, list[s
         for relinked in children.values():
             relinked.write()
     roster.forget(chat)
+    files.forget(chat.id)
     fresh = roster.arrive(chat.rows)
     for child, relinked in children.items():
         child.take(relinked)

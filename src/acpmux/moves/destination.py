@@ -101,8 +101,14 @@ class Destination:
             raise steps.stale()
         return chat
 
-    async def _launch(self, chat: params.Traveller, cwd: str) -> tuple[Spec, Launch]:
-        spec, env = catalog.find(self._host.config.read(), chat.agent), await self._host.environment.get()
+    async def _environment_to_check(self, chat: params.Traveller) -> dict[str, str]:
+        """Where it lands is not known yet. One that comes home is checked with the variables that it had here."""
+        if (before := self._roster.away.get(chat.chat_id)) and self._host.variables.get(chat.chat_id):
+            return (await self._host.chat_environment(before.record)).env
+        return await self._host.environment.get()
+
+    async def _launch(self, chat: params.Traveller, cwd: str, env: dict[str, str]) -> tuple[Spec, Launch]:
+        spec = catalog.find(self._host.config.read(), chat.agent)
         return spec, await launch.resolve(spec, env, cwd, remote_origin=self._host.is_remote(chat.origin))
 
     def _sandbox(self) -> Sandbox:
@@ -111,10 +117,14 @@ class Destination:
     async def check(self, p: params.Check, io: Io) -> results.Checked:
         for chat in p.chats:
             self._roster.check_free(chat.name, arriving=chat.chat_id)
-        carriers = []
-        for chat in {(each.agent, each.origin, each.sandboxed): each for each in p.chats}.values():
+        carriers, checked = [], []
+        for chat in p.chats:
+            env = await self._environment_to_check(chat)
+            if (kind := (chat.agent, chat.origin, chat.sandboxed, env)) in checked:
+                continue
+            checked.append(kind)
             io.say(f"Checking that {chat.agent} starts there", 0, 0)
-            spec, how = await self._launch(chat, os.path.expanduser("~"))
+            spec, how = await self._launch(chat, os.path.expanduser("~"), env)
             seconds = self._host.config.last_good().start_timeout_seconds
             await probe.check(spec, how, seconds=seconds, sandbox=self._sandbox() if chat.sandboxed else None)
             carriers += [chat.agent] if memory.has_carrier(spec) else []
@@ -212,10 +222,13 @@ class Destination:
 
     async def _load_memory(self, arrival: Arrival, chat: params.Traveller, io: Io) -> tuple[Memory, Kept | None]:
         record, cwd = self._sealed(arrival.id, chat).record, _subfolder(str(arrival.root), chat.subfolder)
-        spec, plain = await self._launch(chat, cwd)
+        sandboxed = record.sandboxed or self._berthed(chat.chat_id).record.sandboxed
+        saved = self._host.variables.get(chat.chat_id)
+        found = await self._host.environment_for(saved, chat.agent, cwd, cwd if sandboxed else None)
+        spec, plain = await self._launch(chat, cwd, found.env)
         how, before, session = plain, self._berthed(chat.chat_id).record, record.agent_session
         staged = partial(self._staging, arrival.id, chat.chat_id)
-        if record.sandboxed or before.sandboxed:  # it obeys what it wrote in its folder
+        if sandboxed:  # it obeys what it wrote in its folder
             how = await self._sandbox().around(spec, plain, cwd, cwd, reads=str(self._staging(arrival.id)))
         if not record.agent_has_memory:
             return "native", None

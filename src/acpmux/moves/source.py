@@ -109,7 +109,7 @@ class Source:
             "background": _background(chat),
             "sharing": {each.id: each.name for each in others if _below(root, each.record.cwd)},
             "settingsLeft": [
-                *probe.settings_left_behind(spec, await self._host.environment.get()),
+                *probe.settings_left_behind(spec, (await self._host.chat_environment(record)).env),
                 *(f"the MCP server {server.get('name')}" for server in record.mcp_servers),
                 *(f"the additional folder {folder}" for folder in record.additional_directories),
             ],
@@ -231,7 +231,7 @@ class Source:
         if not (record.agent_has_memory and record.agent_session and memory.has_carrier(spec)):
             yield None
             return
-        how = await launch.resolve(spec, await self._host.environment.get(), record.cwd)
+        how = await launch.resolve(spec, (await self._host.chat_environment(record)).env, record.cwd)
         with tempfile.TemporaryDirectory(dir=self._host.home.state, prefix="memory-") as folder:
             await memory.pack(spec, how, record.agent_session, record.cwd, archive := Path(folder, "archive"))
             yield archive

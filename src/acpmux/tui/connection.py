@@ -8,6 +8,7 @@ import sys
 from contextlib import suppress
 from typing import Any
 
+from acpmux.client import shell
 from acpmux.client.channel import Channel, Disconnected
 from acpmux.client.dialer import Dialer
 from acpmux.wire import framing
@@ -35,6 +36,8 @@ class Connection:
                 self._first = None
                 reader, self._writer = await asyncio.open_unix_connection(sock=channel.socket, limit=sys.maxsize // 4)
                 self._reading = asyncio.create_task(self._read(reader, self._writer))
+                if shell.is_taken_by(self._dialer.daemon):  # calls are taken in order, so none waits for its answer
+                    self._writer.write(framing.request(next(self._numbers), shell.METHOD, shell.describe()))
             return self._writer
 
     async def _read(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:

@@ -23,6 +23,7 @@ ActionId = Literal[
     "fork",
     "rename",
     "folder",
+    "variables",
     "stop",
     "remove",
     "restore",

@@ -9,6 +9,7 @@ from acpmux.wire import (  # noqa: F401  (each adds its rows)
     attention_methods,
     diff_methods,
     doctor_methods,
+    environment_methods,
     gc_methods,
     lineage_methods,
     mail_methods,

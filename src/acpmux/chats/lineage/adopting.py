@@ -9,7 +9,7 @@ import time
 from pathlib import PurePath
 from typing import Any
 
-from acpmux.agents import catalog, launch, sessions
+from acpmux.agents import catalog, chat_environment, launch, sessions
 from acpmux.agents.catalog import Spec
 from acpmux.chats import creation, queue, tools
 from acpmux.chats.chat import Chat
@@ -19,6 +19,7 @@ from acpmux.store.chats import Record
 from acpmux.store.config import Config
 from acpmux.store.kept_sessions import kept_sessions
 from acpmux.store.own_sessions import OwnSessions
+from acpmux.store.variables import Variables
 from acpmux.wire.errors import AcpmuxError, invalid
 from acpmux.wire.framing import Json, dig
 from acpmux.wire.lineage_methods import Adoptable, AdoptSession, AgentSession
@@ -35,7 +36,7 @@ def _holders(site: Site) -> dict[str | None, Chat]:
 
 async def _sessions_of(site: Site, spec: Spec, *, named: bool) -> list[AgentSession] | AcpmuxError:
     """An agent that nobody named is not downloaded or started unless it shows signs of use."""
-    env = await site.host.environment.get()
+    env = await site.host.listing_environment(await site.host.shell_of(site.shell))
     if not named and spec.carrier and not spec.own_folder(env | spec.env).exists():
         return []
     expected = named or bool(spec.carrier)
@@ -182,9 +183,15 @@ async def adopt(site: Site, asked: AdoptSession) -> Chat:
     config = host.config.read()
     spec = catalog.find(config, found["agent"])
     cwd = creation.folder_for(found["cwd"], site.origin, spec)
-    how = await launch.resolve(spec, await host.environment.get(), cwd, remote_origin=host.is_remote(site.origin))
+    shell = await host.shell_of(site.shell)
+    # The session was found by this shell's variables, and its own folder's direnv may name another place for memory.
+    listing = await host.listing_environment(shell)
+    variables = Variables(shell, {name: listing.get(name) for name in chat_environment.memory_names(spec)})
+    env = (await host.environment_for(variables, spec.name, cwd, None)).env
+    how = await launch.resolve(spec, env, cwd, remote_origin=host.is_remote(site.origin))
     name = site.roster.free_name(spec.name, site.avoid_names) if asked.name is None else asked.name
     async with staging.staged(site, name) as new:
+        host.variables.put(new.id, variables)
         replay = Replay(new, spec, found["activeAt"] or time.time())
         await sessions.replay(spec, how, session, cwd, config.start_timeout_seconds, replay.take)
         replay.finish()

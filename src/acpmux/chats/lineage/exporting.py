@@ -37,7 +37,7 @@ async def _pack_memory(host: Host, record: Record, archive: Path, search: Search
         return f"{record.agent} has none of this history here."
     try:
         spec = catalog.find(host.config.last_good(), record.agent)
-        how = await launch.resolve(spec, await host.environment.get(), record.cwd)
+        how = await launch.resolve(spec, (await host.chat_environment(record)).env, record.cwd)
         if not await memory.pack(spec, how, str(record.agent_session), record.cwd, archive):
             return f"{record.agent} has no `memory` in config.toml."
         await asyncio.to_thread(search.in_pieces, memory.pieces(archive))

@@ -57,4 +57,5 @@ async def fork(site: Site, source: Chat, asked: Fork) -> Chat:
         )
         if same and has_whole_memory(old):
             record = replace(record, fork_of=old.agent_session, memory=old.memory, notice=old.notice)
+        site.host.variables.copy(source.id, new.id)
         return await new.start(record, "chat.forked", f"This is a fork of {source.name}, with its history so far.")

@@ -17,6 +17,7 @@ from acpmux.chats.lineage import bundle, staging
 from acpmux.chats.lineage.staging import Site, Staged
 from acpmux.store.chats import Record
 from acpmux.store.own_sessions import OwnSessions
+from acpmux.store.variables import Variables
 from acpmux.wire.errors import AcpmuxError, invalid
 from acpmux.wire.lineage_methods import Import
 
@@ -56,14 +57,14 @@ async def _stage_log(reader: bundle.Reader, new: Staged) -> None:
             raise bundle.damaged(error) from None
 
 
-async def _land_memory(site: Site, reader: bundle.Reader, new: Staged, spec: Spec, cwd: str) -> str | None:
+async def _land_memory(reader: bundle.Reader, new: Staged, spec: Spec, cwd: str, env: dict[str, str]) -> str | None:
     """The agent's session for the new chat, or None if the memory is of no use here."""
     if not (session := reader.manifest.agent_session_id):
         return None
     await asyncio.to_thread(reader.copy_memory, archive := new.folder / "memory")
     if spec.name != reader.manifest.agent:
         return None
-    how = await launch.resolve(spec, await site.host.environment.get(), cwd)
+    how = await launch.resolve(spec, env, cwd)
     try:
         return await memory.unpack_copy(spec, how, session, cwd, archive, new.backup)
     except AcpmuxError as error:
@@ -81,7 +82,10 @@ async def import_bundle(site: Site, file: IO[bytes], asked: Import) -> Chat:
     cwd = creation.folder_for(asked.cwd or came.cwd, site.origin, spec)
     async with staging.staged(site, _name(site, asked.name, came.name)) as new:
         await _stage_log(reader, new)
-        session = await _land_memory(site, reader, new, spec, cwd) if asked.memory else None
+        shell = await site.host.shell_of(site.shell)
+        found = await site.host.environment_for(Variables(shell), spec.name, cwd, cwd if came.sandboxed else None)
+        site.host.variables.put(new.id, Variables(shell, found.memory_places))
+        session = await _land_memory(reader, new, spec, cwd, found.env) if asked.memory else None
         if session:
             with site.host.db.transaction(synced=False):
                 OwnSessions(site.host.db.connection).add(session)

@@ -25,6 +25,7 @@ from acpmux.chats.roster import Roster
 from acpmux.store.chats import Progress, Record, pack
 from acpmux.store.log import Event
 from acpmux.wire import framing
+from acpmux.wire.environment_methods import FromShell
 from acpmux.wire.framing import Json
 
 
@@ -37,6 +38,7 @@ class Site:
     origin: str | None
     """The daemon that asks, when it is another machine's."""
     avoid_names: Sequence[str]
+    shell: FromShell | None
 
 
 class Staged:
@@ -100,6 +102,7 @@ async def _clear(roster: Roster, folder: Path) -> None:
     if folder.name not in roster.chats:
         await asyncio.to_thread(memory.restore, folder / _BACKUP)
         roster.stop_expecting(folder.name)
+        creation.forget_files(roster, folder.name)
     shutil.rmtree(folder, ignore_errors=True)
 
 

@@ -184,6 +184,20 @@ def set_values(run: Run) -> None:
     )
 
 
+@command("env", CHAT)
+def env(run: Run) -> None:
+    """Give a chat this shell's variables, in place of those that it was made with.
+
+    An idle agent starts again with them at its next prompt, and keeps its memory. No turn is interrupted.
+
+    Examples:
+      acpmux env fix
+      DATABASE_URL=postgres:///staging acpmux env fix
+    """
+    given = run.client.give_variables(run.args.chat)
+    run.show(given, given["advice"])
+
+
 @command(
     "tag",
     CHAT,

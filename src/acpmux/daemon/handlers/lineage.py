@@ -42,7 +42,8 @@ def _clear_leftovers(services: Services) -> None:
 
 
 def _site(ctx: Context, avoid_names: Sequence[str] = ()) -> Site:
-    return Site(ctx.host, ctx.roster, ctx.connection.origin, [*avoid_names, *(chat.name for chat in ctx.directory)])
+    names = [*avoid_names, *(chat.name for chat in ctx.directory)]
+    return Site(ctx.host, ctx.roster, ctx.connection.origin, names, ctx.connection.shell)
 
 
 @contextmanager

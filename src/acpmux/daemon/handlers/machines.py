@@ -10,11 +10,12 @@ from pathlib import Path
 
 from acpmux import __version__
 from acpmux.agents import catalog, launch, login
+from acpmux.agents.environment import check_usable
 from acpmux.daemon import callers
 from acpmux.daemon.context import Context, Handlers
 from acpmux.machines import install
 from acpmux.wire import methods, params, results, service
-from acpmux.wire.errors import AcpmuxError, invalid
+from acpmux.wire.errors import AcpmuxError
 from acpmux.wire.framing import Json
 
 handlers = Handlers()
@@ -44,7 +45,7 @@ def hello(ctx: Context, p: params.Hello) -> results.Daemon:
 
 
 async def _agents(ctx: Context) -> list[results.Agent]:
-    config, env = ctx.host.config.read(), await ctx.host.environment.get()
+    config, env = ctx.host.config.read(), await ctx.host.listing_environment(await ctx.shell())
     specs = catalog.specs(config).values()
     checked = await asyncio.gather(*(launch.check(spec, env, remote_origin=ctx.connection.over_link) for spec in specs))
     default = await launch.default_agent(config, env)
@@ -79,7 +80,7 @@ async def survey(ctx: Context, _: params.Params) -> results.Survey:
 
 @handlers.add(methods.LOGIN)
 async def log_in(ctx: Context, p: params.LogIn) -> results.Login:
-    config, env = ctx.host.config.read(), await ctx.host.environment.get()
+    config, env = ctx.host.config.read(), await ctx.host.listing_environment(await ctx.shell())
     spec = catalog.find(config, p.agent or await launch.default_agent(config, env) or next(iter(catalog.specs(config))))
     work = asyncio.create_task(login.log_in(spec, await launch.resolve(spec, env, env.get("HOME", "/")), p.method))
     ctx.call.on_done(work.cancel)
@@ -109,11 +110,7 @@ async def environment(ctx: Context, _: params.Params) -> results.Environment:
 
 @handlers.add(methods.SET_ENVIRONMENT)
 async def set_environment(ctx: Context, p: params.SetEnvironment) -> results.Empty:
-    for name, value in p.env.items():
-        with suppress(UnicodeError):
-            if name and "=" not in name and b"\0" not in os.fsencode(name + value):
-                continue
-        raise invalid(f"No process can have this variable: {name!r}")
+    check_usable(p.env)
     chosen = ctx.host.home.chosen
     env = p.env | ({"ACPMUX_HOME": chosen} if chosen else {})
     # For the programs that the daemon itself runs.

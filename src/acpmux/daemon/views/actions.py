@@ -9,7 +9,16 @@ from acpmux.daemon import callers
 from acpmux.daemon.context import Context
 from acpmux.daemon.services import Services
 from acpmux.machines.machine import Machine
-from acpmux.wire import diff_methods, gc_methods, lineage_methods, link, mail_methods, methods, view_methods
+from acpmux.wire import (
+    diff_methods,
+    environment_methods,
+    gc_methods,
+    lineage_methods,
+    link,
+    mail_methods,
+    methods,
+    view_methods,
+)
 from acpmux.wire.actions import Action, ActionId, Ask, Choice, Label
 from acpmux.wire.errors import AcpmuxError
 from acpmux.wire.framing import Json
@@ -35,6 +44,7 @@ _ACTIONS: dict[ActionId, tuple[str, Method[Any, Any]]] = {
     "fork": ("Fork", lineage_methods.FORK),
     "rename": ("Rename", methods.RENAME),
     "folder": ("Change the folder", methods.SET),
+    "variables": ("Give it this shell's variables", environment_methods.GIVE_VARIABLES),
     "stop": ("Stop the agent", methods.STOP),
     "remove": ("Remove", methods.REMOVE),
     "restore": ("Get them back", gc_methods.RESTORE),
@@ -89,7 +99,8 @@ def _can_call_off(services: Services, chat: Chat) -> bool:
 def surroundings(ctx: Context) -> object:
     """All that `available` reads, beside the chat and its move."""
     machines = [(each.name, each.record.linked) for each in ctx.connection.services.fleet.machines.values()]
-    return ctx.connection.caller, machines, ctx.host.config.last_good().default_provider
+    has_shell = ctx.connection.shell is not None
+    return ctx.connection.caller, has_shell, machines, ctx.host.config.last_good().default_provider
 
 
 def available(ctx: Context, chat: Chat) -> list[ActionId]:
@@ -115,6 +126,7 @@ def available(ctx: Context, chat: Chat) -> list[ActionId]:
         "fork": movable,
         "rename": settled,
         "folder": movable and status not in ("running", "waiting"),
+        "variables": settled and is_local and ctx.connection.shell,
         "stop": settled and status != "closed",
         "remove": "transferredTo" in chat or (status != "moving" and not services.mover.is_moving(chat["sessionId"])),
     }

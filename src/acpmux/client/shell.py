@@ -1,0 +1,27 @@
+"""Telling the daemon this process's variables, for the calls that start an agent on this machine."""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING
+
+from acpmux.wire.framing import Json
+
+if TYPE_CHECKING:
+    from acpmux.wire.results import Daemon
+
+METHOD = "_acpmux/shell"
+NEEDED_BY = {f"_acpmux/{name}" for name in ("new", "adopt", "adoptable", "import", "agents", "login", "give_variables")}
+
+
+def is_taken_by(daemon: Daemon) -> bool:
+    """A daemon of 0.1.0 has only its own variables, and an agent's child gets its parent's."""
+    return "environments-v1" in daemon["capabilities"] and not daemon["caller"]
+
+
+def describe() -> Json:
+    try:
+        cwd = os.getcwd()
+    except FileNotFoundError:  # the folder was deleted under the shell
+        cwd = os.sep
+    return {"env": dict(os.environ), "cwd": cwd, "hasTerminal": any(map(os.isatty, (0, 1, 2)))}

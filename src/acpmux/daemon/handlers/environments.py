@@ -1,0 +1,57 @@
+"""The methods by which a chat gets a shell's variables.
+
+The variables belong to the connection, and are no parameter of a call that can be passed on. So no link carries them.
+"""
+
+from __future__ import annotations
+
+from acpmux.agents import environment
+from acpmux.chats import turn_events as on
+from acpmux.daemon.context import Context, Handlers
+from acpmux.daemon.services import Services
+from acpmux.store.variables import Variables
+from acpmux.wire import environment_methods as methods
+from acpmux.wire import params, results
+from acpmux.wire.errors import AcpmuxError, invalid
+
+handlers = Handlers()
+
+
+@handlers.at_start
+def _forget_removed(services: Services) -> None:
+    services.host.variables.forget_others({*services.roster.chats, *services.roster.away})
+
+
+@handlers.add(methods.SHELL)
+def shell(ctx: Context, p: methods.FromShell) -> results.Empty:
+    if ctx.connection.over_link:
+        raise AcpmuxError("caller.refused", "A shell's variables stay on its own machine.")
+    environment.check_usable(p.env | {"PWD": p.cwd})
+    ctx.connection.shell = p
+    return {}
+
+
+@handlers.add(methods.GIVE_VARIABLES)
+async def give_variables(ctx: Context, p: params.OnChat) -> methods.Given:
+    chat, host = ctx.chat(p.session_id), ctx.host
+    if ctx.connection.over_link:
+        way_out = f"Run `acpmux shell {chat.name}`, and in that shell `acpmux env {chat.name}`."
+        raise invalid(f"{chat.name} is on another machine, and a shell's variables never travel. {way_out}")
+    if not (given := await ctx.shell()):
+        raise invalid(f"Call {methods.SHELL.name} first, on the same connection.")
+    places = (await host.chat_environment(chat.record)).memory_places if chat.record.agent_has_memory else {}
+    host.variables.put(chat.id, Variables(given, places))
+    now = (await host.chat_environment(chat.record)).env
+    kept = sorted(name for name in places if now.get(name) != given.env.get(name))
+    link = chat.agent
+    if link and not link.intake.tool_calls and not link.keeper.has_background_job():
+        chat.apply(on.IdleExpired())  # which a chat that is at work ignores
+    pending = chat.state.phase in ("starting", "ready")
+    await chat.watchers.until(lambda: chat.state.phase != "stopping")
+    advice = f"{chat.name} has this shell's variables."
+    if pending:
+        advice = f"{chat.name} is at work, and gets this shell's variables at its agent's next start."
+        advice += f" `acpmux stop {chat.name}` brings that about."
+    if kept:
+        advice += f" These stay as they were, since they say where its memory is: {', '.join(kept)}."
+    return {"sessionId": chat.id, "name": chat.name, "pending": pending, "kept": kept, "advice": advice}
