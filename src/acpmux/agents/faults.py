@@ -6,6 +6,7 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from acpmux.wire import macos
 from acpmux.wire.errors import AcpmuxError
 from acpmux.wire.framing import Json, dig
 
@@ -23,7 +24,7 @@ def from_error(agent: str, error: Any, mcp_servers: Sequence[Json] = ()) -> Acpm
     text = without_secrets(text, mcp_servers)[:_LONGEST].strip().rstrip(".")
     # Gemini CLI gives the HTTP status as the code.
     if code in (_AUTH_REQUIRED, 401):
-        message = f"{agent} is not logged in ({text}). Run `acpmux login {agent}`."
+        message = f"{agent} is not logged in ({text}). Run `acpmux login {agent}`.{macos.keychain_hint()}"
         return AcpmuxError("agent.login_required", message)
     if code == 429 or dig(data, "errorKind") == "rate_limit":
         return AcpmuxError("agent.rate_limited", f"{agent} is rate-limited: {text}.", retryable=True)

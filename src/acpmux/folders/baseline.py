@@ -19,7 +19,7 @@ from msgspec import Meta, Struct
 from acpmux.folders import disk, places
 from acpmux.folders.repository import GitError, is_work_tree
 from acpmux.folders.workbench import Budget, OverBudget, Workbench
-from acpmux.wire import framing
+from acpmux.wire import framing, macos
 from acpmux.wire.errors import AcpmuxError
 
 _AT_START = Budget(files=5000, size=64 << 20)
@@ -42,6 +42,7 @@ def path_of(state: str, chat_id: str) -> str:
 
 def root_of(cwd: str) -> tuple[str, bool]:
     """The folder that a diff covers, and whether that is a working copy."""
+    macos.check_privacy(cwd)
     if not os.path.isdir(cwd):
         raise AcpmuxError("folder.missing", f"The chat's folder is gone: {cwd}")
     try:

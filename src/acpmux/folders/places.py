@@ -10,6 +10,7 @@ from collections.abc import Iterator
 
 from acpmux.folders import ledger, names, renames
 from acpmux.folders.repository import is_work_tree
+from acpmux.wire import macos
 from acpmux.wire.errors import invalid
 
 _NUMBER = r"(-\d+)?"
@@ -28,6 +29,7 @@ def root_of(path: str) -> str:
         raise invalid(f"This path climbs out of the file system. Give the folder's own path: {path}")
     folder = os.path.realpath(os.path.normpath(path))
     refuse_too_wide(folder)
+    macos.check_privacy(folder)
     if not os.path.isdir(folder):
         raise invalid(f"There is no such folder: {path}")
     if ".git" in folder.split("/"):

@@ -21,7 +21,7 @@ from acpmux.chats.roster import Roster
 from acpmux.folders import git
 from acpmux.machines import build, install
 from acpmux.machines.logout import Logind
-from acpmux.wire import link, service
+from acpmux.wire import link, macos, service
 from acpmux.wire.doctor_methods import Finding, State
 from acpmux.wire.errors import AcpmuxError
 
@@ -68,6 +68,8 @@ class Checkup:
             self._sandbox(),
             asyncio.to_thread(self._disk),
             asyncio.to_thread(self._logout),
+            asyncio.to_thread(self._privacy),
+            asyncio.to_thread(self._keychain),
         )
         return [*rest[0], *agents, *(each for part in rest[1:] for each in part)]
 
@@ -145,8 +147,30 @@ class Checkup:
                 found.append(finding("disk", "ok", f"{_size(free)} free"))
         return found
 
+    def _privacy(self) -> list[Finding]:
+        """Only the chats' folders, since looking into any other could make macOS ask the person about it."""
+        if not macos.IS_MAC:
+            return []
+        try:
+            for folder in sorted({record.cwd for record in self._records}):
+                macos.check_privacy(folder)
+        except AcpmuxError as error:
+            return [from_message("privacy", "problem", error.message)]
+        return [finding("privacy", "ok", "every chat's folder can be read")]
+
+    def _keychain(self) -> list[Finding]:
+        if not macos.IS_MAC:
+            return []
+        # At the screen, a locked keychain has this wait for its password. Over ssh it fails at once.
+        with suppress(OSError, subprocess.TimeoutExpired):
+            command = ["security", "show-keychain-info"]
+            if not subprocess.run(command, env=self._env, input=b"", capture_output=True, timeout=_SECONDS).returncode:
+                return [finding("keychain", "ok", "unlocked")]
+        detail = "locked for the daemon, so an agent that keeps its login there is logged out"
+        return [finding("keychain", "warning", detail, macos.UNLOCK_KEYCHAIN)]
+
     def _logout(self) -> list[Finding]:
-        if sys.platform == "darwin":
+        if macos.IS_MAC:
             return [finding("logout", "ok", "chats outlive an ssh login, and may end at a logout at the screen")]
         logind, state = Logind(self._env), service.state(self._host.home)
         linger = f"`sudo loginctl enable-linger {shlex.quote(logind.user)}`"

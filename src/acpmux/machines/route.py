@@ -17,7 +17,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
 from acpmux.store.machines import Route
-from acpmux.wire import link
+from acpmux.wire import link, macos
 from acpmux.wire.errors import AcpmuxError
 
 _TAIL = 2000
@@ -116,6 +116,8 @@ class Remote:
         for words, way_out in _SSH_REFUSALS.items():
             if self._destination and words in self._last_lines(1):
                 return f"{self._last_lines(2)} {way_out.format(self._destination)}"
+        if macos.may_block_network(self.last_words):
+            return f"{self.last_words.rstrip('.')}. {macos.ALLOW_NETWORK}"
         return self.last_words or "the connection closed"
 
     def kill(self) -> None:

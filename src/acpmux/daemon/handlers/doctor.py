@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 
 from acpmux.daemon.context import Context, Handlers
+from acpmux.daemon.staying_awake import StayingAwake
 from acpmux.daemon.upkeep import Upkeep
 from acpmux.machines import build
 from acpmux.machines.checkup import Checkup, finding, from_message
@@ -14,6 +15,7 @@ from acpmux.wire.doctor_methods import DOCTOR, Examine, Finding, Findings
 from acpmux.wire.errors import AcpmuxError
 
 handlers = Handlers()
+handlers.at_start(StayingAwake)
 
 _EXAMINE_SECONDS = 30
 

@@ -1,0 +1,57 @@
+"""Keeps a Mac from going to sleep while any of its chats works. Closing the lid still puts it to sleep."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import os
+import shutil
+from asyncio.subprocess import DEVNULL
+from contextlib import suppress
+
+from acpmux.chats.chat import Chat
+from acpmux.daemon.services import Services
+
+log = logging.getLogger(__name__)
+
+
+class StayingAwake:
+    def __init__(self, services: Services) -> None:
+        self._services = services
+        self._working: set[str] = set()
+        services.run(self._run())
+
+    def _note(self, chat: Chat) -> None:
+        # One that waits for the person is not working, and could otherwise keep a laptop awake all night.
+        if chat.status == "running" and not chat.removed:
+            self._working.add(chat.id)
+        else:
+            self._working.discard(chat.id)
+
+    async def _run(self) -> None:
+        roster, env = self._services.roster, await self._services.host.environment.get()
+        program = shutil.which("caffeinate", path=env["PATH"])
+        if not program:
+            return
+        roster.listeners.add(self._note)
+        for chat in roster.chats.values():
+            self._note(chat)
+        while True:
+            await roster.watchers.until(lambda: bool(self._working))
+            await self._stay_awake(program)
+
+    async def _stay_awake(self, program: str) -> None:
+        """Until no chat works. With `-w` it also ends when the daemon dies."""
+        command = (program, "-i", "-w", str(os.getpid()))
+        process = None
+        try:
+            process = await asyncio.create_subprocess_exec(*command, stdin=DEVNULL, stdout=DEVNULL)
+        except OSError as error:
+            log.warning("This machine may sleep during a turn: %s", error)
+        try:
+            await self._services.roster.watchers.until(lambda: not self._working)
+        finally:
+            if process:
+                with suppress(ProcessLookupError):
+                    process.terminate()
+                await process.wait()

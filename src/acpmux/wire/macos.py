@@ -1,0 +1,47 @@
+"""What macOS refuses a daemon, in words that name the cause. Its own errors do not."""
+
+from __future__ import annotations
+
+import errno
+import os
+import sys
+
+from acpmux.wire.errors import AcpmuxError
+
+IS_MAC = sys.platform == "darwin"
+
+UNLOCK_KEYCHAIN = "Run `security unlock-keychain` on that Mac, and then `acpmux daemon restart` in the same terminal."
+_SETTINGS = "System Settings > Privacy & Security"
+ALLOW_NETWORK = (
+    "If ssh gets there from your terminal, macOS's privacy controls keep the daemon off the local network."
+    f" Allow Python in {_SETTINGS} > Local Network"
+)
+
+
+def check_privacy(folder: str) -> None:
+    """Raises if the privacy controls keep the daemon out. They answer EPERM, where a file's mode answers EACCES."""
+    if not IS_MAC:
+        return
+    try:
+        os.scandir(folder).close()
+    except OSError as error:
+        if error.errno == errno.EPERM:
+            python = os.path.realpath(sys.executable)
+            message = (
+                f"macOS's privacy controls keep acpmux out of {folder}. Give your terminal and {python} Full Disk"
+                f" Access in {_SETTINGS}, and run `acpmux daemon restart`. Or keep the project outside"
+                " Documents, Desktop, Downloads and iCloud Drive."
+            )
+            raise AcpmuxError("folder.blocked", message) from None
+
+
+def keychain_hint() -> str:
+    """To follow an error that says that an agent is not logged in."""
+    if not IS_MAC:
+        return ""
+    return f" If it is logged in, the keychain may be locked, as it is over ssh. {UNLOCK_KEYCHAIN}"
+
+
+def may_block_network(complaint: str) -> bool:
+    """Whether what ssh said is what it says when the privacy controls keep it off the local network."""
+    return IS_MAC and os.strerror(errno.EHOSTUNREACH) in complaint
