@@ -44,7 +44,7 @@ async def pack(spec: Spec, launch: Launch, session: str, cwd: str, archive: Path
     """Write the memory to `archive`. False if this agent's memory cannot travel."""
     if not has_carrier(spec):
         return False
-    carrier = _carrier(spec, launch, session, cwd)
+    carrier = carrier_of(spec, launch, session, cwd)
     with _failing_as("memory.unreadable", f"{spec.name}'s memory could not be packed"):
         archive.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=archive.parent) as scratch:
@@ -91,7 +91,7 @@ def mask(spec: Spec, archive: Path, masks: dict[bytes, bytes]) -> None:
 
 async def has_other_turns(spec: Spec, launch: Launch, session: str, cwd: str, archive: Path, other: Path) -> bool:
     """Whether anything was said in one archive of the session that the other lacks."""
-    carrier = _carrier(spec, launch, session, cwd)
+    carrier = carrier_of(spec, launch, session, cwd)
 
     def messages(packed: Path) -> Counter[str]:
         with tempfile.TemporaryDirectory(dir=packed.parent) as scratch:
@@ -108,7 +108,7 @@ async def unpack(spec: Spec, launch: Launch, session: str, cwd: str, archive: Pa
     """
     if not has_carrier(spec):
         raise refused(f"{spec.name} has no `memory` in this machine's config.toml. Give it the same as at the source")
-    carrier = _carrier(spec, launch, session, cwd)
+    carrier = carrier_of(spec, launch, session, cwd)
     await _land(carrier, carrier, archive, backup)
 
 
@@ -116,9 +116,9 @@ async def unpack_copy(spec: Spec, launch: Launch, session: str, cwd: str, archiv
     """The same under a new id, which it returns, since the original may be here or come here. None if it cannot."""
     if not has_carrier(spec):
         return None
-    original = _carrier(spec, launch, session, cwd)
+    original = carrier_of(spec, launch, session, cwd)
     if other := original.another_id(os.urandom(4).hex()):
-        await _land(original, _carrier(spec, launch, other, cwd), archive, backup)
+        await _land(original, carrier_of(spec, launch, other, cwd), archive, backup)
     return other
 
 
@@ -161,7 +161,7 @@ def _kind(spec: Spec) -> type[Carrier]:
     return Globs if spec.memory else _named(str(spec.carrier))
 
 
-def _carrier(spec: Spec, launch: Launch, session: str, cwd: str) -> Carrier:
+def carrier_of(spec: Spec, launch: Launch, session: str, cwd: str) -> Carrier:
     kind = _kind(spec)
     if not re.fullmatch(kind.SESSION, session, re.ASCII):
         raise refused(f"{session[:100]!r} is not a session id that {spec.name}'s memory can be filed under")

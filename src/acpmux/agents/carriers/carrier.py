@@ -15,7 +15,7 @@ from typing import Any, ClassVar
 from acpmux.agents.carriers import replacing
 from acpmux.agents.catalog import Spec
 from acpmux.agents.launch import Launch
-from acpmux.wire import limits
+from acpmux.wire import framing, limits
 from acpmux.wire.errors import AcpmuxError
 from acpmux.wire.framing import Json
 
@@ -88,6 +88,14 @@ def rewrite(file: Path, change: Callable[[bytes], bytes], reach: int) -> None:
                 os.pwrite(opened.fileno(), after, offset)
 
 
+def append_record(file: Path, record: Any) -> None:
+    """Add a line to a JSON Lines file, whose last line a crash may have cut short."""
+    with open(os.open(file, os.O_RDWR | os.O_APPEND | os.O_NOFOLLOW), "r+b", buffering=0) as opened:
+        ending = os.pread(opened.fileno(), 1, max(0, opened.seek(0, os.SEEK_END) - 1))
+        start = b"" if ending in (b"", b"\n") else b"\n"
+        opened.write(start + framing.dump(record) + b"\n")
+
+
 def replaced(data: bytes, changes: dict[bytes, bytes]) -> bytes:
     for old, new in changes.items():
         data = data.replace(old, new)
@@ -148,6 +156,11 @@ class Carrier(ABC):
         for file in files.values():
             substitute(file, changes)
         return {replaced(name.encode(), changes).decode(): file for name, file in files.items()}
+
+    def mark_used(self, files: Files) -> None:
+        """Keep the agent from deleting the session as an old one, which it may do while it starts to load it."""
+        for file in files.values():
+            os.utime(file, follow_symlinks=False)
 
     @abstractmethod
     def messages(self, files: Files) -> Iterable[str]:

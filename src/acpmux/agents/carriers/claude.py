@@ -8,10 +8,21 @@ import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 
-from acpmux.agents.carriers.carrier import FileCarrier, Files, below, files_at, foreign, newest, records, refused
+from acpmux.agents.carriers.carrier import (
+    FileCarrier,
+    Files,
+    append_record,
+    below,
+    files_at,
+    foreign,
+    newest,
+    records,
+    refused,
+)
 from acpmux.wire.framing import dig
 
 _LONGEST_SLUG = 200
+_WORKTREE = "worktree-state"
 # How it begins the notes that it files as the user's, such as that of `/exit`.
 _NOT_SAID = ("<command-name>", "<local-command-")
 
@@ -44,6 +55,23 @@ class Claude(FileCarrier):
             is_made_up = dig(record, "isMeta") or dig(record, "message", "model") == "<synthetic>"
             if dig(record, "type") in ("user", "assistant") and not is_note and not is_made_up:
                 yield str(record.get("uuid"))
+
+    def _land(self, files: Files, backup: Path) -> None:
+        if transcript := files.get(f"{self.session}.jsonl"):
+            self._match_worktree(transcript)
+        super()._land(files, backup)
+
+    def _match_worktree(self, transcript: Path) -> None:
+        """Claude goes back into the worktree that its transcript last names, whatever folder it is given.
+
+        So the transcript must name none when it lands elsewhere. When it returns to a worktree, it must name that one
+        again, or Claude could not leave it.
+        """
+        states = [each.get("worktreeSession") for each in records([transcript]) if dig(each, "type") == _WORKTREE]
+        cwd = os.path.realpath(self.cwd)
+        wanted = next((each for each in reversed(states) if dig(each, "worktreePath") == cwd), None)
+        if states and states[-1] != wanted:
+            append_record(transcript, {"type": _WORKTREE, "worktreeSession": wanted, "sessionId": self.session})
 
     def places(self, files: Files) -> dict[Path, Path]:
         transcript, project = f"{self.session}.jsonl", self._project()

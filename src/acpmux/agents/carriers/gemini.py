@@ -15,6 +15,7 @@ from typing import Any
 from acpmux.agents.carriers.carrier import (
     FileCarrier,
     Files,
+    append_record,
     below,
     files_at,
     first_record,
@@ -111,6 +112,13 @@ class Gemini(FileCarrier):
         for record in records(file for name, file in files.items() if self._is_transcript(name, file)):
             if _prompt(record, tuple(self.spec.not_prompts)):
                 yield str(record.get("id"))
+
+    def mark_used(self, files: Files) -> None:
+        """Gemini goes by a time in the transcript."""
+        for name, file in files.items():
+            if self._is_transcript(name, file):
+                now = datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+                append_record(file, {"$set": {"lastUpdated": now}})
 
     def copies(self) -> list[Path]:
         return self._transcripts() + [path for extra in self._extras() for path in self.folder.glob(f"tmp/*/{extra}")]
