@@ -233,7 +233,11 @@ class TestOpenCode:
     @pytest.fixture
     def rows(self, there):
         there.cwd = str(there.path)
-        program = "import shutil, sys; shutil.copy(sys.argv[2], '../imported'); sys.exit('disk on fire')"
+        program = (
+            "import os, shutil, sys\n"
+            "if sys.argv[1] == '--version': print(os.environ.get('VERSION', '1.19.5')); sys.exit()\n"
+            "shutil.copy(sys.argv[2], '../imported'); sys.exit('disk on fire')"
+        )
         database = there.backup.with_name("opencode.db")
         there.launch = Launch([sys.executable, "-c", program], [], there.launch.env | {"OPENCODE_DB": str(database)})
         with closing(sqlite3.connect(database)) as connection:
@@ -255,6 +259,14 @@ class TestOpenCode:
             there.unpack(spec_of("opencode"), "ses_a")
         assert rows() == before
         assert json.loads(there.path.with_name("imported").read_text())["info"] == {"id": "ses_a"}
+
+    def test_an_export_of_the_other_major_version_is_named(self, there, rows):
+        before = rows()
+        there.launch.env["VERSION"] = "opencode v2.2.5"
+        there.receive(self.export({"id": "ses_a"}))
+        with pytest.raises(AcpmuxError, match="from OpenCode 1, and this machine has OpenCode 2"):
+            there.unpack(spec_of("opencode"), "ses_a")
+        assert rows() == before
 
     @pytest.mark.parametrize("ids", [("ses_b", "m1", "m1"), ("ses_a", "m2", "m2"), ("ses_a", "m1", "m2")])
     def test_an_export_cannot_reach_another_session(self, there, rows, ids):
