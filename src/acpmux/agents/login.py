@@ -32,12 +32,23 @@ async def log_in(spec: Spec, launch: Launch, method_id: str | None) -> Login:
         ):
             hello = {"protocolVersion": acp.PROTOCOL_VERSION, "clientCapabilities": {"auth": {"terminal": True}}}
             method = _choose(spec.name, (await agent.ask("initialize", hello)).get("authMethods"), method_id)
-            if method.get("type") == "terminal":
-                return {"command": [*launch.command, *method.get("args", [])], "env": env | method.get("env", {})}
+            if in_terminal := _in_terminal(method, launch):
+                return {"command": in_terminal["command"], "env": env | in_terminal["env"]}
             await agent.ask("authenticate", {"methodId": method["id"]})
             return {"command": None, "env": {}}
     except TimeoutError:
         raise AcpmuxError("timeout", f"{spec.name} did not log in within {_LOGIN_SECONDS // 60} minutes.") from None
+
+
+def _in_terminal(method: Json, launch: Launch) -> Login | None:
+    """The command of a method that needs the person's terminal. Some agents say so only under `_meta`."""
+    for form in (method, dig(method, "_meta")):
+        if dig(form, "type") == "terminal":
+            return {"command": [*launch.command, *form.get("args", [])], "env": form.get("env", {})}
+    form = dig(method, "_meta", "terminal-auth")
+    if isinstance(dig(form, "command"), str):
+        return {"command": [form["command"], *form.get("args", [])], "env": form.get("env", {})}
+    return None
 
 
 def _choose(agent: str, offered: Any, wanted: str | None) -> Json:
