@@ -64,7 +64,8 @@ def _calls(verb, argument):
         names = (f"mcp__acpmux__{first}", f"mcp_acpmux_{first}", f"acpmux_{first}", f"acpmux-{first}")
         search = {"ToolSearch": {"query": f"select:{names[0]}", "max_results": 1}}
         opencode2 = {"execute": {"code": f"return await tools.acpmux.{first}({rest})"}}
-        return dict.fromkeys(names, json.loads(rest)) | search | opencode2 | _codex(names[0], json.loads(rest))
+        qwen = {"tool_call": {"name": names[0], "arguments": json.loads(rest)}}
+        return dict.fromkeys(names, json.loads(rest)) | search | opencode2 | qwen | _codex(names[0], json.loads(rest))
     if verb == "write":
         patch = f"*** Begin Patch\n*** Add File: {first}\n+{rest}\n*** End Patch\n"
         file = dict.fromkeys(("file_path", "filePath", "path"), first) | dict.fromkeys(

@@ -62,6 +62,9 @@ def qwen(home, url):
         "general": {"enableAutoUpdate": False},
         "privacy": {"usageStatisticsEnabled": False},
         "security": {"auth": {"selectedType": "openai"}},
+        # After a turn these show the model the conversation again, with tools, and the mock would obey it twice.
+        "memory": {"enableManagedAutoMemory": False, "enableManagedAutoDream": False, "enableAutoSkill": False},
+        "ui": {"enableFollowupSuggestions": False},
     }
     _put(home / ".qwen/settings.json", json.dumps(settings))
     return {"OPENAI_BASE_URL": f"{url}/v1", "OPENAI_API_KEY": KEY, "OPENAI_MODEL": "first"}
