@@ -109,6 +109,8 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True):
     asking_env: dict[str, str] = {}
     """Variables that make it ask. Each is a JSON object, merged over the person's own value."""
     asking_meta: dict[str, Any] = {}
+    asking_options: dict[str, str] = {}
+    """Its options besides the mode that decide whether it asks, each with the value at which it does."""
     asking_rules: str | None = None
     """The class in asking/, as `module.Class`, that gives it rules which beat the person's own."""
     mode_policies: dict[str, Policy] = {}
@@ -143,6 +145,12 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True):
     def settings_paths(self, env: dict[str, str]) -> list[Path]:
         return [self.own_folder(env) / name for name in self.settings_files]
 
+    def stops_asking(self, key: str, value: object) -> bool:
+        """Whether it acts unasked with this setting."""
+        if key == "mode":
+            return bool(self.asking_modes) and value not in self.asking_modes
+        return self.asking_options.get(key, value) != value
+
     def mode_for(self, policy: Policy, current: str | None) -> str | None:
         """The mode that a chat gets with `policy`, given the mode that it has."""
         if not self.asking_modes:
@@ -154,7 +162,7 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 _ASKING = (
-    *("asking_modes", "approve_all_mode", "asking_env", "asking_meta", "asking_rules"),
+    *("asking_modes", "approve_all_mode", "asking_env", "asking_meta", "asking_options", "asking_rules"),
     *("mode_policies", "mode_lasts_turn", "keeps_allowances", "loses_steer_on_denial"),
     *("narrowest_policy", "unasked", "allow_rules"),
 )

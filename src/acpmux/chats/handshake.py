@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from acpmux.agents import faults, opening
+from acpmux.agents.asking.limits import Limit
 from acpmux.agents.catalog import Spec
 from acpmux.agents.offer import Offer
-from acpmux.chats import history, settings, tools
+from acpmux.chats import history, policy_limit, settings, tools
 from acpmux.chats.agent_link import AgentLink
 from acpmux.chats.change import Change
 from acpmux.chats.chat import Chat
@@ -28,7 +29,8 @@ async def shake_hands(chat: Chat, link: AgentLink, spec: Spec) -> None:
     hello = await opening.initialize(spec, link.ask, _CAPABILITIES)
     with chat.change(synced=False) as change:
         steers = dig(hello, "_meta", "steering", "supported") is True
-        change.offer = Offer(chat.offer.data | {"capabilities": hello.get("agentCapabilities"), "steering": steers})
+        steering = {"steering": steers, "losesSteerOnDenial": spec.loses_steer_on_denial}
+        change.offer = Offer(chat.offer.data | {"capabilities": hello.get("agentCapabilities"), **steering})
     await _open_session(chat, link, spec)
     await _make_settings(chat, link, spec)
 
@@ -119,6 +121,7 @@ async def _open_session(chat: Chat, link: AgentLink, spec: Spec) -> None:
 
 async def _make_settings(chat: Chat, link: AgentLink, spec: Spec) -> None:
     """At the first start a wrong setting is an error. Later it must not lock the person out of the chat."""
+    _drop_what_would_not_ask(chat, spec)
     # The model first, since it decides which modes and options there are.
     for key, value in sorted(chat.record.settings.items(), key=lambda item: item[0] != "model"):
         try:
@@ -129,11 +132,34 @@ async def _make_settings(chat: Chat, link: AgentLink, spec: Spec) -> None:
             with chat.change(synced=False) as change:
                 change.update(settings={name: kept for name, kept in change.record.settings.items() if name != key})
                 change.note("setting.lost", f"{key} could not be set to {value} again. {error.message}")
-    if "mode" in chat.record.settings:
-        return
+    for key, value in spec.asking_options.items():
+        if key not in chat.record.settings and chat.offer.option(key):
+            await settings.push(chat, link, key, value)
     asking = spec.mode_for(chat.record.policy, None)
-    if asking and not settings.offers_mode(chat.offer, asking):
-        _note(chat, "setting.lost", f"{spec.name} has no mode named {asking}, so it may act without asking.")
-        asking = None
-    if asking:
+    if "mode" in chat.record.settings or not asking:
+        return
+    if settings.offers_mode(chat.offer, asking):
         await settings.push(chat, link, "mode", asking)
+    elif chat.record.policy != "approve-all":
+        remedy = f"Or name a mode in which it asks, as asking_modes under [agents.{spec.name}] in config.toml."
+        limit = Limit("approve-all", f"it has no mode named {asking}, and may act without asking", remedy)
+        raise policy_limit.refusal(chat.record, limit)
+
+
+def _was_ever_set(chat: Chat, key: str) -> bool:
+    return any(event.data["key"] == key for event in chat.rows.log.scan(1, kinds=("setting_changed",)))
+
+
+def _drop_what_would_not_ask(chat: Chat, spec: Spec) -> None:
+    """The person may choose a mode that allows more than the policy, unless that is deny-all.
+
+    A stored mode that was never set is only the one that the agent began in, before it was made to ask.
+    """
+    record = chat.record
+    wider = [key for key, value in record.settings.items() if spec.stops_asking(key, value)]
+    for key in wider if record.policy != "approve-all" else []:
+        if record.policy == "deny-all" or not _was_ever_set(chat, key):
+            with chat.change(synced=False) as change:
+                change.update(settings={name: kept for name, kept in change.record.settings.items() if name != key})
+                why = f"{spec.name} would act without asking, and the policy is {record.policy}"
+                change.note("setting.lost", f"{key} is no longer {record.settings[key]}, since {why}.")

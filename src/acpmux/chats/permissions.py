@@ -12,7 +12,7 @@ from acpmux.agents import code_files
 from acpmux.store.chats import Record
 from acpmux.store.config import POLICIES
 from acpmux.wire import tool_text
-from acpmux.wire.framing import Json
+from acpmux.wire.framing import Json, dig
 from acpmux.wire.results import Option, Policy
 
 Verdict = Literal["allow", "deny"]
@@ -52,6 +52,8 @@ def fingerprint(tool_call: Json) -> str:
     given, title = tool_call.get("rawInput"), tool_call.get("title")
     if isinstance(given, dict) and "command" in given:  # a model words its description anew each time
         given, title = {key: value for key, value in given.items() if key != "description"}, None
+    elif not given:  # Kimi's title is only "Bash", and the command is in the content
+        given = tool_call.get("content")
     return json.dumps([tool_call.get("kind"), edits or [title, given]], sort_keys=True)
 
 
@@ -81,6 +83,17 @@ def verdict(record: Record, mode_policy: Policy | None, tool_call: Json) -> Verd
 def pick(options: list[Option], *kinds: str) -> Option | None:
     """The first option of the first of these kinds that there is. Ids mean nothing, and neither does order."""
     return next((option for kind in kinds for option in options if option["kind"] == kind), None)
+
+
+def revocable(options: list[Option], tool_call: Json) -> list[Option]:
+    """The options for an edit or a command, less those after which the agent would never ask about it again.
+
+    No narrower policy could take that back. `allow --always` still works, since the daemon then remembers it.
+    """
+    is_mcp = dig(tool_call, "rawInput", "server") is not None  # Codex calls those "execute" too
+    if tool_call.get("kind") not in (*_EDITS, "execute") or is_mcp or not pick(options, "allow_once"):
+        return options
+    return [option for option in options if option["kind"] != "allow_always"]
 
 
 def outcome(option: Option | None) -> dict[str, Any]:

@@ -8,7 +8,9 @@ from typing import cast
 import msgspec
 
 from acpmux.agents import catalog
-from acpmux.chats import answers, permissions
+from acpmux.agents.asking import pi
+from acpmux.agents.catalog import Spec
+from acpmux.chats import answers, permissions, tool_calls
 from acpmux.chats import turn_events as on
 from acpmux.chats.change import Change
 from acpmux.chats.chat import Chat
@@ -16,15 +18,14 @@ from acpmux.store.config import Config
 from acpmux.wire import acp, link, results
 from acpmux.wire.errors import AcpmuxError, invalid
 from acpmux.wire.framing import Json, RequestId, dig
-from acpmux.wire.results import Option, Policy
+from acpmux.wire.results import Option
 
 
 def read_permission(params: Json, known_calls: dict[str, Json]) -> Json:
     """Raises msgspec.ValidationError."""
     asked = msgspec.convert(params, acp.RequestPermission)
-    # The request holds only an update of its tool call. Codex, for one, gave the diff earlier.
-    given = {key: value for key, value in asked.tool_call.items() if value is not None}
-    tool_call = known_calls.get(str(given.get("toolCallId")), {}) | given
+    given = pi.tool_call_in(asked.tool_call) or asked.tool_call
+    tool_call = tool_calls.with_earlier(known_calls.get(str(given.get("toolCallId")), {}), given)
     options = [{"optionId": each.option_id, "name": each.name, "kind": each.kind} for each in asked.options]
     title = str(tool_call.get("title") or tool_call.get("kind") or "a tool call")
     return {"kind": "permission", "title": title, "options": options, "toolCall": tool_call}
@@ -40,22 +41,27 @@ def read_question(params: Json) -> Json:
 def open_request(change: Change, config: Config, agent_id: RequestId, shown: Json) -> None:
     """Call it right after logging the agent's own frame: `frame_of` looks there."""
     request = on.Request(change.progress.last_seq + 1, shown["kind"], agent_id)
+    spec = _spec(change, config)
+    if spec and spec.keeps_allowances and request.kind == "permission":
+        shown = shown | {"options": permissions.revocable(shown["options"], shown["toolCall"])}
     change.log("request_opened", {"requestId": request.id, **shown})
     change.touch()
     change.apply(on.RequestOpened(request))
     apply_policy(change, config, request, shown)
 
 
-def _mode_policy(change: Change, config: Config) -> Policy | None:
+def _spec(change: Change, config: Config) -> Spec | None:
     with suppress(AcpmuxError):
-        return catalog.find(config, change.record.agent).mode_policies.get(str(change.record.settings.get("mode")))
+        return catalog.find(config, change.record.agent)
     return None
 
 
 def apply_policy(change: Change, config: Config, request: on.Request, shown: Json) -> None:
     if request.kind != "permission":
         return
-    verdict = permissions.verdict(change.record, _mode_policy(change, config), shown["toolCall"])
+    spec = _spec(change, config)
+    mode_policy = spec.mode_policies.get(str(change.record.settings.get("mode"))) if spec else None
+    verdict = permissions.verdict(change.record, mode_policy, shown["toolCall"])
     if verdict == "deny":
         change.apply(on.RequestDecided(request, permissions.denial(shown["options"]), "policy"))
     elif verdict == "allow":

@@ -6,8 +6,10 @@ import asyncio
 from typing import TYPE_CHECKING
 
 from acpmux.agents import catalog
+from acpmux.agents.asking import limits
+from acpmux.agents.catalog import Spec
 from acpmux.agents.offer import Offer, Value, choices
-from acpmux.chats import requests
+from acpmux.chats import policy_limit, requests
 from acpmux.chats import turn_events as on
 from acpmux.chats.change import Change
 from acpmux.chats.chat import Chat
@@ -79,8 +81,13 @@ async def awake(chat: Chat) -> AgentLink:
 
 
 async def choose(chat: Chat, config: Config, key: str, value: Value) -> None:
-    chat.offer.parse(key, value)  # a typing mistake need not wake the agent
-    await push(chat, await awake(chat), key, value)
+    key, value = chat.offer.parse(key, value)  # a typing mistake need not wake the agent
+    link = await awake(chat)
+    spec = catalog.specs(config).get(chat.record.agent)
+    if spec and chat.record.policy == "deny-all" and spec.stops_asking(key, value):
+        cause = f"With {key}={value}, {spec.name} acts without asking, so deny-all would not hold."
+        raise AcpmuxError(limits.REASON, f"{cause} First run `acpmux set {chat.name} policy=ask`.")
+    await push(chat, link, key, value)
     _review_requests(chat, config)
 
 
@@ -91,27 +98,59 @@ def _review_requests(chat: Chat, config: Config) -> None:
                 requests.apply_policy(change, config, request, requests.shown(chat, request))
 
 
+def _to_change(chat: Chat, spec: Spec, policy: Policy) -> dict[str, Value]:
+    """The settings that the agent must be given for `policy`, and does not have."""
+    stored = chat.record.settings
+    wanted: dict[str, Value] = {}
+    if policy != "approve-all":
+        wanted |= {key: value for key, value in spec.asking_options.items() if chat.offer.option(key)}
+    mode = spec.mode_for(policy, str(stored["mode"]) if stored.get("mode") else None)
+    if mode and offers_mode(chat.offer, mode):
+        wanted["mode"] = mode
+    is_running = chat.state.phase == "ready"
+    return {
+        key: value
+        for key, value in wanted.items()
+        if value != stored.get(key) or (is_running and value != chat.offer.value(key))
+    }
+
+
+def _give(chat: Chat, change: Change, key: str, value: Value) -> None:
+    change.update(settings=change.record.settings | {key: value})
+    if chat.state.phase == "off":
+        change.offer = (change.offer or chat.offer).choosing(key, value)
+    elif chat.state.phase == "ready":  # or after a crash it would stay in a mode that does not ask
+        method, params = chat.offer.request(key, value)
+        params["sessionId"] = chat.record.agent_session
+        change.tell_agent(framing.request(f"{key}-{change.progress.last_seq}", method, params))
+
+
 async def set_policy(chat: Chat, config: Config, policy: Policy) -> None:
-    """This also ends standing allowances, and leaves a mode in which the agent would not ask."""
-    current = chat.record.settings.get("mode")
+    """This also ends standing allowances, and leaves a mode in which the agent would not ask.
+
+    An agent for which the policy does not hold is stopped, and does not start again under it.
+    """
     spec = catalog.specs(config).get(chat.record.agent)
-    mode = spec.mode_for(policy, str(current) if current else None) if spec else None
-    is_set = mode == current and (chat.state.phase != "ready" or mode == chat.offer.value("mode"))
-    new_mode = mode if mode and not is_set and offers_mode(chat.offer, mode) else None
+    changes = _to_change(chat, spec, policy) if spec else {}
+    limit = policy_limit.of_running_agent(chat, spec)
+    left_mode = chat.offer.value("mode") if "mode" in changes and policy != "approve-all" else None
     with chat.change() as change:
         change.update(policy=policy, always_allowed=[])
         change.log("setting_changed", {"key": "policy", "value": policy})
-        if new_mode:
-            change.update(settings=change.record.settings | {"mode": new_mode})
-            if chat.state.phase == "off":
-                change.offer = chat.offer.choosing("mode", new_mode)
-            elif chat.state.phase == "ready":  # or after a crash it would stay in a mode that does not ask
-                method, params = chat.offer.request("mode", new_mode)
-                params["sessionId"] = chat.record.agent_session
-                change.tell_agent(framing.request(f"mode-{change.progress.last_seq}", method, params))
+        for key, value in changes.items():
+            _give(chat, change, key, value)
+        if limit.excludes(policy):
+            why = limit.explained(chat.record.agent, policy)
+            change.note(limits.REASON, f"{why} So it was stopped. {policy_limit.way_to_go_on(chat.name, limit)}")
+            change.apply(on.StopAsked())
+        elif spec and spec.mode_lasts_turn and left_mode and spec.stops_asking("mode", left_mode) and chat.state.turn:
+            why = f"{spec.name} would stay in the mode {left_mode} until its end, and act without asking"
+            change.note("policy.narrowed", f"The turn is cancelled, since {why}. Send a prompt to go on.")
+            change.apply(on.CancelAsked())
     _review_requests(chat, config)
-    if new_mode and chat.state.phase in ("starting", "ready"):
-        await push(chat, await awake(chat), "mode", new_mode)
+    for key, value in changes.items():
+        if chat.state.phase in ("starting", "ready"):
+            await push(chat, await awake(chat), key, value)
 
 
 async def forget_memory(chat: Chat, value: Value) -> None:

@@ -33,6 +33,8 @@ def _obstacle(chat: Chat) -> str | None:
         return f"{chat.name} is being moved"
     if not chat.state.turn or chat.state.phase != "ready":
         return "No turn is running"
+    if chat.state.requests and chat.offer.data.get("losesSteerOnDenial"):
+        return f"{chat.record.agent} would lose it if the open request were denied"
     return "The turn is being cancelled" if chat.state.turn.cancelling else None
 
 

@@ -25,3 +25,31 @@ class OpenToolCalls(dict[str, Json]):
         elif event.kind == "tool_call" or call_id in self or update.get("status"):
             fields = {key: value for key, value in update.items() if value is not None and key != "sessionUpdate"}
             self[call_id] = self.get(call_id, {}) | fields
+
+
+def _items(value: object) -> list[Json]:
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+
+
+def _subject(item: Json) -> object:
+    """Two diffs of one file, or two mentions of one place, say the same, and the later one is right."""
+    return item.get("path") or item
+
+
+def with_earlier(earlier: Json, asked: Json) -> Json:
+    """All that an agent said about a call: in its request, and in the updates before it.
+
+    A request need hold only an id. Codex gives the diff earlier, OpenCode a command's folder, and Kimi the whole
+    command, of which its request has the first 50 characters.
+    """
+    asked = {key: value for key, value in asked.items() if value is not None}
+    call = earlier | asked
+    if isinstance(earlier.get("rawInput"), dict) and isinstance(asked.get("rawInput"), dict):
+        call["rawInput"] = earlier["rawInput"] | asked["rawInput"]
+    for key in ("content", "locations"):
+        later = _items(asked.get(key))
+        subjects = list(map(_subject, later))
+        kept = [item for item in _items(earlier.get(key)) if _subject(item) not in subjects]
+        if kept:
+            call[key] = kept + later
+    return call

@@ -33,6 +33,8 @@ class AgentConfig(Struct, frozen=True):
     """The command that `acpmux login NAME` runs."""
     asking_modes: list[str] | None = None
     """Its modes that ask before acting. A chat starts in the first."""
+    default_policy: Policy | None = None
+    """The policy of its new chats and forks, in place of the `default_policy` of all agents."""
     memory: list[Text] | None = None
     """Globs for the files of a session, such as `["~/.mine/{session}.json"]`, which a move carries in place of a
     built-in agent's [own](agents.md#how-memory-travels). With `[]`, a moved chat goes on from its transcript."""
@@ -188,6 +190,14 @@ def _convert(table: dict[str, Any], kind: type[Any], where: str) -> Any:
         raise ValueError(f"{where}{key}: {problem}.{example}") from None
 
 
+def _tidy_policy(table: dict[str, Any], prefix: str) -> None:
+    typed = table.get("default_policy")
+    if isinstance(typed, str):
+        policy = table["default_policy"] = typed.strip().lower()
+        if policy not in POLICIES:
+            raise ValueError(f"{prefix}default_policy: {typed!r} is not a policy. {did_you_mean(policy, [*POLICIES])}")
+
+
 def _named_tables(table: Any, where: str) -> dict[str, Any]:
     tables = _fold(table, where)
     for name in tables:
@@ -268,16 +278,15 @@ def parse(data: bytes) -> Config:
         raise ValueError(f"line {line} is not UTF-8 text. Save the file as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
         raise ValueError(f"{error}{_odd_character(text, error)}") from None
-    for key in ("default_agent", "default_policy", "default_provider"):
+    for key in ("default_agent", "default_provider"):
         if isinstance(table.get(key), str):
             table[key] = table[key].strip()
-    if isinstance(policy := table.get("default_policy"), str):
-        table["default_policy"] = policy.lower()
-        if policy.lower() not in POLICIES:
-            raise ValueError(f"default_policy: {policy!r} is not a policy. {did_you_mean(policy, [*POLICIES])}")
+    _tidy_policy(table, "")
     agents = {}
     for name, agent in _named_tables(table.pop("agents", {}), "agents.").items():
-        agents[name] = _convert(_fold(agent, f"agents.{name}.", AgentConfig), AgentConfig, f"agents.{name}.")
+        keys = _fold(agent, f"agents.{name}.", AgentConfig)
+        _tidy_policy(keys, f"agents.{name}.")
+        agents[name] = _convert(keys, AgentConfig, f"agents.{name}.")
         _check_memory(agents[name].memory or [], f"agents.{name}.memory")
     tables = _named_tables(table.pop("providers", {}), "providers.")
     providers = {name: _provider(name, provider) for name, provider in tables.items()}

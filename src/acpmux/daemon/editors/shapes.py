@@ -115,8 +115,11 @@ def request_for(chat: Chat, request: Request, capabilities: Json) -> tuple[str, 
     frame = requests.frame_of(chat, request)
     params = frame["params"] | {"sessionId": chat.id}
     if request.kind == "permission":
-        tool_call = {"toolCallId": request.id} | requests.shown(chat, request)["toolCall"]
-        return frame["method"], inert(params | {"toolCall": tool_call})
+        shown = requests.shown(chat, request)
+        tool_call = {"toolCallId": request.id} | shown["toolCall"]
+        offered = [option["optionId"] for option in shown["options"]]
+        options = [option for option in params["options"] if option["optionId"] in offered]
+        return frame["method"], inert(params | {"toolCall": tool_call, "options": options})
     # A request id means nothing to another client, so the question is scoped to the session instead.
     params.pop("requestId", None)
     if "elicitationId" in params:

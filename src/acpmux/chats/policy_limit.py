@@ -1,0 +1,85 @@
+"""Keeps a chat from running under a policy that does not hold for its agent.
+
+Every start of an agent passes `check_start`, however the chat came by its policy. The other checks only refuse sooner.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from acpmux.agents import catalog
+from acpmux.agents.asking import limits
+from acpmux.agents.asking.limits import Limit
+from acpmux.agents.catalog import Spec
+from acpmux.agents.offer import Offer
+from acpmux.chats.chat import Chat
+from acpmux.store.chats import Record
+from acpmux.store.config import Config
+from acpmux.wire.errors import AcpmuxError
+from acpmux.wire.results import Policy
+
+if TYPE_CHECKING:
+    from acpmux.chats.host import Host
+
+_KEY = "policyLimit"
+
+
+def default_policy(config: Config, agent: str) -> Policy:
+    own = config.agents.get(agent)
+    return (own and own.default_policy) or config.default_policy
+
+
+def way_to_go_on(chat_name: str, limit: Limit) -> str:
+    return f"To go on under that, run `acpmux set {chat_name} policy={limit.narrowest}`."
+
+
+def refusal(record: Record, limit: Limit) -> AcpmuxError:
+    """For a chat whose agent may not start."""
+    if record.has_started:
+        way_out = f"{way_to_go_on(record.name, limit)} Then `acpmux resume {record.name}` runs what waits."
+    elif record.started_by or record.spawned_by:
+        way_out = "A child's policy cannot be wider than its parent's. Ask for that policy, or for another agent."
+    else:
+        way_out = (
+            f"Give `--policy {limit.narrowest}` to `acpmux new`, or for all its chats and forks write "
+            f'default_policy = "{limit.narrowest}" under [agents.{record.agent}] in config.toml.'
+        )
+    return limit.refusal(record.agent, record.policy, way_out)
+
+
+def check_start(chat: Chat, spec: Spec, env: dict[str, str]) -> None:
+    """Also stores the limit, since the agent keeps the rules that it reads now for as long as it runs."""
+    limit = limits.of(spec, env, chat.record.cwd)
+    if limit.excludes(chat.record.policy):
+        raise refusal(chat.record, limit)
+    if limit != _at_start(chat):
+        with chat.change(synced=False) as change:
+            change.offer = Offer(chat.offer.data | {_KEY: msgspec.to_builtins(limit)})
+
+
+def _at_start(chat: Chat) -> Limit:
+    return msgspec.convert(chat.offer.data.get(_KEY, {}), Limit)
+
+
+def of_running_agent(chat: Chat, spec: Spec | None) -> Limit:
+    if chat.state.phase not in ("starting", "ready"):
+        return Limit()
+    if spec and spec.narrowest_policy != "deny-all":  # an older daemon may have started it, and stored no limit
+        return Limit(spec.narrowest_policy, spec.unasked)
+    return _at_start(chat)
+
+
+async def against(host: Host, chat: Chat, policy: Policy) -> Limit | None:
+    """What keeps a chat from taking `policy`."""
+    spec = catalog.specs(host.config.last_good()).get(chat.record.agent)
+    if spec:
+        now = limits.of(spec, (await host.chat_environment(chat.record)).env, chat.record.cwd)
+        if now.excludes(policy):
+            return now
+    before = of_running_agent(chat, spec)
+    if before.excludes(policy):
+        remedy = f"Its settings have changed since it started: run `acpmux stop {chat.name}`, and try again."
+        return Limit(before.narrowest, before.cause, remedy)
+    return None
