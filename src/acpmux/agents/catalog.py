@@ -25,6 +25,10 @@ def expanded(path: str, env: dict[str, str]) -> str:
     return re.sub(r"^~(?=/|$)", lambda _: env.get("HOME") or str(Path.home()), path)
 
 
+def _without_version(package: str) -> str:
+    return re.sub(r"(?<=[^/])@[^/]*$", "", package)
+
+
 class MemoryCheck(Struct, frozen=True, forbid_unknown_fields=True):
     """Setting `option` to the value that it has gives `error` if a resumed session has no memory."""
 
@@ -88,10 +92,19 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True):
     """The pinned npm package that npx starts when the program is not on PATH."""
     node: int = 0
     """The oldest Node that runs it."""
+    other_names: list[str] = []
+    """Other programs and npm packages that are this agent."""
+    unique_program: str | None = None
+    """A second name for its program, when the first is one that any program may have. It is looked for first."""
     install: str | None = None
     """The command that installs an agent that is not on npm."""
     needs: dict[str, str] = {}
     """Other programs that it runs, each with the command that installs it."""
+
+    takes_stdio_mcp: bool = True
+    """Whether it starts the stdio MCP servers that a session names, as ACP says that every agent must."""
+    mcp_argument: str | None = None
+    """If it does not: the option that takes such servers as JSON, by which it gets acpmux's tools."""
 
     login: list[str] | None = None
     login_args: list[str] | None = None
@@ -99,6 +112,8 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True):
     login_env: list[str] = []
     login_files: dict[str, str] = {}
     """Signs of a login: a variable that is set, or a file that matches a pattern."""
+    key_login_method: str | None = None
+    """It ignores a key in those variables until this auth method has stored it, so such a key is no sign."""
     opens_without_login: bool = False
     """It misses a login only at the first prompt, so before a move those signs must decide."""
 
@@ -139,6 +154,15 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True):
         """The person turns it off by giving the variable another value in the agent's `env`."""
         return bool(self.scrub_variable) and self.env.get(str(self.scrub_variable), "1").lower() in ("1", "true")
 
+    def is_run_by(self, command: list[str]) -> bool:
+        """Whether a command from config.toml starts this built-in agent, perhaps through a wrapper or npx."""
+        words = {_without_version(word) for word in command}
+        words |= {os.path.basename(word) for word in words}
+        names = {self.unique_program or self.command[0], *self.other_names}
+        if self.package:
+            names.add(os.path.basename(_without_version(self.package)))
+        return bool(words & names) or [os.path.basename(command[0]), *command[1:]] == self.command
+
     def own_folder(self, env: dict[str, str]) -> Path:
         return Path(expanded(self.folder, env))
 
@@ -167,6 +191,7 @@ _ASKING = (
     *("narrowest_policy", "unasked", "allow_rules"),
 )
 _MEMORY = ("carrier", "memory_check", "resume", "busy_session_advice", "not_prompts", "replay_marks")
+_TOOLS = ("takes_stdio_mcp", "mcp_argument")
 _PLACES = ("folder", "settings_files", "sandbox")
 
 
@@ -201,16 +226,23 @@ def _configured(name: str, given: AgentConfig) -> Spec:
         keys["carrier"] = None
     if built_in := _built_in().get(name):
         if given.command:  # a wrapper may bring its own login
-            keys |= {"package": None, "install": None, "needs": {}, "opens_without_login": False}
+            keys |= {
+                "package": None,
+                "install": None,
+                "needs": {},
+                "unique_program": None,
+                "opens_without_login": False,
+            }
         return replace(built_in, **keys)
     if not given.command:
         message = f'config.toml: agents.{name}.command is missing. Add one, such as command = ["python3", "agent.py"].'
         raise AcpmuxError("config.invalid", message)
     # A known agent under another name, for a second account say, must still ask, and keeps its memory the same way.
-    words = {os.path.basename(word).partition("@")[0] for word in given.command}
     for known in _built_in().values():
-        if words & {known.command[0], os.path.basename(known.package or known.command[0]).partition("@")[0]}:
-            keys = {key: getattr(known, key) for key in (*_ASKING, *_MEMORY, *_PLACES, "scrub_variable")} | keys
+        if known.is_run_by(given.command):
+            keys = {
+                key: getattr(known, key) for key in (*_ASKING, *_MEMORY, *_PLACES, *_TOOLS, "scrub_variable")
+            } | keys
     return Spec(name=name, title=name, **keys)
 
 
