@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from acpmux.agents import catalog, environment, launch
 from acpmux.agents.catalog import Spec
-from acpmux.chats import confinement, family, labels, permissions, remote_folder
+from acpmux.chats import confinement, family, labels, permissions, policy_limit, remote_folder
 from acpmux.chats.chat import Chat
 from acpmux.chats.family import Parent
 from acpmux.chats.host import Host
@@ -159,7 +159,7 @@ async def create(
             name=roster.free_name(spec.name, new.avoid_names) if new.name is None else new.name,
             agent=spec.name,
             cwd=folder_for(new.cwd, origin, spec),
-            policy=_policy(new.policy, config.default_policy, parent),
+            policy=_policy(new.policy, policy_limit.default_policy(config, spec.name), parent),
             created_at=time.time(),
             creation_key=new.key,
             spawned_by=parent.id if parent and not new.by_tool else None,
@@ -173,6 +173,7 @@ async def create(
         )
         record = confinement.applied(record, new, parent)
         roster.check_free(record.name)
+        policy_limit.check_new(record, spec)
         host.variables.put(record.id, Variables(shell))
         try:
             chat = await _add(host, roster, record, worktree=new.worktree)

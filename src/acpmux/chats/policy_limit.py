@@ -8,6 +8,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 import msgspec
+from msgspec.structs import replace
 
 from acpmux.agents import catalog
 from acpmux.agents.asking import limits
@@ -49,6 +50,13 @@ def refusal(record: Record, limit: Limit) -> AcpmuxError:
     return limit.refusal(record.agent, record.policy, way_out)
 
 
+def check_new(record: Record, spec: Spec) -> None:
+    """Before a worktree is made and set up for a chat that could never start."""
+    limit = limits.fixed(spec)
+    if limit.excludes(record.policy):
+        raise refusal(record, limit)
+
+
 def check_start(chat: Chat, spec: Spec, env: dict[str, str]) -> None:
     """Also stores the limit, since the agent keeps the rules that it reads now for as long as it runs."""
     limit = limits.of(spec, env, chat.record.cwd)
@@ -67,19 +75,22 @@ def of_running_agent(chat: Chat, spec: Spec | None) -> Limit:
     if chat.state.phase not in ("starting", "ready"):
         return Limit()
     if spec and spec.narrowest_policy != "deny-all":  # an older daemon may have started it, and stored no limit
-        return Limit(spec.narrowest_policy, spec.unasked)
+        return limits.fixed(spec)
     return _at_start(chat)
 
 
-async def against(host: Host, chat: Chat, policy: Policy) -> Limit | None:
-    """What keeps a chat from taking `policy`."""
-    spec = catalog.specs(host.config.last_good()).get(chat.record.agent)
-    if spec:
+async def check_change(host: Host, chat: Chat, policy: Policy) -> None:
+    if policy == "approve-all":
+        return
+    agent, stays = chat.record.agent, f"The policy of {chat.name} stays {chat.record.policy}."
+    spec = catalog.specs(host.config.last_good()).get(agent)
+    if spec and (spec.allow_rules or spec.asking_rules):
         now = limits.of(spec, (await host.chat_environment(chat.record)).env, chat.record.cwd)
-        if now.excludes(policy):
-            return now
+    else:
+        now = limits.fixed(spec) if spec else Limit()
+    if now.excludes(policy):
+        raise now.refusal(agent, policy, f"{stays} `acpmux stop {chat.name}` ends its work.")
     before = of_running_agent(chat, spec)
     if before.excludes(policy):
-        remedy = f"Its settings have changed since it started: run `acpmux stop {chat.name}`, and try again."
-        return Limit(before.narrowest, before.cause, remedy)
-    return None
+        way_out = f"{stays} Its settings have changed since it started: run `acpmux stop {chat.name}`, and try again."
+        raise replace(before, remedy="").refusal(agent, policy, way_out)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from acpmux.chats import creation, permissions, queue, settings
+from acpmux.chats import creation, permissions, policy_limit, queue, settings
 from acpmux.chats.chat import Chat
 from acpmux.daemon.callers import refused
 from acpmux.daemon.context import Context
@@ -35,12 +35,19 @@ def accept(ctx: Context, chat: Chat, content: list[Json], prompt_id: str | None)
     return prompt
 
 
-async def set_policy(ctx: Context, chat: Chat, policy: results.Policy) -> str | None:
-    """Gives a warning if some descendant cannot take it yet."""
+def _check_caller(ctx: Context, chat: Chat, policy: results.Policy) -> None:
     if not ctx.by_person and permissions.is_wider(policy, chat.record.policy):
         raise refused(f"Only the person may widen a policy. It stays {chat.record.policy}.")
+
+
+async def set_policy(ctx: Context, chat: Chat, policy: results.Policy, *, or_stop: bool = False) -> str | None:
+    """Gives a warning if some descendant cannot take it yet."""
+    _check_caller(ctx, chat, policy)
     if not ctx.by_person and policy == chat.record.policy:
         return None  # or an agent could use this to leave the mode that the person chose
+    if not or_stop:
+        await policy_limit.check_change(ctx.host, chat, policy)
+        _check_caller(ctx, chat, policy)  # the person may have narrowed it meanwhile
     narrows = permissions.is_wider(chat.record.policy, policy)
     services = ctx.connection.services
     below = services.part(families_of).descendants(chat.id) if narrows else []

@@ -1,6 +1,7 @@
 """A narrower policy reaches every descendant, on whichever machine.
 
 One that is moving or out of reach cannot take it yet. So it is stored by chat, and stays owed until that chat has it.
+One whose agent cannot be held to the policy takes it too, and is stopped.
 """
 
 from __future__ import annotations
@@ -10,6 +11,7 @@ import logging
 
 from msgspec import Struct
 
+from acpmux.agents.asking import limits
 from acpmux.chats import permissions, settings
 from acpmux.chats.chat import Chat
 from acpmux.daemon.services import Services, families_of
@@ -121,7 +123,14 @@ class Narrower:
             else:
                 params = {"sessionId": chat.id, "values": {"policy": policy}}
                 parent = {"chatId": chat.parent, "policy": policy, "descendants": [chat.id]}
-                await chat.machine.ask(methods.SET, params, acting_for=None if owed.by_person else parent)
+                acting_for = None if owed.by_person else parent
+                try:
+                    await chat.machine.ask(methods.SET, params, acting_for=acting_for)
+                except AcpmuxError as error:
+                    if error.reason != limits.REASON:
+                        raise
+                    # Only now, since an older machine would refuse the key.
+                    await chat.machine.ask(methods.SET, params | {"orStop": True}, acting_for=acting_for)
         return True
 
     def _changed(self, chat_id: str, before: Essence | None) -> None:

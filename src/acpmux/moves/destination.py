@@ -17,11 +17,12 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from acpmux.agents import catalog, launch, memory, probe
+from acpmux.agents.asking import limits
 from acpmux.agents.carriers.carrier import to_the_end
 from acpmux.agents.catalog import Spec
 from acpmux.agents.launch import Launch
 from acpmux.agents.sandbox.bubblewrap import Sandbox
-from acpmux.chats import queue
+from acpmux.chats import policy_limit, queue
 from acpmux.chats.chat import Chat
 from acpmux.chats.host import Host
 from acpmux.chats.roster import Roster
@@ -111,6 +112,9 @@ class Destination:
         spec = catalog.find(self._host.config.read(), chat.agent)
         return spec, await launch.resolve(spec, env, cwd, remote_origin=self._host.is_remote(chat.origin))
 
+    def _limit(self, chat: params.Traveller, env: dict[str, str], cwd: str) -> limits.Limit:
+        return limits.of(catalog.find(self._host.config.read(), chat.agent), env, cwd)
+
     def _sandbox(self) -> Sandbox:
         return Sandbox(self._host.home, self._host.config.read().sandbox)
 
@@ -120,6 +124,10 @@ class Destination:
         carriers, checked = [], []
         for chat in p.chats:
             env = await self._environment_to_check(chat)
+            limit = self._limit(chat, env, "/")
+            if chat.policy and limit.excludes(chat.policy):
+                way_out = f"To move it, first run `acpmux set {chat.name} policy={limit.narrowest}`."
+                raise limit.refusal(f"{chat.agent} on {socket.gethostname()}", chat.policy, way_out)
             if (kind := (chat.agent, chat.origin, chat.sandboxed, env)) in checked:
                 continue
             checked.append(kind)
@@ -207,10 +215,20 @@ class Destination:
                 if set_aside:
                     kept[chat.chat_id] = set_aside
                     warnings.append(set_aside.warning)
-                if narrowing := self._terms(arrival, chat, io).warning:
-                    warnings.append(narrowing)
+                warnings += await self._policy_warnings(arrival, chat, io)
             self._save(replace(arrival, memory=came, kept=kept))
             return {"memory": came, "warnings": warnings}
+
+    async def _policy_warnings(self, arrival: Arrival, chat: params.Traveller, io: Io) -> list[str]:
+        """A chat that comes home may get a policy that does not hold for its agent. It still comes, and then waits."""
+        terms = self._terms(arrival, chat, io)
+        warnings = [terms.warning] if terms.warning else []
+        cwd = _subfolder(str(arrival.root), chat.subfolder)
+        limit = self._limit(chat, await self._environment_to_check(chat), cwd)
+        if limit.excludes(terms.policy):
+            why = limit.explained(chat.agent, terms.policy)
+            warnings.append(f"{chat.name} will not start. {why} {policy_limit.way_to_go_on(chat.name, limit)}")
+        return warnings
 
     def _terms(self, arrival: Arrival, chat: params.Traveller, io: Io) -> homecoming.Terms:
         came = self._sealed(arrival.id, chat).record

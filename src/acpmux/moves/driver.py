@@ -167,7 +167,7 @@ class Driver:
 
     async def _check(self, *, dry_run: bool = False) -> None:
         move = self.move
-        keys = ("name", "agent", "epoch", "origin", "subfolder")
+        keys = ("name", "agent", "epoch", "origin", "subfolder", "policy")
         chats = [{"chatId": each} | {key: dict(chat)[key] for key in keys} for each, chat in move.chats.items()]
         for traveller, chat in zip(chats, move.chats.values(), strict=True):
             if chat.get("sandboxed"):  # only then, since an older daemon refuses it

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 from contextlib import suppress
 
+from acpmux.chats import policy_limit
 from acpmux.chats.chat import Chat, in_progress
 from acpmux.chats.host import Host
 from acpmux.chats.roster import Roster
@@ -219,7 +220,8 @@ class Mover:
             raise in_progress(chat.name)
         if not isinstance(found, Chat) and found.machine.link:
             raise invalid(f"{found.machine.name} is reachable. `acpmux bring-back {found.name}` loses nothing.")
-        fresh, dropped = adoption.start_anew(self._roster, chat, self._host.config.read().default_policy)
+        policy = policy_limit.default_policy(self._host.config.read(), chat.record.agent)
+        fresh, dropped = adoption.start_anew(self._roster, chat, policy)
         self._fleet.disown(chat.id)
         if driver and len(driver.move.chats) == 1:
             driver.apply(state.Abandoned())

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta
 
 from acpmux.wire.params import ChatRef, Count, Key, Params
+from acpmux.wire.results import Policy
 
 Id = Annotated[str, Meta(pattern=r"^[0-9a-f-]{16,36}$(?!\n)")]
 When = Literal["refuse", "interrupt", "after_turn"]
@@ -98,6 +99,7 @@ class Traveller(Params):
     origin: str | None
     subfolder: str
     sandboxed: bool = False
+    policy: Policy | None = None
 
 
 class Check(OnMove):

@@ -104,6 +104,8 @@ class Rename(OnChat):
 
 class Set(OnChat):
     values: dict[str, str | bool]
+    or_stop: bool = False
+    """Take even a policy that does not hold for the chat's agent, and stop that agent."""
 
 
 class Tag(OnChat):

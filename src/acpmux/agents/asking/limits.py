@@ -58,6 +58,11 @@ def _files_that_allow(spec: Spec, env: dict[str, str], cwd: str) -> Iterator[str
                         yield file
 
 
+def fixed(spec: Spec) -> Limit:
+    """What holds whatever the agent's settings are."""
+    return Limit(spec.narrowest_policy, spec.unasked)
+
+
 def of(spec: Spec, base_env: dict[str, str], cwd: str) -> Limit:
     """By the agent's settings as they are now.
 
@@ -65,7 +70,7 @@ def of(spec: Spec, base_env: dict[str, str], cwd: str) -> Limit:
     """
     env = base_env | spec.env
     if spec.narrowest_policy != "deny-all":
-        return Limit(spec.narrowest_policy, spec.unasked)
+        return fixed(spec)
     if files := list(dict.fromkeys(_files_that_allow(spec, env, cwd))):
         cause = f"it runs without asking what its own rules allow, in {' and '.join(files)}"
         return Limit("ask", cause, "For deny-all, take out those rules.")

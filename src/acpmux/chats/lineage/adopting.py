@@ -11,7 +11,7 @@ from typing import Any
 
 from acpmux.agents import catalog, chat_environment, launch, sessions
 from acpmux.agents.catalog import Spec
-from acpmux.chats import creation, queue, tools
+from acpmux.chats import creation, policy_limit, queue, tools
 from acpmux.chats.chat import Chat
 from acpmux.chats.lineage import staging
 from acpmux.chats.lineage.staging import Site, Staged
@@ -201,7 +201,7 @@ async def adopt(site: Site, asked: AdoptSession) -> Chat:
             name=name,
             agent=spec.name,
             cwd=cwd,
-            policy=asked.policy or config.default_policy,
+            policy=asked.policy or policy_limit.default_policy(config, spec.name),
             created_at=time.time(),
             creation_key=asked.key,
             origin=site.origin,

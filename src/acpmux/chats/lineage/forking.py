@@ -8,6 +8,7 @@ import time
 from msgspec.structs import replace
 
 from acpmux.agents import catalog
+from acpmux.chats import policy_limit
 from acpmux.chats.chat import Chat, in_progress, not_found
 from acpmux.chats.lineage import staging
 from acpmux.chats.lineage.staging import Site
@@ -41,7 +42,7 @@ async def fork(site: Site, source: Chat, asked: Fork) -> Chat:
             name=name,
             agent=agent,
             cwd=old.cwd,
-            policy=config.default_policy,
+            policy=policy_limit.default_policy(config, agent),
             created_at=time.time(),
             creation_key=asked.key,
             origin=old.origin or site.origin,

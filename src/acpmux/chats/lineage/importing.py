@@ -11,7 +11,7 @@ from typing import IO
 
 from acpmux.agents import catalog, launch, memory
 from acpmux.agents.catalog import Spec
-from acpmux.chats import creation, labels, settings
+from acpmux.chats import creation, labels, policy_limit, settings
 from acpmux.chats.chat import Chat
 from acpmux.chats.lineage import bundle, staging
 from acpmux.chats.lineage.staging import Site, Staged
@@ -95,7 +95,7 @@ async def import_bundle(site: Site, file: IO[bytes], asked: Import) -> Chat:
             name=new.name,
             agent=spec.name,
             cwd=cwd,
-            policy=config.default_policy,
+            policy=policy_limit.default_policy(config, spec.name),
             created_at=time.time(),
             creation_key=asked.key,
             origin=site.origin,

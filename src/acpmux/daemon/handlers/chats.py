@@ -203,7 +203,7 @@ async def set_values(ctx: Context, p: params.Set) -> results.ChatDetail:
             await settings.forget_memory(chat, values.pop("memory"))
             applied.append("memory")
         if policy:  # before the mode, which it can change, and before a new folder lets queued prompts run
-            warnings.append(await controls.set_policy(ctx, chat, policy))
+            warnings.append(await controls.set_policy(ctx, chat, policy, or_stop=p.or_stop))
             applied.append("policy")
         if cwd:
             warnings.append(await relocation.request(chat, cwd))
