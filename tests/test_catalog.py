@@ -4,6 +4,8 @@ import re
 
 import pytest
 
+from acpmux.agents import catalog
+from acpmux.store.config import Config
 from acpmux.testing import agent_command
 
 BUILT_IN = {"claude", "codex", "gemini", "opencode", "copilot", "cursor", "goose", "kimi", "qwen", "pi"}
@@ -86,3 +88,24 @@ def test_an_agents_own_env_and_a_missing_command_come_from_the_config(mux):
     mux.configure(tables='env = { LOG_LEVEL = "warn" }\n[agents.gone]\ncommand = ["no-such-program"]')
     assert mux.report(mux.new())["env"]["LOG_LEVEL"] == "warn"
     assert "agents.gone.command" in mux.error("new", "-m", "gone")["message"]
+
+
+def test_cursor_is_found_under_either_name_and_its_own_comes_first(mux, install):
+    for program in ("agent", "cursor-agent"):
+        install(program, f"#!/bin/sh\necho {program} > started; exec {' '.join(agent_command())}")
+        mux.run("new", "-m", "cursor", "--policy", "approve-all")
+        assert (mux.folder / "started").read_text() == f"{program}\n"
+
+
+@pytest.mark.parametrize(
+    ("command", "known"),
+    [
+        ("/opt/bin/agent acp", ["cursor"]),
+        ("docker agent serve acp", []),
+        ("npx @opencode/cli@2.2.5 acp", ["opencode"]),
+        ("npx @other/cli acp", []),
+        ("npx -y @agentclientprotocol/codex-acp@latest", ["codex"]),
+    ],
+)
+def test_a_command_is_taken_for_a_built_in_agent_only_by_a_name_of_its_own(command, known):
+    assert [name for name, spec in catalog.specs(Config()).items() if spec.is_run_by(command.split())] == known

@@ -101,6 +101,8 @@ def _scrubbing(spec: Spec, env: dict[str, str]) -> dict[str, str]:
 async def resolve(spec: Spec, base_env: dict[str, str], cwd: str, *, remote_origin: bool = False) -> Launch:
     env = _environment(spec, base_env)
     name, *arguments = (os.path.expanduser(word) for word in spec.command)
+    if spec.unique_program and _which(spec.unique_program, env, cwd):
+        name = spec.unique_program
     if path := _which(name, env, cwd):
         program = [path]
     elif spec.package and (npx := _which("npx", env, cwd)):
@@ -118,9 +120,13 @@ async def resolve(spec: Spec, base_env: dict[str, str], cwd: str, *, remote_orig
     return Launch(program, arguments, env | (_scrubbing(spec, env) if remote_origin and spec.scrubs else {}))
 
 
+def _keys_in(spec: Spec, env: dict[str, str]) -> list[str]:
+    return [name for name in spec.login_env if env.get(name)]
+
+
 def seems_logged_in(spec: Spec, env: dict[str, str]) -> bool:
     """Only a hint: the agent itself has the last word."""
-    if not spec.login_env or any(env.get(name) for name in spec.login_env):
+    if not spec.login_env or (_keys_in(spec, env) and not spec.key_login_method):
         return True
     for file, pattern in spec.login_files.items():
         with suppress(OSError):
@@ -143,6 +149,12 @@ async def check(
         return None, problem
     if seems_logged_in(spec, launch.env):
         return launch, None
+    if keys := _keys_in(spec, launch.env):
+        message = (
+            f"No login was found, and {spec.title} ignores {keys[0]} until it has stored it. To use that key, run "
+            f"`acpmux login {spec.name} --method {spec.key_login_method}`. To sign in, run `acpmux login {spec.name}`."
+        )
+        return launch, AcpmuxError("agent.login_required", message)
     return launch, no_login(spec)
 
 

@@ -40,7 +40,9 @@ def _session_params(chat: Chat, spec: Spec) -> Json:
     params = opening.session_params(spec, record.cwd)
     left_out = []
     for server in record.mcp_servers:
-        if server.get("type", "stdio") == "stdio" or offer.can("mcpCapabilities", str(server["type"])):
+        transport = str(server.get("type", "stdio"))
+        is_taken = spec.takes_stdio_mcp if transport == "stdio" else offer.can("mcpCapabilities", transport)
+        if is_taken:
             params["mcpServers"].append(server)
         else:
             left_out.append(f"the MCP server {server.get('name')}")

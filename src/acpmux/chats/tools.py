@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import json
 import os
+from dataclasses import replace
 
+from acpmux.agents.catalog import Spec
+from acpmux.agents.launch import Launch
 from acpmux.wire.framing import Json
 from acpmux.wire.home import Home
 
@@ -23,3 +27,13 @@ def server(home: Home) -> Json:
     """
     env = [{"name": "ACPMUX_SOCKET", "value": home.socket}, {"name": "ACPMUX_CHAT_KEY", "value": "withheld"}]
     return {"name": NAME, "command": os.path.join(home.bin, "acpmux"), "args": ["mcp"], "env": env}
+
+
+def on_command_line(spec: Spec, launch: Launch, home: Home) -> Launch:
+    """With the server as an argument, for an agent that ignores a session's own stdio servers."""
+    if not spec.mcp_argument:
+        return launch
+    ours = server(home)
+    env = {variable["name"]: variable["value"] for variable in ours["env"]}
+    config = {"mcpServers": {NAME: {"command": ours["command"], "args": ours["args"], "env": env, "tools": ["*"]}}}
+    return replace(launch, arguments=[*launch.arguments, spec.mcp_argument, json.dumps(config)])
