@@ -67,7 +67,7 @@ def test_the_default_is_the_first_agent_that_is_installed_and_logged_in(mux, ins
     (mux.root / "home/.codex").mkdir()
     (mux.root / "home/.codex/auth.json").write_text("{}")
     assert [name for name, agent in agents(mux).items() if agent["ready"] and agent["default"]] == ["codex"]
-    assert mux.json("new")["name"] == "codex-1"
+    assert mux.json("new", "--policy", "approve-all")["name"] == "codex-1"
 
     (mux.home / "config.toml").write_text(f'[agents.codex]\nenv.CODEX_HOME = "{mux.folder}"')
     assert not agents(mux)["codex"]["ready"]
