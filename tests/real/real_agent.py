@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.real.directives import BEFORE
-from tests.real.install import NODE_BIN, bin_of
+from tests.real.install import ALL_AGENTS, NODE_BIN, bin_of
 from tests.real.setups import SETUPS
 
 CHAT = "a"
@@ -18,10 +18,15 @@ def only(*names):
     return pytest.mark.parametrize("agent", names, indirect=True)
 
 
-two_in_ci = only(
-    "claude", "codex", *(pytest.param(each, marks=pytest.mark.thorough) for each in ("gemini", "opencode"))
-)
+def thorough(*names):
+    """For `only`: these agents run in `make test-agents-all`, and not in CI."""
+    return [pytest.param(name, marks=pytest.mark.thorough) for name in names]
+
+
+two_in_ci = only("claude", "codex", *thorough("gemini", "opencode"))
 """The other two take several times as long to start, so `make test-agents-all` has their turn."""
+all_nine = only("claude", "codex", *thorough(*ALL_AGENTS[2:]))
+"""CI runs the first two, and `make test-agents-all` the rest."""
 
 
 class RealAgent:
@@ -45,6 +50,10 @@ class RealAgent:
 
     def configure(self, text):
         (self.mux.home / "config.toml").write_text(text)
+
+    def allow_unasked_edits(self):
+        """Kimi Code cannot be made to ask, so no chat of it starts, or is adopted, under the usual default."""
+        self.configure('[agents.kimi]\ndefault_policy = "approve-all"')
 
     def log_in(self):
         self.set_env(**SETUPS[self.name](self.home, self.model.url))
