@@ -2,8 +2,9 @@
 
 import pytest
 
-from acpmux.chats import permissions
+from acpmux.chats import permissions, tool_calls
 from acpmux.store.chats import Record
+from acpmux.wire import tool_text
 
 
 def verdict(call, policy="approve-edits", **fields):
@@ -14,6 +15,7 @@ def verdict(call, policy="approve-edits", **fields):
 @pytest.mark.parametrize(
     "call",
     [
+        {"kind": "edit"},
         {"kind": "delete"},
         {"kind": "delete", "rawInput": {"path": "/elsewhere"}},
         {"kind": "edit", "rawInput": {"file_path": ".git/hooks/pre-commit"}},
@@ -45,6 +47,23 @@ def test_allowing_always_covers_the_same_command_and_no_other_arguments():
     allowed = [permissions.fingerprint(git("status", description="Look"))]
     assert verdict(git("status", description="Look again"), "ask", always_allowed=allowed) == "allow"
     assert verdict(git("reset", "--hard"), "ask", always_allowed=allowed) is None
+
+
+def test_a_request_holds_what_was_said_earlier_and_always_covers_no_other_command():
+    def text(words):
+        return {"type": "content", "content": {"type": "text", "text": words}}
+
+    def like_kimi(command):
+        earlier = {"kind": "execute", "title": "Bash", "content": [text(command)]}
+        return tool_calls.with_earlier(earlier, {"title": "Bash", "content": [text(f"Running: {command[:50]}")]})
+
+    command = "echo " + "a" * 60
+    assert command in [part["text"] for part in tool_text.parts(like_kimi(command))]
+    allowed = [permissions.fingerprint(like_kimi(command))]
+    assert verdict(like_kimi(command), "ask", always_allowed=allowed) == "allow"
+    assert verdict(like_kimi(f"{command}; rm x"), "ask", always_allowed=allowed) is None
+    both = tool_calls.with_earlier({"rawInput": {"workdir": "/else"}}, {"rawInput": {"command": "make"}})
+    assert both["rawInput"] == {"workdir": "/else", "command": "make"}
 
 
 def test_a_set_with_a_wrong_value_widens_nothing(mux):

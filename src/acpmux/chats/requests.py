@@ -10,7 +10,7 @@ import msgspec
 from acpmux.agents import catalog
 from acpmux.agents.asking import pi
 from acpmux.agents.catalog import Spec
-from acpmux.chats import answers, permissions, tool_calls
+from acpmux.chats import answers, cursor_requests, permissions, tool_calls
 from acpmux.chats import turn_events as on
 from acpmux.chats.change import Change
 from acpmux.chats.chat import Chat
@@ -19,6 +19,9 @@ from acpmux.wire import acp, link, results
 from acpmux.wire.errors import AcpmuxError, invalid
 from acpmux.wire.framing import Json, RequestId, dig
 from acpmux.wire.results import Option
+
+REMEMBER: Option = {"optionId": "acpmux.always", "name": "Always allow", "kind": "allow_always"}
+"""What an editor is offered in place of an agent's own lasting allowance. The daemon then remembers it."""
 
 
 def read_permission(params: Json, known_calls: dict[str, Json]) -> Json:
@@ -76,7 +79,10 @@ def shown(chat: Chat, request: on.Request) -> Json:
 
 
 def frame_of(chat: Chat, request: on.Request) -> Json:
-    return chat.rows.log.get(request.seq - 1).data
+    """The agent's request, in ACP's terms."""
+    frame = chat.rows.log.get(request.seq - 1).data
+    method, params = cursor_requests.as_acp(frame["method"], frame["params"])
+    return {"method": method, "params": params}
 
 
 def pending(chat: Chat) -> list[results.Request]:
@@ -155,6 +161,10 @@ def take_acp_answer(chat: Chat, request: on.Request, result: Json) -> None:
             _decide(chat, request, result, "answered")
         return
     options: list[Option] = shown(chat, request)["options"]
-    selected = dig(result, "outcome", "outcome") == "selected"
-    if selected and dig(result, "outcome", "optionId") in [option["optionId"] for option in options]:
+    if dig(result, "outcome", "outcome") != "selected":
+        return
+    chosen = dig(result, "outcome", "optionId")
+    if chosen in [option["optionId"] for option in options]:
         _decide(chat, request, result, "answered")
+    elif chosen == REMEMBER["optionId"]:
+        allow(chat, request, always=True)

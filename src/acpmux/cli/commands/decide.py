@@ -50,7 +50,7 @@ def pending(run: Run) -> None:
     "allow",
     CHAT,
     _REQUEST,
-    flag("--always", help="also allow later ones like it; the agent decides how widely"),
+    flag("--always", help="also allow later ones like it"),
     _OPTION,
 )
 def allow(run: Run) -> None:

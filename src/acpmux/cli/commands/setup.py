@@ -46,7 +46,10 @@ def agents(run: Run) -> None:
         if problem:
             rows.append([name, _STATES.get(problem["reason"], "needs Node"), problem["message"]])
         else:
-            rows.append([name, "ready", " ".join(map(display.folder, agent["command"]))])
+            line, narrowest = " ".join(map(display.folder, agent["command"])), agent.get("narrowestPolicy")
+            if narrowest not in (None, "deny-all"):
+                line += f" (no policy narrower than {narrowest})"
+            rows.append([name, "ready", line])
     if 0 < (width := display.columns()) < sum(max(len(cell) + 2 for cell in each) for each in zip(*rows, strict=True)):
         _print_narrow(rows[1:], width)
     else:

@@ -119,6 +119,8 @@ def request_for(chat: Chat, request: Request, capabilities: Json) -> tuple[str, 
         tool_call = {"toolCallId": request.id} | shown["toolCall"]
         offered = [option["optionId"] for option in shown["options"]]
         options = [option for option in params["options"] if option["optionId"] in offered]
+        if len(options) < len(params["options"]):
+            options.append(requests.REMEMBER)
         return frame["method"], inert(params | {"toolCall": tool_call, "options": options})
     # A request id means nothing to another client, so the question is scoped to the session instead.
     params.pop("requestId", None)
