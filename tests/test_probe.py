@@ -53,11 +53,6 @@ def test_a_check_names_what_is_wrong(scripted, flag, seconds, reason, words):
     assert error.reason == reason and words in error.message
 
 
-def test_signs_of_a_login_decide_only_for_an_agent_that_would_not_say(scripted):
-    asyncio.run(probe.check(*scripted(login_env=["KEY"])))
-    assert failure(probe.check(*scripted(login_env=["KEY"], opens_without_login=True))).reason == "agent.login_required"
-
-
 @pytest.mark.parametrize("flags", [(), ("--no-resume",)])
 def test_the_scripted_agents_memory_loads_in_a_new_folder_once_it_is_unpacked(scripted, tmp_path, flags):
     agent, cwd = scripted(*flags), str(tmp_path)

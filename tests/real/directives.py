@@ -3,6 +3,7 @@
     @@say WORDS@@           "mock says WORDS", in capitals, so that a reply is never taken for its prompt
     @@hold WORDS@@          stream BEFORE, wait for the model's gate, then stream AFTER
     @@status CODE@@         that HTTP error
+    @@limit TIME@@          the 429 of a subscription that is used up until that Unix time
     @@write PATH TEXT@@     call the agent's tool that writes a file
     @@shell COMMAND@@       call its shell tool. Codex asks to leave its sandbox for it.
     @@sandboxed COMMAND@@   the same, and Codex stays in its sandbox
@@ -21,7 +22,7 @@ from dataclasses import dataclass, field
 BEFORE = "before the gate\n"
 AFTER = [f"after{number} " for number in range(50)] + ["end"]
 
-_DIRECTIVE = re.compile(r"@@(say|hold|status|write|shell|sandboxed|tool|mcp|answer) (.*?)@@", re.S)
+_DIRECTIVE = re.compile(r"@@(say|hold|status|limit|write|shell|sandboxed|tool|mcp|answer) (.*?)@@", re.S)
 _TOOL_RESULTS = ("tool_result", "function_call_output", "custom_tool_call_output")
 
 
@@ -29,6 +30,7 @@ _TOOL_RESULTS = ("tool_result", "function_call_output", "custom_tool_call_output
 class Reply:
     chunks: Iterable[str] = ()
     status: int = 200
+    resets_at: int = 0
     tool: str = ""
     args: dict = field(default_factory=dict)
 
@@ -106,6 +108,8 @@ def decide(request, gate):
         case "answer":
             latest = re.findall(r"replyTo: (msg_\w+)", json.dumps(request.history))[-1]
             verb, argument = "mcp", "reply " + json.dumps({"replyTo": latest, "text": argument.replace("~", "@")})
+        case "limit":
+            return Reply(status=429, resets_at=int(argument))
         case "status":
             return Reply(status=int(argument))
     for tool, args in _calls(verb, argument).items():

@@ -55,17 +55,36 @@ class _Handler(BaseHTTPRequestHandler):
     def log_message(self, *args):
         pass
 
-    def _json(self, status, body):
+    def _json(self, status, body, headers=None):
         data = json.dumps(body).encode()
         self.send_response(status)
         self.send_header("Content-Type", "application/json")
         self.send_header("Content-Length", str(len(data)))
+        for name, value in (headers or {}).items():
+            self.send_header(name, str(value))
         self.end_headers()
         self.wfile.write(data)
 
     def _error(self, status):
         kind = {401: "authentication_error", 429: "rate_limit_error"}.get(status, "api_error")
-        self._json(status, {"type": "error", "error": {"type": kind, "code": status, "message": f"mock {status}"}})
+        error = {"type": kind, "code": status, "message": f"mock {status}"}
+        # Or an agent would retry for minutes. Those that heed neither header have a setting in setups.py.
+        self._json(status, {"type": "error", "error": error}, {"x-should-retry": "false", "retry-after-ms": 1})
+
+    def _plan_used_up(self, resets_at):
+        """With the headers of both Anthropic's and OpenAI's subscriptions."""
+        kind = "usage_limit_reached" if self.path.endswith("/responses") else "rate_limit_error"
+        headers = {
+            "x-should-retry": "false",
+            "anthropic-ratelimit-unified-status": "rejected",
+            "anthropic-ratelimit-unified-reset": resets_at,
+            "anthropic-ratelimit-unified-representative-claim": "five_hour",
+            "x-codex-primary-used-percent": 100,
+            "x-codex-primary-window-minutes": 300,
+            "x-codex-primary-reset-at": resets_at,
+        }
+        error = {"type": kind, "message": "mock limit", "plan_type": "plus", "resets_at": resets_at}
+        self._json(429, {"type": "error", "error": error}, headers)
 
     def _stream(self, events):
         self.send_response(200)
@@ -87,6 +106,8 @@ class _Handler(BaseHTTPRequestHandler):
                 self.server.requests.append(request)
             if (reply := decide(request, self.server.gate)).status == 200:
                 self._stream(dialect(request, reply))
+            elif reply.resets_at:
+                self._plan_used_up(reply.resets_at)
             else:
                 self._error(reply.status)
         else:

@@ -114,8 +114,15 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True):
     """Signs of a login: a variable that is set, or a file that matches a pattern."""
     key_login_method: str | None = None
     """It ignores a key in those variables until this auth method has stored it, so such a key is no sign."""
+    tells_login: bool = False
+    """It answers `auth/status`, so when it is installed the list of agents asks it, and heeds no signs."""
     opens_without_login: bool = False
     """It misses a login only at the first prompt, so before a move those signs must decide."""
+
+    endings: str | None = None
+    """For an agent that reports a failed turn as a success: the class in endings.py that finds how it ended."""
+    running_token_totals: bool = False
+    """The tokens that it reports for a turn are those of all turns since its process began."""
 
     asking_modes: list[str] = []
     """Modes in which it asks before acting. A chat starts in the first."""
@@ -192,6 +199,7 @@ _ASKING = (
 )
 _MEMORY = ("carrier", "memory_check", "resume", "busy_session_advice", "not_prompts", "replay_marks")
 _TOOLS = ("takes_stdio_mcp", "mcp_argument")
+_REPORTS = ("tells_login", "endings", "running_token_totals")
 _PLACES = ("folder", "settings_files", "sandbox")
 
 
@@ -241,7 +249,7 @@ def _configured(name: str, given: AgentConfig) -> Spec:
     for known in _built_in().values():
         if known.is_run_by(given.command):
             keys = {
-                key: getattr(known, key) for key in (*_ASKING, *_MEMORY, *_PLACES, *_TOOLS, "scrub_variable")
+                key: getattr(known, key) for key in (*_ASKING, *_MEMORY, *_PLACES, *_TOOLS, *_REPORTS, "scrub_variable")
             } | keys
     return Spec(name=name, title=name, **keys)
 

@@ -1,4 +1,4 @@
-"""What a move asks about an agent before it trusts it with a chat. No prompt is ever sent."""
+"""What a move, or the list of agents, asks an agent before it is trusted with a chat. No prompt is ever sent."""
 
 from __future__ import annotations
 
@@ -11,12 +11,14 @@ from pathlib import Path
 
 from acpmux.agents import direct, opening
 from acpmux.agents.catalog import Spec
-from acpmux.agents.launch import Launch, no_login, seems_logged_in
+from acpmux.agents.launch import Launch, no_login, resolve
+from acpmux.agents.launch import check as check_unstarted
 from acpmux.agents.offer import Offer
 from acpmux.agents.sandbox.bubblewrap import Sandbox
 from acpmux.wire.errors import AcpmuxError
+from acpmux.wire.framing import dig
 
-_START_SECONDS, _CLOSE_SECONDS = 120, 5
+_START_SECONDS, _LOGIN_SECONDS, _CLOSE_SECONDS = 120, 20, 5
 
 
 async def check(spec: Spec, launch: Launch, *, seconds: float = _START_SECONDS, sandbox: Sandbox | None = None) -> None:
@@ -25,9 +27,39 @@ async def check(spec: Spec, launch: Launch, *, seconds: float = _START_SECONDS, 
         if sandbox:
             launch = await sandbox.around(spec, launch, folder, os.path.realpath(folder))
         async with greeted(spec, launch, folder, seconds) as (agent, offer):
+            if (
+                await _is_logged_in(spec, launch, agent, offer) is False
+            ):  # Claude Code would miss it only at the first prompt
+                raise no_login(spec)
             await close(agent, offer, await opening.new_session(spec, agent.ask, opening.session_params(spec, folder)))
-    if spec.opens_without_login and not seems_logged_in(spec, launch.env):
-        raise no_login(spec)
+
+
+async def _is_logged_in(spec: Spec, launch: Launch, agent: direct.Run, offer: Offer) -> bool | None:
+    """None if the agent cannot say."""
+    if not offer.can("auth", "status"):
+        return None
+    if spec.key_login_method and any(launch.env.get(name) for name in spec.login_env):
+        return True  # it does not count that key until a chat's start logs in with it
+    state = dig(await agent.call("auth/status", {}), "result", "state")
+    return {"authenticated": True, "not_required": True, "unauthenticated": False}.get(str(state))
+
+
+async def readiness(
+    spec: Spec, env: dict[str, str], *, remote_origin: bool = False
+) -> tuple[Launch | None, AcpmuxError | None]:
+    """The agent's launch and what keeps it from being ready. One that is installed and can say is asked for its login.
+
+    Nothing is downloaded for this, so for any other the signs of a login decide.
+    """
+    launch, problem = await check_unstarted(spec, env, remote_origin=remote_origin)
+    if not launch or launch.downloads or not spec.tells_login:
+        return launch, problem
+    with suppress(AcpmuxError), tempfile.TemporaryDirectory(prefix="acpmux-check-", ignore_cleanup_errors=True) as cwd:
+        # Not in scrub mode, which leaves placeholder files in the home folder.
+        async with greeted(spec, await resolve(spec, env, cwd), cwd, _LOGIN_SECONDS) as (agent, offer):
+            if (logged_in := await _is_logged_in(spec, launch, agent, offer)) is not None:
+                problem = None if logged_in else no_login(spec)
+    return launch, problem
 
 
 async def load(spec: Spec, launch: Launch, session: str, cwd: str, *, seconds: float = _START_SECONDS) -> bool:

@@ -13,7 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from acpmux import __version__
-from acpmux.agents import catalog, launch
+from acpmux.agents import catalog, launch, probe
 from acpmux.agents.catalog import Spec
 from acpmux.agents.sandbox import bubblewrap
 from acpmux.chats.host import Host
@@ -102,7 +102,7 @@ class Checkup:
 
     async def _agent(self, spec: Spec, *, needed: bool) -> Finding | None:
         """None for one that the person shows no sign of using."""
-        how, problem = await launch.check(spec, self._env, remote_origin=self._is_remote)
+        how, problem = await probe.readiness(spec, self._env, remote_origin=self._is_remote)
         check, installed = f"agent {spec.name}", shutil.which(spec.command[0], path=self._env["PATH"])
         if problem or not how:
             message = problem.message if problem else ""

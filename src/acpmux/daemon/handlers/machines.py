@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from acpmux import __version__
-from acpmux.agents import catalog, launch, login
+from acpmux.agents import catalog, launch, login, probe
 from acpmux.agents.environment import check_usable
 from acpmux.daemon import callers
 from acpmux.daemon.context import Context, Handlers
@@ -47,7 +47,9 @@ def hello(ctx: Context, p: params.Hello) -> results.Daemon:
 async def _agents(ctx: Context) -> list[results.Agent]:
     config, env = ctx.host.config.read(), await ctx.host.listing_environment(await ctx.shell())
     specs = catalog.specs(config).values()
-    checked = await asyncio.gather(*(launch.check(spec, env, remote_origin=ctx.connection.over_link) for spec in specs))
+    checked = await asyncio.gather(
+        *(probe.readiness(spec, env, remote_origin=ctx.connection.over_link) for spec in specs)
+    )
     default = await launch.default_agent(config, env)
     return [
         {

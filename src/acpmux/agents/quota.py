@@ -1,0 +1,44 @@
+"""When an agent that has reached a limit can go on. Times are in seconds since the epoch."""
+
+from __future__ import annotations
+
+import re
+from contextlib import suppress
+from datetime import datetime
+from typing import Any
+
+from acpmux.wire.framing import dig
+
+UPDATE = "quota/status_update"
+
+_UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
+_AMOUNT = r"(\d{1,5}(?:\.\d{1,12})?) ?(ms|d(?:ays?)?|h(?:ours?)?|m(?:in(?:ute)?s?)?|s(?:ec(?:ond)?s?)?)(?![a-z])"
+_WAIT = re.compile(rf"(?:retry|again|resets?) (?:in|after) ((?:{_AMOUNT}(?:,? and |,? )?)+)")
+
+
+def time_of(stamp: Any) -> float | None:
+    with suppress(TypeError, ValueError, OverflowError):
+        return datetime.fromisoformat(stamp).timestamp()
+    return None
+
+
+def time_in_text(text: str, now: float) -> float | None:
+    """For words such as "Please retry in 34.5s" or "try again in 2 hours 5 minutes"."""
+    if not (found := _WAIT.search(text.lower())):
+        return None
+    parts = re.findall(_AMOUNT, found[1])
+    return now + sum(float(amount) * _UNITS[unit if unit == "ms" else unit[0]] for amount, unit in parts)
+
+
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else []
+
+
+def reset_in_update(params: Any) -> float | None:
+    """A pool is usable again when the last of its full meters resets. Of several, the first may be the one needed."""
+    resets = []
+    for pool in _listed(dig(params, "pools")):
+        full = [meter for meter in _listed(dig(pool, "meters")) if dig(meter, "status") == "exceeded"]
+        if times := list(filter(None, (time_of(meter.get("resetsAt")) for meter in full))):
+            resets.append(max(times))
+    return min(resets, default=None)
