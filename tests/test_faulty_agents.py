@@ -26,11 +26,22 @@ def test_a_large_frame_arrives_whole_in_both_directions(mux, size):
 
 def test_a_frame_past_the_limit_fails_by_name_and_the_next_parses(mux):
     mux.new()
-    done = mux.run("send", "a", f"@@say one @@ @@big {limits.FRAME_BYTES}@@ @@say two@@")
-    assert done.stdout == "one two\n"
-    assert "limit of 64 MiB" in done.stderr
+    done = mux.run("send", "a", f"@@say one @@ @@big {limits.FRAME_BYTES}@@ @@say two@@", "-q", code=1)
+    assert "is lost" in done.stderr and "limit of 64 MiB" in done.stderr
+    error = mux.error("send", "a", "@@big 70000000@@")
+    assert (error["reason"], error["reply"]) == ("limit.frame", "")
+    assert "one two\n[failed] Part of the reply of scripted is lost" in mux.run("history", "a").stdout
     assert mux.error("send", "a", "-", input=b"x" * (limits.FRAME_BYTES + 1))["reason"] == "limit.frame"
     assert sum(file.stat().st_size for file in mux.home.glob("keepers/*/out.*")) < 9 << 20
+
+
+def test_other_output_that_is_skipped_is_named_in_each_turn_that_loses_some(mux):
+    deep = {"sessionUpdate": "tool_call", "rawInput": json.loads("[" * limits.JSON_DEPTH + "]" * limits.JSON_DEPTH)}
+    mux.new()
+    for script in (f"@@update {json.dumps(deep)}@@", *['@@stdout {"jsonrpc": "2.0", "method": "sess@@'] * 2):
+        assert mux.say("a", f"{script} @@say fine@@") == "fine"
+    assert [len(turn["notes"]) for turn in mux.client.history("a")] == [1, 1, 1]
+    assert "! A frame is nested past the limit" in mux.run("history", "a").stdout
 
 
 def test_lines_that_are_not_acp_are_logged_and_skipped(mux):

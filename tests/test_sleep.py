@@ -56,7 +56,10 @@ def test_a_mode_that_the_agent_itself_switched_to_is_kept(mux):
 
 def test_text_an_edit_and_a_request_after_the_turn_are_shown_and_keep_the_chat_awake(mux):
     mux.new(policy="approve-edits")
-    assert mux.say("a", "@@say now@@ @@end@@ @@gate gate@@ @@say later@@ @@edit f x@@ @@shell echo ran@@") == "now"
+    assert (
+        mux.say("a", "@@say now@@ @@resting@@ @@end@@ @@gate gate@@ @@say later@@ @@edit f x@@ @@shell echo ran@@")
+        == "now"
+    )
     before = mux.client.info("a")
     mux.open_gate()
     mux.until_status("a", "waiting")
@@ -82,7 +85,8 @@ def test_a_background_job_keeps_the_agent_awake_until_it_ends(mux):
     os.mkfifo(mux.folder / "job")
     mux.say(mux.new(), "@@run cat job >/dev/null 2>&1 &@@")
     outlast_a_sleeper(mux)
-    assert mux.client.info("a")["status"] == "idle"
+    assert mux.client.info("a")["awake"] == ["the command cat job"]
+    assert "idle (awake for the command cat job)" in mux.run("ls").stdout
     (mux.folder / "job").write_text("")
     mux.until_status("a", "asleep")
 
@@ -97,7 +101,7 @@ def test_an_open_tool_call_keeps_the_agent_awake_across_a_daemon_restart(mux):
     )
     mux.kill_daemon()
     outlast_a_sleeper(mux)
-    assert mux.client.info("a")["status"] == "idle"
+    assert mux.client.info("a")["awake"] == ["the tool call Job"]
     mux.open_gate()
     mux.until_status("a", "asleep")
 

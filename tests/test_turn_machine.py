@@ -7,8 +7,9 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
 
+from acpmux.agents.activity import Background
 from acpmux.chats import turn_events as on
-from acpmux.chats.turn import START_ATTEMPTS, State, step
+from acpmux.chats.turn import START_ATTEMPTS, STRAY_SECONDS, State, step
 from acpmux.store.chats import pack
 from acpmux.wire import framing
 
@@ -75,6 +76,36 @@ def test_restarts_have_a_budget():
     assert (state.phase, state.status, len(state.queue)) == ("off", "failed", 1)
 
 
+RESTING = (*RUNNING, on.TurnAnswered("end_turn", at=100))
+
+
+def test_output_is_work_only_when_it_is_no_greeting_and_no_tail_of_a_turn():
+    assert after(on.WakeAsked(), on.AgentReady(), on.OutputSeen("o", 500))[1] == []
+    assert after(*RESTING, on.OutputSeen("o", 100.5))[1] == []
+    assert after(*RESTING, on.RestReported(100), on.OutputSeen("o", 500))[1] == []
+    assert after(*RESTING, on.OutputSeen("o", 100 + STRAY_SECONDS))[1] == [on.BeginOwnTurn("o")]
+
+
+def test_an_agent_that_still_works_when_it_answers_goes_on_at_once_unless_it_was_cancelled():
+    working = (*RUNNING, on.WorkReported("x"))
+    assert after(*working, on.TurnAnswered("end_turn"), on.OutputSeen("o", 0))[1] == [on.BeginOwnTurn("o")]
+    assert after(*working, on.CancelAsked(), on.TurnAnswered("cancelled"), on.OutputSeen("o", 0))[1] == []
+
+
+def test_a_prompt_waits_for_the_agents_own_turn():
+    waiting = (*RESTING, on.WorkReported("o"), on.OutputSeen("x", 0), prompt("b"))
+    assert after(*waiting)[1] == []
+    assert after(*waiting, on.RestReported(0))[1] == [on.EndTurn("o", "completed", "end_turn", None), on.BeginTurn("b")]
+
+
+def test_a_timer_is_over_once_it_has_fired_or_is_long_overdue():
+    timer = (*RESTING, on.BackgroundBegun(Background("timer", "t", "a timer", due=200, until=300)))
+    assert after(*timer, on.WorkReported("o"), on.RestReported(199))[0].background
+    assert not after(*timer, on.WorkReported("o"), on.RestReported(201))[0].background
+    assert after(*timer, on.BackgroundChecked((), 299))[0].background
+    assert not after(*timer, on.BackgroundChecked((), 301))[0].background
+
+
 class Turns(RuleBasedStateMachine):
     def __init__(self):
         super().__init__()
@@ -95,6 +126,10 @@ class Turns(RuleBasedStateMachine):
                     assert (state.phase == "ready" or not send) and not state.paused and not state.frozen
                     assert self.begun == self.ended
                     self.begun.append(prompt_id)
+                case on.BeginOwnTurn(turn_id):
+                    assert state.phase == "ready" and self.begun == self.ended
+                    self.accepted.append(turn_id)
+                    self.begun.append(turn_id)
                 case on.EndTurn(prompt_id):
                     self.ended.append(prompt_id)
                 case on.DropPrompt(prompt_id):
@@ -121,6 +156,13 @@ class Turns(RuleBasedStateMachine):
     def decide(self, data):
         if self.opened:
             self.feed(on.RequestDecided(data.draw(st.sampled_from(self.opened)), {}, "person"))
+
+    @rule(data=st.data(), at=st.integers(0, 2 * STRAY_SECONDS))
+    def act_by_itself(self, data, at):
+        turn_id, timer = f"o{next(self.ids)}", Background("timer", "t", "a timer", at, at + 1)
+        begins = [on.WorkReported(turn_id), on.OutputSeen(turn_id, at), on.BackgroundBegun(timer)]
+        ends = [on.RestReported(at), on.SilenceExpired(at), on.BackgroundEnded("t"), on.BackgroundChecked((), at)]
+        self.feed(data.draw(st.sampled_from([*begins, *ends, on.TurnSpoiled(ERROR)])))
 
     @rule(event=st.sampled_from([on.AgentReady(), on.TurnAnswered("end_turn"), on.Resumed(), on.AgentGone(ERROR)]))
     def make_progress(self, event):
@@ -151,6 +193,15 @@ class Turns(RuleBasedStateMachine):
     def each_request_is_open_or_closed_once(self):
         assert sorted(each.seq for each in (*self.state.requests, *self.closed)) == [each.seq for each in self.opened]
         assert self.state.phase != "off" or not (self.state.requests or self.state.turn)
+
+    @invariant()
+    def silence_ends_an_own_turn_and_no_other(self):
+        if turn := self.state.turn:
+            assert (step(self.state, on.SilenceExpired(0))[0].turn != turn) == turn.own
+
+    @invariant()
+    def nothing_goes_on_in_an_agent_that_is_gone(self):
+        assert self.state.phase != "off" or (self.state.background, self.state.activity) == ((), "unknown")
 
     @invariant()
     def waiting_work_is_under_way_or_shown_as_paused(self):

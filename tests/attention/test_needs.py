@@ -59,7 +59,7 @@ def test_only_the_persons_reading_counts(mux):
 
     # The agent reads its own chat. Its new name says when it has.
     look = "acpmux last @ && acpmux log @ >/dev/null && acpmux rename @ looked"
-    unwatched(mux, "a", f"@@say one@@ @@end@@ @@gate gate@@ @@run {look}@@")
+    unwatched(mux, "a", f"@@say one@@ @@resting@@ @@end@@ @@gate gate@@ @@run {look}@@")
     mux.open_gate()
     eventually(mux, lambda: mux.client.info(chat_id)["name"] == "looked")
     assert is_unread()

@@ -121,6 +121,7 @@ export const catalog = {
   "chat.transferred": "This chat has moved to {machine}. This is its record from before.",
   "chat.sandboxed": "Sandboxed",
   "chat.alert_failed": "The alert command failed: {error}",
+  "chat.awake": "It stays awake for {reasons}.",
   "chat.from_transcript": "The agent goes on from a transcript of this chat, not from its own memory.",
 
   "action.cancel": "Cancel the turn",

@@ -17,7 +17,7 @@ from typing import cast
 
 import psutil
 
-from acpmux.agents import keeper, processes, spool
+from acpmux.agents import jobs, keeper, processes, spool
 from acpmux.agents.launch import Launch
 from acpmux.wire.errors import AcpmuxError
 from acpmux.wire.home import Home
@@ -150,20 +150,12 @@ class KeeperLink(asyncio.Protocol):
         roots = [root for root in (self.process, self.agent) if root]
         return agent.union(*map(processes.descendants, roots))
 
-    def _jobs(self) -> list[psutil.Process]:
-        """An agent's helpers and MCP servers share its Unix session; the jobs that it starts do not."""
-        agent = self.agent
-        return [each for each in self._tree() if processes.in_another_session(each, agent.pid)] if agent else []
-
-    def has_background_job(self) -> bool:
-        return bool(self._jobs())
+    def note_helpers(self) -> None:
+        """Call this before the first prompt, when all that runs is the agent's own."""
+        jobs.note_helpers(self.berth.folder, self._tree())
 
     def background_jobs(self) -> list[str]:
-        commands = []
-        for job in self._jobs():
-            with suppress(psutil.Error):
-                commands.append(" ".join(job.cmdline())[:200])
-        return sorted(commands)
+        return jobs.commands(self.berth.folder, self._tree(), self.agent.pid) if self.agent else []
 
     async def end(self) -> None:
         """End the agent and all that it started, and wait for the keeper to exit."""

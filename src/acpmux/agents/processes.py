@@ -32,10 +32,11 @@ def descendants(root: psutil.Process) -> set[psutil.Process]:
     return set()
 
 
-def in_another_session(process: psutil.Process, session: int) -> bool:
+def session_of(process: psutil.Process) -> int | None:
+    """Its Unix session, or None when it is gone."""
     with suppress(OSError):
-        return os.getsid(process.pid) != session
-    return False
+        return os.getsid(process.pid)
+    return None
 
 
 def signal_all(processes: Iterable[psutil.Process], number: int) -> None:

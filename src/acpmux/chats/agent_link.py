@@ -97,6 +97,7 @@ class AgentLink:
     def _store(self, lines: list[bytes], exited: bool) -> None:
         taken = self.keeper.taken
         responses = self.intake.responses = []
+        self.intake.is_asked = bool(self._calls)
         with self._chat.change(synced=False) as change:
             # Before its last output, or a turn that ends there would begin the next on a dead agent.
             if exited and change.state.phase == "ready":

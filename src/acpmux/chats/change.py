@@ -25,6 +25,9 @@ from acpmux.wire.mail_params import Letter
 from acpmux.wire.mail_results import Delivery
 from acpmux.wire.results import PromptStatus
 
+_OWN_TURN = "[The agent went on by itself.]"
+"""It stands where a prompt would, for readers that know only turns with prompts."""
+
 
 def rpc_id(prompt_id: str) -> str:
     """The id of a turn's `session/prompt`. Derived, so that any later daemon knows the response."""
@@ -134,6 +137,12 @@ class Change:
             match effect:
                 case on.BeginTurn(prompt_id, send, joined):
                     self._begin_turn(prompt_id, send, joined)
+                case on.BeginOwnTurn(turn_id):
+                    self._begin_own_turn(turn_id)
+                case on.EndTurn(prompt_id, status, stop_reason, void=True):
+                    ending = {"promptId": prompt_id, "status": status, "stopReason": stop_reason, "error": None}
+                    self.log("turn_ended", ending | {"void": True})
+                    self.writes.append(partial(self._rows.prompts.forget, prompt_id))
                 case on.EndTurn(prompt_id, status, stop_reason, error):
                     self.finish(prompt_id, status, "turn_ended", {"stopReason": stop_reason, "error": error})
                     if status == "completed" and self.record.recap:
@@ -175,6 +184,15 @@ class Change:
             self.settle(message, state, None if send else "cancelled")
         if send:
             self._send_prompt(prompt_id, content)
+
+    def _begin_own_turn(self, turn_id: str) -> None:
+        # It goes on from the turn before, so its result is for whoever asked for that one.
+        before = next(self._rows.prompts.turns(), None)
+        sender = before.sender if before else None
+        label = [{"type": "text", "text": _OWN_TURN}]
+        seq = self.log("turn_started", {"promptId": turn_id, "sender": sender, "prompt": label, "own": True})
+        self.writes.append(partial(self._rows.prompts.add, turn_id, sender, label, seq))
+        self.writes.append(partial(self._rows.prompts.start, turn_id, seq))
 
     def _send_prompt(self, prompt_id: str, content: list[Json]) -> None:
         if not self.record.agent_has_memory:

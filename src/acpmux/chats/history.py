@@ -27,7 +27,10 @@ def _newest_first(rows: ChatRows) -> Generator[Turn, None, None]:
         ended = rows.log.get(prompt.last_seq).data if prompt.last_seq else {}
         reply, later = Reply(), Reply()
         steered: list[Steer] = []
-        for event in rows.log.scan(prompt.first_seq, following, Reply.KINDS):
+        notes: list[str] = []
+        for event in rows.log.scan(prompt.first_seq, following, (*Reply.KINDS, "note")):
+            if event.kind == "note":
+                notes.append(event.data["message"])
             (later if prompt.last_seq and event.seq > prompt.last_seq else reply).add(event.kind, event.data)
             if event.kind == "steered":
                 text = prompt_text(event.data["prompt"])
@@ -44,6 +47,8 @@ def _newest_first(rows: ChatRows) -> Generator[Turn, None, None]:
             "sender": prompt.sender,
             "startedAt": started.at,
             "steered": steered,
+            "own": bool(started.data.get("own")),
+            "notes": notes,
         }
 
 

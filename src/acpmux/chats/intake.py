@@ -2,25 +2,27 @@
 
 from __future__ import annotations
 
+import re
 from contextlib import suppress
 
 import msgspec
 
-from acpmux.agents import faults
-from acpmux.chats import labels, requests, settings, steering
+from acpmux.agents import activity, faults
+from acpmux.chats import labels, own_turns, requests, settings, steering
 from acpmux.chats import turn_events as on
 from acpmux.chats.change import Change, rpc_id
 from acpmux.chats.chat import Chat
 from acpmux.chats.tool_calls import OpenToolCalls
 from acpmux.store.config import ConfigFile
 from acpmux.wire import acp, chunk, framing
-from acpmux.wire.errors import invalid, unknown_method
+from acpmux.wire.errors import AcpmuxError, invalid, unknown_method
 from acpmux.wire.framing import BadFrame, Json, RequestId, dig
 from acpmux.wire.text import block_text
 
 _NOISE_CHARS = 2000
 _NOISE_LINES = 10
 _STREAMED = ("agent_message_chunk", "agent_thought_chunk")
+_NOT_THE_REPLY = re.compile(rb'"sessionUpdate"\s*:\s*"(?!agent_message_chunk")\w+"')
 
 
 class Intake:
@@ -28,7 +30,9 @@ class Intake:
         self._chat = chat
         self._config = config
         self._error_text = ""
-        self._warned = False
+        self._warned_in: str | None = None
+        self.is_asked = False
+        """The daemon waits for the response to a call, such as a change of mode, which some agents comment on."""
         self.tool_calls = OpenToolCalls()
         self.noise: list[str] = []
         """The last lines that were not ACP, to show if no handshake comes."""
@@ -38,6 +42,7 @@ class Intake:
     def take(self, change: Change, line: bytes) -> None:
         state, usual = change.state, chunk.read(line) if change.state.serving else None
         if usual and usual.session_id == change.record.agent_session and not (state.turn and state.turn.flagged):
+            self._see_output(change)
             change.log(usual.update.session_update, None, line)
             change.touch()
             return
@@ -60,6 +65,17 @@ class Intake:
         else:
             self._skip(change, line)
 
+    def _see_output(self, change: Change) -> None:
+        if change.state.turn or not self.is_asked:
+            own_turns.see_output(change)
+
+    def _see_signs(self, change: Change, signs: list[activity.Sign]) -> None:
+        first = len(change.events)
+        own_turns.see_signs(change, signs)
+        for event in change.events[first:]:
+            if event.kind == "turn_ended":
+                self.tool_calls.see(event)
+
     def _skip(self, change: Change, line: bytes) -> None:
         text = faults.without_secrets(line.decode(errors="replace"), change.record.mcp_servers)[:_NOISE_CHARS]
         change.log("agent_noise", {"text": text})
@@ -71,12 +87,18 @@ class Intake:
             self._skip(change, line)
             if (start := line.find(b'{"jsonrpc"', 1)) > 0:
                 self._frame_after_noise(change, line[start:])
+            elif line.startswith(b'{"jsonrpc"'):
+                self._warn_of_noise(change, "sent a frame that is not valid JSON")
             return
         change.note(error.reason, f"{error.message} It came from {change.record.agent}, and was skipped.")
         if error.request_id is not None and error.is_request:
             change.tell_agent(framing.refusal(error.request_id, error))
         elif error.request_id is not None:
             self._response(change, {"id": error.request_id, "error": error.to_wire()})
+        elif not _NOT_THE_REPLY.search(error.head):
+            lost = f"Part of the reply of {change.record.agent} is lost."
+            message = f"{lost} {error.message} Ask for it in smaller parts."
+            change.apply(on.TurnSpoiled(AcpmuxError(error.reason, message).summary()))
 
     def _frame_after_noise(self, change: Change, line: bytes) -> None:
         """It may be a debug line's copy of a frame, so only a response is taken: that cannot count twice."""
@@ -84,10 +106,17 @@ class Intake:
             message = framing.parse(line)
             if "method" not in message and str(message.get("id")).startswith(("turn-", "call-", steering.RPC_PREFIX)):
                 self.take(change, line)
-            elif not self._warned:
-                self._warned = True
-                what = f"{change.record.agent} printed other text before a frame, on the same line"
-                change.note("agent.noise", f"{what}. Such lines are skipped, and kept in `acpmux log`.")
+            else:
+                self._warn_of_noise(change, "printed other text before a frame, on the same line")
+
+    def _warn_of_noise(self, change: Change, what: str) -> None:
+        """Once a turn."""
+        turn_id = change.state.turn.prompt_id if change.state.turn else ""
+        if turn_id != self._warned_in:
+            self._warned_in = turn_id
+            change.note(
+                "agent.noise", f"{change.record.agent} {what}. Such lines are skipped, and kept in `acpmux log`."
+            )
 
     def _notification(self, change: Change, method: str, message: Json, line: bytes) -> None:
         params = message.get("params")
@@ -98,9 +127,15 @@ class Intake:
                 return  # its replay of what the log already holds
             # A subagent's updates carry another id, and a starting agent's come before we know its own.
             if not serving or params.get("sessionId") == change.record.agent_session:
+                if kind in own_turns.OUTPUT:
+                    self._see_output(change)
                 change.log(kind, message, line)
                 self._update(change, kind, params["update"])
+                self._see_signs(change, activity.in_update(params["update"], change.now))
                 return
+        if method == activity.CLAUDE_MESSAGE and (signs := activity.Claude.in_message(dig(params, "message"))):
+            self._see_signs(change, signs)
+            return  # not logged, since it only repeats the reply and the status
         change.log("agent_notification", message, line)
         if method == "$/cancel_request":
             for request in change.state.requests:
@@ -146,7 +181,7 @@ class Intake:
         if str(message["id"]).startswith(steering.RPC_PREFIX):
             steering.take_answer(self._chat, change, message)
             return
-        if not turn or message["id"] != rpc_id(turn.prompt_id):
+        if not turn or turn.own or message["id"] != rpc_id(turn.prompt_id):
             if isinstance(result := message.get("result"), dict):
                 settings.absorb(self._chat, change, result)
             self.responses.append(message)
@@ -160,5 +195,5 @@ class Intake:
             error = faults.from_reply(agent, "")
         first = len(change.events)
         reason = reason if isinstance(reason, str) else "end_turn"
-        change.apply(on.TurnAnswered(reason, error.summary() if error else None))
+        change.apply(on.TurnAnswered(reason, error.summary() if error else None, change.now))
         self.tool_calls.see(change.events[first])

@@ -12,6 +12,7 @@ from acpmux.chats.change import Change
 from acpmux.store.chats import ChatRows
 from acpmux.store.log import Event
 from acpmux.store.marks import Mark
+from acpmux.store.prompts import Prompt
 from acpmux.wire.attention_results import Why
 from acpmux.wire.text import Reply, mend, update_of
 
@@ -60,6 +61,8 @@ def _see(change: Change, rows: ChatRows, event: Event, watched: bool) -> None:
             spent = usage.after_turn(spent, data)
         case "prompt_queued" | "steered" if data.get("sender") is None:
             drop(change, "finished")
+        case "turn_ended" if data.get("void"):
+            pass
         case "turn_ended" if watched:
             drop(change, "finished")
         case "turn_ended":
@@ -85,9 +88,18 @@ def _was_asked_to_cancel(change: Change, rows: ChatRows, first: int) -> bool:
     return any(event.kind == "cancel_sent" for event in (*rows.log.scan(first, None, ["cancel_sent"]), *change.events))
 
 
+def _begun_in(change: Change, prompt_id: str) -> Prompt | None:
+    """A turn of the agent's own can begin and end in one change, and then has no row yet."""
+    for event in change.events:
+        if event.kind == "turn_started" and event.data["promptId"] == prompt_id:
+            return Prompt(prompt_id, "running", event.data["sender"], event.seq, event.seq)
+    return None
+
+
 def mark_ending(change: Change, rows: ChatRows, ended: Event) -> None:
     """Of a turn that nobody watched. A failure has its own mark, and who asked for a cancel knows of it."""
     prompt, status = rows.prompts.get(ended.data["promptId"]), ended.data["status"]
+    prompt = prompt or _begun_in(change, ended.data["promptId"])
     begun = prompt and prompt.first_seq
     if status != "completed" and (status != "cancelled" or not begun or _was_asked_to_cancel(change, rows, begun)):
         return

@@ -10,7 +10,7 @@ import msgspec
 from acpmux.chats import freezing
 from acpmux.chats import turn_events as on
 from acpmux.chats.chat import Chat, in_progress
-from acpmux.store.prompts import Prompt
+from acpmux.store.prompts import Prompt, is_own
 from acpmux.wire import acp, limits, results
 from acpmux.wire.errors import AcpmuxError, invalid
 from acpmux.wire.framing import Json
@@ -64,6 +64,8 @@ def accept(chat: Chat, content: list[Json], prompt_id: str | None) -> Prompt:
     """Store a prompt of the person's. An id that the chat has seen stores nothing, and gives the earlier prompt."""
     if re.fullmatch(r"msg_[0-9a-f]{24}", prompt_id or ""):
         raise invalid(f"That is the id of a message. Give the prompt another: {prompt_id}")
+    if is_own(prompt_id or ""):
+        raise invalid(f"Such ids are for turns that the agent begins. Give the prompt another: {prompt_id}")
     if prompt_id and (seen := chat.rows.prompts.get(prompt_id)):
         return seen
     check_room(chat)

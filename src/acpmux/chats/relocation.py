@@ -17,7 +17,7 @@ from acpmux.agents import catalog, launch, memory, probe
 from acpmux.agents.catalog import Spec
 from acpmux.agents.launch import Launch
 from acpmux.agents.sandbox.bubblewrap import Sandbox
-from acpmux.chats import remote_folder
+from acpmux.chats import remote_folder, sleep
 from acpmux.chats import turn_events as on
 from acpmux.chats.change import Change
 from acpmux.chats.chat import RETRY_SECONDS, Chat, in_progress, not_found
@@ -53,7 +53,7 @@ async def request(chat: Chat, cwd: str) -> str | None:
         ways_out = f"`acpmux wait {chat.name}` waits for it, and `acpmux cancel {chat.name}` ends it."
         message = f"{chat.name} is in a turn, and its folder changes only between turns. {ways_out}"
         raise AcpmuxError("chat.busy", message, retryable=True)
-    jobs = chat.agent.keeper.background_jobs() if chat.agent else []
+    jobs = sleep.would_end(chat)
     session, since = chat.record.agent_session, chat.progress.last_seq
     with chat.change() as change:
         change.update(next_cwd=cwd)

@@ -5,12 +5,11 @@ from __future__ import annotations
 import asyncio
 import logging
 import os
-import time
 
 from acpmux.agents import catalog, launch, opening
 from acpmux.agents.keeper_link import Berth, KeeperLink
 from acpmux.agents.sandbox.bubblewrap import Sandbox
-from acpmux.chats import handshake, relocation, secrets, variables
+from acpmux.chats import handshake, own_turns, relocation, secrets, sleep, variables
 from acpmux.chats import turn_events as on
 from acpmux.chats.agent_link import AgentLink
 from acpmux.chats.change import Change
@@ -20,8 +19,6 @@ from acpmux.store.database import StoreUnavailable
 from acpmux.wire.errors import AcpmuxError
 
 log = logging.getLogger(__name__)
-
-_BACKGROUND_CHECK_SECONDS = 60
 
 
 class Runner:
@@ -76,6 +73,8 @@ class Runner:
             message = f"Starting {chat.record.agent} failed: {error!r}. See {self._host.home.log}."
             await self._apply(on.StartFailed(AcpmuxError("internal", message).summary(), may_retry=False))
         else:
+            if chat.agent:
+                chat.agent.keeper.note_helpers()
             await chat.insist(self._mark_ready)
             if chat.agent:
                 chat.agent.read()
@@ -132,23 +131,16 @@ class Runner:
         return folder
 
     async def _watch(self, link: AgentLink) -> None:
+        chat, config = self._chat, self._host.config
         async with asyncio.TaskGroup() as group:
-            timers = [group.create_task(self._sleep_when_idle(link)), group.create_task(self._enforce_cancel())]
+            timers = [
+                group.create_task(sleep.when_idle(chat, link, config)),
+                group.create_task(own_turns.end_when_silent(chat, config, link.intake.tool_calls)),
+                group.create_task(self._enforce_cancel()),
+            ]
             await self._chat.watchers.until(lambda: self._chat.state.phase != "ready")
             for timer in timers:
                 timer.cancel()
-
-    async def _sleep_when_idle(self, link: AgentLink) -> None:
-        chat = self._chat
-        while True:
-            await chat.watchers.until(lambda: not chat.state.turn and not chat.state.requests)
-            idle = self._host.config.last_good().idle_sleep_seconds
-            if (remaining := chat.progress.active_at + idle - time.time()) > 0:
-                await asyncio.sleep(min(remaining, idle))
-                continue
-            if not link.intake.tool_calls and not link.keeper.has_background_job():
-                await self._apply(on.IdleExpired())
-            await asyncio.sleep(min(idle, _BACKGROUND_CHECK_SECONDS))
 
     async def _enforce_cancel(self) -> None:
         chat = self._chat
@@ -177,6 +169,7 @@ class Runner:
         chat, link = self._chat, self._chat.agent
         advice = "The turn's outcome is unknown, and it is not run again."
         error, died = AcpmuxError("agent.crashed", advice), None
+        ended = sleep.would_end(chat)
         if link:
             by_itself = link.keeper.exited.is_set()
             await link.close()
@@ -187,6 +180,8 @@ class Runner:
         def bury(change: Change) -> None:
             if died:
                 change.note(died.reason, died.message)
+            if ended:
+                change.note("agent.work_ended", f"These ended with the agent: {'; '.join(ended)}.")
             if link:
                 change.log("agent_ended", {"exitStatus": link.keeper.status})
             change.apply(on.AgentGone(error.summary()))

@@ -41,6 +41,8 @@ def summary(chat: Chat) -> results.Chat:
         "scratch": record.scratch,
         "sandboxed": record.sandboxed,
     }
+    if chat.status == "idle" and chat.state.background:
+        shown["awake"] = [each.text for each in chat.state.background]
     if record.away:
         shown.update({"transferredTo": record.away.host, "queued": 0, "error": None, "heldMail": 0, "heldFrom": []})
     attention.describe(shown, record)

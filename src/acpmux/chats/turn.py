@@ -4,6 +4,8 @@ Invariants:
 
 - A prompt leaves the queue once, by BeginTurn or DropPrompt, and each BeginTurn gets one EndTurn.
 - A prompt is sent only to a ready agent, with no other turn, no failure, and no stop or move in force.
+- A turn that the agent begins by itself is a turn like any other, and each BeginOwnTurn gets one EndTurn too. Only a
+  ready agent begins one, and SilenceExpired always ends it, so none runs for ever.
 - A doubt is a failure that nothing replaces or clears but Resumed and DoubtLifted. No agent starts during one.
 - Each request gets one CloseRequest, and none is open while there is no agent.
 
@@ -19,6 +21,7 @@ from typing import Literal
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from acpmux.agents.activity import Background
 from acpmux.chats import turn_events as on
 from acpmux.chats.turn_events import Effect, Event, Queued, Request
 from acpmux.wire.errors import AcpmuxError
@@ -27,6 +30,9 @@ from acpmux.wire.results import Error, Status
 
 START_ATTEMPTS = 3
 MESSAGES_A_TURN = 20
+STRAY_SECONDS = 2
+"""For this long after a turn, output is taken for the tail of that turn, unless the agent says that it works."""
+MOST_IN_BACKGROUND = 100
 
 Phase = Literal["off", "starting", "ready", "stopping"]
 
@@ -36,6 +42,12 @@ class Turn(Struct, frozen=True, omit_defaults=True):
     cancelling: bool = False
     flagged: bool = False
     """The agent signalled a model error, and may still end the turn as a normal one."""
+    spoiled: Error | None = None
+    """The turn fails with this when it ends, whatever the agent says then."""
+    own: bool = False
+    """The agent began it, with no prompt."""
+    empty: bool = False
+    """An own turn that has had no output yet."""
 
 
 class State(Struct, frozen=True, omit_defaults=True):
@@ -58,6 +70,17 @@ class State(Struct, frozen=True, omit_defaults=True):
     """See `turn_events.Doubted`. `failure` says why."""
     failure_before: Error | None = None
     """The one that it would have without the doubt."""
+    activity: Literal["unknown", "working", "resting"] = "unknown"
+    """What this agent process last said of itself. Most never say."""
+    rested_at: float | None = None
+    """When the last turn of this agent process ended."""
+    background: tuple[Background, ...] = ()
+    """Why the agent is not put to sleep."""
+
+    @property
+    def awaits_output(self) -> bool:
+        """Whether OutputSeen could change anything."""
+        return self.turn is None or self.turn.empty
 
     @property
     def paused(self) -> bool:
@@ -124,8 +147,14 @@ def _react(state: State, event: Event) -> Step:
     match event:
         case on.Prompted(prompt):
             return _enqueue(state, prompt), []
-        case on.TurnAnswered():
+        case on.TurnAnswered() if state.turn and not state.turn.own:
             return _end_turn(state, event)
+        case on.WorkReported() | on.RestReported() | on.OutputSeen() | on.SilenceExpired() if state.phase != "off":
+            return _follow_own_work(state, event)
+        case on.BackgroundBegun() | on.BackgroundEnded() | on.BackgroundChecked() if state.phase != "off":
+            return replace(state, background=_background_after(state.background, event)), []
+        case on.TurnSpoiled(error) if state.turn:
+            return replace(state, turn=replace(state.turn, spoiled=error)), []
         case on.Dequeued(prompt_id):
             rest = tuple(each for each in state.queue if each.prompt_id != prompt_id)
             return replace(state, queue=rest), [on.DropPrompt(prompt_id)] if rest != state.queue else []
@@ -186,6 +215,56 @@ def _react(state: State, event: Event) -> Step:
     return state, []
 
 
+def _follow_own_work(state: State, event: Event) -> Step:
+    turn = state.turn
+    match event:
+        case on.WorkReported(turn_id):
+            return _begin_own_turn(replace(state, activity="working"), Turn(turn_id, own=True, empty=True))
+        case on.OutputSeen() if turn:
+            return replace(state, turn=replace(turn, empty=False)), []
+        case on.OutputSeen(turn_id, at) if _is_work(state, at):
+            return _begin_own_turn(state, Turn(turn_id, own=True))
+        case on.RestReported(at):
+            return _end_own_turn(replace(state, activity="resting"), at)
+        case on.SilenceExpired(at):
+            return _end_own_turn(state, at)
+    return state, []
+
+
+def _is_work(state: State, at: float) -> bool:
+    """Whether output outside any turn is new work. A greeting, a late replay and the tail of a turn are not."""
+    if state.activity != "unknown":
+        return state.activity == "working"
+    return state.rested_at is not None and at - state.rested_at >= STRAY_SECONDS
+
+
+def _begin_own_turn(state: State, turn: Turn) -> Step:
+    if state.turn or state.phase != "ready":
+        return state, []
+    return replace(state, turn=turn), [on.BeginOwnTurn(turn.prompt_id)]
+
+
+def _end_own_turn(state: State, at: float) -> Step:
+    if not state.turn or not state.turn.own:
+        return state, []
+    not_fired = tuple(each for each in state.background if each.due is None or each.due > at)
+    return _end_turn(replace(state, background=not_fired), on.TurnAnswered("end_turn", None, at))
+
+
+def _background_after(before: tuple[Background, ...], event: Event) -> tuple[Background, ...]:
+    match event:
+        case on.BackgroundBegun(begun):
+            known = next((each for each in before if each.key == begun.key), None)
+            if known and known.kind == "subagent" and (known.until or 0) > (begun.until or 0):
+                return before
+            return (*(each for each in before if each is not known), begun)[-MOST_IN_BACKGROUND:]
+        case on.BackgroundEnded(key):
+            return tuple(each for each in before if each.key != key)
+        case on.BackgroundChecked(jobs, at):
+            return (*(each for each in before if each.kind != "job" and (each.until or 0) > at), *jobs)
+    return before
+
+
 def _enqueue(state: State, prompt: Queued) -> State:
     if not prompt.by_person:
         return replace(state, queue=(*state.queue, prompt), closed=state.closed and not prompt.wakes)
@@ -207,19 +286,23 @@ def _cancel(state: State) -> Step:
 def _end_turn(state: State, answer: on.TurnAnswered) -> Step:
     if not (turn := state.turn):
         return state, []
-    state = replace(state, turn=None)
+    state = replace(state, turn=None, rested_at=answer.at)
     if turn.cancelling or answer.stop_reason == "cancelled":
+        if state.activity == "working":  # it says otherwise only later, and what comes until then is left over
+            state = replace(state, activity="resting")
         return state, [on.EndTurn(turn.prompt_id, "cancelled", "cancelled", None)]
-    if not answer.error:
-        return state, [on.EndTurn(turn.prompt_id, "completed", answer.stop_reason, None)]
+    error = answer.error or turn.spoiled
+    if not error:
+        return state, [on.EndTurn(turn.prompt_id, "completed", answer.stop_reason, None, void=turn.empty)]
     # An agent reads its login when it starts.
-    phase = "stopping" if answer.error["reason"] == "agent.login_required" else state.phase
-    return replace(state, failure=answer.error, phase=phase), [on.EndTurn(turn.prompt_id, "failed", None, answer.error)]
+    phase = "stopping" if error["reason"] == "agent.login_required" else state.phase
+    return replace(state, failure=error, phase=phase), [on.EndTurn(turn.prompt_id, "failed", None, error)]
 
 
 def _bury(state: State, error: Error) -> Step:
     effects, turn = _close_requests(state, "exit"), state.turn
     state = replace(state, phase="off", serving=False, turn=None, requests=())
+    state = replace(state, activity="unknown", rested_at=None, background=())
     if not turn:
         return state, effects
     if turn.cancelling:

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from acpmux.agents.activity import Background
 from acpmux.wire.results import Error, TurnStatus
 
 
@@ -125,6 +126,53 @@ class ErrorFlagged(Struct, frozen=True):
 class TurnAnswered(Struct, frozen=True):
     stop_reason: str | None
     error: Error | None = None
+    at: float = 0.0
+
+
+class TurnSpoiled(Struct, frozen=True):
+    """See `Turn.spoiled`."""
+
+    error: Error
+
+
+class WorkReported(Struct, frozen=True):
+    """The agent says that it works. If that begins a turn of its own, the turn gets this id."""
+
+    turn_id: str
+
+
+class RestReported(Struct, frozen=True):
+    """The agent says that it has stopped working."""
+
+    at: float
+
+
+class OutputSeen(Struct, frozen=True):
+    """The model said or began something. If that begins a turn of its own, the turn gets this id."""
+
+    turn_id: str
+    at: float
+
+
+class SilenceExpired(Struct, frozen=True):
+    """A turn of the agent's own has been silent for so long that it is taken to be over."""
+
+    at: float
+
+
+class BackgroundBegun(Struct, frozen=True):
+    background: Background
+
+
+class BackgroundEnded(Struct, frozen=True):
+    key: str
+
+
+class BackgroundChecked(Struct, frozen=True):
+    """These are all the jobs that run now. A timer or subagent whose time has passed is over."""
+
+    jobs: tuple[Background, ...]
+    at: float
 
 
 class RequestOpened(Struct, frozen=True):
@@ -162,6 +210,14 @@ Event = (
     | AgentGone
     | ErrorFlagged
     | TurnAnswered
+    | TurnSpoiled
+    | WorkReported
+    | RestReported
+    | OutputSeen
+    | SilenceExpired
+    | BackgroundBegun
+    | BackgroundEnded
+    | BackgroundChecked
     | RequestOpened
     | RequestDecided
 )
@@ -174,11 +230,19 @@ class BeginTurn(Struct, frozen=True):
     joined: tuple[str, ...] = ()
 
 
+class BeginOwnTurn(Struct, frozen=True):
+    """Record a turn that the agent began. Nothing is sent."""
+
+    turn_id: str
+
+
 class EndTurn(Struct, frozen=True):
     prompt_id: str
     status: TurnStatus
     stop_reason: str | None
     error: Error | None
+    void: bool = False
+    """An own turn with no output, which was only housekeeping. It is left out of the history."""
 
 
 class DropPrompt(Struct, frozen=True):
@@ -195,4 +259,4 @@ class CloseRequest(Struct, frozen=True):
     by: str
 
 
-Effect = BeginTurn | EndTurn | DropPrompt | SendCancel | CloseRequest
+Effect = BeginTurn | BeginOwnTurn | EndTurn | DropPrompt | SendCancel | CloseRequest

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from acpmux.wire.results import Chat, Outage, Request
 
 SILENT_SECONDS = 30
+_AWAKE_CHARS = 40
 
 
 def address(subject: Chat | Request) -> str:
@@ -27,6 +28,9 @@ def status(chat: Chat) -> str:
     notes = [f"was {chat['lastStatus']}"] if "lastStatus" in chat else []
     if chat["status"] == "running" and time.time() - chat["activeAt"] >= SILENT_SECONDS:
         notes.append(f"silent {display.since(chat['activeAt'])}")
+    if awake := chat.get("awake"):
+        more = f" and {len(awake) - 1} more" if len(awake) > 1 else ""
+        notes.append(f"awake for {display.one_line(awake[0], _AWAKE_CHARS)}{more}")
     if "moveError" in chat:
         notes.append("its move did not finish")
     if "transferredTo" in chat:

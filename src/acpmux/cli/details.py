@@ -67,6 +67,7 @@ def lines(chat: ChatDetail, family: FamilyUsage | None, names: dict[str, str]) -
         "id": chat["sessionId"],
         "title": chat["title"],
         "status": describe.status(chat),
+        "awake for": "; ".join(chat.get("awake", ())),
         "active": f"{display.since(chat['activeAt'])} ago",
         "agent": chat["agent"],
         "folder": chat["cwd"] + (" (temporary)" if chat["scratch"] else ""),

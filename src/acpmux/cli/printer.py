@@ -129,7 +129,9 @@ class TranscriptPrinter(Printer):
 
     def see(self, event: Event) -> None:
         kind, data = event["kind"], event["data"]
-        if kind in ("turn_started", "steered"):
+        if kind == "turn_started" and data.get("own"):
+            self.aside("\n· the agent went on by itself")
+        elif kind in ("turn_started", "steered"):
             self.aside(f"\n{display.indented(prompt_text(data['prompt']), '> ')}", "bold")
         elif kind == "turn_ended":
             self.end_line()

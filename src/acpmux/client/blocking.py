@@ -162,7 +162,7 @@ class Client(LineageCalls, AttentionCalls, DoctorCalls, FolderCalls, MachineCall
         return cast("results.Draft", self._repeat("set_draft", sessionId=chat, text=text))
 
     def stop(self, chat: str) -> results.Chat:
-        """End the agent and all that it started. The chat and its queue stay."""
+        """End the agent and all that it started, which `ended` names. The chat and its queue stay."""
         return cast("results.Chat", self._repeat("stop", sessionId=chat))
 
     def give_variables(self, chat: str) -> environment_methods.Given:

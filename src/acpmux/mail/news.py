@@ -17,7 +17,7 @@ from acpmux.mail.courier import Courier
 from acpmux.mail.letters import Address
 from acpmux.store.database import StoreUnavailable
 from acpmux.store.mail import Entry
-from acpmux.store.prompts import Prompt
+from acpmux.store.prompts import Prompt, is_own
 from acpmux.wire.text import Reply, visible
 
 _QUOTED_CHARS = 2000
@@ -47,6 +47,9 @@ def _news(chat: Chat) -> _News | None:
         return _News(key, chat.progress.last_seq, text)
     if not turn or not turn.last_seq or turn.status not in ("completed", "cancelled"):
         return None
+    if is_own(turn.id) and turn.status == "completed":
+        text = "has finished a turn that it began by itself."
+        return _News(f"ended:{turn.last_seq}", turn.last_seq, text, turn if turn.sender else None)
     if not turn.sender:
         return _News(f"ended:{turn.last_seq}", turn.last_seq, "has finished a turn that the person began.")
     text = "has finished." if turn.status == "completed" else "had its turn cancelled."

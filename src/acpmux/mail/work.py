@@ -9,6 +9,7 @@ from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from acpmux.chats.chat import Chat
+from acpmux.store.prompts import is_own
 from acpmux.wire.framing import Json, dig
 from acpmux.wire.text import update_of
 
@@ -81,7 +82,9 @@ class Chain(NamedTuple):
 
 def chain(chat: Chat) -> Chain:
     """Where the mail that its latest turn has read stood."""
-    turn, worked = next(chat.rows.prompts.turns(), None), last_progress(chat)
+    # A turn of the agent's own goes on from the one before, or a timer would reset the guard's count.
+    turn = next((each for each in chat.rows.prompts.turns() if not is_own(each.id)), None)
+    worked = last_progress(chat)
     read = chat.rows.mail.read_since(turn.first_seq) if turn and turn.first_seq else []
     hops = max((each.letter.hops for each in read if (each.read_at or 0) > worked), default=0)
     return Chain(hops, max((each.letter.length for each in read), default=0), worked)

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from acpmux.agents import catalog, launch, memory, probe
-from acpmux.chats import freezing, secrets
+from acpmux.chats import freezing, secrets, sleep
 from acpmux.chats import turn_events as on
 from acpmux.chats.chat import Chat, folder_gone, in_progress, not_found
 from acpmux.chats.host import Host
@@ -36,10 +36,6 @@ _HEARTBEAT_SECONDS = 5
 
 def _is_busy(chat: Chat) -> bool:
     return chat.state.busy or bool(chat.state.requests)
-
-
-def _background(chat: Chat) -> list[str]:
-    return chat.agent.keeper.background_jobs() if chat.agent else []
 
 
 def _below(root: str, path: str) -> str | None:
@@ -106,7 +102,7 @@ class Source:
             "busy": _is_busy(chat),
             "paused": chat.state.paused,
             "memory": "native" if carried else "transcript",
-            "background": _background(chat),
+            "background": sleep.would_end(chat),
             "sharing": {each.id: each.name for each in others if _below(root, each.record.cwd)},
             "settingsLeft": [
                 *probe.settings_left_behind(spec, (await self._host.chat_environment(record)).env),
@@ -135,7 +131,7 @@ class Source:
             if p.when == "interrupt":
                 freezing.interrupt(chat)
         await self._until_turns_end(p, chats, io)
-        stopped = {chat.id: _background(chat) for chat in chats}
+        stopped = {chat.id: sleep.would_end(chat) for chat in chats}
         io.say("Ending the agent", 0, 0)
         for chat in chats:
             chat.apply(on.Vacated())

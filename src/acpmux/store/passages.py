@@ -55,6 +55,8 @@ def _whole(event: Event) -> Passage | None:
     """A log can come from another machine or a bundle, so no shape is taken for granted."""
     if event.kind in _MAIL and isinstance(body := dig(event.data, "message", "body"), str):
         return Passage(_MAIL[event.kind], event.seq, event.at, body, str(dig(event.data, "message", "id")))
+    if event.data.get("own"):
+        return None
     # A turn that mail started has only the envelopes of messages that were indexed as they came.
     if event.kind in _PROMPTS and not event.data.get("messages") and type(blocks := event.data.get("prompt")) is list:
         return Passage("prompt", event.seq, event.at, "\n".join(map(block_text, blocks)))

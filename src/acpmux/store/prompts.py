@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from contextlib import closing
 from sqlite3 import Connection
@@ -15,6 +16,13 @@ from acpmux.wire.results import PromptStatus
 _COLUMNS = "id, status, sender, queued_seq, first_seq, last_seq"
 Row = tuple[str, PromptStatus, str | None, int, int | None, int | None, list[Json] | None]
 """Those columns, and the content."""
+
+OWN_PREFIX = "own_"
+
+
+def is_own(prompt_id: str) -> bool:
+    """Whether it is the id of a turn that the agent began by itself, which has a row but had no prompt."""
+    return bool(re.fullmatch(OWN_PREFIX + "[0-9a-f]{24}", prompt_id))
 
 
 class Prompt(Struct):

@@ -11,6 +11,7 @@ import re
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Callable
 from functools import partial
 from queue import SimpleQueue
@@ -65,6 +66,20 @@ class Turn:
     def do_end(self, reason: str) -> None:
         """End the turn, with this stop reason. Later verbs still run, as background work."""
         self._respond(result={"stopReason": "cancelled" if self._cancelled.is_set() else reason or "end_turn"})
+
+    def do_working(self, _: str) -> None:
+        """Say that it works, as Codex does. After `end`, that begins a turn of its own, which a cancel cuts short."""
+        self._session.update("session_info_update", _meta={"codex": {"threadStatus": {"type": "active"}}})
+
+    def do_resting(self, _: str) -> None:
+        """Say that it has stopped working, as Codex does."""
+        self._session.update("session_info_update", _meta={"codex": {"threadStatus": {"type": "idle"}}})
+
+    def do_timer(self, seconds: str) -> None:
+        """Say that it has set a timer for SECONDS from now, as Claude Code does. Nothing fires."""
+        answer = {"scheduledFor": (time.time() + float(seconds)) * 1000}
+        meta = {"claudeCode": {"toolName": "ScheduleWakeup", "toolResponse": answer}}
+        self._session.update("tool_call", toolCallId=os.urandom(4).hex(), title="Timer", status="completed", _meta=meta)
 
     def do_spent(self, usage: str) -> None:
         """End the turn, and report a JSON object as the tokens that it used."""

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 _SILENT_SECONDS = 30
 _QUEUE_LINES = 3
+_AWAKE_REASONS = 3
 _NAMED_CHILDREN = 8
 
 
@@ -90,6 +91,9 @@ def _notices(chats: Chats, listed: ListedChat) -> Iterator[Text]:
         yield Text(f"{names} {'is' if len(managers) == 1 else 'are'} managing this chat.", "magenta") + take_over
     if chat.get("heldFrom"):
         yield Text(f"The guard holds mail from {', '.join(map(chats.name, chat['heldFrom']))}.", "yellow") + resume
+    if awake := chat.get("awake"):
+        shown = [*awake[:_AWAKE_REASONS], f"{len(awake) - _AWAKE_REASONS} more"] if awake[_AWAKE_REASONS:] else awake
+        yield Text(visible(f"It stays awake for {'; '.join(shown)}."), "dim")
     if "transferredTo" in chat:
         yield Text(f"It has moved to {chat['transferredTo']}. This is its record from before.", "yellow")
     if chat["status"] == "unreachable":

@@ -53,6 +53,10 @@ class Chat(TypedDict):
     needs: NotRequired[Need | None]
     """The most pressing thing that it needs of the person."""
     usage: NotRequired[Usage]
+    awake: NotRequired[list[str]]
+    """Why an idle chat is not put to sleep: its timers, subagents and background jobs, in words."""
+    ended: NotRequired[list[str]]
+    """From `stop`: the timers, subagents and commands that ended with the agent."""
     alertError: NotRequired[str]
     """Why the command for its last alert failed."""
     sandboxed: NotRequired[bool]
@@ -126,6 +130,10 @@ class Turn(TypedDict):
     sender: str | None
     startedAt: float
     steered: NotRequired[list[Steer]]
+    own: NotRequired[bool]
+    """The agent began it by itself, and `prompt` only says so."""
+    notes: NotRequired[list[str]]
+    """What acpmux told the person during and after it, such as that some output was lost."""
 
 
 class History(TypedDict):

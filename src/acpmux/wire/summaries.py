@@ -22,6 +22,7 @@ def for_outsiders(chat: Chat) -> Chat:
     """For one who may list the chat but not read it: without all that can quote the person or the agent."""
     shown: Chat = {**chat, "draft": "", "title": None, "error": None, "needs": None}
     shown.pop("alertError", None)
+    shown.pop("awake", None)
     return shown
 
 

@@ -1,6 +1,7 @@
 // What is true of a chat as a whole, each with the action that changes it.
 
 import {
+  AlarmClock,
   ArrowRightLeft,
   BellOff,
   Bot,
@@ -79,6 +80,9 @@ export function Banners({ listed: { session, actions } }: { listed: ListedChat }
           {showMail}
           {offer("resume")}
         </Banner>
+      )}
+      {status === "idle" && session.awake && (
+        <Banner icon={AlarmClock} text={t("chat.awake", { reasons: names.format(session.awake) })} />
       )}
       {session.alertError && !isScoped() && (
         <Banner icon={BellOff} tone="warn" text={t("chat.alert_failed", { error: session.alertError })} />

@@ -72,7 +72,9 @@ def _paragraphs(events: Iterable[Event]) -> Iterator[str]:
             continue
         yield inert(reply.text)
         reply = Reply()
-        if kind == "turn_started":
+        if kind == "turn_started" and data.get("own"):
+            yield "## The agent went on by itself"
+        elif kind == "turn_started":
             yield _prompt("## Mail" if data["sender"] or data.get("messages") else "## Prompt", event)
         elif kind == "steered":
             yield _prompt("### Steered", event)

@@ -30,6 +30,9 @@ class Outline:
                 prompt_id, _, sender, queued, first, _, _ = self.prompts[self._running]
                 self.prompts[prompt_id] = prompt_id, event.data["status"], sender, queued, first, event.seq, None
                 self._running = None
+                if event.data.get("void"):
+                    del self.prompts[prompt_id]
+                    self.turns -= 1
             case "request_opened":
                 self._requests[f"r{event.seq}"] = None
             case "request_closed":

@@ -69,6 +69,8 @@ class Note(Entry):
         match self.event.kind, self.event.data:
             case "note", {"reason": reason, "message": str(message)}:
                 return reason, message
+            case "turn_started", _:
+                return "turn.own", "The agent went on by itself."
             case "notice", frame:
                 notice = update_of(frame)
                 return "agent.notice", f"{notice.get('title')} {notice.get('description') or ''}".strip()

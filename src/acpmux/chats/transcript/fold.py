@@ -101,7 +101,9 @@ class Fold:
             if kind in tools.BOUNDS[1:] and is_news:
                 self._tools.recall_turn(self._log, event, self._start)
             self._tools.see(event)
-        if kind == "steered" or (kind == "turn_started" and not event.data.get("messages")):
+        if kind == "turn_started" and event.data.get("own"):
+            self._begin(Note(event))
+        elif kind == "steered" or (kind == "turn_started" and not event.data.get("messages")):
             self._begin(Prompt(event))
         elif kind == "turn_ended":
             self._begin(Ending(event))

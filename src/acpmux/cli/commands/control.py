@@ -116,12 +116,14 @@ def draft(run: Run) -> None:
 def stop(run: Run) -> None:
     """End a chat's agent and every process that it started.
 
-    History, memory and queue stay, and a prompt wakes it.
+    It names the commands, timers and subagents that end. History, memory and queue stay, and a prompt wakes it.
 
     Examples:
       acpmux stop fix
     """
-    _show_status(run, run.client.stop(run.args.chat))
+    chat = run.client.stop(run.args.chat)
+    lines = "".join(f"\n  {display.one_line(each)}" for each in chat.get("ended", ()))
+    _show_status(run, chat, f" These ended with it:{lines}" if lines else "")
 
 
 @command("rm", CHAT)

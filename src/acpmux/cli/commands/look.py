@@ -126,13 +126,15 @@ def _ending(turn: Turn) -> str:
 
 
 def _turn_lines(turn: Turn) -> str:
-    parts, start = [display.indented(turn["prompt"], "> ")], 0
+    parts = [turn["prompt"] if turn.get("own") else display.indented(turn["prompt"], "> ")]
+    start = 0
     for steer in turn.get("steered", ()):
         parts += [turn["reply"][start : steer["at"]].strip("\n"), display.indented(steer["prompt"], ">> ")]
         start = steer["at"]
     parts += [turn["reply"][start:].strip("\n"), _ending(turn)]
     if turn["later"]:
         parts += ["[after the turn]", turn["later"].rstrip("\n")]
+    parts += [f"! {note}" for note in turn.get("notes", ())]
     return "\n".join(filter(None, parts))
 
 

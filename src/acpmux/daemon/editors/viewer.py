@@ -151,6 +151,8 @@ class Viewer:
 
     def _show(self, event: Event, *, live: bool) -> None:
         match event.kind:
+            case "turn_started" if event.data.get("own"):
+                self.output.tell("info", "The agent went on by itself.", event.seq, live=live)
             case "turn_started" | "steered" if not (live and event.data["promptId"] in self.prompts):
                 prompt = shapes.inert_prompt(event.data)
                 for number, block in enumerate(prompt, 1):

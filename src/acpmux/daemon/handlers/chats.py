@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Awaitable
 
-from acpmux.chats import attention, history, labels, queue, relocation, requests, roster, settings
+from acpmux.chats import attention, history, labels, queue, relocation, requests, roster, settings, sleep
 from acpmux.chats import turn_events as on
 from acpmux.chats.chat import Chat
 from acpmux.chats.feed import Subscription
@@ -177,8 +177,10 @@ def set_draft(ctx: Context, p: params.SetDraft) -> results.Draft:
 
 @handlers.add(methods.STOP)
 async def stop(ctx: Context, p: params.OnChat) -> results.Chat:
-    await roster.stop(chat := _controlled(ctx, p.session_id))
-    return summary(chat)
+    chat = _controlled(ctx, p.session_id)
+    ended = sleep.would_end(chat)
+    await roster.stop(chat)
+    return {**summary(chat), "ended": ended}
 
 
 @handlers.add(methods.RENAME)

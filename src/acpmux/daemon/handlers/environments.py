@@ -6,6 +6,7 @@ The variables belong to the connection, and are no parameter of a call that can 
 from __future__ import annotations
 
 from acpmux.agents import environment
+from acpmux.chats import sleep
 from acpmux.chats import turn_events as on
 from acpmux.daemon.context import Context, Handlers
 from acpmux.daemon.services import Services
@@ -43,8 +44,7 @@ async def give_variables(ctx: Context, p: params.OnChat) -> methods.Given:
     host.variables.put(chat.id, Variables(given, places))
     now = (await host.chat_environment(chat.record)).env
     kept = sorted(name for name in places if now.get(name) != given.env.get(name))
-    link = chat.agent
-    if link and not link.intake.tool_calls and not link.keeper.has_background_job():
+    if chat.agent and not chat.agent.intake.tool_calls and not sleep.would_end(chat):
         chat.apply(on.IdleExpired())  # which a chat that is at work ignores
     pending = chat.state.phase in ("starting", "ready")
     await chat.watchers.until(lambda: chat.state.phase != "stopping")

@@ -1,0 +1,144 @@
+"""Reads the signs by which an agent says that it works, rests, or has something going on between turns.
+
+ACP version 1 has no word for any of that, so each agent has its own. A frame shows whose signs it carries, so they are
+also read from an agent that runs under another name. An agent that gives none is judged by its output alone.
+"""
+
+from __future__ import annotations
+
+import time
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from acpmux.wire.framing import Json, dig
+
+CLAUDE_MESSAGE = "_claude/sdkMessage"
+"""The notification in which Claude Code's adapter passes on the messages that the catalog asks for."""
+
+_HOUR = 3600
+_DAY = 24 * _HOUR
+_LATE_SECONDS = 120
+"""How long after its time a timer may still fire."""
+
+
+class Background(Struct, frozen=True, omit_defaults=True):
+    """Something that goes on in an agent between turns, and that would end with its process."""
+
+    kind: Literal["timer", "subagent", "job"]
+    key: str
+    text: str
+    due: float | None = None
+    """When it fires, for a timer that fires once."""
+    until: float | None = None
+    """When it is taken to be over, if the agent never says so."""
+
+
+class Over(Struct, frozen=True):
+    """The `Background` with this key has ended."""
+
+    key: str
+
+
+class Activity(Struct, frozen=True):
+    working: bool
+
+
+class Outcome(Struct, frozen=True):
+    """What a prompt's response would have said, for work that has no prompt."""
+
+    usage: Json = {}
+    error: Json | None = None
+
+
+Sign = Background | Over | Activity | Outcome
+
+
+def _seconds(milliseconds: Any) -> float | None:
+    """None for anything that is no date that can be shown."""
+    if type(milliseconds) in (int, float) and 0 < milliseconds < 1e14:
+        return float(milliseconds) / 1000
+    return None
+
+
+def _timer(key: str, due: float) -> Background:
+    when = time.strftime("%b %d at %H:%M %Z", time.localtime(due))
+    return Background("timer", key, f"a timer for {when}", due, due + _LATE_SECONDS)
+
+
+class Claude:
+    _TOKENS = (
+        ("input_tokens", "inputTokens"),
+        ("output_tokens", "outputTokens"),
+        ("cache_read_input_tokens", "cachedReadTokens"),
+        ("cache_creation_input_tokens", "cachedWriteTokens"),
+    )
+    _CRON_LIFE = 7 * _DAY
+
+    @classmethod
+    def in_message(cls, message: Any) -> list[Sign]:
+        if dig(message, "subtype") == "session_state_changed":
+            return [Activity(message.get("state") != "idle")]
+        if dig(message, "type") != "result":
+            return []
+        counts = {ours: dig(message, "usage", theirs) for theirs, ours in cls._TOKENS}
+        usage = {key: count for key, count in counts.items() if type(count) is int}
+        error = None
+        if message.get("is_error"):
+            error = {"code": message.get("api_error_status"), "message": message.get("result") or "the model failed"}
+        return [Outcome(usage | {"totalTokens": sum(usage.values())}, error)]
+
+    @classmethod
+    def in_update(cls, update: Json, now: float) -> list[Sign]:
+        answer = dig(update, "_meta", "claudeCode", "toolResponse")
+        if not isinstance(answer, dict):
+            return []
+        match dig(update, "_meta", "claudeCode", "toolName"):
+            case "ScheduleWakeup":  # each one replaces the last
+                due = _seconds(answer.get("scheduledFor"))
+                return [_timer("wakeup", due) if due and not answer.get("stopped") else Over("wakeup")]
+            case "CronCreate":
+                return [cls._cron(answer, now)]
+            case "CronList" if isinstance(answer.get("jobs"), list):
+                return [cls._cron(job, now) for job in answer["jobs"] if isinstance(job, dict)]
+            case "CronDelete":
+                return [Over(f"cron {answer.get('id')}")]
+        return []
+
+    @classmethod
+    def _cron(cls, job: Json, now: float) -> Background:
+        key, due = f"cron {job.get('id')}", _seconds(job.get("nextFireAt"))
+        if due and not job.get("recurring"):
+            return _timer(key, due)
+        return Background("timer", key, f"a timer ({job.get('humanSchedule')})", until=now + cls._CRON_LIFE)
+
+
+class Codex:
+    @classmethod
+    def in_update(cls, update: Json, now: float) -> list[Sign]:
+        match dig(update, "_meta", "codex", "threadStatus", "type"):
+            case "systemError":
+                return [Outcome(error={"message": "the model failed"}), Activity(False)]
+            case str(status):
+                return [Activity(status == "active")]
+        match update.get("rawInput"):
+            case {"agentThreadId": str(thread), "agentPath": str(path), "activityKind": kind} if path != "/root":
+                text = f"the subagent {path.rpartition('/')[2]}"
+                if kind in ("completed", "interrupted"):
+                    return [Over(thread)]
+                # A message to a subagent looks the same whether or not it sets it to work.
+                return [Background("subagent", thread, text, until=now + (_DAY if kind == "started" else _HOUR))]
+            case {"agentsStates": dict(states)}:
+                return [cls._older_subagent(thread, dig(state, "status"), now) for thread, state in states.items()]
+        return []
+
+    @staticmethod
+    def _older_subagent(thread: str, status: Any, now: float) -> Sign:
+        """With older models, a subagent's end is reported only if the model asks after it."""
+        if status in ("pendingInit", "running"):
+            return Background("subagent", thread, "a subagent", until=now + _HOUR)
+        return Over(thread)
+
+
+def in_update(update: Json, now: float) -> list[Sign]:
+    return [*Claude.in_update(update, now), *Codex.in_update(update, now)]
