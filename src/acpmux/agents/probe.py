@@ -28,18 +28,16 @@ async def check(spec: Spec, launch: Launch, *, seconds: float = _START_SECONDS, 
             launch = await sandbox.around(spec, launch, folder, os.path.realpath(folder))
         async with greeted(spec, launch, folder, seconds) as (agent, offer):
             if (
-                await _is_logged_in(spec, launch, agent, offer) is False
+                await _is_logged_in(agent, offer) is False
             ):  # Claude Code would miss it only at the first prompt
                 raise no_login(spec)
             await close(agent, offer, await opening.new_session(spec, agent.ask, opening.session_params(spec, folder)))
 
 
-async def _is_logged_in(spec: Spec, launch: Launch, agent: direct.Run, offer: Offer) -> bool | None:
+async def _is_logged_in(agent: direct.Run, offer: Offer) -> bool | None:
     """None if the agent cannot say."""
     if not offer.can("auth", "status"):
         return None
-    if spec.key_login_method and any(launch.env.get(name) for name in spec.login_env):
-        return True  # it does not count that key until a chat's start logs in with it
     state = dig(await agent.call("auth/status", {}), "result", "state")
     return {"authenticated": True, "not_required": True, "unauthenticated": False}.get(str(state))
 
@@ -57,8 +55,8 @@ async def readiness(
     with suppress(AcpmuxError), tempfile.TemporaryDirectory(prefix="acpmux-check-", ignore_cleanup_errors=True) as cwd:
         # Not in scrub mode, which leaves placeholder files in the home folder.
         async with greeted(spec, await resolve(spec, env, cwd), cwd, _LOGIN_SECONDS) as (agent, offer):
-            if (logged_in := await _is_logged_in(spec, launch, agent, offer)) is not None:
-                problem = None if logged_in else no_login(spec)
+            if (logged_in := await _is_logged_in(agent, offer)) is not None:
+                problem = None if logged_in else problem or no_login(spec)
     return launch, problem
 
 
