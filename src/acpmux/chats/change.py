@@ -13,7 +13,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from acpmux.agents.offer import Offer
-from acpmux.chats import tools, turn
+from acpmux.chats import cursor_requests, tools, turn
 from acpmux.chats import turn_events as on
 from acpmux.store.chats import ChatRows, Progress, Record, pack
 from acpmux.store.log import Event
@@ -215,4 +215,5 @@ class Change:
         if effect.result is None:
             self.tell_agent(framing.refusal(request.agent_id, cancelled()))
         else:
-            self.tell_agent(framing.response(request.agent_id, effect.result))
+            result = cursor_requests.result_for(request.method, effect.result)
+            self.tell_agent(framing.response(request.agent_id, result))

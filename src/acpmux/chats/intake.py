@@ -8,7 +8,7 @@ from contextlib import suppress
 import msgspec
 
 from acpmux.agents import activity, faults
-from acpmux.chats import labels, own_turns, requests, settings, steering
+from acpmux.chats import cursor_requests, labels, own_turns, requests, settings, steering
 from acpmux.chats import turn_events as on
 from acpmux.chats.change import Change, rpc_id
 from acpmux.chats.chat import Chat
@@ -162,9 +162,10 @@ class Intake:
 
     def _request(self, change: Change, request_id: RequestId, method: str, params: Json) -> None:
         try:
-            if method == "session/request_permission":
+            acp_method, params = cursor_requests.as_acp(method, params)
+            if acp_method == "session/request_permission":
                 shown = requests.read_permission(params, self.tool_calls)
-            elif method == "elicitation/create":
+            elif acp_method == "elicitation/create":
                 shown = requests.read_question(params)
             else:
                 error = unknown_method(method)
@@ -174,7 +175,7 @@ class Intake:
             change.note("agent.bad_request", f"{change.record.agent} sent a wrong {method}: {problem}.")
             change.tell_agent(framing.refusal(request_id, invalid(str(problem))))
         else:
-            requests.open_request(change, self._config.last_good(), request_id, shown)
+            requests.open_request(change, self._config.last_good(), request_id, method, shown)
 
     def _response(self, change: Change, message: Json) -> None:
         turn, agent = change.state.turn, change.record.agent

@@ -41,9 +41,9 @@ def read_question(params: Json) -> Json:
     return {"kind": "question", "title": asked.message, "options": [], **subject}
 
 
-def open_request(change: Change, config: Config, agent_id: RequestId, shown: Json) -> None:
+def open_request(change: Change, config: Config, agent_id: RequestId, method: str, shown: Json) -> None:
     """Call it right after logging the agent's own frame: `frame_of` looks there."""
-    request = on.Request(change.progress.last_seq + 1, shown["kind"], agent_id)
+    request = on.Request(change.progress.last_seq + 1, shown["kind"], agent_id, method)
     spec = _spec(change, config)
     if spec and spec.keeps_allowances and request.kind == "permission":
         shown = shown | {"options": permissions.revocable(shown["options"], shown["toolCall"])}

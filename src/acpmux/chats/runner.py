@@ -7,9 +7,10 @@ import logging
 import os
 
 from acpmux.agents import catalog, launch, opening
+from acpmux.agents.asking import rules
 from acpmux.agents.keeper_link import Berth, KeeperLink
 from acpmux.agents.sandbox.bubblewrap import Sandbox
-from acpmux.chats import handshake, own_turns, relocation, secrets, sleep, variables
+from acpmux.chats import handshake, own_turns, policy_limit, relocation, secrets, sleep, variables
 from acpmux.chats import turn_events as on
 from acpmux.chats.agent_link import AgentLink
 from acpmux.chats.change import Change
@@ -93,6 +94,8 @@ class Runner:
             raise folder_gone(chat.record)
         env = await variables.at_start(chat, host)
         how = await launch.resolve(spec, env, cwd, remote_origin=host.is_remote(chat.record.origin))
+        policy_limit.check_start(chat, spec, env)
+        how = rules.made_to_ask(spec, how, cwd)
         secrets.note_given(chat, how.env)
         by_hand = " ".join(how.command)
         if chat.record.sandboxed:

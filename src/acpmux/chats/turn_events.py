@@ -25,6 +25,8 @@ class Request(Struct, frozen=True):
     kind: Literal["permission", "question"]
     agent_id: int | str
     """The id of the agent's JSON-RPC request."""
+    method: str = ""
+    """Its method, which decides the shape of the response."""
 
     @property
     def id(self) -> str:

@@ -218,6 +218,8 @@ class Agent(TypedDict):
     default: bool
     command: list[str]
     problem: Error | None
+    narrowestPolicy: NotRequired[Policy]
+    """The narrowest policy that holds for it, by your own settings. A project's may widen that."""
 
 
 class Agents(TypedDict):

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from acpmux import __version__
 from acpmux.agents import catalog, launch, login, probe
+from acpmux.agents.asking import limits
 from acpmux.agents.environment import check_usable
 from acpmux.daemon import callers
 from acpmux.daemon.context import Context, Handlers
@@ -59,6 +60,7 @@ async def _agents(ctx: Context) -> list[results.Agent]:
             "default": spec.name == default,
             "command": how.command if how else spec.command,
             "problem": problem.summary() if problem else None,
+            "narrowestPolicy": limits.of(spec, env, "/").narrowest,
         }
         for spec, (how, problem) in zip(specs, checked, strict=True)
     ]
