@@ -91,7 +91,9 @@ def test_a_known_program_under_another_name_has_its_carrier():
     assert spec_of("work", '[agents.work]\ncommand = ["/opt/bin/codex-acp"]').carrier == "codex.Codex"
 
 
-@pytest.mark.parametrize("spec", [mine("~/{session}"), *map(spec_of, ("claude", "codex", "gemini"))])
+@pytest.mark.parametrize(
+    "spec", [mine("~/{session}"), *map(spec_of, ("claude", "codex", "gemini", "qwen", "copilot", "pi"))]
+)
 def test_memory_that_is_not_there_is_an_error(here, spec):
     with pytest.raises(AcpmuxError, match=ID) as raised:
         here.pack(spec)
@@ -274,3 +276,49 @@ class TestOpenCode:
         there.receive(self.export({"id": ids[0]}, *ids[1:]))
         assert "another session" in there.refusal(spec_of("opencode"), "ses_a")
         assert rows() == before
+
+
+def lines(*records):
+    return "".join(json.dumps(record, separators=(",", ":")) + "\n" for record in records)
+
+
+def test_qwens_records_name_the_new_folder_and_keep_all_else(here, there):
+    def transcript(home):
+        return lines({"cwd": home.cwd, "text": "/here/my app \ud83d"}, ["no record"]) + '{"cut sho'
+
+    here.put({f".qwen/projects/{here.slug}/chats/{ID}.jsonl": transcript(here)})
+    there.put({f".qwen/projects/-older/chats/{ID}.jsonl": "older"})
+    here.pack(spec_of("qwen"))
+    there.unpack(spec_of("qwen"))
+    assert there.files() == {f".qwen/projects/{there.slug}/chats/{ID}.jsonl": transcript(there)}
+
+
+def test_copilots_locks_stay_behind(here, there):
+    own = f".copilot/session-state/{ID}"
+    kept = {f"{own}/events.jsonl": "turns", f"{own}/files/yarn.lock": "a file"}
+    here.put(kept | {f"{own}/inuse.7.lock": "7", f"{own}/workspace.yaml": "cwd: /here/my\n  app\nname: a\n"})
+    here.pack(spec_of("copilot"))
+    there.unpack(spec_of("copilot"))
+    assert there.files() == kept | {f"{own}/workspace.yaml": 'cwd: "/there/my app"\nname: a\n'}
+
+
+def test_kimis_state_cannot_name_a_place_outside_its_session(there):
+    there.receive({"kimi/state.json": '{"agents": {"../../x": {}}}', "kimi/agents/main/wire.jsonl": ""})
+    assert "../../x" in there.refusal(spec_of("kimi"), f"session_{ID}")
+
+
+@pytest.mark.parametrize(
+    ("settings", "folder"), [("{}", ".pi/agent/sessions/--there-my app--"), ('{"sessionDir": "~/all"}', "all")]
+)
+def test_pis_adapter_is_left_no_note_of_a_file_that_is_gone(there, settings, folder):
+    name, notes = f"2026-01-02T03-04-05-678Z_{ID}.jsonl", ".pi/pi-acp/session-map.json"
+    both = json.dumps({"sessions": {ID: {"sessionFile": "where it was"}, OTHER: {}}})
+    there.put({f".pi/agent/sessions/--old--/{name}": "older", ".pi/agent/settings.json": settings, notes: both})
+    before = there.files() | {notes: json.dumps({"sessions": {OTHER: {}}})}
+    there.receive({f"pi/{name}": lines({"type": "session", "id": ID, "cwd": "/here"})})
+    there.unpack(spec_of("pi"))
+    assert json.loads(there.files()[f"{folder}/{name}"])["cwd"] == there.cwd
+    assert there.files()[notes] == before[notes]
+    there.put({notes: both})  # as loading it does
+    memory.restore(there.backup)
+    assert there.files() == before

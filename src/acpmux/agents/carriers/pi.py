@@ -52,15 +52,23 @@ class Pi(FileCarrier):
             _drop_note(Path(journal["notes"]), journal["session"])
             (backup / _JOURNAL).unlink()
 
-    def _project(self) -> str:
-        return "--" + re.sub(r"[/\\:]", "-", self.cwd.removeprefix("/")) + "--"
+    def _project(self) -> Path:
+        """Where Pi files the sessions of the chat's folder. Its setting `sessionDir` puts all in one place."""
+        with suppress(FileNotFoundError, ValueError):
+            chosen = dig(json.loads((self.folder / "settings.json").read_bytes()), "sessionDir")
+            if chosen and isinstance(chosen, str):
+                return self.folder / expanded(chosen, self.launch.env)
+        slug = re.sub(r"[/\\:]", "-", self.cwd.removeprefix("/"))
+        return self.folder / "sessions" / f"--{slug}--"
 
     def copies(self) -> list[Path]:
-        return [file for path in self.folder.glob(f"sessions/*/*_{self.session}.jsonl") for file in files_at(path)]
+        name = f"*_{self.session}.jsonl"
+        found = {*self.folder.glob(f"sessions/*/{name}"), *self._project().glob(name)}
+        return [file for path in sorted(found) for file in files_at(path)]
 
     def find(self) -> Files:
         copies = self.copies()
-        own = [file for file in copies if file.parent.name == self._project()]
+        own = [file for file in copies if file.parent == self._project()]
         transcript = newest(own or copies)
         return {transcript.name: transcript} if transcript else {}
 
@@ -76,7 +84,8 @@ class Pi(FileCarrier):
         if dig(first_record(transcript), "id") != self.session:
             raise refused("it is the transcript of another session")
         edit_records(transcript, lambda record: {"cwd": self.cwd} if record.get("type") == "session" else {})
-        return {below(self.folder / "sessions", f"{self._project()}/{name}"): transcript}
+        project = self._project()
+        return {below(project.parent, f"{project.name}/{name}"): transcript}
 
     async def land(self, files: Files, backup: Path) -> None:
         notes = Path(expanded(_NOTES, self.launch.env))
