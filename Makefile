@@ -40,8 +40,9 @@ test-web: web $(BROWSER_READY)
 	$(BIN)/pytest -n 2 --dist worksteal tests/web
 
 test-agents: CHOSEN := -m "not thorough"
+test-agents-all: PACKAGES := all
 test-agents test-agents-all: $(READY)
-	$(BIN)/python -m tests.real.install
+	$(BIN)/python -m tests.real.install $(PACKAGES)
 	$(BIN)/python -m tests.real.install_engines kubernetes
 	$(BIN)/python -m tests.real.offline $(BIN)/pytest -n 3 --dist worksteal $(CHOSEN) tests/real
 
