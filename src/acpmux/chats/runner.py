@@ -10,7 +10,7 @@ from acpmux.agents import catalog, launch, opening
 from acpmux.agents.asking import rules
 from acpmux.agents.keeper_link import Berth, KeeperLink
 from acpmux.agents.sandbox.bubblewrap import Sandbox
-from acpmux.chats import handshake, own_turns, policy_limit, relocation, secrets, sleep, variables
+from acpmux.chats import handshake, own_turns, policy_limit, relocation, secrets, sleep, tools, variables
 from acpmux.chats import turn_events as on
 from acpmux.chats.agent_link import AgentLink
 from acpmux.chats.change import Change
@@ -98,6 +98,7 @@ class Runner:
         how = rules.made_to_ask(spec, how, cwd)
         secrets.note_given(chat, how.env)
         by_hand = " ".join(how.command)
+        how = tools.on_command_line(spec, how, host.home)
         if chat.record.sandboxed:
             how = await Sandbox(host.home, config.sandbox).around(spec, how, cwd, self._sandbox_folder())
         try:
