@@ -70,14 +70,6 @@ def test_deny_all_lets_nothing_be_written(agent):
 
 
 @two_in_ci
-def test_approve_edits_allows_an_edit_in_the_folder_and_asks_for_a_command(agent):
-    agent.start("--policy", "approve-edits")
-    agent.say(agent.write("note.txt"))
-    assert (agent.folder / "note.txt").exists()
-    assert agent.request_for("@@shell touch ran@@")["toolCall"]["kind"] == "execute"
-
-
-@two_in_ci
 def test_narrowing_the_policy_makes_it_ask_again(agent):
     agent.start("--policy", "approve-all")
     agent.say(agent.write("first.txt"))

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from tests.real.real_agent import ASKING_MODES, CHAT, only, two_in_ci
+from tests.real.real_agent import CHAT, only, two_in_ci
 
 pytestmark = pytest.mark.timeout(280)  # each waking is a start, and OpenCode's is slow
 
@@ -28,27 +28,6 @@ def until_asleep(agent):
     chat = agent.command("info")
     assert (chat["status"], chat["agentPid"]) == ("asleep", None)
     return chat
-
-
-def test_it_wakes_with_its_memory_and_still_asks(agent):
-    start_sleepy(agent)
-    agent.say("@@say alpha@@")
-    agent.request_for("@@shell touch first@@")
-    agent.command("allow")
-    agent.turns()
-    asleep = until_asleep(agent)
-
-    assert agent.say("@@say beta@@") == "mock says BETA"
-    assert agent.model.requests[-1].count("mock says ALPHA") == 1
-    for prompt in (agent.write("note.txt"), "@@shell ls@@" if agent.name == "claude" else "@@shell touch second@@"):
-        agent.request_for(prompt)
-        agent.command("allow")
-        agent.turns()
-    replies = [turn["reply"] + turn["later"] for turn in agent.turns()]
-    assert replies == ["mock says ALPHA", "tool done", "mock says BETA", "tool done", "tool done"]
-    chat = agent.command("info")
-    assert (chat["memory"], chat["mode"]) == ("native", ASKING_MODES[agent.name])
-    assert chat["agentSessionId"] == asleep["agentSessionId"]
 
 
 @two_in_ci

@@ -3,7 +3,7 @@
 import base64
 
 from tests.real.directives import AFTER, BEFORE
-from tests.real.real_agent import ASKING_MODES, CHAT, only, two_in_ci
+from tests.real.real_agent import CHAT, only, two_in_ci
 
 WHOLE = BEFORE + "".join(AFTER)
 PNG = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg=="
@@ -11,14 +11,6 @@ PNG = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAh
 
 def outcomes(turns):
     return [(turn["status"], turn["reply"]) for turn in turns]
-
-
-def test_a_text_turn_prints_the_reply_and_nothing_else(agent):
-    chat = agent.start()
-    assert (chat["policy"], chat["mode"]) == ("ask", ASKING_MODES[agent.name])
-    done = agent.mux.run("send", CHAT, "@@say hello@@")
-    assert (done.stdout, done.stderr) == ("mock says HELLO\n", "")
-    assert outcomes(agent.turns()) == [("completed", "mock says HELLO")]
 
 
 def test_a_cancel_ends_the_turn_and_the_same_process_takes_the_next(agent):

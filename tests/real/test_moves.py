@@ -3,11 +3,13 @@
 import pytest
 
 from tests.moves.working_copy import make_dirty
-from tests.real.real_agent import CHAT
+from tests.real.real_agent import CHAT, only, thorough
 from tests.real.ssh_agent import add_host
 from tests.ssh_host import HOME, Hosts
 
 
+# In CI, the contract moves the other two.
+@only("gemini", "opencode", *thorough("claude", "codex"))
 @pytest.mark.timeout(280)
 def test_it_remembers_the_first_turn_after_each_move_and_works_only_where_it_is(agent):
     mux = agent.mux
