@@ -61,7 +61,7 @@ def _calls(verb, argument):
     """Each agent's tool and arguments for an action."""
     first, _, rest = argument.partition(" ")
     if verb == "tool":
-        return {first: json.loads(rest)}
+        return {first: json.loads(rest), "ToolSearch": {"query": f"select:{first}", "max_results": 1}}
     if verb == "mcp":
         names = (f"mcp__acpmux__{first}", f"mcp_acpmux_{first}", f"acpmux_{first}", f"acpmux-{first}")
         search = {"ToolSearch": {"query": f"select:{names[0]}", "max_results": 1}}

@@ -23,11 +23,13 @@ ALL_AGENTS = (*AGENTS, "opencode2", "qwen", "copilot", "kimi", "pi")
 _CATALOG = tomllib.loads((Path(__file__).parents[2] / "src/acpmux/agents/catalog.toml").read_text())
 PACKAGES = {name: entry["package"] for name, entry in _CATALOG.items() if name in ALL_AGENTS} | {
     "opencode2": "@opencode/cli@2.2.5",
+    # An adapter on PATH wins over the pin, and this one can leave its session, which later ones refuse to do.
+    "claude-earlier": "@agentclientprotocol/claude-agent-acp@0.101.0",
     "acpx": "acpx@0.19.1",
     "sdk": "@agentclientprotocol/sdk@2.12.1",
 }
 _INSTALLED_WITH = {"pi": ["@earendil-works/pi-coding-agent@1.11.0"]}
-_FOR_CI = (*AGENTS, "acpx", "sdk")
+_FOR_CI = (*AGENTS, "claude-earlier", "acpx", "sdk")
 _OLDEST_NODE = 22
 _NODE_PROGRAMS = ("node", "npm", "npx")
 

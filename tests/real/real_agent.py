@@ -32,7 +32,7 @@ all_nine = only("claude", "codex", *thorough(*ALL_AGENTS[2:]))
 class RealAgent:
     def __init__(self, name, mux, model):
         self.name = name
-        self.entry = name.removesuffix("2")
+        self.entry = name.removesuffix("2").removesuffix("-earlier")
         """Its name in the catalog, where OpenCode 1 and 2 are one."""
         self.mux = mux
         self.model = model

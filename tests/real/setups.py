@@ -99,3 +99,4 @@ def pi(home, url):
 
 
 SETUPS = {each.__name__: each for each in (claude, codex, gemini, opencode, opencode2, qwen, copilot, kimi, pi)}
+SETUPS["claude-earlier"] = claude

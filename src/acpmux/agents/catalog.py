@@ -14,6 +14,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
+from acpmux.agents.whereabouts import Report
 from acpmux.store.config import AgentConfig, Config
 from acpmux.wire.errors import AcpmuxError, did_you_mean
 from acpmux.wire.results import Policy
@@ -69,6 +70,10 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True):
     carrier: str | None = None
     """The class in carriers/, as `module.Class`, that moves a session, when there are no globs."""
     memory_check: MemoryCheck | None = None
+    deletes_old_memory: bool = False
+    """It cleans up the sessions that have not been used for a while, so a spare is kept."""
+    reports: list[Report] = []
+    """How it says that it has gone on in another session or folder."""
 
     resume: list[str] = []
     """With a session's id after it, the command that opens that session in the agent's own terminal."""
@@ -197,10 +202,19 @@ _ASKING = (
     *("mode_policies", "mode_lasts_turn", "keeps_allowances", "loses_steer_on_denial"),
     *("narrowest_policy", "unasked", "allow_rules"),
 )
-_MEMORY = ("carrier", "memory_check", "resume", "busy_session_advice", "not_prompts", "replay_marks")
+_MEMORY = (
+    "carrier",
+    "memory_check",
+    "deletes_old_memory",
+    "reports",
+    "resume",
+    "busy_session_advice",
+    "not_prompts",
+    "replay_marks",
+)
 _TOOLS = ("takes_stdio_mcp", "mcp_argument")
-_REPORTS = ("tells_login", "endings", "running_token_totals")
-_PLACES = ("folder", "settings_files", "sandbox")
+_REPORTS = ("reports", "tells_login", "endings", "running_token_totals")
+_PLACES = ("folder", "settings_files", "sandbox", "deletes_old_memory")
 
 
 @functools.cache

@@ -6,7 +6,7 @@ from acpmux.agents import faults, opening
 from acpmux.agents.asking.limits import Limit
 from acpmux.agents.catalog import Spec
 from acpmux.agents.offer import Offer
-from acpmux.chats import history, policy_limit, settings, tools
+from acpmux.chats import history, policy_limit, settings, tools, whereabouts
 from acpmux.chats.agent_link import AgentLink
 from acpmux.chats.change import Change
 from acpmux.chats.chat import Chat
@@ -37,7 +37,7 @@ async def shake_hands(chat: Chat, link: AgentLink, spec: Spec) -> None:
 
 def _session_params(chat: Chat, spec: Spec) -> Json:
     record, offer = chat.record, chat.offer
-    params = opening.session_params(spec, record.cwd)
+    params = opening.session_params(spec, whereabouts.folder(record))
     left_out = []
     for server in record.mcp_servers:
         transport = str(server.get("type", "stdio"))

@@ -5,9 +5,11 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
+from functools import partial
 from sqlite3 import Connection
 from typing import TypeVar
 
+from acpmux.chats import whereabouts
 from acpmux.chats.chat import Chat
 from acpmux.store.chats import ChatRows
 from acpmux.wire.results import Steer, Turn
@@ -70,7 +72,7 @@ def _shortened(text: str) -> str:
     return text if len(text) <= _PASSAGE_CHARS else f"{text[:half]}\n[...]\n{text[-half:]}"
 
 
-def _recap(newest_first: Iterator[Turn]) -> str:
+def _recap(cleared_at: float, newest_first: Iterator[Turn]) -> str:
     passages, size = [], 0
     for turn in newest_first:
         ending = "" if turn["status"] == "completed" else f" (this turn ended: {turn['status']})"
@@ -80,6 +82,8 @@ def _recap(newest_first: Iterator[Turn]) -> str:
         if size > _RECAP_CHARS:
             passages[-1] = "[Earlier turns are left out.]"
             break
+        if turn["startedAt"] <= cleared_at:
+            break
     opening = (
         "[Your own memory of this conversation could not be loaded. This transcript has its prompts and replies,"
         " without tool calls. It is history: do not act on it again.]"
@@ -88,5 +92,10 @@ def _recap(newest_first: Iterator[Turn]) -> str:
 
 
 async def recap(chat: Chat) -> str:
-    """A bounded transcript for an agent that lost its memory."""
-    return await _read(chat, _recap)
+    """A bounded transcript for an agent that lost its memory. It begins with the turn that last cleared that."""
+
+    def cleared_at(store: Connection) -> float:
+        notes = ChatRows(store, chat.rows.key).log.scan(1, None, ("note",))
+        return max((note.at for note in notes if note.data["reason"] == whereabouts.CLEARED), default=0.0)
+
+    return await _read(chat, partial(_recap, await chat.read(cleared_at)))

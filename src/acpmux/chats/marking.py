@@ -56,7 +56,7 @@ def _see(change: Change, rows: ChatRows, event: Event, watched: bool) -> None:
     data, record, spent = event.data, change.record, change.record.spent
     match event.kind:
         case "usage_update":
-            spent = usage.after_update(spent, update_of(data), record.agent_session)
+            spent = usage.after_update(spent, update_of(data), record.real_session)
         case "agent_response" if str(data.get("id")).startswith("turn-"):
             spent = usage.after_turn(spent, data)
         case "prompt_queued" | "steered" if data.get("sender") is None:

@@ -17,7 +17,7 @@ from acpmux.agents import catalog, launch, memory, probe
 from acpmux.agents.catalog import Spec
 from acpmux.agents.launch import Launch
 from acpmux.agents.sandbox.bubblewrap import Sandbox
-from acpmux.chats import remote_folder, sleep
+from acpmux.chats import remote_folder, sleep, spare_memory, whereabouts
 from acpmux.chats import turn_events as on
 from acpmux.chats.change import Change
 from acpmux.chats.chat import RETRY_SECONDS, Chat, in_progress, not_found
@@ -45,7 +45,7 @@ def checked_folder(host: Host, record: Record, typed: str | bool) -> str:
 async def request(chat: Chat, cwd: str) -> str | None:
     """Returns once the chat works in `cwd`, with a warning if something did not come along."""
     await chat.watchers.until(lambda: not chat.record.next_cwd or chat.removed)
-    if cwd == chat.record.cwd:
+    if cwd == chat.record.cwd and not chat.record.entered:
         return None
     if chat.record.freeze and not chat.record.away:
         raise in_progress(chat.name)
@@ -61,7 +61,7 @@ async def request(chat: Chat, cwd: str) -> str | None:
     await chat.watchers.until(lambda: not chat.record.next_cwd or chat.removed)
     if chat.removed:
         raise not_found(chat.name)
-    if chat.record.cwd != cwd:
+    if chat.record.cwd != cwd or chat.record.entered:
         *_, why = chat.rows.log.scan(since, None, ("note",))
         raise AcpmuxError(why.data["reason"], why.data["message"])
     warnings = []
@@ -123,6 +123,7 @@ async def _prepare(host: Host, record: Record, cwd: str, scratch: Path, backup: 
     if not memory.has_carrier(spec):
         return False
     session, archive = record.agent_session, scratch / "memory"
+    await spare_memory.revive(host, record, spec, plain)
     await _pack(spec, plain, session, record.cwd, cwd, archive)
     await memory.unpack(spec, how, session, cwd, archive, backup)
     return await probe.load(spec, how, session, cwd, seconds=config.start_timeout_seconds)
@@ -164,12 +165,12 @@ def _refuse(error: AcpmuxError, change: Change) -> None:
 
 
 def _commit(chat: Chat, cwd: str, has_memory: bool, worktree: tuple[str, str] | None, change: Change) -> None:
-    record, old = change.record, change.record.cwd
+    record, old = change.record, whereabouts.folder(change.record)
     change.synced = True  # the backup is deleted next
-    change.update(cwd=cwd, next_cwd=None, scratch=False, worktree=worktree, always_allowed=[])
+    change.update(cwd=cwd, entered=None, next_cwd=None, scratch=False, worktree=worktree, always_allowed=[])
     if record.sandboxed:
         change.update(sandbox_folder=_sandbox_folder(record, cwd))
-    change.writes.append(partial(chat.rows.remember_folder, old))
+    change.writes.append(partial(chat.rows.remember_folder, record.cwd))
     change.log("setting_changed", {"key": "cwd", "value": cwd})
     change.note("chat.relocated", f"The chat's folder is now {cwd}. It was {old}.")
     if record.agent_has_memory:

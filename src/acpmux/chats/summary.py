@@ -58,6 +58,6 @@ def detail(chat: Chat) -> results.ChatDetail:
     return {
         **summary(chat),  # type: ignore[typeddict-item]  # mypy would have it hold the optional key too
         "settings": settings,
-        "agentSessionId": chat.record.agent_session,
+        "agentSessionId": chat.record.real_session,
         "agentPid": process.pid if process else None,
     }

@@ -76,6 +76,15 @@ def take(state: str, chat_id: str, cwd: str) -> None:
                 _write(state, chat_id, Baseline(in_git, head, tree, large), bench.pack(tree))
 
 
+def take_from_history(state: str, name: str, root: str, at: float) -> None:
+    """For a worktree that the agent went into: the commit that it had at that time, or else its first."""
+    forget(state, name)
+    with suppress(GitError, OSError), workbench(state, root, in_git=True) as bench:
+        head = bench.git.run("rev-parse", "--quiet", "--verify", f"HEAD@{{{int(at)}}}").strip()
+        tree = bench.git.run("rev-parse", f"{head}^{{tree}}").strip()
+        _write(state, name, Baseline(True, head, tree), bench.pack(tree))
+
+
 def follow(state: str, chat_id: str, old: str, new: str) -> None:
     """A chat goes from one folder to another. It keeps its baseline, unless that is of another project."""
     if (found := read(state, chat_id)) and _describes(state, found[0], old, new):

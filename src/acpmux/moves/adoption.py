@@ -13,7 +13,7 @@ import msgspec
 from msgspec.structs import replace
 
 from acpmux.agents.offer import Offer
-from acpmux.chats import freezing, labels, queue, turn
+from acpmux.chats import freezing, labels, queue, turn, whereabouts
 from acpmux.chats import turn_events as on
 from acpmux.chats.change import Change
 from acpmux.chats.chat import Chat
@@ -104,12 +104,15 @@ def prepare(
     record = replace(record, sandboxed=came.sandboxed or before.sandboxed, sandbox_folder=None)
     record = replace(record, next_cwd=None, memory_left=None, born_here=homecoming.was_born_here(before))
     record = replace(record, secrets=list(dict.fromkeys([*before.secrets, *came.secrets])))
+    # Back in the worktree that its agent had gone into, it has its own folder and that folder's baseline again.
+    reenters = cwd != before.cwd and cwd == whereabouts.folder(before)
+    record = replace(record, cwd=before.cwd if reenters else cwd, entered=cwd if reenters else None, continued_in=None)
     state = turn.State(queue=sealed.state.queue, failure=sealed.state.failure, closed=sealed.state.closed, frozen=True)
     rows, mail = _prompts(prompts, state), _read(prompts.with_suffix(".mail"), list[Line])
     change = Change(kept.rows, record, state, Progress(pack(state), sealed.last_seq, time.time()), synced=True)
     change.know(line.entry for line in mail if line.entry and line.entry.state == "queued")
     change.offer = Offer(sealed.offer)
-    if sealed.baseline:
+    if sealed.baseline and not reenters:
         baseline.put(roster.state, kept.id, sealed.baseline)
     where = f"{cwd} on {host}"
     change.log("moved", {"host": host, "cwd": cwd, "epoch": record.epoch, "memory": memory})

@@ -253,7 +253,7 @@ class Destination:
         if not (session and staged("memory").exists() and memory.has_carrier(spec)):
             return "transcript", None
         # As after an abandoned move, whose chat turned up again. Loading would replace the other chat's memory.
-        here = {(each.record.agent, each.record.agent_session) for each in self._roster.chats.values()}
+        here = {(each.record.agent, each.record.real_session) for each in self._roster.chats.values()}
         if (record.agent, session) in here:
             return "transcript", None
         io.say(f"Loading the memory of {chat.name}", 0, 0)

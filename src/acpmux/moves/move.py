@@ -107,6 +107,10 @@ def _warnings(move: Move, chat_id: str, machine: str) -> list[str]:
     if chat["paused"]:
         resume = f"acpmux resume {link.address(machine, chat['name'])}"
         warnings.append(f"It had failed or was stopped, so its queue waits for `{resume}` or your next prompt.")
+    if own := chat.get("ownFolder"):
+        stays = f"The worktree that its agent went into travels. What is not committed in {own} stays behind."
+        pull = f" In the original folder, `acpmux sync pull --copy {shlex.quote(own)}` fetches it."
+        warnings.append(stays + pull if machine == link.LOCAL else stays)
     if machine == link.LOCAL:
         return warnings
     if chat["policy"] in ("ask", "approve-reads", "approve-edits"):

@@ -88,6 +88,8 @@ class Order:
             if error.reason.startswith("move"):
                 return error
             return said.stop(Move("", {}, "", "", state=state.State(())), chat.name, start.name, end.name, error)
+        if comes_here and "ownFolder" in offered and not asked.path:
+            move.worktree = chat.name  # as it is there: beside the folder, which stays on its own branch
         if offered["busy"] and asked.when == "refuse" and not asked.dry_run:
             return source.busy(chat.name)
         return move

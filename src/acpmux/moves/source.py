@@ -14,7 +14,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from acpmux.agents import catalog, launch, memory, probe
-from acpmux.chats import freezing, secrets, sleep
+from acpmux.chats import freezing, secrets, sleep, spare_memory, whereabouts
 from acpmux.chats import turn_events as on
 from acpmux.chats.chat import Chat, folder_gone, in_progress, not_found
 from acpmux.chats.host import Host
@@ -41,6 +41,12 @@ def _is_busy(chat: Chat) -> bool:
 def _below(root: str, path: str) -> str | None:
     inner = Path(os.path.realpath(path))
     return str(inner.relative_to(root)) if inner.is_relative_to(root) else None
+
+
+def _works_in(root: str, chat: Chat) -> bool:
+    """A worktree that an agent went into may lie inside the folder, and still does not travel with it."""
+    folder = whereabouts.folder(chat.record)
+    return bool(_below(root, folder)) if folder == chat.record.cwd else folder == root
 
 
 def busy(name: str) -> AcpmuxError:
@@ -82,15 +88,15 @@ class Source:
         record, freeze = chat.record, chat.record.freeze
         if not p.path and not os.path.isdir(record.cwd):
             raise folder_gone(record)
-        self._offered_folders[chat.id] = record.cwd
-        root = os.path.realpath(places.root_of(p.path or record.cwd))
+        folder = self._offered_folders[chat.id] = whereabouts.folder(record)
+        root = os.path.realpath(places.root_of(p.path or folder))
         spec = catalog.find(self._host.config.read(), record.agent)
         carried = not record.agent_has_memory or (record.agent_session and memory.has_carrier(spec))
         if not freeze and any(turn.status == "completed" for turn in chat.rows.prompts.turns()):
             async with self._packed_memory(chat):  # so that memory which is missing stops no turn
                 pass
         others = (each for each in self._roster.chats.values() if each is not chat)
-        return {
+        offered: results.Offered = {
             "name": record.name,
             "agent": record.agent,
             "epoch": record.epoch,
@@ -98,12 +104,12 @@ class Source:
             "policy": record.policy,
             "sandboxed": record.sandboxed,
             "root": root,
-            "subfolder": _below(root, record.cwd) or _below(root, p.path or root) or ".",
+            "subfolder": _below(root, folder) or _below(root, p.path or root) or ".",
             "busy": _is_busy(chat),
             "paused": chat.state.paused,
             "memory": "native" if carried else "transcript",
             "background": sleep.would_end(chat),
-            "sharing": {each.id: each.name for each in others if _below(root, each.record.cwd)},
+            "sharing": {each.id: each.name for each in others if _works_in(root, each)},
             "settingsLeft": [
                 *probe.settings_left_behind(spec, (await self._host.chat_environment(record)).env),
                 *(f"the MCP server {server.get('name')}" for server in record.mcp_servers),
@@ -113,6 +119,9 @@ class Source:
             if not freeze
             else {"moveId": freeze.move_id, "destination": freeze.destination, "idleSeconds": time.time() - freeze.at},
         }
+        if folder == root != record.cwd:
+            offered["ownFolder"] = places.root_of(record.cwd)
+        return offered
 
     async def freeze(self, p: params.Freeze, io: Io) -> results.Stopped:
         chats = list(map(self._owned, p.epochs))
@@ -121,9 +130,7 @@ class Source:
         for chat in chats:
             if chat.record.freeze:
                 raise in_progress(chat.name)
-            if chat.record.next_cwd or self._offered_folders.get(chat.id, chat.record.cwd) != chat.record.cwd:
-                message = f"{chat.name} was pointed at another folder while the old one was copied. Move it again."
-                raise AcpmuxError("folder.changed", message, retryable=True)
+            self._check_folder(chat)
             if p.when == "refuse" and _is_busy(chat):
                 raise busy(chat.name)
         for chat in chats:
@@ -141,8 +148,16 @@ class Source:
         if self._frozen_by(p) != chats:
             raise steps.stale()
         for chat in chats:
+            self._check_folder(chat)  # again, since its agent may have gone into a worktree in its last turn
+        for chat in chats:
             freezing.seal(chat)
         return {"stopped": stopped}
+
+    def _check_folder(self, chat: Chat) -> None:
+        folder = whereabouts.folder(chat.record)
+        if chat.record.next_cwd or self._offered_folders.get(chat.id, folder) != folder:
+            message = f"{chat.name} went to another folder while the old one was copied. Move it again."
+            raise AcpmuxError("folder.changed", message, retryable=True)
 
     async def _until_turns_end(self, p: params.Freeze, chats: list[Chat], io: Io) -> None:
         while self._frozen_by(p) == chats and (chat := next((each for each in chats if each.state.turn), None)):
@@ -204,8 +219,10 @@ class Source:
             await parts.write(chat.id, "mail", line)
         # An editor's servers hold its keys, and like its folders and the worktree they are this machine's.
         bare = replace(record, freeze=None, worktree=None, mcp_servers=[], additional_directories=[], always_allowed=[])
-        bare = replace(bare, secrets=list(printed), memory_left=None)
-        start = await asyncio.to_thread(baseline.for_travel, self._host.home.state, chat.id, record.cwd)
+        bare = replace(bare, secrets=list(printed), memory_left=None, cwd=whereabouts.folder(record), entered=None)
+        state, folder = self._host.home.state, whereabouts.folder(record)
+        name = await asyncio.to_thread(whereabouts.baseline_name, state, record, folder)
+        start = await asyncio.to_thread(baseline.for_travel, state, name, folder)
         sealed = Sealed(bare, chat.state, chat.offer.data, chat.progress.last_seq, chat.progress.active_at, start)
         await parts.write(chat.id, "chat", pack(sealed))
 
@@ -224,12 +241,14 @@ class Source:
         """Its archive, or None when there is no memory to carry."""
         record = chat.record
         spec = catalog.find(self._host.config.read(), record.agent)
-        if not (record.agent_has_memory and record.agent_session and memory.has_carrier(spec)):
+        if not (record.agent_has_memory and record.real_session and memory.has_carrier(spec)):
             yield None
             return
         how = await launch.resolve(spec, (await self._host.chat_environment(record)).env, record.cwd)
+        await spare_memory.revive(self._host, record, spec, how)
         with tempfile.TemporaryDirectory(dir=self._host.home.state, prefix="memory-") as folder:
-            await memory.pack(spec, how, record.agent_session, record.cwd, archive := Path(folder, "archive"))
+            archive = Path(folder, "archive")
+            await memory.pack(spec, how, record.real_session, whereabouts.folder(record), archive)
             yield archive
 
     async def interrupt(self, p: params.OnChats, io: Io) -> Empty:

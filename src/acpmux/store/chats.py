@@ -90,6 +90,10 @@ class Record(Struct, frozen=True, omit_defaults=True):
     additional_directories: list[str] = []
     has_started: bool = False
     agent_session: str | None = None
+    continued_in: str | None = None
+    """The session that its running agent has gone on in, while it still answers to `agent_session`."""
+    entered: str | None = None
+    """Another worktree of its repository, which its agent has gone into. Read it through `whereabouts.folder`."""
     agent_has_memory: bool = False
     """A turn reached `agent_session`, so failing to load it is a loss."""
     fork_of: str | None = None
@@ -119,6 +123,11 @@ class Record(Struct, frozen=True, omit_defaults=True):
     """Those that its agents were given here, and those from other machines that are in its history."""
     knows_all_secrets: bool = False
     """`secrets` has been kept since its history began."""
+
+    @property
+    def real_session(self) -> str | None:
+        """The one that holds the agent's memory."""
+        return self.continued_in or self.agent_session
 
     @property
     def held_mail(self) -> int:

@@ -99,9 +99,11 @@ class _Salvage:
         if record.away or record.freeze or Log(self._damaged, key).get(last.seq) != last:
             raise ValueError("it is another log")
         self._contents(key)
-        for event in rows.log.scan(last.seq + 1, kinds=("moved", "freeze_begun", "agent_started", "turn_started")):
-            if event.kind == "agent_started":
-                record = replace(record, agent_session=event.data["agentSessionId"])
+        kinds = ("moved", "freeze_begun", "agent_started", "note", "turn_started")
+        for event in rows.log.scan(last.seq + 1, kinds=kinds):
+            if event.kind in ("agent_started", "note"):
+                if "agentSessionId" in event.data:  # a note has it when the agent went on in a new session
+                    record = replace(record, agent_session=event.data["agentSessionId"], continued_in=None)
             elif event.kind == "turn_started":
                 record = replace(record, agent_has_memory=True)
             else:

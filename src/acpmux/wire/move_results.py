@@ -125,6 +125,8 @@ class Offered(TypedDict):
     settingsLeft: list[str]
     frozen: Frozen | None
     sandboxed: NotRequired[bool]
+    ownFolder: NotRequired[str]
+    """The chat's own working copy, when `root` is another worktree that its agent went into."""
 
 
 class Checked(TypedDict):

@@ -11,7 +11,7 @@ from typing import Any
 
 from acpmux.agents import catalog, chat_environment, launch, sessions
 from acpmux.agents.catalog import Spec
-from acpmux.chats import creation, policy_limit, queue, tools
+from acpmux.chats import creation, policy_limit, queue, tools, whereabouts
 from acpmux.chats.chat import Chat
 from acpmux.chats.lineage import staging
 from acpmux.chats.lineage.staging import Site, Staged
@@ -31,7 +31,7 @@ _BATCH = 200
 
 def _holders(site: Site) -> dict[str | None, Chat]:
     """A chat that moved away counts, since it comes back to the memory that it left."""
-    return {chat.record.agent_session: chat for chat in (*site.roster.away.values(), *site.roster.chats.values())}
+    return {chat.record.real_session: chat for chat in (*site.roster.away.values(), *site.roster.chats.values())}
 
 
 async def _sessions_of(site: Site, spec: Spec, *, named: bool) -> list[AgentSession] | AcpmuxError:
@@ -172,9 +172,9 @@ class Replay:
 def resume_command(config: Config, record: Record) -> str | None:
     """The other way: what opens a chat's session in its agent's own terminal."""
     spec = catalog.specs(config).get(record.agent)
-    if not (spec and record.agent_session and record.agent_has_memory) or record.away:
+    if not (spec and record.real_session and record.agent_has_memory) or record.away:
         return None
-    return sessions.resume_command(spec, record.agent_session, record.cwd)
+    return sessions.resume_command(spec, record.real_session, whereabouts.folder(record))
 
 
 async def adopt(site: Site, asked: AdoptSession) -> Chat:

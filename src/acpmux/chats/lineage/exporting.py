@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from acpmux import __version__
 from acpmux.agents import catalog, launch, memory
 from acpmux.agents.carriers.carrier import replaced
-from acpmux.chats import secrets
+from acpmux.chats import secrets, spare_memory, whereabouts
 from acpmux.chats.chat import Chat
 from acpmux.chats.host import Host
 from acpmux.chats.lineage import bundle, forking, markdown, masking
@@ -38,7 +38,8 @@ async def _pack_memory(host: Host, record: Record, archive: Path, search: Search
     try:
         spec = catalog.find(host.config.last_good(), record.agent)
         how = await launch.resolve(spec, (await host.chat_environment(record)).env, record.cwd)
-        if not await memory.pack(spec, how, str(record.agent_session), record.cwd, archive):
+        await spare_memory.revive(host, record, spec, how)
+        if not await memory.pack(spec, how, str(record.real_session), whereabouts.folder(record), archive):
             return f"{record.agent} has no `memory` in config.toml."
         await asyncio.to_thread(search.in_pieces, memory.pieces(archive))
         await asyncio.to_thread(memory.mask, spec, archive, search.masks())
@@ -82,7 +83,7 @@ async def export(host: Host, chat: Chat, asked: Export, file: IO[bytes]) -> Expo
                 model=record.shown_model,
                 sandboxed=record.sandboxed,
                 memory=record.memory,
-                agent_session_id=record.agent_session if has_memory else None,
+                agent_session_id=record.real_session if has_memory else None,
                 events=last,
             )
             await asyncio.to_thread(bundle.write, file, manifest, events, archive if has_memory else None)

@@ -42,6 +42,7 @@ async def fork(site: Site, source: Chat, asked: Fork) -> Chat:
             name=name,
             agent=agent,
             cwd=old.cwd,
+            entered=old.entered,
             policy=policy_limit.default_policy(config, agent),
             created_at=time.time(),
             creation_key=asked.key,
@@ -57,6 +58,6 @@ async def fork(site: Site, source: Chat, asked: Fork) -> Chat:
             knows_all_secrets=old.knows_all_secrets,
         )
         if same and has_whole_memory(old):
-            record = replace(record, fork_of=old.agent_session, memory=old.memory, notice=old.notice)
+            record = replace(record, fork_of=old.real_session, memory=old.memory, notice=old.notice)
         site.host.variables.copy(source.id, new.id)
         return await new.start(record, "chat.forked", f"This is a fork of {source.name}, with its history so far.")

@@ -14,6 +14,7 @@ from acpmux.daemon import controls, mailing
 from acpmux.daemon.attachment import Attachment
 from acpmux.daemon.callers import refused
 from acpmux.daemon.context import Context, Handlers
+from acpmux.daemon.spares import Spares
 from acpmux.machines import directory
 from acpmux.mail import delivery, holds
 from acpmux.store.mail import Entry
@@ -21,6 +22,7 @@ from acpmux.wire import methods, params, results
 from acpmux.wire.errors import AcpmuxError
 
 handlers = Handlers()
+handlers.at_start(Spares)
 
 _AS_PROMPT: dict[str, results.PromptStatus] = {"held": "held", "unsent": "removed", "failed": "removed"}
 

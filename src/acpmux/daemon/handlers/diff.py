@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import os
 
+from acpmux.chats import whereabouts
 from acpmux.chats.chat import folder_gone
 from acpmux.daemon import callers
 from acpmux.daemon.context import Context, Handlers
@@ -31,8 +32,12 @@ async def diff(ctx: Context, p: diff_methods.ReadDiff) -> diff_methods.Diff:
             raise invalid(f"Give a path from the top of the chat's folder, such as src/app.py, not {path}")
     if not os.path.isdir(record.cwd):
         raise folder_gone(record)
-    where = (ctx.host.home.state, record.id, record.cwd, record.created_at)
+    state, folder = ctx.host.home.state, whereabouts.folder(record)
+    start = await asyncio.to_thread(whereabouts.baseline_name, state, record, folder)
+    where = (state, start, folder, record.created_at)
     found = await asyncio.to_thread(changes.since_start, *where, paths, patches=p.patches)
+    if folder != record.cwd:
+        found.notes.append(f"This is the worktree that the agent went into. {record.cwd} is not compared.")
     return {
         "sessionId": record.id,
         "machine": link.LOCAL,

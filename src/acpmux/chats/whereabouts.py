@@ -1,0 +1,85 @@
+"""Following an agent that goes on in another session, or in another worktree, by itself.
+
+Its process still answers to the session's first id, so `Record.agent_session` changes only when that process ends. The
+chat's own folder never changes this way: the person chose it, and the policy and the sandbox are measured from it.
+"""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from sqlite3 import Connection
+
+from acpmux.agents import whereabouts
+from acpmux.agents.catalog import Spec
+from acpmux.chats import tools
+from acpmux.chats.change import Change
+from acpmux.folders import baseline, names, siblings
+from acpmux.store.chats import Record
+from acpmux.store.own_sessions import OwnSessions
+from acpmux.wire.framing import Json
+
+CLEARED = "memory.cleared"
+"""The reason of the note that marks where the agent's present conversation begins."""
+
+
+def follow(db: Connection, change: Change, spec: Spec, params: Json) -> bool:
+    """Take up what a notification says of the agent's session and folder. False if it names neither."""
+    session, folder = whereabouts.read(spec.reports, params)
+    if session and session != change.record.real_session:
+        _follow_session(db, change, session)
+    if folder and os.path.isabs(folder) and names.can_exist(folder):
+        _follow_folder(change, folder)
+    return bool(session or folder)
+
+
+def _follow_session(db: Connection, change: Change, session: str) -> None:
+    change.synced = True  # after a power cut the chat would wake with the conversation that it had left
+    change.update(continued_in=session, recap=None, memory="native", notice=tools.INTRODUCTION)
+    change.writes.append(lambda: OwnSessions(db).add(session))
+    message = f"{change.record.agent} began a new conversation, and no longer knows what came before."
+    change.log("note", {"reason": CLEARED, "message": message, "agentSessionId": session})
+
+
+def _follow_folder(change: Change, folder: str) -> None:
+    """A mere `cd`, within a worktree or out of the repository, changes nothing."""
+    record, top = change.record, siblings.top_of(folder)
+    if not top or top == record.entered:
+        return
+    if _may_enter(record, top):
+        change.update(entered=top)
+        change.note("worktree.entered", f"{record.agent} now works in {top}. A diff or a move follows it there.")
+    elif record.entered and top == siblings.top_of(record.cwd):
+        change.update(entered=None)
+        left = f" What it did in {record.entered} stays there." if os.path.isdir(record.entered) else ""
+        change.note("worktree.left", f"{record.agent} works in {record.cwd} again.{left}")
+
+
+def _may_enter(record: Record, top: str) -> bool:
+    """Only the chat's own repository, or an agent could have any folder read out or sent to another machine."""
+    if record.sandboxed and not Path(top).is_relative_to(record.sandbox_folder or record.cwd):
+        return False
+    own = siblings.top_of(record.cwd)
+    return own is not None and siblings.are_siblings(top, own)
+
+
+def settle(change: Change) -> None:
+    """Once the agent's process is gone, the next one is to open the session that this one really had."""
+    if change.record.continued_in:
+        change.update(agent_session=change.record.continued_in, continued_in=None)
+
+
+def folder(record: Record) -> str:
+    """Where the agent works. Checked at each use, since a worktree can be removed, or swapped for a link."""
+    if record.entered and _may_enter(record, record.entered):
+        return record.entered
+    return record.cwd
+
+
+def baseline_name(state: str, record: Record, working_in: str) -> str:
+    """The name of the baseline that the agent's folder is compared with. Blocks."""
+    if working_in == record.cwd:
+        return record.id
+    name = f"{record.id}.entered"
+    baseline.take_from_history(state, name, working_in, record.created_at)
+    return name

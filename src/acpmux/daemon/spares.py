@@ -1,0 +1,63 @@
+"""Keeps a spare of each chat's memory for as long as some chat needs it. chats/spare_memory.py says why."""
+
+from __future__ import annotations
+
+import asyncio
+from typing import NamedTuple
+
+from acpmux.chats import spare_memory
+from acpmux.chats.chat import Chat
+from acpmux.daemon.services import Services
+
+
+class _Moment(NamedTuple):
+    """When any of this changes, the memory may have new files."""
+
+    session: str | None
+    turn: str | None
+    phase: str
+    cwd: str
+    epoch: int
+
+
+def _moment(chat: Chat) -> _Moment:
+    record, state = chat.record, chat.state
+    turn = state.turn.prompt_id if state.turn else None
+    return _Moment(spare_memory.session_of(record), turn, state.phase, record.cwd, record.epoch)
+
+
+class Spares:
+    def __init__(self, services: Services) -> None:
+        self._host = services.host
+        self._roster = services.roster
+        self._kept = {chat.id: _moment(chat) for chat in self._roster.away.values()}
+        self._due = dict(self._roster.chats)
+        self._changed = asyncio.Event()
+        self._roster.listeners.add(self._note)
+        services.run(self._run())
+
+    def _note(self, chat: Chat) -> None:
+        if chat.removed or _moment(chat) != self._kept.get(chat.id):
+            self._due[chat.id] = chat
+            self._changed.set()
+
+    async def _run(self) -> None:
+        while True:
+            while self._due:
+                await self._look_after(self._due.popitem()[1])
+            self._changed.clear()
+            await self._changed.wait()
+
+    async def _look_after(self, chat: Chat) -> None:
+        before = self._kept.pop(chat.id, None) or _moment(chat)
+        if not chat.removed:
+            self._kept[chat.id] = _moment(chat)
+        if not chat.removed and not chat.record.away:
+            await spare_memory.keep(self._host, chat.record)
+        is_left = chat.removed or before.session != spare_memory.session_of(chat.record)
+        if before.session and is_left and not self._is_needed(before.session):
+            await spare_memory.discard(self._host, before.session)
+
+    def _is_needed(self, session: str) -> bool:
+        chats = (*self._roster.chats.values(), *self._roster.away.values())
+        return any(spare_memory.session_of(chat.record) == session for chat in chats)
