@@ -1,4 +1,4 @@
-"""Points each agent at the mock model, and turns off its updates and telemetry. Permissions stay at their defaults.
+"""Points each agent at the mock model, and turns off its updates, telemetry and slow retries.
 
 Each function writes the agent's config under `home`, and returns its environment.
 """
@@ -32,7 +32,7 @@ def codex(home, url):
 
 def gemini(home, url):
     settings = {
-        "general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False},
+        "general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False, "maxAttempts": 1},
         "privacy": {"usageStatisticsEnabled": False},
         "security": {"auth": {"selectedType": "gemini-api-key"}},
     }
@@ -62,6 +62,7 @@ def qwen(home, url):
         "general": {"enableAutoUpdate": False},
         "privacy": {"usageStatisticsEnabled": False},
         "security": {"auth": {"selectedType": "openai"}},
+        "model": {"generationConfig": {"maxRetries": 0}},
         # After a turn these show the model the conversation again, with tools, and the mock would obey it twice.
         "memory": {"enableManagedAutoMemory": False, "enableManagedAutoDream": False, "enableAutoSkill": False},
         "ui": {"enableFollowupSuggestions": False},
@@ -88,13 +89,14 @@ def kimi(home, url):
         models.first = {{ provider = "mock", model = "first", max_context_size = 200000 }}
     """
     _put(home / ".kimi-code/config.toml", config)
-    return {}
+    return {"KIMI_LOOP_MAX_ATTEMPTS_PER_STEP": "1"}
 
 
 def pi(home, url):
     provider = {"baseUrl": f"{url}/v1", "api": "openai-completions", "apiKey": KEY, "models": [{"id": "first"}]}
     _put(home / ".pi/agent/models.json", json.dumps({"providers": {"mock": provider}}))
-    _put(home / ".pi/agent/settings.json", json.dumps({"defaultProvider": "mock", "defaultModel": "first"}))
+    settings = {"defaultProvider": "mock", "defaultModel": "first", "retry": {"baseDelayMs": 1}}
+    _put(home / ".pi/agent/settings.json", json.dumps(settings))
     return {"PI_OFFLINE": "1"}
 
 

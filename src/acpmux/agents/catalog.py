@@ -121,8 +121,6 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True):
     """It ignores a key in those variables until this auth method has stored it, so such a key is no sign."""
     tells_login: bool = False
     """It answers `auth/status`, so when it is installed the list of agents asks it, and heeds no signs."""
-    opens_without_login: bool = False
-    """It misses a login only at the first prompt, so before a move those signs must decide."""
 
     endings: str | None = None
     """For an agent that reports a failed turn as a success: the class in endings.py that finds how it ended."""
@@ -253,7 +251,6 @@ def _configured(name: str, given: AgentConfig) -> Spec:
                 "install": None,
                 "needs": {},
                 "unique_program": None,
-                "opens_without_login": False,
             }
         return replace(built_in, **keys)
     if not given.command:

@@ -88,10 +88,6 @@ def flags_model_error(update: Json) -> bool:
     return bool(dig(update, "_meta", "codex", "threadStatus", "type") == "systemError")
 
 
-def from_reply(agent: str, reply: str) -> AcpmuxError:
-    return from_error(agent, reply)
-
-
 def secrets_of(mcp_servers: Sequence[Json]) -> Iterator[str]:
     """The values of their variables and headers, and a bearer's token by itself."""
     for listed in (server.get(key) for server in mcp_servers for key in ("env", "headers")):

@@ -27,9 +27,7 @@ async def check(spec: Spec, launch: Launch, *, seconds: float = _START_SECONDS, 
         if sandbox:
             launch = await sandbox.around(spec, launch, folder, os.path.realpath(folder))
         async with greeted(spec, launch, folder, seconds) as (agent, offer):
-            if (
-                await _is_logged_in(agent, offer) is False
-            ):  # Claude Code would miss it only at the first prompt
+            if await _is_logged_in(agent, offer) is False:  # Claude Code would miss it only at the first prompt
                 raise no_login(spec)
             await close(agent, offer, await opening.new_session(spec, agent.ask, opening.session_params(spec, folder)))
 

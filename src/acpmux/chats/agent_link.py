@@ -10,7 +10,7 @@ from functools import partial
 
 from acpmux.agents import faults, spool
 from acpmux.agents.keeper_link import KeeperLink
-from acpmux.chats import steering
+from acpmux.chats import hidden_failures, steering
 from acpmux.chats import turn_events as on
 from acpmux.chats.chat import RETRY_SECONDS, Chat
 from acpmux.chats.intake import Intake
@@ -77,6 +77,10 @@ class AgentLink:
         loop, exited = asyncio.get_running_loop(), self.keeper.exited.is_set()
         self._caught_up.clear()
         lines, more = self._spool.read()
+        if self.intake.hidden_failures.must_wait(lines, self.keeper.process):
+            self._spool.seek(self._chat.progress.spool_offset)
+            self._next_read = loop.call_later(hidden_failures.RETRY_SECONDS, self.read)
+            return
         try:
             if lines or (exited and self._chat.state.phase == "ready"):
                 self._store(lines, exited)

@@ -195,7 +195,7 @@ class Change:
         self.writes.append(partial(self._rows.prompts.start, turn_id, seq))
 
     def _send_prompt(self, prompt_id: str, content: list[Json]) -> None:
-        if not self.record.agent_has_memory:
+        if not self.record.agent_has_memory and not tools.takes_system_prompt(Offer(self._rows.offer())):
             self.update(notice="\n".join(filter(None, [tools.INTRODUCTION, self.record.notice])))
         # A notice before a slash command would make plain text of it, so that waits for the next prompt.
         notice = None if str(content[0].get("text")).startswith("/") else self.record.notice

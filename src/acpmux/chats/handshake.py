@@ -6,7 +6,7 @@ from acpmux.agents import faults, opening
 from acpmux.agents.asking.limits import Limit
 from acpmux.agents.catalog import Spec
 from acpmux.agents.offer import Offer
-from acpmux.chats import history, policy_limit, settings, tools, whereabouts
+from acpmux.chats import history, policy_limit, settings, tools, usage, whereabouts
 from acpmux.chats.agent_link import AgentLink
 from acpmux.chats.change import Change
 from acpmux.chats.chat import Chat
@@ -30,7 +30,9 @@ async def shake_hands(chat: Chat, link: AgentLink, spec: Spec) -> None:
     with chat.change(synced=False) as change:
         steers = dig(hello, "_meta", "steering", "supported") is True
         steering = {"steering": steers, "losesSteerOnDenial": spec.loses_steer_on_denial}
-        change.offer = Offer(chat.offer.data | {"capabilities": hello.get("agentCapabilities"), **steering})
+        reports = {"hidesFailures": bool(spec.endings), "quotaResetsAt": None}
+        change.offer = Offer(chat.offer.data | {"capabilities": hello.get("agentCapabilities"), **steering, **reports})
+        change.update(spent=usage.at_start(change.record.spent, running_totals=spec.running_token_totals))
     await _open_session(chat, link, spec)
     await _make_settings(chat, link, spec)
 
@@ -47,6 +49,8 @@ def _session_params(chat: Chat, spec: Spec) -> Json:
         else:
             left_out.append(f"the MCP server {server.get('name')}")
     params["mcpServers"].append(tools.server(Home()))
+    if tools.takes_system_prompt(offer):
+        params["systemPrompt"] = {"mode": "append", "content": [{"type": "text", "text": tools.INTRODUCTION}]}
     if record.additional_directories and offer.can("sessionCapabilities", "additionalDirectories"):
         params["additionalDirectories"] = record.additional_directories
     elif record.additional_directories:

@@ -7,11 +7,13 @@ from contextlib import suppress
 
 import msgspec
 
-from acpmux.agents import activity, faults
+from acpmux.agents import activity, faults, quota
+from acpmux.agents.offer import Offer
 from acpmux.chats import cursor_requests, labels, own_turns, requests, settings, steering
 from acpmux.chats import turn_events as on
 from acpmux.chats.change import Change, rpc_id
 from acpmux.chats.chat import Chat
+from acpmux.chats.hidden_failures import HiddenFailures
 from acpmux.chats.tool_calls import OpenToolCalls
 from acpmux.store.config import ConfigFile
 from acpmux.wire import acp, chunk, framing
@@ -33,6 +35,7 @@ class Intake:
         self._warned_in: str | None = None
         self.is_asked = False
         """The daemon waits for the response to a call, such as a change of mode, which some agents comment on."""
+        self.hidden_failures = HiddenFailures(chat, config)
         self.tool_calls = OpenToolCalls()
         self.noise: list[str] = []
         """The last lines that were not ACP, to show if no handshake comes."""
@@ -137,7 +140,12 @@ class Intake:
             self._see_signs(change, signs)
             return  # not logged, since it only repeats the reply and the status
         change.log("agent_notification", message, line)
-        if method == "$/cancel_request":
+        if method == quota.UPDATE:
+            # Stored, since an agent does not repeat it when the same limit refuses a later turn.
+            offer, resets_at = change.offer or self._chat.offer, quota.reset_in_update(params)
+            if resets_at != offer.data.get("quotaResetsAt"):
+                change.offer = Offer(offer.data | {"quotaResetsAt": resets_at})
+        elif method == "$/cancel_request":
             for request in change.state.requests:
                 if request.agent_id == dig(params, "requestId"):
                     change.apply(on.RequestDecided(request, None, "agent"))
@@ -177,8 +185,20 @@ class Intake:
         else:
             requests.open_request(change, self._config.last_good(), request_id, method, shown)
 
+    def _failure(self, change: Change, response: Json, *, flagged: bool) -> AcpmuxError | None:
+        if response.get("error") is not None:
+            said = response["error"]
+        elif flagged:
+            said = {"message": self._error_text}
+        elif dig(response, "result", "stopReason") == "error":
+            said = {"message": "the model failed"}
+        elif not (said := self.hidden_failures.error):
+            return None
+        resets_at = (change.offer or self._chat.offer).data.get("quotaResetsAt")
+        return faults.from_error(change.record.agent, said, change.record.mcp_servers, resets_at)
+
     def _response(self, change: Change, message: Json) -> None:
-        turn, agent = change.state.turn, change.record.agent
+        turn = change.state.turn
         if str(message["id"]).startswith(steering.RPC_PREFIX):
             steering.take_answer(self._chat, change, message)
             return
@@ -187,13 +207,7 @@ class Intake:
                 settings.absorb(self._chat, change, result)
             self.responses.append(message)
             return
-        error, reason = None, dig(message, "result", "stopReason")
-        if message.get("error") is not None:
-            error = faults.from_error(agent, message["error"], change.record.mcp_servers)
-        elif turn.flagged:
-            error = faults.from_reply(agent, self._error_text)
-        elif reason == "error":
-            error = faults.from_reply(agent, "")
+        error, reason = self._failure(change, message, flagged=turn.flagged), dig(message, "result", "stopReason")
         first = len(change.events)
         reason = reason if isinstance(reason, str) else "end_turn"
         change.apply(on.TurnAnswered(reason, error.summary() if error else None, change.now))

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from acpmux.agents.catalog import Spec
 from acpmux.agents.launch import Launch
+from acpmux.agents.offer import Offer
 from acpmux.wire.framing import Json
 from acpmux.wire.home import Home
 
@@ -17,6 +18,11 @@ INTRODUCTION = (
     " mail them: start_session, list_sessions, get_session, wait_for_sessions, send_message, reply, inbox and"
     " stop_session. Without that server, `acpmux --help` in your shell shows the same.]"
 )
+
+
+def takes_system_prompt(offer: Offer) -> bool:
+    """There the introduction outlasts `/clear` and compaction. Any other agent gets it before its first prompt."""
+    return offer.can("sessionCapabilities", "systemPrompt")
 
 
 def server(home: Home) -> Json:

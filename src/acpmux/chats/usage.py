@@ -1,6 +1,7 @@
 """Tokens, context and cost, as agents report them.
 
-A prompt's response gives that turn's tokens. `usage_update` gives the context, and a running total of the cost.
+A prompt's response gives that turn's tokens, or with some agents a running total. `usage_update` gives the context,
+and a running total of the cost.
 """
 
 from __future__ import annotations
@@ -34,11 +35,24 @@ def added(tables: Iterable[Mapping[str, N]]) -> dict[str, N]:
     return sums
 
 
+def at_start(spent: Spent, *, running_totals: bool) -> Spent:
+    """A running total of tokens begins again with each process of the agent."""
+    return replace(spent, token_meter={} if running_totals else None)
+
+
 def after_turn(spent: Spent, response: Json) -> Spent:
     given = {kind: count for kind in _KINDS if _is_count(count := dig(response, "result", "usage", f"{kind}Tokens"))}
     if "total" not in given and given.keys() >= {"input", "output"}:  # or a sum's total would be less than its parts
         given["total"] = given["input"] + given["output"]
-    return replace(spent, tokens=added([spent.tokens, given])) if given else spent
+    if not given:
+        return spent
+    if spent.token_meter is None:
+        return replace(spent, tokens=added([spent.tokens, given]))
+    before = spent.token_meter
+    if any(count < before.get(kind, 0) for kind, count in given.items()):  # it began again, as with a new session
+        before = {}
+    more = {kind: count - before.get(kind, 0) for kind, count in given.items()}
+    return replace(spent, tokens=added([spent.tokens, more]), token_meter=before | given)
 
 
 def after_update(spent: Spent, update: Json, session: str | None) -> Spent:

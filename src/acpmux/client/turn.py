@@ -106,7 +106,8 @@ class TurnWatch:
     def _result(self, error: dict[str, str] | None, stop_reason: str) -> Sent:
         if error:
             message = link.advice_for(self._machine, error["message"])
-            raise AcpmuxError(error["reason"], message, retryable=bool(error["retryable"]), **self._details())
+            details = self._details() | {key: value for key, value in error.items() if key == "resetsAt"}
+            raise AcpmuxError(error["reason"], message, retryable=bool(error["retryable"]), **details)
         chat, prompt = self._ids.values()
         return {"sessionId": chat, "promptId": prompt, "reply": self._reply.text, "stopReason": stop_reason}
 

@@ -21,3 +21,5 @@ class Spent(Struct, frozen=True, omit_defaults=True):
     cost: dict[str, float] = {}
     meter: tuple[str | None, str, float] | None = None
     """The agent's last running total: its session, the currency and the amount."""
+    token_meter: dict[str, int] | None = None
+    """The agent's last running totals of tokens. None for an agent that reports each turn's own."""

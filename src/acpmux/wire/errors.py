@@ -44,7 +44,10 @@ class AcpmuxError(Exception):
         }
 
     def summary(self) -> Error:
-        return {"reason": self.reason, "message": self.message, "retryable": self.retryable}
+        summary: Error = {"reason": self.reason, "message": self.message, "retryable": self.retryable}
+        if isinstance(resets_at := self.details.get("resetsAt"), int | float):
+            summary["resetsAt"] = resets_at
+        return summary
 
     def to_wire(self) -> dict[str, Any]:
         data = {"reason": self.reason, "retryable": self.retryable, **self.details}

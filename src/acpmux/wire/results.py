@@ -21,6 +21,8 @@ class Error(TypedDict):
     reason: str
     message: str
     retryable: bool
+    resetsAt: NotRequired[float]
+    """With `agent.rate_limited`, if the agent says: when it can go on, in seconds since the epoch."""
 
 
 class Chat(TypedDict):
