@@ -140,6 +140,7 @@ export const catalog = {
   "action.fork": "Fork",
   "action.rename": "Rename",
   "action.folder": "Change the folder",
+  "action.variables": "Give it this shell's variables",
   "action.land_in_worktree": "Land in a worktree",
   "action.land_in_folder": "Land in another folder",
   "action.stop": "Stop the agent",
