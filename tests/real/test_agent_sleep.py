@@ -48,7 +48,9 @@ def test_it_goes_on_from_a_transcript_when_its_memory_is_gone(agent):
     agent.start()
     agent.say("@@say alpha@@")
     agent.command("stop")
+    agent.mux.run("daemon", "stop")
     shutil.rmtree(agent.home / MEMORY[agent.name])
+    shutil.rmtree(agent.mux.home / "spare-memory", ignore_errors=True)
     assert agent.say("@@say beta@@") == "mock says BETA"
     assert agent.model.requests[-1].count("mock says ALPHA") == 1
     assert agent.command("info")["memory"] == "transcript"

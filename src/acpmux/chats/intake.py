@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import re
 from contextlib import suppress
+from typing import Any
 
 import msgspec
 
-from acpmux.agents import activity, faults, quota
+from acpmux.agents import activity, catalog, faults, quota
 from acpmux.agents.offer import Offer
-from acpmux.chats import cursor_requests, labels, own_turns, requests, settings, steering
+from acpmux.chats import cursor_requests, labels, own_turns, requests, settings, steering, whereabouts
 from acpmux.chats import turn_events as on
 from acpmux.chats.change import Change, rpc_id
 from acpmux.chats.chat import Chat
@@ -123,6 +124,8 @@ class Intake:
 
     def _notification(self, change: Change, method: str, message: Json, line: bytes) -> None:
         params = message.get("params")
+        if self._follow(change, params) and method != "session/update":
+            return  # not logged, since it comes at each turn, and a note tells of any change
         kind = dig(params, "update", "sessionUpdate") if method == "session/update" else None
         if type(kind) is str and kind in acp.UPDATES and isinstance(params, dict):
             serving = change.state.serving
@@ -149,6 +152,13 @@ class Intake:
             for request in change.state.requests:
                 if request.agent_id == dig(params, "requestId"):
                     change.apply(on.RequestDecided(request, None, "agent"))
+
+    def _follow(self, change: Change, params: Any) -> bool:
+        """Whether the notification names the agent's session or folder."""
+        if not change.state.serving or dig(params, "sessionId") != change.record.agent_session:
+            return False
+        spec = catalog.specs(self._config.last_good()).get(change.record.agent)
+        return spec is not None and whereabouts.follow(self._chat.db.connection, change, spec, params)
 
     def _update(self, change: Change, kind: str, update: Json) -> None:
         turn = change.state.turn

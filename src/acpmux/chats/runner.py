@@ -10,13 +10,25 @@ from acpmux.agents import catalog, launch, opening
 from acpmux.agents.asking import rules
 from acpmux.agents.keeper_link import Berth, KeeperLink
 from acpmux.agents.sandbox.bubblewrap import Sandbox
-from acpmux.chats import handshake, own_turns, policy_limit, relocation, secrets, sleep, tools, variables
+from acpmux.chats import (
+    handshake,
+    own_turns,
+    policy_limit,
+    relocation,
+    secrets,
+    sleep,
+    spare_memory,
+    tools,
+    variables,
+    whereabouts,
+)
 from acpmux.chats import turn_events as on
 from acpmux.chats.agent_link import AgentLink
 from acpmux.chats.change import Change
 from acpmux.chats.chat import Chat, folder_gone
 from acpmux.chats.host import Host
 from acpmux.store.database import StoreUnavailable
+from acpmux.wire import macos
 from acpmux.wire.errors import AcpmuxError
 
 log = logging.getLogger(__name__)
@@ -90,6 +102,7 @@ class Runner:
         chat, host = self._chat, self._host
         config, cwd = host.config.read(), chat.record.cwd
         spec = catalog.find(config, chat.record.agent)
+        await asyncio.to_thread(macos.check_privacy, cwd)
         if not os.path.isdir(cwd):
             raise folder_gone(chat.record)
         env = await variables.at_start(chat, host)
@@ -97,6 +110,7 @@ class Runner:
         policy_limit.check_start(chat, spec, env)
         how = rules.made_to_ask(spec, how, cwd)
         secrets.note_given(chat, how.env)
+        await spare_memory.revive(host, chat.record, spec, how)
         by_hand = " ".join(how.command)
         how = tools.on_command_line(spec, how, host.home)
         if chat.record.sandboxed:
@@ -193,6 +207,8 @@ class Runner:
             change.writes.append(chat.rows.outbox.discard)
 
         chat.agent = None
+        if chat.record.continued_in:
+            await chat.insist(whereabouts.settle)
         while chat.record.next_cwd:
             await relocation.carry_out(chat, self._host, self.berth.folder / "relocation")
             self.berth.clear()
