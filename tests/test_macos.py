@@ -81,7 +81,7 @@ def test_doctor_and_the_errors_name_privacy_controls_and_a_locked_keychain(mux):
     found = findings(1)
     assert str(mux.folder) in found["privacy"]["detail"] and "Full Disk Access" in found["privacy"]["fix"]
     assert "security unlock-keychain" in found["keychain"]["fix"]
-    for command in (["diff", "a"],):
+    for command in (["diff", "a"], ["new", "-n", "b"]):
         assert mux.error(*command)["reason"] == "folder.blocked"
     unreachable = "sh -c 'echo ssh: connect to host box: No route to host >&2'"
     assert "Local Network" in mux.run("machine", "add", "box", "--command", unreachable, code=1).stderr

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from acpmux.agents import quota
+from acpmux.wire import macos
 from acpmux.wire.errors import AcpmuxError
 from acpmux.wire.framing import Json, dig
 
@@ -58,7 +59,7 @@ def from_error(agent: str, error: Any, mcp_servers: Sequence[Json] = (), resets_
     text = without_secrets(_unwrapped(said), mcp_servers)[:_LONGEST].strip().rstrip(".")
     # Gemini CLI gives the HTTP status as the code.
     if code in (_AUTH_REQUIRED, 401) or (code is None and _UNAUTHORIZED.match(said)):
-        message = f"{agent} is not logged in ({text}). Run `acpmux login {agent}`."
+        message = f"{agent} is not logged in ({text}). Run `acpmux login {agent}`.{macos.keychain_hint()}"
         return AcpmuxError("agent.login_required", message)
     kinds = [str(dig(data, key)) for key in ("errorKind", "errorName", "codexErrorInfo")]
     is_named = "usageLimitExceeded" in kinds or _RATE_LIMIT.search(" ".join([*kinds, said[:_LONGEST]]))
