@@ -106,6 +106,13 @@ def test_a_timer_is_over_once_it_has_fired_or_is_long_overdue():
     assert not after(*timer, on.BackgroundChecked((), 301))[0].background
 
 
+def test_a_timer_that_the_agent_sets_again_outlasts_its_process_and_not_its_memory():
+    timer = Background("timer", "t", "a timer", until=300, returns=True)
+    waking = (*RESTING, on.BackgroundBegun(timer), on.StopAsked(), on.AgentGone(ERROR), prompt("b"))
+    assert after(*waking, on.AgentReady())[0].background == (timer,)
+    assert after(*waking, on.AgentReady(remembers=False))[0].background == ()
+
+
 class Turns(RuleBasedStateMachine):
     def __init__(self):
         super().__init__()

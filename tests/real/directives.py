@@ -48,7 +48,7 @@ def _directives(node):
         if node.get("type") in _TOOL_RESULTS or node.get("role") == "tool" or "functionResponse" in node:
             yield "result", ""
         elif node.get("role") not in ("assistant", "model"):
-            for key in ("content", "parts", "text"):
+            for key in ("content", "parts", "text", "encrypted_content"):
                 yield from _directives(node.get(key))
 
 
@@ -115,6 +115,6 @@ def decide(request, gate):
     for tool, args in _calls(verb, argument).items():
         if tool in request.tools:
             if verb in ("write", "shell", "sandboxed"):
-                args = _fitted(args, request.tools[tool])
+                return Reply(tool=tool, args=_fitted(args, request.tools[tool]))
             return Reply(tool=tool, args=args)
     return Reply([f"no tool for {verb} among {', '.join(request.tools)}"])

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 
@@ -14,7 +15,6 @@ from tests.real.real_agent import CHAT, only
 pytestmark = pytest.mark.timeout(280)
 
 IDLE_SECONDS = 3
-OWN = '"own": true'
 
 
 def tool(name, **arguments):
@@ -80,19 +80,23 @@ def test_a_model_error_fails_claudes_own_turn(agent):
     assert (turn["own"], turn["status"]) == (True, "failed") and "mock 400" in turn["error"]["message"]
 
 
-def use_deferred(agent, name, **arguments):
-    agent.say(tool("ToolSearch", query=f"select:{name}", max_results=1) + tool(name, **arguments))
-
-
 @only("claude")
 def test_claudes_timers_keep_it_awake_and_stop_names_them(agent):
     start(agent)
     agent.say(tool("ScheduleWakeup", delaySeconds=600, reason="the build", prompt="look", noop=False))
-    use_deferred(agent, "CronCreate", cron="0 * * * *", prompt="look")
+    agent.say(tool("CronCreate", cron="0 * * * *", prompt="look"))
     wakeup, cron = awake_past_the_limit(agent)
     assert wakeup.startswith("a timer for ") and cron == "a timer (Every hour)"
-    agent.say(tool("ScheduleWakeup", stop=True))
-    assert agent.command("stop")["ended"] == [cron]
+    agent.say(tool("CronList"))
+    assert agent.command("stop")["ended"] == [wakeup, f"{cron}, until a prompt wakes the agent"]
+
+    agent.say("@@say back@@")
+    assert agent.command("info")["awake"] == [cron]
+    agent.say(tool("CronList"))
+    listed = agent.mux.events(CHAT, "tool_call_update")[-1]["data"]["params"]["update"]["rawOutput"]
+    [job] = re.findall(r"(\w+) \S+ Every hour", listed)
+    agent.say(tool("CronDelete", id=job))
+    assert agent.command("stop")["ended"] == []
 
 
 @pytest.mark.thorough

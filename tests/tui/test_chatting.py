@@ -217,3 +217,14 @@ async def test_an_agents_text_stays_text_and_a_huge_row_can_be_read_whole(mux):
         await me.clicks("view it whole")
         await me.until(lambda: len(me.app.screen_stack) == 2 and me.app.screen.query("Pager"))
         await me.until(lambda: me.app.screen.query_one("Pager").virtual_size.height > 150_000 // 200)
+
+
+@in_loop
+async def test_it_shows_the_agents_own_turn_and_why_it_stays_awake(mux):
+    mux.say(mux.new(), "@@resting@@ @@end@@ @@working@@ @@timer 600@@ @@gate gate@@ @@resting@@")
+    async with person(mux, "a") as me:
+        await me.sees("The agent went on by itself.", "running")
+        mux.open_gate()
+        await me.sees("It stays awake for a timer for")
+        await me.runs("Stop the agent")
+        await me.sees("These ended with the agent: a timer for")

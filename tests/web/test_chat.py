@@ -331,3 +331,15 @@ def test_a_terminal_opens_in_the_chats_folder_on_its_machine_and_is_the_persons(
     mux.client.call("_acpmux/set_environment", {"env": mux.env | {"SHELL": "/usr/bin/false"}})
     app.press("Terminal")
     expect(app.page.get_by_text("The shell exited with status 1")).to_be_visible()
+
+
+def test_it_shows_the_agents_own_turn_and_why_it_stays_awake(mux, visit):
+    mux.say(mux.new(), "@@resting@@ @@end@@ @@working@@ @@timer 600@@ @@gate gate@@ @@resting@@")
+    app = visit()
+    app.open("a")
+    expect(app.log).to_contain_text("The agent went on by itself.")
+    expect(app.main.locator(".status")).to_contain_text("Running")
+    mux.open_gate()
+    expect(app.main.locator(".banners")).to_contain_text("It stays awake for a timer for")
+    mux.client.stop("a")
+    expect(app.log).to_contain_text("These ended with the agent: a timer for")

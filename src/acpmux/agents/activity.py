@@ -32,12 +32,20 @@ class Background(Struct, frozen=True, omit_defaults=True):
     """When it fires, for a timer that fires once."""
     until: float | None = None
     """When it is taken to be over, if the agent never says so."""
+    returns: bool = False
+    """The agent sets it again whenever it loads its memory, and does not say so."""
 
 
 class Over(Struct, frozen=True):
     """The `Background` with this key has ended."""
 
     key: str
+
+
+class Timers(Struct, frozen=True):
+    """All the timers that the agent has."""
+
+    listed: list[Background]
 
 
 class Activity(Struct, frozen=True):
@@ -51,7 +59,7 @@ class Outcome(Struct, frozen=True):
     error: Json | None = None
 
 
-Sign = Background | Over | Activity | Outcome
+Sign = Background | Over | Timers | Activity | Outcome
 
 
 def _seconds(milliseconds: Any) -> float | None:
@@ -61,9 +69,9 @@ def _seconds(milliseconds: Any) -> float | None:
     return None
 
 
-def _timer(key: str, due: float) -> Background:
+def _timer(key: str, due: float, *, returns: bool) -> Background:
     when = time.strftime("%b %d at %H:%M %Z", time.localtime(due))
-    return Background("timer", key, f"a timer for {when}", due, due + _LATE_SECONDS)
+    return Background("timer", key, f"a timer for {when}", due, due + _LATE_SECONDS, returns)
 
 
 class Claude:
@@ -73,7 +81,7 @@ class Claude:
         ("cache_read_input_tokens", "cachedReadTokens"),
         ("cache_creation_input_tokens", "cachedWriteTokens"),
     )
-    _CRON_LIFE = 7 * _DAY
+    _CRON_LIFE = 30 * _DAY
 
     @classmethod
     def in_message(cls, message: Any) -> list[Sign]:
@@ -96,11 +104,13 @@ class Claude:
         match dig(update, "_meta", "claudeCode", "toolName"):
             case "ScheduleWakeup":  # each one replaces the last
                 due = _seconds(answer.get("scheduledFor"))
-                return [_timer("wakeup", due) if due and not answer.get("stopped") else Over("wakeup")]
+                if not due or answer.get("stopped"):
+                    return [Over("wakeup")]
+                return [_timer("wakeup", due, returns=False)]
             case "CronCreate":
                 return [cls._cron(answer, now)]
             case "CronList" if isinstance(answer.get("jobs"), list):
-                return [cls._cron(job, now) for job in answer["jobs"] if isinstance(job, dict)]
+                return [Timers([cls._cron(job, now) for job in answer["jobs"] if isinstance(job, dict)])]
             case "CronDelete":
                 return [Over(f"cron {answer.get('id')}")]
         return []
@@ -109,8 +119,9 @@ class Claude:
     def _cron(cls, job: Json, now: float) -> Background:
         key, due = f"cron {job.get('id')}", _seconds(job.get("nextFireAt"))
         if due and not job.get("recurring"):
-            return _timer(key, due)
-        return Background("timer", key, f"a timer ({job.get('humanSchedule')})", until=now + cls._CRON_LIFE)
+            return _timer(key, due, returns=True)
+        life = _seconds(job.get("maxAgeMs")) or cls._CRON_LIFE
+        return Background("timer", key, f"a timer ({job.get('humanSchedule')})", until=now + life, returns=True)
 
 
 class Codex:

@@ -54,8 +54,20 @@ def see_signs(change: Change, signs: list[activity.Sign]) -> None:
                 change.apply(on.BackgroundBegun(replace(sign, text=visible(sign.text[:_TEXT_CHARS]))))
             case activity.Over(key):
                 change.apply(on.BackgroundEnded(key))
+            case activity.Timers(listed):
+                see_signs(change, _differences(change.state, listed))
             case activity.Outcome() if change.state.turn and change.state.turn.own:
                 _take_outcome(change, sign)
+
+
+def _differences(state: State, listed: list[activity.Background]) -> list[activity.Sign]:
+    def is_among(timer: activity.Background, others: list[activity.Background]) -> bool:
+        # By its time too, since a list can give a timer an id that it did not have when it was set.
+        return any(timer.key == each.key or (timer.due and timer.due == each.due) for each in others)
+
+    known = [each for each in state.background if each.kind == "timer"]
+    gone = [activity.Over(each.key) for each in known if not is_among(each, listed)]
+    return [*gone, *(each for each in listed if not is_among(each, known))]
 
 
 def _take_outcome(change: Change, outcome: activity.Outcome) -> None:
@@ -66,13 +78,16 @@ def _take_outcome(change: Change, outcome: activity.Outcome) -> None:
         change.apply(on.TurnSpoiled(faults.from_error(record.agent, outcome.error, record.mcp_servers).summary()))
 
 
-def patience(state: State, config: Config, *, in_tool_call: bool) -> float | None:
-    """How many seconds of silence end the turn. None when silence cannot end it."""
-    if not state.turn or not state.turn.own or state.requests:
-        return None
+def _is_unaccounted(state: State) -> bool:
+    """The agent answered its prompt, and has not said that it stopped working."""
+    return not state.turn and state.activity == "working"
+
+
+def _patience(state: State, config: Config, *, in_tool_call: bool) -> float:
+    """How many seconds of silence end an own turn."""
     if state.activity == "working":
         return _LOST_SIGN_SECONDS
-    if state.turn.cancelling:  # within the grace, or an agent that did stop would be restarted
+    if state.turn and state.turn.cancelling:  # within the grace, or an agent that did stop would be restarted
         return min(_PAUSE_SECONDS, config.cancel_grace_seconds / 2)
     if in_tool_call:
         return config.idle_sleep_seconds
@@ -81,30 +96,38 @@ def patience(state: State, config: Config, *, in_tool_call: bool) -> float | Non
     return min(_QUIET_SECONDS, config.idle_sleep_seconds)
 
 
-async def end_when_silent(chat: Chat, config: ConfigFile, tool_calls: OpenToolCalls) -> None:
-    """Runs for as long as the agent is ready."""
+async def judge_silence(chat: Chat, config: ConfigFile, tool_calls: OpenToolCalls) -> None:
+    """End an own turn that has gone silent, and begin one for an agent that goes straight on after a turn.
+
+    It runs for as long as the agent is ready.
+    """
 
     def allowed() -> float | None:
-        if not chat.state.turn or not chat.state.turn.own:  # first, since this runs at every change
-            return None
-        return patience(chat.state, config.last_good(), in_tool_call=bool(tool_calls))
+        """How many seconds of silence call for either. None while no silence does."""
+        state = chat.state
+        if _is_unaccounted(state):
+            return _PAUSE_SECONDS
+        if state.turn and state.turn.own and not state.requests:
+            return _patience(state, config.last_good(), in_tool_call=bool(tool_calls))
+        return None
 
-    def end(change: Change) -> None:
-        if allowed() is not None:  # a full disk can have delayed this
+    def act(change: Change) -> None:
+        if _is_unaccounted(change.state):
+            change.apply(on.WorkReported(_new_id()))
+        elif allowed() is not None:  # a full disk can have delayed this
             change.apply(on.SilenceExpired(change.now))
             tool_calls.see(change.events[0])
 
     async def changed_from(seconds: float) -> None:
         await chat.watchers.until(lambda: allowed() != seconds)
 
-    while True:
-        await chat.watchers.until(lambda: allowed() is not None)
-        if (seconds := allowed()) is None:
-            continue
-        remaining = chat.progress.active_at + seconds - time.time()
-        if remaining <= 0:
-            await chat.insist(end)
-            continue
-        with suppress(TimeoutError):
-            async with asyncio.timeout(min(remaining, seconds)):
-                await changed_from(seconds)
+    while chat.state.phase == "ready":
+        seconds = allowed()
+        if seconds is None:
+            await chat.watchers.until(lambda: allowed() is not None)
+        elif (remaining := chat.progress.active_at + seconds - time.time()) <= 0:
+            await chat.insist(act)
+        else:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(min(remaining, seconds)):
+                    await changed_from(seconds)

@@ -96,7 +96,7 @@ class Runner:
         change.update(has_started=True)
         change.log("agent_started", {"agentSessionId": change.record.agent_session})
         change.touch()
-        change.apply(on.AgentReady())
+        change.apply(on.AgentReady(remembers=change.record.agent_has_memory))
 
     async def _launch(self) -> None:
         chat, host = self._chat, self._host
@@ -153,7 +153,7 @@ class Runner:
         async with asyncio.TaskGroup() as group:
             timers = [
                 group.create_task(sleep.when_idle(chat, link, config)),
-                group.create_task(own_turns.end_when_silent(chat, config, link.intake.tool_calls)),
+                group.create_task(own_turns.judge_silence(chat, config, link.intake.tool_calls)),
                 group.create_task(self._enforce_cancel()),
             ]
             await self._chat.watchers.until(lambda: self._chat.state.phase != "ready")

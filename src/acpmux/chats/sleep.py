@@ -36,7 +36,13 @@ def _at_most(texts: list[str]) -> list[str]:
 
 def would_end(chat: Chat) -> list[str]:
     """The timers, subagents and commands that end if the agent does."""
-    return [each.text for each in chat.state.background if each.kind != "job"] + _at_most(_commands(chat))
+    texts = []
+    for each in chat.state.background if chat.state.serving else ():
+        if each.returns:
+            texts.append(f"{each.text}, until a prompt wakes the agent")
+        elif each.kind != "job":
+            texts.append(each.text)
+    return texts + _at_most(_commands(chat))
 
 
 def _jobs(chat: Chat, link: AgentLink) -> tuple[Background, ...]:

@@ -78,6 +78,11 @@ class State(Struct, frozen=True, omit_defaults=True):
     """Why the agent is not put to sleep."""
 
     @property
+    def returning(self) -> tuple[Background, ...]:
+        """What will go on in the agent's next process too."""
+        return tuple(each for each in self.background if each.returns)
+
+    @property
     def awaits_output(self) -> bool:
         """Whether OutputSeen could change anything."""
         return self.turn is None or self.turn.empty
@@ -193,7 +198,8 @@ def _react(state: State, event: Event) -> Step:
             return replace(state, phase="stopping", wanted=True), []
         case on.IdleExpired() if state.phase == "ready" and not state.turn and not state.requests:
             return replace(state, phase="stopping"), []
-        case on.AgentReady() if state.phase == "starting":
+        case on.AgentReady(remembers) if state.phase == "starting":
+            state = state if remembers else replace(state, background=())
             return replace(state, phase="ready", serving=True, wanted=False, failed_starts=0), []
         case on.StartFailed(error, may_retry) if state.phase == "starting":
             if may_retry and state.failed_starts + 1 < START_ATTEMPTS:
@@ -226,7 +232,9 @@ def _follow_own_work(state: State, event: Event) -> Step:
             return _begin_own_turn(state, Turn(turn_id, own=True))
         case on.RestReported(at):
             return _end_own_turn(replace(state, activity="resting"), at)
-        case on.SilenceExpired(at):
+        case on.SilenceExpired(at) if turn and turn.own:
+            if state.activity == "working":  # its word that it stopped is lost, so its output must decide from now on
+                state = replace(state, activity="unknown")
             return _end_own_turn(state, at)
     return state, []
 
@@ -287,9 +295,10 @@ def _end_turn(state: State, answer: on.TurnAnswered) -> Step:
     if not (turn := state.turn):
         return state, []
     state = replace(state, turn=None, rested_at=answer.at)
-    if turn.cancelling or answer.stop_reason == "cancelled":
-        if state.activity == "working":  # it says otherwise only later, and what comes until then is left over
-            state = replace(state, activity="resting")
+    cancelled = turn.cancelling or answer.stop_reason == "cancelled"
+    if state.activity == "working" and (cancelled or answer.error):  # it says otherwise only later, if at all
+        state = replace(state, activity="resting")
+    if cancelled:
         return state, [on.EndTurn(turn.prompt_id, "cancelled", "cancelled", None)]
     error = answer.error or turn.spoiled
     if not error:
@@ -302,7 +311,7 @@ def _end_turn(state: State, answer: on.TurnAnswered) -> Step:
 def _bury(state: State, error: Error) -> Step:
     effects, turn = _close_requests(state, "exit"), state.turn
     state = replace(state, phase="off", serving=False, turn=None, requests=())
-    state = replace(state, activity="unknown", rested_at=None, background=())
+    state = replace(state, activity="unknown", rested_at=None, background=state.returning)
     if not turn:
         return state, effects
     if turn.cancelling:

@@ -101,6 +101,9 @@ class IdleExpired(Struct, frozen=True):
 class AgentReady(Struct, frozen=True):
     """Its session is open and its settings are made."""
 
+    remembers: bool = True
+    """It has loaded its memory, and so the timers that return with that."""
+
 
 class StartFailed(Struct, frozen=True):
     error: Error

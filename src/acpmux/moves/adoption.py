@@ -107,7 +107,10 @@ def prepare(
     # Back in the worktree that its agent had gone into, it has its own folder and that folder's baseline again.
     reenters = cwd != before.cwd and cwd == whereabouts.folder(before)
     record = replace(record, cwd=before.cwd if reenters else cwd, entered=cwd if reenters else None, continued_in=None)
-    state = turn.State(queue=sealed.state.queue, failure=sealed.state.failure, closed=sealed.state.closed, frozen=True)
+    left = sealed.state
+    state = turn.State(
+        queue=left.queue, failure=left.failure, closed=left.closed, frozen=True, background=left.returning
+    )
     rows, mail = _prompts(prompts, state), _read(prompts.with_suffix(".mail"), list[Line])
     change = Change(kept.rows, record, state, Progress(pack(state), sealed.last_seq, time.time()), synced=True)
     change.know(line.entry for line in mail if line.entry and line.entry.state == "queued")
