@@ -71,6 +71,14 @@ def test_each_chat_has_its_own_projects_variables_also_after_sleep_and_a_restart
 
 
 @needs_direnv
+def test_a_chat_sent_out_of_its_shells_project_still_has_the_daemons_path(mux):
+    mux.run("daemon", "start", env={"PATH": "/tools:/usr/bin:/bin"})
+    in_shell(mux, project(mux, "a"), "new", "-n", "a", "--cwd", mux.folder)
+    env = env_of(mux, "a")
+    assert env["PATH"] == f"{mux.paths.bin}:/tools:/usr/bin:/bin" and "DATABASE_URL" not in env
+
+
+@needs_direnv
 def test_an_envrc_that_is_not_allowed_is_not_run_and_the_chat_says_how_to_allow_it(mux):
     folder = project(mux, "a", "touch ran", allowed=False)
     mux.run("daemon", "start")

@@ -9,7 +9,7 @@ import pytest
 
 from acpmux.client import AcpmuxError
 from acpmux.machines import mirror
-from acpmux.wire import methods
+from acpmux.wire import environment_methods, methods
 from acpmux.wire.table import Access
 from tests.fuzz.parameters import Maker
 from tests.fuzz.pen import Caller, Dialing, FencedFar, Log
@@ -86,7 +86,7 @@ class Stage:
             return params | {"zz": 1} if isinstance(params, dict) else [params]
         if not isinstance(params, dict):
             return params
-        if method is methods.SET_ENVIRONMENT and isinstance(params.get("env"), dict):
+        if method in (methods.SET_ENVIRONMENT, environment_methods.SHELL) and isinstance(params.get("env"), dict):
             return params | {"env": params["env"] | self.mux.env}
         if method is methods.TERMINAL and isinstance(cwd := params.get("cwd"), str) and not cwd.startswith("/"):
             return params | {"cwd": f"{self.mux.folder}/{cwd}"}

@@ -88,7 +88,7 @@ def _entering(env: dict[str, str], shell_folder: str | None, cwd: str) -> tuple[
     return env, problem
 
 
-def _for_sandbox(env: dict[str, str], spec: Spec, keys: set[str], cwd: str, writable: str) -> dict[str, str]:
+def _for_sandbox(env: dict[str, str], spec: Spec, keys: set[str], cwd: str) -> dict[str, str]:
     """No project's variables but the agent's login. They name files that a sandboxed agent can write, such as a folder
     on PATH, and acpmux would run those outside the sandbox. For the same reason direnv is never run for it.
     """
@@ -96,25 +96,31 @@ def _for_sandbox(env: dict[str, str], spec: Spec, keys: set[str], cwd: str, writ
     if _is_in(_in_main_checkout(cwd), direnv.loaded_folder(env)):
         own = keys | memory_names(spec)
         outside |= {name: value for name, value in env.items() if name in own or name.endswith("_BASE_URL")}
+    return outside
+
+
+def _without_path_into(env: dict[str, str], writable: str) -> dict[str, str]:
+    """Or a sandboxed agent could put its own `bwrap` or `node` on PATH."""
     if _is_in(os.path.realpath(env.get("HOME", os.sep)), writable):
-        return outside  # the sandbox refuses such a folder, which is a truer cause than a program that is not found
-    folders = filter(os.path.isabs, environment.path_of(outside))
+        return env  # the sandbox refuses such a folder, which is a truer cause than a program that is not found
+    folders = filter(os.path.isabs, environment.path_of(env))
     kept = [folder for folder in folders if not _is_in(os.path.realpath(folder), writable)]
-    return outside | {"PATH": os.pathsep.join(kept)}
+    return env | {"PATH": os.pathsep.join(kept)}
 
 
-def _with_path(shell: Shell, daemon: dict[str, str]) -> dict[str, str]:
-    own, known = environment.path_of(shell.env), environment.path_of(daemon)
+def _with_path(env: dict[str, str], shell: Shell, daemon: dict[str, str]) -> dict[str, str]:
+    own, known = environment.path_of(env), environment.path_of(daemon)
     if shell.bare_path:
-        return shell.env | {"PATH": environment.filled_path(own, known)}
-    return shell.env | {"PATH": os.pathsep.join(dict.fromkeys([*own, *known]))}
+        return env | {"PATH": environment.filled_path(own, known)}
+    return env | {"PATH": os.pathsep.join(dict.fromkeys([*own, *known]))}
 
 
 def _newer_keys(
     env: dict[str, str], shell: Shell, daemon: dict[str, str], spec: Spec, keys: set[str]
 ) -> dict[str, str]:
     """The daemon's login keys that take the place of the shell's. A project's own account is never changed."""
-    if keys & direnv.names_set(env):
+    from_shells_project = {name for name in direnv.names_set(shell.env) if env.get(name) == shell.env.get(name)}
+    if keys & (direnv.names_set(env) | from_shells_project):
         return {}
     offered = {name: daemon[name] for name in keys & daemon.keys()}
     if not launch.seems_logged_in(spec, env | spec.env):
@@ -130,7 +136,7 @@ def for_listing(shell: Shell | None, daemon: dict[str, str], keys: set[str]) -> 
     """The variables by which to tell what agents and sessions a chat from this shell would find."""
     if not shell:
         return daemon
-    return {name: daemon[name] for name in keys & daemon.keys()} | _with_path(shell, daemon)
+    return {name: daemon[name] for name in keys & daemon.keys()} | _with_path(shell.env, shell, daemon)
 
 
 async def for_chat(
@@ -142,15 +148,18 @@ async def for_chat(
     """
     keys = set(spec.login_env) or keys
     shell = saved.shell if saved else None
-    env, problem = _with_path(shell, daemon) if shell else daemon, None
+    env, problem = _with_path(shell.env, shell, daemon) if shell else daemon, None
     if sandbox:
-        env = _for_sandbox(env, spec, keys, cwd, sandbox)
+        env = _for_sandbox(env, spec, keys, cwd)
     else:
         env, problem = await asyncio.to_thread(_entering, env, shell.folder if shell else None, cwd)
     if shell:
+        env = _with_path(env, shell, daemon)  # again, since leaving a project puts back the PATH from before it
         env = env | _newer_keys(env, shell, daemon, spec, keys)
         gone = [name for name in _OF_ONE_LOGIN if env.get(name) and not os.path.exists(env[name])]
         env = _replaced(env, {name: daemon.get(name) for name in (*gone, "ACPMUX_HOME")})
+    if sandbox:
+        env = _without_path_into(env, sandbox)
     names = memory_names(spec)
     # The memory of a chat from another machine, or from 0.1.0, was filed by the daemon's variables.
     places = saved.memory_places if saved else {name: daemon.get(name) for name in names}
