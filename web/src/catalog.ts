@@ -146,8 +146,6 @@ export const catalog = {
   "action.restore": "Get them back",
   "action.restored": "Restored to {path}.",
   "action.restored_as": "{name} is now {place}",
-  "action.still_on":
-    "{machine} still has its history, and deletes it once it is reachable and its acpmux is up to date.",
   "action.forking": "Forking {name}…",
   "action.gone": "That does not apply to this chat now.",
   "action.none": "There is nothing to do to this chat now.",

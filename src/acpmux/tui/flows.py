@@ -64,10 +64,6 @@ def _shell(app: Tui, chat_id: str) -> None:
         app.tell(f"The shell ended at once. `acpmux shell {app.chats.name(chat_id)}` shows why.", failed=True)
 
 
-def _history_remains(machine: str) -> str:
-    return f"{machine} still has its history, and deletes it once it is reachable and its acpmux is up to date."
-
-
 async def run_action(app: Tui, chat_id: str, action: Action) -> None:
     params, title = dict(action["params"]), f"{action['label']['text']}: {app.chats.name(chat_id)}"
     for asked in action["asks"]:
@@ -99,8 +95,7 @@ async def run_action(app: Tui, chat_id: str, action: Action) -> None:
     else:
         with app.working(title):
             result = await call
-        asides = [result.get("worktreeKept"), result.get("advice"), *map(_history_remains, result.get("stillOn", []))]
-        for aside in filter(None, asides):
+        for aside in filter(None, [result.get("worktreeKept"), result.get("advice")]):
             app.tell(aside, seconds=_ASIDE_SECONDS)
 
 

@@ -56,9 +56,8 @@ export async function run(chat: string, action: Action) {
   const { advice } = result as Partial<ChatDetail>;
   if (advice) tell(advice, true);
   if (action.id === "remove") {
-    const { worktreeKept, stillOn = [] } = result as Removed;
+    const { worktreeKept } = result as Removed;
     if (worktreeKept) tell(worktreeKept, true);
-    if (stillOn.length) tell(stillOn.map((machine) => t("action.still_on", { machine })).join("\n"), true);
     if (route.peek().chat === chat) go({});
   }
 }
