@@ -24,6 +24,15 @@ def has_plain_text(folder):
     return b"s3cret" in subprocess.check_output(command, cwd=folder.path, env=folder.machine.env)
 
 
+def test_git_works_in_a_worktree_of_a_git_crypt_repository(repo, cloud):
+    repo.sh(CRYPT)
+    copy = repo.push(cloud)
+    copy.sh("echo s3cret too | tee -a ./*.sec")
+    beside = copy.back(repo, worktree="fix")
+    assert beside.sh("git commit -qam edit; git status --porcelain") == ""
+    assert not has_plain_text(repo)
+
+
 def test_git_crypt_files_cannot_be_committed_in_plain_text_until_it_is_unlocked(repo, cloud, third):
     repo.sh(CRYPT)
     copy = repo.push(cloud)

@@ -23,6 +23,14 @@ def has_secret(machine):
     return any(b"s3cret" in path.read_bytes() for path in machine.home.rglob("*") if path.is_file())
 
 
+def test_a_file_that_only_the_persons_own_settings_ignore_is_ignored_there_too(repo, laptop, cloud):
+    laptop.folder(".config/git", "echo '*.local' >ignore")
+    repo.sh("echo s3cret >'my [key].local'")
+    copy = repo.push(cloud, includes=["*.local"])
+    assert (copy / "my [key].local").exists()
+    assert copy.sh("git add -A; git status --porcelain") == ""
+
+
 def test_it_goes_only_where_it_was_meant_for_and_keeps_going_there(repo, cloud, third):
     copy = repo.push(cloud, includes=[".env"])
     other = repo.push(third)

@@ -181,7 +181,7 @@ def test_a_branch_that_is_an_ancestor_fast_forwards_whatever_the_last_sync_was(r
     copy, before = repo.push(cloud), repo.view()
     (repo if side == "home" else copy).sh("git reset -q --hard HEAD~")
     [told] = copy.back(repo).received.merged
-    assert "moved back" in told
+    assert "moved main back" in told
     assert repo.view() == before
 
 
@@ -257,7 +257,7 @@ COMMIT_BOTH = "git commit -qam home; git -C ../project-theirs commit -qam agent"
         pytest.param(False, f"{COMMIT_BOTH}; {MERGE}", id="commit and merge"),
         pytest.param(False, f"{COMMIT_BOTH}; git merge -q -X ours acpmux/theirs", id="keep ours"),
         pytest.param(False, "echo both >src/b", id="by hand"),
-        pytest.param(False, "git worktree remove --force ../project-theirs", id="throw away"),
+        pytest.param(False, "git worktree remove --force ../project-theirs; echo mine >src/b", id="throw away"),
     ],
 )
 @pytest.mark.parametrize("first", ["push", "pull"])
@@ -282,6 +282,33 @@ def test_once_the_person_has_merged_every_later_sync_works(repo, cloud, is_commi
     copy.back(repo)
     assert [(repo / name).read_text() for name in ("src/b", "src/c", "loose")] == [merged, "also\n", "loose\n"]
     assert_in_step(repo, copy)
+
+
+@pytest.mark.parametrize("commit", ["", "git commit -qam work"])
+def test_a_look_at_the_worktree_is_no_merge_and_a_merge_keeps_the_lines_that_did_not_clash(repo, cloud, commit):
+    copy = repo.push(cloud)
+    repo.sh(f"{line(2, 'home')}; {commit}")
+    copy.sh(f"{line(2, 'agent')}; {line(29, 'also')}; {commit}")
+    copy.back(repo, worktree="look", alone=True)
+    repo.sh(f"{line(15, 'elsewhere')}; {commit}")
+    assert conflicts(copy, repo) == conflicts(repo, copy) == ["text"]
+    repo.sh(f"{line('home', 'both')}; {commit}")
+    if commit:  # dropping the agent's commit would drop its other line
+        assert conflicts(copy, repo) == ["text"]
+    else:
+        copy.back(repo)
+        assert [each for each in (repo / "text").read_text().split() if each.isalpha()] == ["both", "elsewhere", "also"]
+
+
+def test_the_original_gets_the_commits_of_a_nested_repository_that_lands_in_a_worktree(repo, cloud):
+    repo.sh("git init -q inner; git -C inner commit -q --allow-empty -m one; git add inner; git commit -qm inner")
+    copy = repo.push(cloud)
+    copy.sh(f"(cd inner; {COMMIT_Z}); git commit -qam bump")
+    copy.back(repo, worktree="fix")
+    repo.sh(
+        "git merge -q acpmux/fix; tip=$(git rev-parse :inner); cd inner; git gc -q --prune=now; git checkout -q $tip"
+    )
+    assert (repo / "inner/z").exists()
 
 
 def test_a_second_conflict_gets_a_second_worktree(repo, cloud):

@@ -54,7 +54,7 @@ def test_nothing_is_open_even_for_a_moment(repo, laptop, cloud, monkeypatch):
 def test_a_chmod_alone_is_a_change_that_undo_takes_back(repo, laptop, cloud):
     repo.sh("chmod 600 src/b; mkdir gone; echo g >gone/g; chmod 700 gone")
     copy = repo.push(cloud)
-    copy.sh("chmod 600 text; chmod 640 src/b; chmod 700 src .")
+    copy.sh("chmod 600 text; chmod 700 src/b; chmod 700 src .")
     before = modes(repo)
     assert copy.back(repo, token="chmod").received.changed == 4
     assert modes(repo) == modes(copy)
@@ -63,6 +63,17 @@ def test_a_chmod_alone_is_a_change_that_undo_takes_back(repo, laptop, cloud):
     laptop.undo("rm")
     laptop.undo("chmod")
     assert modes(repo) == before
+
+
+def test_git_on_the_other_machine_opens_up_nothing_at_home(repo, cloud):
+    repo.sh("mkdir vault; echo k >vault/key; chmod 700 vault; chmod 600 vault/key text")
+    copy, before = repo.push(cloud), modes(repo)
+    copy.sh("umask 022; echo edit >>text; git stash -qu; git stash pop -q; chmod +x src/b")
+    [warning] = copy.back(repo).received.warnings
+    assert warning.endswith("text, vault/, vault/key")
+    assert modes(repo) == before | {"src/b": "755"}
+    repo.push(cloud)
+    assert modes(copy) == modes(repo)
 
 
 def test_the_narrower_wins_and_an_edit_keeps_the_other_sides_chmod(repo, cloud):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 import subprocess
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache, cached_property
 from typing import IO
@@ -88,8 +88,8 @@ class Git:
         finally:
             _end(process)
 
-    def run(self, *arguments: str, given: bytes = b"", allow: int = 0) -> str:
-        """`allow` is an exit status that is an answer, and no failure."""
+    def run(self, *arguments: str, given: bytes = b"", allow: int | Container[int] = 0) -> str:
+        """`allow` is an exit status, or several, that is an answer and no failure."""
         process = self._start(arguments)
         try:
             output, said = process.communicate(given)
@@ -129,9 +129,9 @@ class Git:
         except FileNotFoundError:
             raise GitError("git is not installed") from None
 
-    def _check(self, process: subprocess.Popen[bytes], said: bytes, allow: int = 0) -> None:
+    def _check(self, process: subprocess.Popen[bytes], said: bytes, allow: int | Container[int] = 0) -> None:
         self.complaints = said.decode(errors="replace")
-        if process.returncode not in (0, allow):
+        if process.returncode and process.returncode not in ([allow] if isinstance(allow, int) else allow):
             lines = [line for line in self.complaints.splitlines() if line.startswith(("fatal: ", "error: "))]
             raise GitError(lines[0][7:] if lines else f"it ended with status {process.returncode}")
 

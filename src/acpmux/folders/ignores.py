@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 
 from acpmux.folders import disk, placeholders
 from acpmux.folders.git import Git, lines_of
@@ -30,6 +31,16 @@ def ignored(git: Git, paths: list[str]) -> set[str]:
         if _SCRUB_MARK in exclude:
             found -= _visible(git, doubtful, without_scrub_lines(exclude))
     return found
+
+
+def add(git: Git, paths: list[str]) -> None:
+    """Has the repository ignore those of the paths that it does not yet."""
+    if not (visible := sorted(set(paths) - ignored(git, paths))):
+        return
+    # A pattern cannot hold a line end, so any one letter stands for that.
+    escaped = (re.sub(r"[\r\n]", "?", re.sub(r"[\\*?\[ ]", r"\\\g<0>", path)) for path in visible)
+    file = f"{git.shared_folder}/info/exclude"
+    disk.write_whole(file, (disk.read_or_none(file) or b"") + b"\n" + lines_of(f"/{each}" for each in escaped))
 
 
 def _visible(git: Git, paths: list[str], exclude: str) -> set[str]:

@@ -124,9 +124,23 @@ class Change:
     """What a sync into an existing folder does to permissions. It sets the `modes` of `result`."""
 
     def __init__(
-        self, root: str, base: Snapshot | None, ours: Snapshot, theirs: Snapshot, result: Snapshot, renamed: Section
+        self,
+        root: str,
+        base: Snapshot | None,
+        ours: Snapshot,
+        theirs: Snapshot,
+        result: Snapshot,
+        renamed: Section,
+        *,
+        may_widen: bool,
     ) -> None:
-        """`renamed` has the new path of each file whose edits the merge carried over a rename."""
+        """`renamed` has the new path of each file whose edits the merge carried over a rename.
+
+        git and editors write a file anew with the umask, which cannot be told from a `chmod`. So only a copy follows
+        the other side in opening a file up, and the person's own folder never does.
+        """
+        self._may_widen = may_widen
+        self.kept_private: list[str] = []
         self._root, self._base, self._ours, self._theirs = root, base or {"files": {}}, ours, theirs
         self.steps: list[Step] = []
         self._staged: dict[str, int] = {}
@@ -174,6 +188,14 @@ class Change:
             return None if disk.blocker(self._root, path) else os.lstat(f"{self._root}/{path}")
         return None
 
+    def _limited(self, key: str, here: int | None, mode: int) -> int:
+        if self._may_widen or here is None:
+            return mode
+        if mode & ~here & 0o044:
+            self.kept_private.append(key)
+        may_run = 0 if key.endswith("/") else (here & 0o044) >> 2  # whoever can read a file may be let run it
+        return mode & (stat.S_IRWXU | here | may_run)
+
     def _plan_file(self, path: str, entry: str, *, is_written: bool) -> int | None:
         if entry.startswith(LINK):
             return None
@@ -185,7 +207,7 @@ class Change:
             here = _of_file(found.st_mode)  # an ignored file is replaced
         if (mode := merged(old, here, there)) is None:
             return None
-        mode = _suited(mode, entry)
+        mode = _suited(self._limited(path, here, mode), entry)
         if is_written:
             self._staged[path] = mode
         elif mode != here:
@@ -196,7 +218,8 @@ class Change:
         here, there = None, mode_of(self._theirs, key)
         if (found := self._on_disk(key[:-1])) and stat.S_ISDIR(found.st_mode):
             here = _of_folder(found.st_mode)
-        mode = merged(mode_of(self._base, key), here, there)
+        if (mode := merged(mode_of(self._base, key), here, there)) is not None:
+            mode = self._limited(key, here, mode)
         self.steps.append((key, here, mode))
         if mode is not None and there is not None:
             modes[key] = f"{mode:03o}"

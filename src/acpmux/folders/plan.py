@@ -14,9 +14,10 @@ from acpmux.folders.failures import examples
 from acpmux.folders.merging import listings
 from acpmux.folders.merging.branches import Branches
 from acpmux.folders.merging.commits import Commits
-from acpmux.folders.merging.listings import Merged, Sides, Texts, put, with_partners
+from acpmux.folders.merging.listings import Merged, Sides, put, with_partners
 from acpmux.folders.merging.outcome import Outcome
 from acpmux.folders.merging.settled import Settled
+from acpmux.folders.merging.texts import WorkingTexts
 from acpmux.folders.merging.uncommitted import Uncommitted
 from acpmux.folders.names import through_files
 from acpmux.folders.snapshot import (
@@ -38,7 +39,7 @@ class Sources(Protocol):
     """What a plan must know beyond the snapshots. It asks only where both sides have changed something."""
 
     @property
-    def texts(self) -> Texts: ...
+    def texts(self) -> WorkingTexts: ...
 
     def commits(self, prefix: str) -> Commits: ...
 
@@ -116,21 +117,36 @@ class _Planner:
             put(files, path, merged.result.get(path))
         return True
 
+    def _resolution(self, settled: Settled, path: str) -> tuple[bool, str | None]:
+        own = self._files.ours if settled.by_receiver else self._files.theirs
+        return settled.resolution(path, self._files.base.get(path), own.get(path), self._sources.texts)
+
     def _settle(self, merged: Merged) -> None:
         """Where the person has merged a version by hand, that version is the ancestor."""
         if not merged.clashes or not (settled := self._sources.settled()):
             return
-        paths = with_partners(with_partners(merged.clashes, merged.renames) & settled.files.keys(), merged.renames)
+        resolutions = {path: self._resolution(settled, path) for path in with_partners(merged.clashes, merged.renames)}
+        paths = with_partners((path for path, (is_done, _) in resolutions.items() if is_done), merged.renames)
         sides = self._files.only(paths)
-        ancestor = dict(sides.theirs if settled.by_receiver else sides.ours)
-        for path in paths & settled.files.keys():
-            put(ancestor, path, settled.files[path])
+        own, far = (sides.ours, sides.theirs) if settled.by_receiver else (sides.theirs, sides.ours)
+        ancestor = dict(far)
+        for path in paths:
+            put(ancestor, path, settled.far.get(path, far.get(path)))
+            if resolutions[path][0]:
+                put(own, path, resolutions[path][1])
         again = listings.merge(sides._replace(base=ancestor), self._sources.texts)
         if paths and not again.clashes:
             for path in paths:
                 merged.clashes.pop(path, None)
                 put(merged.result, path, again.result.get(path))
-            self._outcome.note(f"What was merged by hand from a worktree stands in {examples(sorted(paths))}.")
+            self._outcome.note(f"Where the two clashed in {examples(sorted(paths))}, the person's merge stands.")
+
+    def _merged_by_hand(self, paths: list[str]) -> Settled | None:
+        """If the person's own files have in them all of the far side's versions of these."""
+        if not (settled := self._sources.settled()):
+            return None
+        own = self._files.ours if settled.by_receiver else self._files.theirs
+        return settled if all(self._resolution(settled, path) == (True, own.get(path)) for path in paths) else None
 
     def _repository(self, prefix: str) -> None:
         old, here, there = (repository_of(side, prefix) for side in (self._base, self._ours, self._theirs))
@@ -145,21 +161,21 @@ class _Planner:
         outcome, folder, words = self._outcome, f"{prefix}.git", _git_folder_in_words(prefix)
         if here["head"]:  # its hooks, reflogs and config were never seen by the other side
             if old["head"].get("HEAD") == UNKNOWN:
-                outcome.conflict(f"Only {outcome.receiver} has {words}, and no sync tells why.", [folder])
+                outcome.conflict(f"Only {outcome.receiver} has {words}.", [folder])
             elif old["head"]:
                 outcome.left[folder] = "the other side no longer has this repository, and a sync deletes none"
         elif not old["head"]:
             if self._base.get("dropped", {}).get(folder) != digest(work_of(there)):  # new work does come back
                 self._result.update(sections_of(there, prefix))
         elif old["head"].get("HEAD") == UNKNOWN:
-            outcome.conflict(f"Only {outcome.sender} has {words}, and no sync tells why.", [folder])
+            outcome.conflict(f"Only {outcome.sender} has {words}.", [folder])
         elif work_of(old) != work_of(there):
             cause = f"{outcome.receiver.capitalize()} deleted {words}, in which {outcome.sender} has new work."
             outcome.conflict(cause, [folder])
 
     def _shared_repository(self, prefix: str, old: Snapshot, here: Snapshot, there: Snapshot) -> None:
         commits, changed = self._sources.commits(prefix), self._changed.pop(prefix, set())
-        branches = Branches(prefix, (old, here, there), commits, self._sources.settled, self._outcome)
+        branches = Branches(prefix, (old, here, there), commits, self._merged_by_hand, self._outcome)
         branches.merge()
         if not branches.is_clean:
             return
@@ -173,8 +189,7 @@ class _Planner:
         if self._take_files(*merged) and branches.elsewhere:
             self._outcome.conflict(branches.elsewhere)  # edits that were made for one branch would land on another
         index, stuck = work.index(Sides(old["index"], here["index"], there["index"]), self._files)
-        settled = self._sources.settled() if stuck else None
-        if paths := [prefix + path for path in stuck if not settled or prefix + path not in settled.files]:
+        if paths := [prefix + path for path in stuck if not self._merged_by_hand([prefix + path])]:
             cause = f"A staged version of {examples(paths)} clashes with the other machine's work, and is in no file."
             self._outcome.conflict(f"{cause} Commit or unstage it.", paths)
 

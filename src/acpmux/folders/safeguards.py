@@ -7,7 +7,7 @@ import re
 import shlex
 from collections.abc import Iterable
 
-from acpmux.folders import filters, permissions, settings, unfiltered
+from acpmux.folders import filters, ignores, permissions, settings, unfiltered
 from acpmux.folders.failures import examples, printable, refused
 from acpmux.folders.git import Git
 from acpmux.folders.snapshot import (
@@ -107,11 +107,22 @@ class Safeguards:
 
     def after_apply(self, root: str) -> None:
         """Once the files are in `root`."""
+        self._keep_ignored(root)
         files = self._supply.theirs["files"]
         for prefix in set(self._stored).intersection(prefixes(self._result)):
             versions = {path: blob for path, blob in self._stored[prefix].items() if prefix + path in files}
             git = Git(os.path.join(root, prefix).rstrip("/"))
             filters.keep_copies(git, versions, {path: files[prefix + path] for path in versions})
+
+    def _keep_ignored(self, root: str) -> None:
+        """A file that only the sender's own git settings ignore must not be committed by `git add -A` here."""
+        theirs = self._supply.theirs
+        arrived = [path for path in self._written if path in theirs["included"] and not is_tracked(theirs, path)]
+        for prefix in reversed(prefixes(self._result)):
+            inside = [path.removeprefix(prefix) for path in arrived if path.startswith(prefix)]
+            arrived = [path for path in arrived if not path.startswith(prefix)]
+            if inside:
+                ignores.add(Git(os.path.join(root, prefix).rstrip("/")), inside)
 
 
 def _working_filters(git: Git) -> set[str]:

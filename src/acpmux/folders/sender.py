@@ -206,9 +206,8 @@ class _Sender:
         self._line.tell(git.succeeds("merge-base", "--is-ancestor", old, new))
 
     def _tell_settled(self, asked: dict[str, Any]) -> None:
-        files = self._scan.snapshot["files"]
-        found = settled.find(self._ledger, files, asked["ancestors"], asked["seen"], by_receiver=False)
-        self._line.tell({"files": found.files, "commit": found.commit} if found else None)
+        found = settled.find(self._ledger, asked["ancestors"], asked["seen"], by_receiver=False)
+        self._line.tell(found._asdict() if found else None)
 
     def _tell_reach(self, asked: dict[str, Any]) -> None:
         """For a dry run, which fetches no history."""

@@ -53,6 +53,11 @@ def _section(value: Any) -> bool:
     return _text("".join(value)) and _text("".join(filter(None, value.values())))
 
 
+def _listing(value: Any) -> bool:
+    """Files' entries or None. Their blobs become file names, so nothing else will do."""
+    return _section(value) and all(re.fullmatch(r"\d{6} [0-9a-f]{40}", each) for each in filter(None, value.values()))
+
+
 VERSIONED = {"version": _count}
 SENDER_HELLO = {"id": str, "name": _text}
 RECEIVER_HELLO = {"dry": bool, "empty": bool, "old_includes": [_text]}
@@ -84,7 +89,9 @@ ANSWERS: dict[str, Shape] = {
     "needs": {"needs": list, "shallow": list, "key": _text, "lfs": _LFS_IDS},
     "stored": _table(_matching("[0-9a-f]{40,64}")),
     "descends": bool,
-    "settled": _maybe({"files": _section, "commit": str}),
+    "settled": _maybe(
+        {"own": _listing, "far": _listing, "commit": str, "is_merged": bool, "is_removed": bool, "by_receiver": bool}
+    ),
     "reaches": [str],
     "measure": {"packs": _count, "blobs": _count},
 }

@@ -10,7 +10,7 @@ from contextlib import suppress
 from typing import Any
 
 from acpmux.folders import disk, git_state, git_write, ledger, safeguards, snapshot
-from acpmux.folders.failures import printable, refused
+from acpmux.folders.failures import conflict, printable, refused
 from acpmux.folders.git import Git
 from acpmux.folders.git_state import PARKED, SYMBOLIC
 from acpmux.folders.history import History
@@ -23,7 +23,7 @@ from acpmux.folders.names import through_files
 from acpmux.folders.receiver import Receiver
 from acpmux.folders.repository import GitError, is_work_tree
 from acpmux.folders.scan import Scan
-from acpmux.folders.snapshot import Snapshot, repository_of, stashes
+from acpmux.folders.snapshot import Snapshot, prefixes, repository_of, stashes
 from acpmux.wire.errors import invalid
 
 
@@ -61,7 +61,8 @@ class Sidetrack(Receiver):
         git, supply = self._original, self.hear_offer()
         ours, theirs = git_state.read(git)[0], repository_of(supply.theirs, "")
         if not (commit := theirs["head"].get("commit")):
-            raise refused("A worktree starts from a commit, and the other side's folder has none")
+            # As a conflict, for which every front end offers the next way out: a new folder.
+            raise conflict("A worktree starts from a commit, and the other side's folder has none.", [])
         if ours["refs"].get(self._branch, commit) != commit:
             raise refused("The new worktree's branch exists. Delete it, or choose another name", self._branch)
         self._branch = self._their_own_branch(ours, theirs) or self._branch
@@ -84,9 +85,11 @@ class Sidetrack(Receiver):
                 raise refused("The new worktree's branch is in use. Choose another name", self._branch)
             git.run("worktree", "add", "--quiet", "--no-checkout", "--detach", landing.tree, commit)
             git.run("update-ref", self._branch, commit, ours["refs"].get(self._branch, ""))
+            self._share_keys(Git(landing.tree))
             landing.look()
             landing.build(supply, wanted, Git(landing.tree), git.path)
             git_write.Writer(git, "", self._other_work(ours, theirs)).run()
+            self._share_nested_commits(supply.theirs)
             self._remember(wanted)
             return self.arrive(landing.tree, wanted, snapshot.digest(wanted))
         except BaseException:
@@ -97,6 +100,26 @@ class Sidetrack(Receiver):
                 else:
                     git.succeeds("update-ref", "-d", self._branch, commit)
             raise
+
+    def _share_keys(self, worktree: Git) -> None:
+        """git-crypt looks for its keys in a worktree's own git folder, and without them even `git status` fails."""
+        if os.path.isdir(keys := f"{self._original.own_folder}/git-crypt"):
+            os.symlink(os.path.realpath(keys), f"{worktree.own_folder}/git-crypt")
+
+    def _share_nested_commits(self, theirs: Snapshot) -> None:
+        """A worktree has submodules of its own. After the merge, the original's must have the commits that it names."""
+        for prefix in filter(None, prefixes(theirs)):
+            state, path = repository_of(theirs, prefix), f"{self._original.path}/{prefix[:-1]}"
+            commit = state["head"]["commit"]
+            if commit and os.path.realpath(path) == path and is_work_tree(path):
+                git, history = Git(path), History(self.line, prefix, state)
+                ours = git_state.read(git)[0]
+                history.compare(git, git_state.tips(ours))
+                if commit in history.wants:
+                    history.fetch(git, is_private=False)
+                    history.fetch_lfs(git)
+                    safeguards.check_history(self.supply, prefix, git, ours)
+                    git.run("update-ref", f"{PARKED}worktree-{commit[:12]}", commit)
 
     def _their_own_branch(self, ours: Snapshot, theirs: Snapshot) -> str | None:
         """The branch that the other side is on, if no checkout here uses it and it only has to move forward."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 
-from acpmux.folders import apply, contents, descent, disk, git_state, git_write, history, names, permissions
+from acpmux.folders import apply, contents, descent, disk, git_state, git_write, history, names, permissions, places
 from acpmux.folders.blobs import Blobs
 from acpmux.folders.failures import conflict, examples, failed, refused
 from acpmux.folders.git import Git
@@ -60,7 +60,12 @@ class Update:
             if (steps := git_write.steps_between(repository_of(ours, prefix), repository_of(result, prefix)))
         }
         self._files = self._file_steps(differing(ours["files"], result["files"]))
-        self._modes = permissions.Change(self._root, self._base, ours, supply.theirs, result, outcome.renamed)
+        is_copy = places.is_landing(ledger.record)
+        self._modes = permissions.Change(
+            self._root, self._base, ours, supply.theirs, result, outcome.renamed, may_widen=is_copy
+        )
+        if private := self._modes.kept_private:
+            supply.warnings.append(f"These stay private, though the other machine has opened them: {examples(private)}")
         self._safeguards = Safeguards(supply, ours, result)
         self.changed = len(self._files) + len(self._steps) + len(self._born) + self._modes.count
 

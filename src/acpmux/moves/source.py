@@ -85,7 +85,10 @@ class Source:
         chat = self._owned(p.chat_id)
         record, freeze = chat.record, chat.record.freeze
         if not p.path and not os.path.isdir(record.cwd):
-            raise folder_gone(record)
+            gone = folder_gone(record)
+            if record.epoch and not io.own_person:
+                gone.message += " If that copy was deleted, `acpmux sync push` in the original folder makes it again."
+            raise gone
         self._offered_folders[chat.id] = record.cwd
         root = os.path.realpath(places.root_of(p.path or record.cwd))
         spec = catalog.find(self._host.config.read(), record.agent)

@@ -58,10 +58,13 @@ class Branches:
         prefix: str,
         sides: tuple[Snapshot, Snapshot, Snapshot],
         commits: Commits,
-        settled: Callable[[], Settled | None],
+        settled: Callable[[list[str]], Settled | None],
         outcome: Outcome,
     ) -> None:
-        """`sides` are the repository in the ancestor, at the receiver and at the sender."""
+        """`sides` are the repository in the ancestor, at the receiver and at the sender.
+
+        `settled` gives the worktree landing from which the person has merged all of some files by hand.
+        """
         self._prefix, self._commits, self._settled, self._outcome = prefix, commits, settled, outcome
         self._old, self._here, self._there = sides
         self._within = f" (in {prefix[:-1]})" if prefix else ""
@@ -115,7 +118,11 @@ class Branches:
         is_branch = name.startswith("refs/heads/") and not any(tip.startswith(SYMBOLIC) for tip in (mine, value))
         if is_branch and (later := self._later(mine, value)):
             if later == was:
-                self._outcome.note(f"{words} had been moved back on one machine. It keeps its commits, as in a pull.")
+                earlier = value if later == mine else mine
+                self._outcome.note(
+                    f"One machine had moved {words} back to {earlier[:10]}. As in a pull, it keeps the later commits, "
+                    f"up to {later[:10]}. To be rid of them, reset it on both machines."
+                )
             return later
         if was in (mine, value):  # only one side moved it, as by a rebase or an amend
             return value if mine == was else mine
@@ -156,12 +163,11 @@ class Branches:
 
     def _merged_by_hand(self, failed: Unjoinable, ours: str, theirs: str) -> str | None:
         """After a squash, rebase or cherry-pick from a worktree, no ancestry shows that the person has merged."""
-        if self._prefix or not failed.paths or not (settled := self._settled()):
+        if self._prefix or not failed.paths or not (settled := self._settled(failed.paths)):
             return None
         tips = (ours, theirs) if settled.by_receiver else (theirs, ours)
         lacking = failed.lacking[0 if settled.by_receiver else 1]
-        is_merged = tips[1] == settled.commit and not lacking and settled.files.keys() >= set(failed.paths)
-        return tips[0] if is_merged else None
+        return tips[0] if tips[1] == settled.commit and not lacking else None
 
     def _merge_head(self) -> None:
         was, mine, value = (side["head"].get("HEAD", "") for side in (self._old, self._here, self._there))

@@ -51,7 +51,8 @@ class Outcome:
     def error(self, *, is_related: bool) -> AcpmuxError:
         causes = [*self._causes, *self._clash_causes(self.clashes)]
         if not is_related and self.clashes:
-            differ = f"The two folders have no sync in common, and differ in {examples(sorted(self.clashes))}."
+            why = "They were never synced, or one was emptied or made anew since"
+            differ = f"The two folders differ in {examples(sorted(self.clashes))}. {why}."
             causes = [*self._causes, differ]
         if len(causes) > _MOST_CAUSES:
             causes[_MOST_CAUSES:] = [f"There are {len(causes) - _MOST_CAUSES} more conflicts."]

@@ -2,30 +2,69 @@
 
 git records a merge of commits. It has no record of an uncommitted edit that was copied over, or of a squash. Without
 this one, the other machine would still hold its version, and every later sync would meet the same conflict.
+
+To have looked at the worktree is not to have merged it, and neither is an edit elsewhere in the file.
 """
 
 from __future__ import annotations
 
 import json
 import os
-from typing import NamedTuple, TypedDict
+from typing import NamedTuple, Protocol, TypedDict
 
 from acpmux.folders import descent, disk
+from acpmux.folders.blobs import Blobs
 from acpmux.folders.descent import Ancestors
 from acpmux.folders.git import Git
 from acpmux.folders.ledger import Ledger
-from acpmux.folders.snapshot import Section, Snapshot, differing
+from acpmux.folders.merging.listings import Versions, is_plain_file
+from acpmux.folders.snapshot import Section, Snapshot, blob_of, differing
 
 _MOST_REMEMBERED = 5
 
+Listing = dict[str, str | None]
+"""A file's entry by its path. None for one that a side does not have."""
+
+
+class Resolver(Protocol):
+    def conflicts(self, versions: Versions) -> set[str] | None:
+        """The second version's lines in each place where it clashes with the third. None unless all are text."""
+
+    def prefer(self, versions: Versions) -> str:
+        """The merged blob, with the second version's lines wherever they clash."""
+
 
 class Settled(NamedTuple):
-    files: dict[str, str | None]
-    """The other side's version of each file that the person has merged. None for one that it had deleted."""
+    """What is known of a worktree landing. "Own" is the person's folder, and "far" the side that landed."""
+
+    own: Listing
+    far: Listing
+    """Both as they were at the landing, where they differed."""
     commit: str
-    """The other side's commit at that time."""
+    """The far side's commit at that time."""
+    is_merged: bool
+    """The worktree's uncommitted work was committed there, and git has merged that."""
+    is_removed: bool
     by_receiver: bool
-    """Whether the person merged in the folder that now receives."""
+    """Whether the person's folder is the one that now receives."""
+
+    def resolution(self, path: str, base: str | None, now: str | None, texts: Resolver) -> tuple[bool, str | None]:
+        """Whether the person has dealt with the far version of a file, and if so, the entry that includes it."""
+        if path not in self.far:
+            return False, None
+        then, far = self.own.get(path), self.far[path]
+        if self.is_merged or now == then:
+            return self.is_merged, now
+        if not all(map(is_plain_file, (base, now, far))):
+            return self.is_removed, now
+        old, new, other = (blob_of(str(entry)) for entry in (base, now, far))
+        if (remaining := texts.conflicts((old, new, other))) is None:
+            return self.is_removed, now
+        if not self.is_removed:
+            earlier = texts.conflicts((old, blob_of(then), other)) if then else None
+            if earlier is None or earlier & remaining:  # a place that clashed is still as it was
+                return False, None
+        return True, f"{str(now)[:6]} {texts.prefer((old, new, other))}"
 
 
 class _Landing(TypedDict):
@@ -36,8 +75,8 @@ class _Landing(TypedDict):
     worktree: str
     branch: str
     commit: str
-    files: dict[str, tuple[str | None, str | None]]
-    """Where the two differed: the folder's entry, and the other side's."""
+    own: Listing
+    far: Listing
 
 
 def _file(ledger: Ledger) -> str:
@@ -51,23 +90,28 @@ def _landings(ledger: Ledger) -> list[_Landing]:
 
 def remember(ledger: Ledger, ours: Section, landed: Snapshot, offered: Ancestors, worktree: str, branch: str) -> None:
     """`ledger` and `ours` are of the original folder, and `offered` are the ancestors of what landed."""
-    theirs = landed["files"]
+    theirs, ancestors = landed["files"], descent.common(ledger.record["ancestors"], offered)
+    paths = differing(ours, theirs)
     landing: _Landing = {
-        "ancestors": descent.common(ledger.record["ancestors"], offered),
+        "ancestors": ancestors,
         "seen": descent.seen_by(offered),
         "worktree": worktree,
         "branch": branch,
         "commit": landed["head:"]["commit"],
-        "files": {path: (ours.get(path), theirs.get(path)) for path in differing(ours, theirs)},
+        "own": {path: ours.get(path) for path in paths},
+        "far": {path: theirs.get(path) for path in paths},
     }
+    blobs = Blobs(ledger.texts, ledger.folder)
+    for base in filter(None, map(ledger.snapshot, ancestors)):
+        for path in paths:
+            if path in ours and base["files"].get(path) not in (ours[path], theirs.get(path)):
+                blobs.add_file(blob_of(ours[path]), f"{ledger.root}/{path}", only_text=True)
     landings = [*_landings(ledger), landing][-_MOST_REMEMBERED:]
     disk.write_whole(_file(ledger), json.dumps(landings).encode())
 
 
-def find(
-    ledger: Ledger, files: Section, ancestors: list[str], seen: dict[str, int], *, by_receiver: bool
-) -> Settled | None:
-    """What the person has dealt with of the other side's last worktree. `seen` is what that side descends from."""
+def find(ledger: Ledger, ancestors: list[str], seen: dict[str, int], *, by_receiver: bool) -> Settled | None:
+    """The other side's last worktree since those ancestors. `seen` is what that side descends from."""
 
     def is_current(landing: _Landing) -> bool:
         is_from_there = all(seen.get(origin, 0) >= number for origin, number in landing["seen"].items())
@@ -75,12 +119,8 @@ def find(
 
     if not (landing := next(filter(is_current, reversed(_landings(ledger))), None)):
         return None
-    is_done = not os.path.isdir(landing["worktree"]) or _is_merged(Git(ledger.root), landing)
-    settled = {path: theirs for path, (ours, theirs) in landing["files"].items() if is_done or files.get(path) != ours}
-    return Settled(settled, landing["commit"], by_receiver)
-
-
-def _is_merged(git: Git, landing: _Landing) -> bool:
-    """Whether the worktree's uncommitted work was committed there, and then merged."""
-    has_commits = not git.succeeds("merge-base", "--is-ancestor", landing["branch"], landing["commit"])
-    return has_commits and git.succeeds("merge-base", "--is-ancestor", landing["branch"], "HEAD")
+    git, branch = Git(ledger.root), landing["branch"]
+    has_commits = not git.succeeds("merge-base", "--is-ancestor", branch, landing["commit"])
+    is_merged = has_commits and git.succeeds("merge-base", "--is-ancestor", branch, "HEAD")
+    is_removed = not os.path.isdir(landing["worktree"])
+    return Settled(landing["own"], landing["far"], landing["commit"], is_merged, is_removed, by_receiver)

@@ -66,12 +66,12 @@ class Sources:
 
     @cached_property
     def _settled(self) -> Settled | None:
-        files, theirs = self._scan.snapshot["files"], descent.seen_by(self._supply.ancestors)
-        if found := settled.find(self._ledger, files, self._bases, theirs, by_receiver=True):
+        theirs = descent.seen_by(self._supply.ancestors)
+        if found := settled.find(self._ledger, self._bases, theirs, by_receiver=True):
             return found
         ours = descent.seen_by(self._ledger.record["ancestors"])
         said = self._supply.line.ask("settled", ancestors=self._bases, seen=ours)
-        return Settled(said["files"], said["commit"], by_receiver=False) if said else None
+        return Settled._make(said[name] for name in Settled._fields) if said else None
 
     def is_being_written(self, path: str) -> bool:
         """Whether a side's file has changed since it was scanned, so that its merge could not be tried."""

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import os
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Container, Iterable
 
 from acpmux.folders import contents, disk
 from acpmux.folders.blobs import LARGEST_TEXT, Blobs, is_text, objects
@@ -15,6 +16,8 @@ from acpmux.folders.snapshot import Section, blob_of, paths_with
 
 _MOST_COMPARED = 1000
 """As git's own limit. With more files gone or added than this, only a file that is unchanged counts as renamed."""
+_MARKER = 41
+"""The length of conflict markers, so that those of git's usual length in a file are not taken for them."""
 
 
 class _Texts(ABC):
@@ -36,13 +39,26 @@ class _Texts(ABC):
         merged: dict[Versions, str | None] = {}
         for versions in wanted:
             if all(blob in files for blob in versions):
-                old, here, there = map(files.__getitem__, versions)
                 try:
-                    text = Git(os.path.dirname(here)).run("merge-file", "--stdout", here, old, there)
-                    merged[versions] = self._store(os.fsencode(text))
+                    merged[versions] = self._store(os.fsencode(self._merge_file(versions)))
                 except GitError:  # its exit status counts the conflicts
                     merged[versions] = None
         return merged
+
+    def conflicts(self, versions: Versions) -> set[str] | None:
+        """The second version's lines in each place where it clashes with the third. None unless all are text."""
+        if len(self._files_of(set(versions))) < len(set(versions)):
+            return None
+        marked = self._merge_file(versions, "--diff3", f"--marker-size={_MARKER}", allow=range(1, 128))
+        return set(re.findall(rf"^<{{{_MARKER}}} [^\n]*\n(.*?)^\|{{{_MARKER}}} ", marked, re.MULTILINE | re.DOTALL))
+
+    def prefer(self, versions: Versions) -> str:
+        """The merged blob, with the second version's lines wherever they clash. All three must be text."""
+        return self._store(os.fsencode(self._merge_file(versions, "--ours")))
+
+    def _merge_file(self, versions: Versions, *options: str, allow: Container[int] = ()) -> str:
+        old, here, there = map(self._files_of(set(versions)).__getitem__, versions)
+        return Git(os.path.dirname(here)).run("merge-file", "--stdout", *options, here, old, there, allow=allow)
 
     def renames(self, gone: Section, added: Section) -> dict[str, str]:
         files = {}
