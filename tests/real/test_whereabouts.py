@@ -192,6 +192,25 @@ def test_a_fork_works_in_the_worktree_and_a_removed_worktree_leaves_the_chat_in_
     assert changed(agent) == ["after"]
 
 
+@only("opencode2")
+@pytest.mark.thorough
+def test_opencode_keeps_its_memory_and_its_work_after_it_moves_its_session(agent):
+    make_repository(agent.folder)
+    agent.start("--policy", "approve-all")
+    agent.say("@@say one@@")
+    code = 'const made = await tools.opencode.worktree_create({name: "side"});'
+    code += "return await tools.opencode.session_move({directory: made.directory})"
+    agent.say(f"@@tool execute {json.dumps({'code': code})}@@")
+    agent.command("stop")
+    assert heard(agent, "two") == ["one", "two"]
+    agent.say("@@shell touch inside@@")
+    assert changed(agent) == ["inside"] and not (agent.folder / "inside").exists()
+    agent.command("set", "cwd=.")
+    assert heard(agent, "three") == ["one", "two", "three"]
+    agent.say("@@shell touch outside@@")
+    assert changed(agent) == ["outside"]
+
+
 def age(file):
     """Make it look 40 days old, by its time and by the times in it."""
     then = time.time() - 40 * 86400
@@ -217,3 +236,21 @@ def test_its_own_clean_up_costs_a_chat_nothing_while_no_daemon_runs(agent):
     assert heard(agent, "two") == ["one", "two"]
     mux.run("rm", CHAT)
     eventually(mux, lambda: not list(Path(mux.paths.state).glob("spare-memory/*")))
+
+
+@only("claude")
+@pytest.mark.thorough
+def test_nor_does_it_on_another_machine_where_the_chat_has_never_woken(agent):
+    make_dirty(agent.folder)
+    agent.log_in()
+    with Hosts(agent.mux) as hosts:
+        host, _ = add_host(agent, hosts)
+        agent.start()
+        agent.say("@@say one@@")
+        agent.command("move")
+        [transcript] = host.home.glob(".claude/projects/*/*.jsonl")
+        eventually(agent.mux, lambda: transcript.stat().st_nlink == 2)
+        for file in (transcript, *agent.home.glob(".claude/projects/*/*.jsonl")):
+            file.unlink()
+        agent.command("bring-back")
+    assert heard(agent, "two") == ["one", "two"]

@@ -5,7 +5,8 @@ ACP fixes both when a session opens, but an agent can change them by itself and 
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 from msgspec import Struct
 
@@ -17,18 +18,32 @@ class Report(Struct, frozen=True, forbid_unknown_fields=True):
 
     when: dict[str, str]
     """The values by which it is known."""
+    each: str | None = None
+    """A list whose items are read in place of the params."""
+    about: str | None = None
+    """Where it may name a session. One about another session is passed over."""
     session: str | None = None
     folder: str | None = None
+    binds: bool = False
+    """From then on the agent opens the session only in exactly that folder."""
 
 
-def _text_at(params: Json, place: str | None) -> str | None:
-    value = dig(params, *place.split(".")) if place else None
+class Reported(NamedTuple):
+    session: str | None
+    folder: str | None
+    binds: bool
+
+
+def _text_at(item: Any, place: str | None) -> str | None:
+    value = dig(item, *place.split(".")) if place else None
     return value if isinstance(value, str) else None
 
 
-def read(reports: Sequence[Report], params: Json) -> tuple[str | None, str | None]:
-    """The session and the folder that a notification names, if it does."""
+def read(reports: Sequence[Report], params: Json) -> Iterator[Reported]:
+    """What a notification says, in order."""
     for report in reports:
-        if all(_text_at(params, place) == value for place, value in report.when.items()):
-            return _text_at(params, report.session), _text_at(params, report.folder)
-    return None, None
+        items = dig(params, *report.each.split(".")) if report.each else [params]
+        for item in items if isinstance(items, list) else []:
+            is_own = _text_at(item, report.about) in (None, params.get("sessionId"))
+            if is_own and all(_text_at(item, place) == value for place, value in report.when.items()):
+                yield Reported(_text_at(item, report.session), _text_at(item, report.folder), report.binds)

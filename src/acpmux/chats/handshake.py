@@ -39,7 +39,7 @@ async def shake_hands(chat: Chat, link: AgentLink, spec: Spec) -> None:
 
 def _session_params(chat: Chat, spec: Spec) -> Json:
     record, offer = chat.record, chat.offer
-    params = opening.session_params(spec, whereabouts.folder(record))
+    params = opening.session_params(spec, whereabouts.session_folder(record))
     left_out = []
     for server in record.mcp_servers:
         transport = str(server.get("type", "stdio"))

@@ -167,7 +167,9 @@ def _refuse(error: AcpmuxError, change: Change) -> None:
 def _commit(chat: Chat, cwd: str, has_memory: bool, worktree: tuple[str, str] | None, change: Change) -> None:
     record, old = change.record, whereabouts.folder(change.record)
     change.synced = True  # the backup is deleted next
-    change.update(cwd=cwd, entered=None, next_cwd=None, scratch=False, worktree=worktree, always_allowed=[])
+    change.update(
+        cwd=cwd, entered=None, bound_to=None, next_cwd=None, scratch=False, worktree=worktree, always_allowed=[]
+    )
     if record.sandboxed:
         change.update(sandbox_folder=_sandbox_folder(record, cwd))
     change.writes.append(partial(chat.rows.remember_folder, record.cwd))

@@ -24,13 +24,17 @@ CLEARED = "memory.cleared"
 
 
 def follow(db: Connection, change: Change, spec: Spec, params: Json) -> bool:
-    """Take up what a notification says of the agent's session and folder. False if it names neither."""
-    session, folder = whereabouts.read(spec.reports, params)
-    if session and session != change.record.real_session:
-        _follow_session(db, change, session)
-    if folder and os.path.isabs(folder) and names.can_exist(folder):
-        _follow_folder(change, folder)
-    return bool(session or folder)
+    """Take up what a notification says of the agent's session and folder. False if it is no report."""
+    found = list(whereabouts.read(spec.reports, params))
+    for reported in found:
+        if reported.session and reported.session != change.record.real_session:
+            _follow_session(db, change, reported.session)
+        if reported.folder and names.can_exist(reported.folder):
+            path = os.path.normpath(os.path.join(session_folder(change.record), os.path.expanduser(reported.folder)))
+            _follow_folder(change, path)
+            if reported.binds:
+                _bind(change, path)
+    return bool(found)
 
 
 def _follow_session(db: Connection, change: Change, session: str) -> None:
@@ -55,6 +59,15 @@ def _follow_folder(change: Change, folder: str) -> None:
         change.note("worktree.left", f"{record.agent} works in {record.cwd} again.{left}")
 
 
+def _bind(change: Change, path: str) -> None:
+    change.synced = True  # opened in its old folder, the session would count as lost
+    change.update(bound_to=path)
+    followed = folder(change.record)
+    if not Path(os.path.realpath(path)).is_relative_to(siblings.top_of(followed) or os.path.realpath(followed)):
+        what = f"{change.record.agent} now works in {path}, outside the chat's project"
+        change.note("folder.left", f"{what}. A diff or a move covers only {followed}, until you set the chat's cwd.")
+
+
 def _may_enter(record: Record, top: str) -> bool:
     """Only the chat's own repository, or an agent could have any folder read out or sent to another machine."""
     if record.sandboxed and not Path(top).is_relative_to(record.sandbox_folder or record.cwd):
@@ -74,6 +87,13 @@ def folder(record: Record) -> str:
     if record.entered and _may_enter(record, record.entered):
         return record.entered
     return record.cwd
+
+
+def session_folder(record: Record) -> str:
+    """The folder to open the agent's session with."""
+    if record.bound_to and os.path.isdir(record.bound_to):
+        return record.bound_to
+    return folder(record)
 
 
 def baseline_name(state: str, record: Record, working_in: str) -> str:

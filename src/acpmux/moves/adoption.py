@@ -106,7 +106,8 @@ def prepare(
     record = replace(record, secrets=list(dict.fromkeys([*before.secrets, *came.secrets])))
     # Back in the worktree that its agent had gone into, it has its own folder and that folder's baseline again.
     reenters = cwd != before.cwd and cwd == whereabouts.folder(before)
-    record = replace(record, cwd=before.cwd if reenters else cwd, entered=cwd if reenters else None, continued_in=None)
+    record = replace(record, cwd=before.cwd if reenters else cwd, entered=cwd if reenters else None)
+    record = replace(record, continued_in=None, bound_to=None)
     left = sealed.state
     state = turn.State(
         queue=left.queue, failure=left.failure, closed=left.closed, frozen=True, background=left.returning

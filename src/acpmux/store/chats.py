@@ -94,6 +94,8 @@ class Record(Struct, frozen=True, omit_defaults=True):
     """The session that its running agent has gone on in, while it still answers to `agent_session`."""
     entered: str | None = None
     """Another worktree of its repository, which its agent has gone into. Read it through `whereabouts.folder`."""
+    bound_to: str | None = None
+    """The folder that its agent has moved its session to, and outside which it would not open that session."""
     agent_has_memory: bool = False
     """A turn reached `agent_session`, so failing to load it is a loss."""
     fork_of: str | None = None

@@ -43,6 +43,7 @@ async def fork(site: Site, source: Chat, asked: Fork) -> Chat:
             agent=agent,
             cwd=old.cwd,
             entered=old.entered,
+            bound_to=old.bound_to if same else None,
             policy=policy_limit.default_policy(config, agent),
             created_at=time.time(),
             creation_key=asked.key,
