@@ -14,7 +14,7 @@ from tests.real.real_agent import CHAT, all_nine
 from tests.real.setups import SETUPS
 from tests.real.test_lineage import remembered
 
-pytestmark = [all_nine, pytest.mark.timeout(400)]  # Gemini CLI retries a 429 for four minutes
+pytestmark = [all_nine, pytest.mark.timeout(280)]  # a move starts the agent several times
 
 # From the narrowest: what each policy does with an edit in the folder, and with a command.
 POLICIES = {
