@@ -200,12 +200,12 @@ def test_a_child_and_a_moved_chat_stay_sandboxed_and_get_no_other_folder(mux, fa
 def test_a_chat_whose_sandbox_cannot_be_set_up_does_not_start(mux):
     (tools := mux.root / "tools").mkdir()
     mux.configure(tables=f"[agents.storeless]\ncommand = {json.dumps(agent_command())}")
-    mux.run("daemon", "start", env={"PATH": str(tools)})
+    bwrap = shutil.which("bwrap")
+    mux.env["PATH"] = os.environ["PATH"] = str(tools)
     error = mux.error("new", "--sandbox")
     assert error["reason"] == "sandbox.unavailable" and "apt install bubblewrap" in error["message"]
 
     # The real one, where it may make no user namespace.
-    bwrap = shutil.which("bwrap")
     script = f'#!/bin/sh\nexec {bwrap} --dev-bind / / --unshare-user --disable-userns {bwrap} "$@"\n'
     put(tools / "bwrap", script).chmod(0o755)
     error = mux.error("run", "--sandbox", "hello")

@@ -180,5 +180,7 @@ class View:
         self.mounts.protect(real)
 
     def hide_secrets(self) -> None:
-        for real in (*self._secrets, *_real(_sockets_named_in(self._env))):
+        # The daemon's too, since the chat's shell may name another ssh agent or tmux, or none.
+        sockets = [*_sockets_named_in(self._env), *_sockets_named_in(dict(os.environ))]
+        for real in (*self._secrets, *_real(sockets)):
             self.mounts.hide(real)
