@@ -7,6 +7,7 @@ import pytest
 
 from acpmux.client import AcpmuxError
 from acpmux.testing import agent_command
+from tests.acp.conftest import editor, editors  # noqa: F401
 from tests.attention.test_alerts import here  # noqa: F401
 from tests.attention.waiting import eventually
 from tests.machines.conftest import far  # noqa: F401
@@ -88,6 +89,14 @@ def test_housekeeping_leaves_the_last_reply_as_it_was(mux):
     go_on(mux, "", mux.new())
     assert not mux.settle("a")["sessions"][0]["unread"]
     assert turns(mux) == turns(mux, mux.json("fork", "a", "-n", "b")["name"]) == [(False, "first", "completed")]
+
+
+def test_an_editor_is_shown_it_as_no_prompt_of_the_persons(mux, editor):  # noqa: F811
+    editor.prompt(editor.new(), "@@resting@@ @@end@@ @@gate go@@ @@working@@ @@say more@@ @@resting@@")
+    mux.open_gate("go")
+    editor.expect_update("agent_message_chunk", "more")
+    assert "went on by itself" in json.dumps(editor.updates())
+    assert "user_message_chunk" not in [each["sessionUpdate"] for each in editor.updates()]
 
 
 def test_a_parent_is_told_of_its_childs_own_turn(mux):

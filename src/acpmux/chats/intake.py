@@ -25,7 +25,8 @@ from acpmux.wire.text import block_text
 _NOISE_CHARS = 2000
 _NOISE_LINES = 10
 _STREAMED = ("agent_message_chunk", "agent_thought_chunk")
-_NOT_THE_REPLY = re.compile(rb'"sessionUpdate"\s*:\s*"(?!agent_message_chunk")\w+"')
+_NOT_THE_REPLY = re.compile(rb'"sessionUpdate"\s*:\s*"(?!agent_message_chunk")\w+"|"method"\s*:\s*"_')
+"""In the start of a frame: another kind of update, or an extension."""
 
 
 class Intake:
@@ -74,8 +75,10 @@ class Intake:
             own_turns.see_output(change)
 
     def _see_signs(self, change: Change, signs: list[activity.Sign]) -> None:
+        if not signs:
+            return
         first = len(change.events)
-        own_turns.see_signs(change, signs)
+        own_turns.see_signs(change, signs, (change.offer or self._chat.offer).data.get("quotaResetsAt"))
         for event in change.events[first:]:
             if event.kind == "turn_ended":
                 self.tool_calls.see(event)

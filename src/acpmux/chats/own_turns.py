@@ -43,7 +43,8 @@ def see_output(change: Change) -> None:
         change.apply(on.OutputSeen(_new_id(), change.now))
 
 
-def see_signs(change: Change, signs: list[activity.Sign]) -> None:
+def see_signs(change: Change, signs: list[activity.Sign], resets_at: float | None = None) -> None:
+    """`resets_at` is when the agent last said that its usage limit resets."""
     for sign in signs:
         match sign:
             case activity.Activity(working=True):
@@ -57,7 +58,7 @@ def see_signs(change: Change, signs: list[activity.Sign]) -> None:
             case activity.Timers(listed):
                 see_signs(change, _differences(change.state, listed))
             case activity.Outcome() if change.state.turn and change.state.turn.own:
-                _take_outcome(change, sign)
+                _take_outcome(change, sign, resets_at)
 
 
 def _differences(state: State, listed: list[activity.Background]) -> list[activity.Sign]:
@@ -70,12 +71,13 @@ def _differences(state: State, listed: list[activity.Background]) -> list[activi
     return [*gone, *(each for each in listed if not is_among(each, known))]
 
 
-def _take_outcome(change: Change, outcome: activity.Outcome) -> None:
+def _take_outcome(change: Change, outcome: activity.Outcome, resets_at: float | None) -> None:
     record = change.record
     if outcome.usage:
         change.update(spent=usage.after_turn(record.spent, {"result": {"usage": outcome.usage}}))
     if outcome.error:
-        change.apply(on.TurnSpoiled(faults.from_error(record.agent, outcome.error, record.mcp_servers).summary()))
+        error = faults.from_error(record.agent, outcome.error, record.mcp_servers, resets_at)
+        change.apply(on.TurnSpoiled(error.summary()))
 
 
 def _is_unaccounted(state: State) -> bool:
