@@ -54,8 +54,8 @@ def test_too_old_a_node_is_named(mux, install):
 def test_an_npm_agent_that_is_not_on_path_starts_through_a_pinned_npx(mux, install):
     install("node", node("v24.0.0"))
     install("npx", "#!/usr/bin/env node")
-    mux.run("new", "-m", "gemini")
-    _, yes, package, flag = (mux.folder / "args").read_text().split()
+    mux.run("new", "-m", "gemini", "--policy", "approve-all")
+    _, yes, package, flag, *_ = (mux.folder / "args").read_text().split()
     assert (yes, flag) == ("--yes", "--acp")
     assert re.fullmatch(r"@google/gemini-cli@\d+\.\d+\.\d+", package)
 

@@ -109,7 +109,7 @@ def test_with_a_bare_path_the_agent_is_found_through_the_login_shell(mux):
     (mux.root / "home/.profile").write_text('echo "Welcome"; PATH="$HOME/tools:$PATH"\n')
     assert "goose is not on the daemon's PATH" in mux.error("new", "-m", "goose")["message"]
     mux.run("daemon", "restart", env={"SHELL": "/bin/sh", "SSH_CONNECTION": "1"})
-    assert mux.run("run", "-q", "-m", "goose", "hello").stdout == "You said: hello\n"
+    assert mux.run("run", "-q", "-m", "goose", "--policy", "approve-all", "hello").stdout == "You said: hello\n"
 
 
 def test_without_a_home_the_platforms_folders_are_used_and_private(mux):

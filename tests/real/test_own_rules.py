@@ -71,6 +71,7 @@ def test_deny_all_beats_its_own_allow_rules(agent):
 @only(*thorough("gemini", "qwen", "pi"))
 def test_the_rules_that_make_it_ask_are_seen_in_a_sandbox(agent):
     allow_everything(agent)
+    agent.configure('[sandbox]\nstores = { qwen = ["~/.qwen"], pi = ["~/.pi"] }')
     start(agent, "--policy", "deny-all", "--sandbox")
     assert_changes_nothing(agent)
 

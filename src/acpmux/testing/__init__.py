@@ -14,4 +14,6 @@ def agent_command(*flags: str) -> list[str]:
 def agent_config(name: str = "scripted", *flags: str) -> str:
     """Its table for config.toml."""
     command = json.dumps(agent_command(*flags), ensure_ascii=False)
-    return f"[agents.{name}]\ncommand = {command}\nmemory = {json.dumps(_MEMORY)}\n"
+    # Under a built-in agent's name it would otherwise need that agent's modes, and not start without them.
+    modes = "" if name == "scripted" else "asking_modes = []\n"
+    return f"[agents.{name}]\ncommand = {command}\n{modes}memory = {json.dumps(_MEMORY)}\n"
