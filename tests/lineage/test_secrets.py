@@ -52,7 +52,7 @@ def test_secrets_stay_hidden_after_a_restart_from_another_shell_a_fork_and_a_mov
     harmless = {"SSL_KEY": str(mux.root / "key.pem"), "TOKEN_TYPE": "bearer", "MAX_OUTPUT_TOKENS": "128000"}
     unprinted = {"OTHER_PASSWORD": "never-printed-and-this-long-exactly"}
     mux.run("daemon", "restart", env=SECRETS | harmless | unprinted | {"ONLY_KEY": "in-memory-only"})
-    mux.new()
+    mux.new_without_shell()  # so that the values are gone after the next restart
     said = mux.say("a", f"@@run printenv {' '.join([*SECRETS, *harmless][1:])}@@ @@say sk-fir@@ @@say st-0123456789@@")
     assert all(each.decode() in said for each in HIDDEN)
     mux.run("stop", "a")

@@ -26,7 +26,8 @@ class Far(Mux):
     def __init__(self, root, near, name="far"):
         super().__init__(root)
         self.near, self.name = near, name
-        self.client = Client(self.home, start=False)  # or its daemon would get the near one's environment
+        # Or its daemon and its chats would get the near one's environment.
+        self.client = Client(self.home, start=False, env=self.env)
         self.temp = self.root / "tmp"
         self.temp.mkdir()
         self.env["TMPDIR"] = str(self.temp)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, Self
 
 from acpmux.client import shell
@@ -37,8 +37,12 @@ def where(machine: str | None, cwd: Path | None) -> Json:
 
 
 class Calls:
-    def __init__(self, home: Path | None = None, *, start: bool = True) -> None:
-        """Connects at the first call, starting the daemon unless `start` is false."""
+    def __init__(self, home: Path | None = None, *, start: bool = True, env: Mapping[str, str] | None = None) -> None:
+        """Connects at the first call, starting the daemon unless `start` is false.
+
+        `env` is the variables of the chats that it starts on this machine, and defaults to this process's.
+        """
+        self._env = env
         self._dialer = Dialer(home, start=start)
         self._channel: Channel | None = None
         self._channels: weakref.WeakSet[Channel] = weakref.WeakSet()
@@ -87,7 +91,7 @@ class Calls:
             attempts += 1
             try:
                 if method in shell.NEEDED_BY and shell.is_taken_by(self._dialer.daemon):
-                    self._channel.call(shell.METHOD, shell.describe(), deadline=deadline)
+                    self._channel.call(shell.METHOD, shell.describe(self._env), deadline=deadline)
                 return self._channel.call(method, params or {}, on_progress, deadline)
             except TimeoutError:
                 self._channel.close()  # which withdraws a call that still waits for a link

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from acpmux.wire.framing import Json
@@ -19,9 +20,9 @@ def is_taken_by(daemon: Daemon) -> bool:
     return "environments-v1" in daemon["capabilities"] and not daemon["caller"]
 
 
-def describe() -> Json:
+def describe(env: Mapping[str, str] | None = None) -> Json:
     try:
         cwd = os.getcwd()
     except FileNotFoundError:  # the folder was deleted under the shell
         cwd = os.sep
-    return {"env": dict(os.environ), "cwd": cwd, "hasTerminal": any(map(os.isatty, (0, 1, 2)))}
+    return {"env": dict(os.environ if env is None else env), "cwd": cwd, "hasTerminal": any(map(os.isatty, (0, 1, 2)))}

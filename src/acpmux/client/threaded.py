@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import functools
-from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
@@ -33,16 +33,17 @@ def _lift(
 class AsyncClient:
     """Calls may run at once. Cancelling one closes its connection, and never cancels a turn."""
 
-    def __init__(self, home: Path | None = None, *, start: bool = True) -> None:
+    def __init__(self, home: Path | None = None, *, start: bool = True, env: Mapping[str, str] | None = None) -> None:
         self._home = home
         self._start = start
+        self._env = env
 
     @contextmanager
     def _worker(self) -> Iterator[tuple[Client, ThreadPoolExecutor]]:
         # Not the default pool: it has a few threads, and thirty turns can be awaited at once.
         thread = ThreadPoolExecutor(1)
         try:
-            with closing(Client(self._home, start=self._start)) as client:
+            with closing(Client(self._home, start=self._start, env=self._env)) as client:
                 yield client, thread
         finally:
             thread.shutdown(wait=False)
