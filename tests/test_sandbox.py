@@ -235,7 +235,7 @@ def test_a_known_agent_writes_its_store_but_not_the_settings_that_other_chats_ob
     home = Path(mux.env["HOME"])
     snapshot, own = put(home / ".claude/shell-snapshots/other"), put(home / ".claude.json", "{}")
     (settings := home / ".claude/settings.json").symlink_to(put(home / "dotfiles/settings.json"))
-    table = f"[agents.claude]\ncommand = {json.dumps(agent_command())}\n"
+    table = f"[agents.claude]\ncommand = {json.dumps(agent_command())}\nasking_modes = []\n"
     mux.configure(tables=table)
     assert mux.error("new", "--sandbox", "-m", "claude")["reason"] == "sandbox.setting_hidden"
 
