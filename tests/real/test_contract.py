@@ -54,6 +54,7 @@ def edit_and_command(agent, name):
 
 
 def test_a_turn_prints_the_reply_and_it_has_our_tools(agent):
+    agent.set_env(GEMINI_CLI_TRUST_WORKSPACE="true")  # Gemini CLI starts MCP servers only in a trusted folder
     agent.start("--policy", "approve-all")
     done = agent.mux.run("send", CHAT, "@@say hello@@")
     assert (done.stdout, done.stderr) == ("mock says HELLO\n", "")

@@ -9,7 +9,7 @@ import pytest
 from acpmux.agents import catalog, launch, probe
 from acpmux.store.config import Config
 from tests.moves.working_copy import make_dirty
-from tests.real.real_agent import ASKING_MODES, CHAT, two_in_ci
+from tests.real.real_agent import ASKING_MODES, CHAT, all_nine, two_in_ci
 from tests.real.ssh_agent import add_host
 from tests.real.test_lineage import own, remembered
 from tests.ssh_host import Hosts
@@ -28,7 +28,7 @@ async def open_and_close(agent, session):
     assert await probe.load(spec, await launch.resolve(spec, agent.mux.env, cwd), session, cwd)
 
 
-@two_in_ci
+@all_nine
 def test_it_has_the_whole_conversation_and_writes_in_its_renamed_folder(agent):
     mux, old = agent.mux, agent.folder
     make_dirty(old)

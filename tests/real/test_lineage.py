@@ -9,8 +9,10 @@ import subprocess
 import termios
 import time
 
+import pytest
+
 from tests.mux import PATIENCE
-from tests.real.real_agent import CHAT, only, two_in_ci
+from tests.real.real_agent import CHAT, all_nine, only
 
 # Each agent's own program, for one prompt. The adapters bring Claude Code and Codex with them.
 OWN = {
@@ -18,7 +20,13 @@ OWN = {
     "codex": ["codex-acp", "cli", "--no-daemon"],
     "gemini": ["gemini", "--skip-trust", "-p"],
     "opencode": ["opencode", "run"],
+    "opencode2": ["opencode", "run", "--standalone"],
+    "qwen": ["qwen", "-p"],
+    "copilot": ["copilot", "-p"],
+    "kimi": ["kimi", "-p"],
+    "pi": ["pi", "-p"],
 }
+WITHOUT_FORK = ("gemini", "qwen", "copilot", "pi")
 
 
 def in_codex_terminal(agent, prompt):
@@ -53,24 +61,29 @@ def remembered(agent, chat, word):
     return [agent.model.requests[-1].count(f"mock says {each}") for each in ("ALPHA", "BETA", "GAMMA")]
 
 
-@two_in_ci
+@all_nine
+@pytest.mark.timeout(280)
 def test_a_session_from_its_own_terminal_is_adopted_forked_and_imported(agent):
     agent.log_in()
+    agent.allow_unasked_edits()
     if agent.name == "codex":
         in_codex_terminal(agent, "@@say alpha@@")
+    elif agent.name == "pi":  # which takes an argument that begins with @ for a file
+        own(agent, *OWN["pi"], '"@@say alpha@@"')
     else:
         own(agent, *OWN[agent.name], "@@say alpha@@")
     mux = agent.mux
-    [session] = mux.json("adopt", "-m", agent.name)["sessions"]
+    [session] = mux.json("adopt", "-m", agent.entry)["sessions"]
     assert session["cwd"] == str(agent.folder)
-    mux.run("adopt", session["agentSessionId"], "-m", agent.name, "-n", CHAT)
+    mux.run("adopt", session["agentSessionId"], "-m", agent.entry, "-n", CHAT)
     [turn] = agent.turns()
-    assert (turn["prompt"].strip('"'), turn["reply"]) == ("@@say alpha@@", "mock says ALPHA")
+    prompt = turn["prompt"].strip('"').replace(" @@", "@@")  # Qwen's own program puts a space before an @
+    assert (prompt, turn["reply"].strip()) == ("@@say alpha@@", "mock says ALPHA")
     assert shlex.split(agent.command("info")["resumeCommand"])[1::4] == [str(agent.folder), session["agentSessionId"]]
 
     agent.command("export", "a.acpmux")
     fork = agent.command("fork", "-n", "fork")
-    assert fork["memory"] == ("transcript" if agent.name == "gemini" else "native")
+    assert fork["memory"] == ("transcript" if agent.name in WITHOUT_FORK else "native")
     assert remembered(agent, "fork", "beta") == [1, 0, 0]
     mux.run("stop", "fork")
 

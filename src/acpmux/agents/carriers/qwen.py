@@ -4,16 +4,38 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
+from datetime import UTC, datetime
 from pathlib import Path
 
-from acpmux.agents.carriers.carrier import FileCarrier, Files, below, files_at, foreign, newest, records
+from acpmux.agents.carriers.carrier import FileCarrier, Files, below, files_at, first_record, foreign, newest, records
 from acpmux.agents.carriers.editing import edit_records
-from acpmux.agents.catalog import expanded
-from acpmux.wire.framing import dig
+from acpmux.agents.catalog import Spec, expanded
+from acpmux.wire.framing import Json, dig
 
 
 class Qwen(FileCarrier):
     KIND = "qwen"
+
+    @staticmethod
+    def sessions(spec: Spec, folder: Path) -> list[Json]:
+        """Its own `session/list` has only those of one folder."""
+        found = []
+        for file in folder.glob("projects/*/chats/*.jsonl"):
+            with suppress(OSError):
+                first = first_record(file)
+                parts = dig(first, "message", "parts")
+                title = dig(parts[-1], "text") if isinstance(parts, list) and parts else None
+                updated = datetime.fromtimestamp(file.stat().st_mtime, UTC).isoformat()
+                found.append(
+                    {
+                        "sessionId": dig(first, "sessionId"),
+                        "cwd": dig(first, "cwd"),
+                        "title": title,
+                        "updatedAt": updated,
+                    }
+                )
+        return sorted(found, key=lambda each: each["updatedAt"])
 
     def _projects(self) -> Path:
         store = self.launch.env.get("QWEN_RUNTIME_DIR") or str(self.folder)
