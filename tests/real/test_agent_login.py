@@ -1,9 +1,11 @@
 """A real agent with no login, and the command that logs it in."""
 
 import json
+import re
 import subprocess
 
-from tests.real.real_agent import two_in_ci
+from tests.real.real_agent import only, two_in_ci
+from tests.real.setups import KEY
 
 LOGIN_HELP = {
     "claude": "claude auth login",
@@ -27,3 +29,15 @@ def test_the_login_command_is_the_agents_own(agent):
     command = agent.mux.client.call("_acpmux/login", {"agent": agent.name})["command"]
     options = {"stdin": subprocess.DEVNULL, "stderr": subprocess.STDOUT, "env": agent.mux.env, "cwd": agent.folder}
     assert LOGIN_HELP[agent.name] in subprocess.check_output([*command, "--help"], text=True, **options)
+
+
+@only("codex")
+def test_codex_with_only_a_key_is_not_ready_until_it_has_stored_it(agent):
+    def listed():
+        return next(each for each in agent.mux.json("agents")["agents"] if each["name"] == "codex")
+
+    agent.set_env(OPENAI_API_KEY=KEY)
+    assert not listed()["ready"]
+    agent.mux.run(*re.search("`acpmux (.*?)`", listed()["problem"]["message"])[1].split())
+    assert listed()["ready"]
+    assert agent.mux.json("new", "-m", "codex")["status"] == "idle"
