@@ -29,8 +29,10 @@ def test_an_editors_frame_past_a_limit_is_refused_under_its_id(editors, direct):
     assert editor.call("session/list", x=nested(198)) == {"sessions": []}
 
 
-def test_an_agents_frame_past_a_limit_is_named_and_its_turn_goes_on(editor):
+def test_an_agents_frame_past_a_limit_is_named_and_the_rest_of_its_turn_arrives(editor):
     deepest, too_deep = (update("tool_call_update", toolCallId="t", rawOutput=nested(depth)) for depth in (197, 198))
-    said = editor.prompt(editor.new(), f"@@big {64 << 20}@@{too_deep}{deepest}@@say next@@")
+    prompt = [text(f"@@big {64 << 20}@@{too_deep}{deepest}@@say next@@")]
+    assert editor.error("session/prompt", sessionId=editor.new(), prompt=prompt)["data"]["reason"] == "limit.frame"
+    said = "".join(each["content"]["text"] for each in editor.updates("agent_message_chunk"))
     assert said.index("64 MiB") < said.index("200 levels") < said.index("next")
     assert [each["rawOutput"] for each in editor.updates("tool_call_update")] == [nested(197)]

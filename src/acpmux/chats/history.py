@@ -17,6 +17,8 @@ from acpmux.wire.text import Reply, prompt_text
 
 T = TypeVar("T")
 
+_ABOUT_THE_AGENT = ("agent.", "limit.", "frame.")
+"""The notes that belong to a turn even after its end. Others, such as that of a move, are about the chat."""
 _RECAP_CHARS = 40_000
 _PASSAGE_CHARS = 4_000
 
@@ -31,9 +33,10 @@ def _newest_first(rows: ChatRows) -> Generator[Turn, None, None]:
         steered: list[Steer] = []
         notes: list[str] = []
         for event in rows.log.scan(prompt.first_seq, following, (*Reply.KINDS, "note")):
-            if event.kind == "note":
+            is_later = bool(prompt.last_seq and event.seq > prompt.last_seq)
+            if event.kind == "note" and (not is_later or event.data["reason"].startswith(_ABOUT_THE_AGENT)):
                 notes.append(event.data["message"])
-            (later if prompt.last_seq and event.seq > prompt.last_seq else reply).add(event.kind, event.data)
+            (later if is_later else reply).add(event.kind, event.data)
             if event.kind == "steered":
                 text = prompt_text(event.data["prompt"])
                 steered.append({"promptId": event.data["promptId"], "prompt": text, "at": len(reply.text)})
