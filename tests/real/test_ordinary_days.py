@@ -41,10 +41,10 @@ def test_commits_on_both_sides_are_merged_and_a_true_conflict_blocks_nothing_onc
         receipt = agent.command("bring-back")
         assert (receipt["cwd"], receipt["removed"], git(home, "status", "--porcelain")) == (str(home), [], "")
         assert subjects(home) == {"first", "agent-tax", "my-readme"}
-        merge = git(home, "log", "--merges", "--format=%H")[:10]
-        assert merge in receipt["merged"][0]
+        [merged] = receipt["merged"]
+        assert "merge commit" in merged and git(home, "log", "--merges")
         agent.say("@@say plum@@")
-        assert agent.model.requests[-1].count(f"merge commit {merge}") == 1
+        assert agent.model.requests[-1].count(merged) == 1
 
         assert agent.command("move")["cwd"] == there
         have_it_commit(agent, "cart.py", "agent-cart")

@@ -56,6 +56,8 @@ def test_claude_in_an_ordinary_account_elsewhere_hides_its_key_too_and_comes_bac
         assert "\n1000\n" in seen and "cat: " in seen and hosts.key not in seen and KEY not in seen
 
         assert agent.command("bring-back", "--path", agent.mux.root / "back")["memory"] == "native"
+        assert agent.command("info")["policy"] == "ask"  # approve-all was chosen for box
+        agent.command("set", "policy=approve-all")
         agent.say("@@shell touch made ~/.bashrc@@")
         assert (agent.mux.root / "back/made").exists() and not (agent.home / ".bashrc").exists()
         assert (agent.home / ".claude.json").read_text() == own
