@@ -92,7 +92,7 @@ def test_a_large_frame_crosses_a_link_whole_in_both_directions(mux, far, size):
 
 
 def test_a_frame_past_the_limit_fails_by_name_over_a_link_and_the_next_parses(mux, far):
-    sent = mux.run("send", far.start(), f"@@big {limits.FRAME_BYTES}@@ @@say next@@")
+    sent = mux.run("send", far.start(), f"@@big {limits.FRAME_BYTES}@@ @@say next@@", code=1)
     assert sent.stdout == "next\n" and "past the limit" in sent.stderr
 
 

@@ -7,6 +7,7 @@ from contextlib import closing
 import pytest
 
 from tests.machines.far import Far
+from tests.mail.acting import acting, id_of
 from tests.recovery.stores import eventually, files_with, listed, prompts, put_back, query, save
 
 SECRET = "swordfish"
@@ -61,6 +62,14 @@ def test_rm_on_the_dialed_machine_removes_the_record_here_and_nothing_else(mux, 
         far.run("rm", name)
     eventually(mux, lambda: rows(mux) == 1)
     assert prompts(mux, "b") == [SECRET]
+
+
+def test_rm_on_the_dialed_machine_refuses_a_relative_that_lives_here(mux, far):
+    parent = id_of(mux, mux.new("parent"))
+    acting(mux, "parent").new(name="child", machine="far", cwd=far.folder)
+    eventually(mux, lambda: parent in [chat["sessionId"] for chat in far.client.chats()])
+    assert "Run `acpmux rm` there" in far.error("rm", parent)["message"]
+    assert mux.say("parent", "still here")
 
 
 def test_removing_one_of_an_abandoned_moves_twins_spares_the_other(mux, far):

@@ -14,6 +14,7 @@ from acpmux.chats import creation
 from acpmux.chats.chat import Chat, in_progress
 from acpmux.chats.host import Host
 from acpmux.chats.roster import Roster
+from acpmux.machines.dialer import Dialer
 from acpmux.machines.directory import AnyChat
 from acpmux.machines.fleet import Fleet
 from acpmux.machines.machine import Machine
@@ -88,6 +89,8 @@ class Remover:
 
     async def _remove_there(self, chat: RemoteChat) -> Removed:
         machine, kept = chat.machine, self._roster.away.get(chat.id)
+        if isinstance(machine, Dialer):  # it takes no such order from a machine that it dials
+            raise AcpmuxError("caller.refused", f"{chat.name} is on {machine.name}. Run `acpmux rm` there.")
         driver = self._mover.latest(chat.id)
         if driver and driver.move.state.todo not in ((), ("discard",)):
             raise in_progress(chat.name)
