@@ -13,7 +13,8 @@ from acpmux.wire.errors import AcpmuxError
 from tests.folders import kept
 from tests.folders.machines import outcomes
 
-SEEDS = range(int(os.environ.get("ACPMUX_SESSIONS", "24")))
+_FOUND_A_FAULT = (40, 65, 164, 262)
+SEEDS = sorted({*range(int(os.environ.get("ACPMUX_SESSIONS", "24"))), *_FOUND_A_FAULT})
 
 
 class Player:

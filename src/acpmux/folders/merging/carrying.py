@@ -33,11 +33,19 @@ def carry(states: Sides, commits: Sides, target: Section, texts: Texts) -> Merge
     plain = merge(states, texts)
     renames += plain.renames
     merged = Merged(carried.result, {}, renames)
+
+    def is_untracked(path: str) -> bool:
+        return not any(path in tree for tree in (target, commits.ours, commits.theirs))
+
+    # git knows no ancestor of an untracked file. Where one side cleaned it away, or renamed it and the edits clash,
+    # it would see only new files, and keep them all.
+    separate = {path for path, clash in plain.clashes.items() if clash in _DELETIONS and is_untracked(path)}
+    for old, new in plain.renames:
+        if new in plain.clashes and is_untracked(old) and old not in commits.base:
+            separate |= {old, new}
     for path in with_partners(failed, renames):
         clash = plain.clashes.get(path)
-        is_untracked = not any(path in tree for tree in (target, commits.ours, commits.theirs))
-        if clash in _DELETIONS and is_untracked:
-            # One side cleaned away a file that the other went on with. git would see only the new file.
+        if path in separate:
             put(merged.result, path, states.ours.get(path) or states.theirs.get(path))
             continue
         put(merged.result, path, plain.result.get(path))
@@ -51,9 +59,13 @@ def _ancestor(base: Merged, ours: Section, theirs: Section, commits: Sides, targ
     ancestor = dict(base.result)
     void = with_partners(base.clashes, base.renames)
     void.update(path for path, entry in ancestor.items() if entry == UNKNOWN)
-    for tree in (commits.ours, commits.theirs):
+    for tree, files in ((commits.ours, ours), (commits.theirs, theirs)):
         # Work that a side committed on a branch which is not checked out afterwards was not discarded.
-        void.update(set(differing(tree, commits.base)).intersection(differing(tree, target)))
+        left_behind = set(differing(tree, commits.base)).intersection(differing(tree, target))
+        void |= left_behind
+        if any(path not in target and path not in commits.base for path in left_behind):
+            # Its new files there may be untracked ones of the last sync, under other names.
+            void.update(path for path in ancestor if path not in target and path not in files)
     for path, committed in target.items():
         # One side discarded its edits to a file, and the other went on from them. Its version must stay whole.
         entries = ours.get(path), theirs.get(path)

@@ -117,10 +117,10 @@ class Uncommitted:
 
 
 def _one_sided(states: Sides, trees: list[Section]) -> dict[str, Section]:
-    """The paths that one side has neither edited nor committed, each with the files of the other side."""
+    """The tracked paths that one side has neither edited nor committed, each with the files of the other side."""
     old, here, there, target = trees
     found = {}
-    for path in {path for section in (*states, *trees) for path in section}:
+    for path in {path for tree in trees for path in tree}:
         for idle, idle_tree, winner, winner_tree in (
             (states.ours, here, states.theirs, there),
             (states.theirs, there, states.ours, here),
