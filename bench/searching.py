@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from acpmux.store import search_index
+from acpmux.store.search import search_index
 from bench import figures, paths, wordy_agent
 from bench.rows import Row, medians, timed
 from tests.mux import Mux

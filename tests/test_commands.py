@@ -280,6 +280,6 @@ def test_a_common_command_imports_nothing_heavy(mux):
     mux.new()
     imported = mux.run("send", "-q", "a", "x", env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
     modules = {line.rpartition("|")[2].strip() for line in imported.splitlines()}
-    assert "acpmux.cli.live" in modules
+    assert "acpmux.cli.conversation.live" in modules
     assert modules.isdisjoint({"asyncio", "msgspec", "psutil", "sqlite3", "subprocess", "dataclasses"})
     assert modules.isdisjoint({"prompt_toolkit", "hashlib", "difflib", "threading", "termios"})

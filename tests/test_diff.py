@@ -5,7 +5,7 @@ import shutil
 
 import pexpect
 
-from acpmux.folders import baseline, changes
+from acpmux.folders.diff import baseline, changes
 from tests.machines.conftest import far  # noqa: F401
 from tests.moves.working_copy import git, make_dirty
 from tests.mux import ACPMUX, PATIENCE

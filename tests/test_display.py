@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from acpmux.cli import display
+from acpmux.cli.output import display
 from acpmux.wire.text import visible
 from tests.test_framing import ANY_TEXT, pieces
 

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from acpmux.agents import faults, quota
+from acpmux.agents.reports import faults, quota
 
 
 def internal(words, /, **data):

@@ -10,7 +10,7 @@ import time
 import psutil
 import pytest
 
-from acpmux.cli import describe
+from acpmux.cli.output import describe
 from acpmux.testing import agent_command
 from acpmux.wire import limits
 from tests.mux import is_alive

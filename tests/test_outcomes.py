@@ -6,7 +6,7 @@ import subprocess
 from contextlib import closing
 from types import SimpleNamespace
 
-from acpmux.cli import live
+from acpmux.cli.conversation import live
 from acpmux.client.channel import deadline_in
 from acpmux.client.stream import EventStream
 from tests.machines.far import Far

@@ -2,14 +2,15 @@
 
 import pytest
 
-from acpmux.chats import permissions, tool_calls
+from acpmux.chats.process import tool_calls
+from acpmux.chats.requests import policies
 from acpmux.store.chats import Record
 from acpmux.wire import tool_text
 
 
 def verdict(call, policy="approve-edits", **fields):
     record = Record(id="x", name="x", agent="x", cwd="/project", policy=policy, created_at=0, **fields)
-    return permissions.verdict(record, None, call)
+    return policies.verdict(record, None, call)
 
 
 @pytest.mark.parametrize(
@@ -44,7 +45,7 @@ def test_allowing_always_covers_the_same_command_and_no_other_arguments():
     def git(*args, **more):
         return {"kind": "execute", "title": str(more), "rawInput": {"command": "git", "args": args, **more}}
 
-    allowed = [permissions.fingerprint(git("status", description="Look"))]
+    allowed = [policies.fingerprint(git("status", description="Look"))]
     assert verdict(git("status", description="Look again"), "ask", always_allowed=allowed) == "allow"
     assert verdict(git("reset", "--hard"), "ask", always_allowed=allowed) is None
 
@@ -59,7 +60,7 @@ def test_a_request_holds_what_was_said_earlier_and_always_covers_no_other_comman
 
     command = "echo " + "a" * 60
     assert command in [part["text"] for part in tool_text.parts(like_kimi(command))]
-    allowed = [permissions.fingerprint(like_kimi(command))]
+    allowed = [policies.fingerprint(like_kimi(command))]
     assert verdict(like_kimi(command), "ask", always_allowed=allowed) == "allow"
     assert verdict(like_kimi(f"{command}; rm x"), "ask", always_allowed=allowed) is None
     both = tool_calls.with_earlier({"rawInput": {"workdir": "/else"}}, {"rawInput": {"command": "make"}})

@@ -13,8 +13,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from acpmux.machines import providers
-from acpmux.machines.providers import Plan, Step
+from acpmux.machines.providers import registry
+from acpmux.machines.providers.registry import Plan, Step
 from acpmux.store import config
 from acpmux.wire.errors import AcpmuxError
 from tests import reference
@@ -30,12 +30,12 @@ destroy = ["rm", "-rf", "FOLDER/{name}; $(x) {{.Go}}"]
 
 
 def plan(settings="", provider=None, name="box", owner=OWNER):
-    return providers.plan(config.parse(settings.encode()), provider, name, owner)
+    return registry.plan(config.parse(settings.encode()), provider, name, owner)
 
 
 def run(steps, env=ENV):
     said = []
-    asyncio.run(providers.run(steps, env, said.append))
+    asyncio.run(registry.run(steps, env, said.append))
     return said
 
 
@@ -51,7 +51,7 @@ def python(code, **options):
 
 def test_a_custom_provider_runs_its_words_as_typed(tmp_path):
     planned = plan('default_provider = "MINE "' + CUSTOM.replace("FOLDER", str(tmp_path)), name="Box.1")
-    assert asyncio.run(providers.pin(planned, ENV)) == planned
+    assert asyncio.run(registry.pin(planned, ENV)) == planned
     run(planned.create)
     assert os.listdir(tmp_path) == ["Box.1; $(x) {{.Go}}"]
     assert planned.destination is None and re.fullmatch(r"VM=acpmux-box-1-\w{10}", planned.connect[1])
@@ -117,7 +117,7 @@ def test_the_manuals_examples_are_valid_and_it_names_every_option():
     page = (reference.DOCS / "providers.md").read_text()
     examples = re.findall(r"^```toml\n(.*?)^```", page, re.DOTALL | re.MULTILINE)
     parsed = config.parse("".join(examples).encode())
-    assert {providers.plan(parsed, name, "box", OWNER).provider for name in parsed.providers} > {"kubernetes"}
+    assert {registry.plan(parsed, name, "box", OWNER).provider for name in parsed.providers} > {"kubernetes"}
     keys = [key for options in config.BUILT_IN_PROVIDERS.values() for key in options.__struct_fields__]
     assert [key for key in keys if f"`{key}`" not in page] == []
 
@@ -176,7 +176,7 @@ def test_cancelling_ends_the_command_and_its_helpers(tmp_path):
     step = Step(["sh", "-c", 'exec 3>"$0"; trap "" TERM; sleep 600 & echo started; wait', str(alive)])
 
     async def cancel_once_started():
-        task = asyncio.create_task(providers.run([step], ENV, lambda _: task.cancel()))
+        task = asyncio.create_task(registry.run([step], ENV, lambda _: task.cancel()))
         await task
 
     with pytest.raises(asyncio.CancelledError):

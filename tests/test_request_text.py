@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from acpmux.cli import request_text
+from acpmux.cli.output import request_text
 
 DIFF = {"type": "diff", "path": "/p/f", "oldText": "keep\nold\n", "newText": "keep\nnew\n"}
 SHOWN_DIFF = ["/p/f", "@@ -1,2 +1,2 @@", " keep", "-old", "+new"]

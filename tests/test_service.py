@@ -16,7 +16,7 @@ import psutil
 import pytest
 
 from acpmux.client import AcpmuxError
-from acpmux.client.dialer import Dialer
+from acpmux.client.connector import Dialer
 from acpmux.client.service import Launchd
 from acpmux.wire import framing, service
 from acpmux.wire.home import Home

@@ -5,7 +5,7 @@ import subprocess
 
 from msgspec.structs import replace
 
-from acpmux.chats import whereabouts
+from acpmux.chats.process import real_session
 from acpmux.store.chats import Record
 
 
@@ -21,7 +21,7 @@ def test_only_a_worktree_of_the_chats_own_repository_is_followed(tmp_path):
 
     def followed(record):
         names = ("own/inner", "own-2", "other", "other/inner", "own/link", "own/copied", "own/gone")
-        found = {name: whereabouts.folder(replace(record, entered=str(tmp_path / name))) for name in names}
+        found = {name: real_session.folder(replace(record, entered=str(tmp_path / name))) for name in names}
         return [name for name, folder in found.items() if folder != record.cwd]
 
     assert followed(plain) == ["own/inner", "own-2"]

@@ -7,7 +7,7 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
 
-from acpmux.agents.activity import Background
+from acpmux.agents.reports.activity import Background
 from acpmux.chats import turn_events as on
 from acpmux.chats.turn import START_ATTEMPTS, STRAY_SECONDS, State, step
 from acpmux.store.chats import pack

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from acpmux.folders import placeholders, unsaved
+from acpmux.folders.cleanup import unsaved
+from acpmux.folders.git import placeholders
 
 NOBODY = 65534
 

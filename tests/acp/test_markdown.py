@@ -5,8 +5,8 @@ import re
 
 import pytest
 
-from acpmux.daemon.markdown.blocks import Message, whole
-from acpmux.daemon.markdown.stream import Stream
+from acpmux.daemon.editors.escaping import Stream
+from acpmux.wire.markdown.blocks import Message, whole
 from tests.acp.rendering import COMMONMARK, code, live
 
 ACTIVE = ["<b>", "<img src=x>", "<div", "<!--", "![a](http://h/i)", "[a](javascript:x)", "<javascript:x>", "![a]"]

@@ -8,10 +8,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from acpmux.store import passages, search_index
 from acpmux.store.database import Database
 from acpmux.store.log import Event, Log
-from acpmux.store.search_index import SearchIndex
+from acpmux.store.search import passages, search_index
+from acpmux.store.search.search_index import SearchIndex
 from tests.attention.waiting import eventually
 
 

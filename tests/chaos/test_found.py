@@ -24,7 +24,7 @@ SOON = 20
 FULL_FOR_UNDO = """
 import errno, os, sys
 if "acpmux.folders.worker" in sys.orig_argv:
-    from acpmux.folders import undo
+    from acpmux.folders.sync import undo
     def remove(*arguments, remove=undo._remove):
         if os.path.exists(mark := os.path.join(os.path.dirname(__file__), "full")):
             os.unlink(mark)

@@ -3,8 +3,9 @@
 import asyncio
 from unittest.mock import patch
 
-from acpmux.folders import garbage, jobs
-from acpmux.folders.job import Restore, Undo
+from acpmux.folders.cleanup import garbage
+from acpmux.folders.worker import running
+from acpmux.folders.worker.job import Restore, Undo
 
 
 def gc(machine, saved=(), undo_days=7, dry_run=False):
@@ -18,8 +19,8 @@ def gc(machine, saved=(), undo_days=7, dry_run=False):
 def restore(machine, kept_id, to=None):
     """Each thing's name, with its path and, for commits, its ref."""
     job = Restore(kept_id, to and str(to), state=machine.state)
-    return asyncio.run(jobs.restore(job, machine.env)).restored
+    return asyncio.run(running.restore(job, machine.env)).restored
 
 
 def undo(machine, token, **options):
-    return asyncio.run(jobs.undo(Undo(token, state=machine.state, **options), machine.env))
+    return asyncio.run(running.undo(Undo(token, state=machine.state, **options), machine.env))

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from acpmux.folders import jobs
-from acpmux.folders.job import Receive, Send, Undo
+from acpmux.folders.worker import running
+from acpmux.folders.worker.job import Receive, Send, Undo
 from acpmux.wire.errors import AcpmuxError
 
 GIT_CONFIG = '[user]\nname=T\nemail=t@example.com\n[init]\ndefaultBranch=main\n[protocol "file"]\nallow=always\n'
@@ -34,7 +34,7 @@ class Machine:
         return folder
 
     def undo(self, token):
-        return asyncio.run(jobs.undo(Undo(state=self.state, token=token), self.env))
+        return asyncio.run(running.undo(Undo(state=self.state, token=token), self.env))
 
 
 class Folder:
@@ -102,12 +102,12 @@ async def closing(stream, job):
 
 def sending(folder, stream, includes=(), on_progress=lambda _: None, to=""):
     job = Send(str(folder.path), list(includes), to, folder.machine.home.name, state=folder.machine.state)
-    return closing(stream, jobs.send(job, stream, folder.machine.env, on_progress))
+    return closing(stream, running.send(job, stream, folder.machine.env, on_progress))
 
 
 def receiving(machine, stream, mode="apply", token=None, on_progress=lambda _: None, **options):
     job = Receive(state=machine.state, mode=mode, token=token or f"sync-{next(_tokens)}", **options)
-    return closing(stream, jobs.receive(job, stream, machine.env, on_progress))
+    return closing(stream, running.receive(job, stream, machine.env, on_progress))
 
 
 async def pair(folder, machine, includes=(), **options):

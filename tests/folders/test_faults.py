@@ -8,26 +8,26 @@ from pathlib import Path
 
 import pytest
 
-from acpmux.folders import workers
+from acpmux.folders.worker import pool
 from acpmux.wire.errors import AcpmuxError
 from tests.folders.machines import outcomes, receiving, sending
 
 START = """
 import os, signal
 exec(os.environ.get("FAULT", ""))
-from acpmux.folders.worker import main
+from acpmux.folders.worker.__main__ import main
 main()
 """
 
 
 @pytest.fixture(autouse=True)
 def alterable(monkeypatch):
-    monkeypatch.setattr(workers, "COMMAND", (sys.executable, "-P", "-c", START))
+    monkeypatch.setattr(pool, "COMMAND", (sys.executable, "-P", "-c", START))
 
 
 def lie(statement):
     return f"""
-from acpmux.folders.scan import Scan
+from acpmux.folders.sync.scan import Scan
 def alter(scan, _):
     said = scan.snapshot
     entry = said["files"]["text"]
@@ -39,7 +39,7 @@ Scan.note_hidden = alter
 def at_call(name, number, statement):
     """Runs just before that call of an os function, counting from the start of an apply."""
     return f"""
-from acpmux.folders import apply
+from acpmux.folders.sync import apply
 real, run, calls = os.{name}, apply._run, []
 def counted(*arguments, **options):
     calls.append(1)
@@ -155,7 +155,7 @@ def test_a_file_that_is_written_just_as_it_is_to_be_merged_is_no_conflict(repo, 
     repo.sh("sed -i 1s/1/first/ text")
     folder, line = (copy, "t") if side == "sender" else (repo, "first")
     folder.machine.env["FAULT"] = f"""
-from acpmux.folders.scan import Scan
+from acpmux.folders.sync.scan import Scan
 def scan_and_edit(*arguments, run=Scan.run):
     scan = run(*arguments)
     os.system("sed -i '/^{line}/s/$/!/' {folder.path}/text")
@@ -216,12 +216,12 @@ def test_work_in_a_new_repository_outlasts_a_job_that_was_killed(repo, laptop, c
     kill = "lambda *_, **__: os.kill(os.getpid(), signal.SIGKILL)"
     if is_undo:
         copy.back(repo, token="t")
-        laptop.env["FAULT"] = f"from acpmux.folders import apply; apply._run = {kill}"
+        laptop.env["FAULT"] = f"from acpmux.folders.sync import apply; apply._run = {kill}"
         with pytest.raises(AcpmuxError):
             laptop.undo("t")
     else:
         laptop.env["FAULT"] = f"""
-from acpmux.folders import apply
+from acpmux.folders.sync import apply
 apply._run = lambda *given, run=apply._run, **options: ({kill})(run(*given, **options))
 """
         outcomes(copy, laptop, own_person=True)

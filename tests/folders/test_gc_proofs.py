@@ -6,7 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from acpmux.folders import copies, garbage, remotes, unsaved, worktrees
+from acpmux.folders import worktrees
+from acpmux.folders.cleanup import copies, garbage, unsaved
+from acpmux.folders.git import remotes
 from tests.folders.kept import gc, restore
 
 COMMIT = "git commit -q --allow-empty -m"

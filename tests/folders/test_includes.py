@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from acpmux.folders import contents
+from acpmux.folders.sync import contents
 from tests.folders.machines import conflicts
 from tests.folders.test_surroundings import alter
 from tests.folders.test_travel import left
@@ -82,7 +82,7 @@ def test_deleting_it_reaches_the_machine_that_has_it(repo, cloud, third):
 def test_a_third_machine_cannot_ask_for_it_by_its_id(repo, laptop, cloud, third, monkeypatch):
     repo.push(cloud, includes=[".env"])
     asking = f"""
-from acpmux.folders.supply import Supply
+from acpmux.folders.sync.peer_source import Supply
 fetch = Supply.fetch
 Supply.fetch = lambda self, blobs, wanted, *rest: fetch(self, blobs, [*wanted, {contents.id_of(SECRET.encode())!r}])
 """

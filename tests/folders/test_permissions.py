@@ -6,13 +6,13 @@ import sys
 
 import pytest
 
-from acpmux.folders import workers
+from acpmux.folders.worker import pool
 from tests.folders.test_faults import START
 from tests.folders.test_surroundings import alter
 
 PRIVATE = """echo k >key; echo e >.env; mkdir -p vault/deep void; echo v >vault/deep/v; echo exit >run
 chmod 400 key; chmod 600 .env src/b; chmod 700 . vault void .git; chmod 750 run; chmod 664 src/c"""
-AS_BEFORE_PERMISSIONS = "from acpmux.folders import permissions; permissions.are_kept = lambda _: False"
+AS_BEFORE_PERMISSIONS = "from acpmux.folders.sync import permissions; permissions.are_kept = lambda _: False"
 # Fails the sync if anything appears in the folder that another account could read.
 WATCHFUL = """
 def watched(real):
@@ -113,7 +113,7 @@ def test_different_umasks_come_to_rest(repo, laptop, cloud, monkeypatch):
 
 def test_a_copy_from_before_permissions_travelled_never_widens_the_original(repo, laptop, cloud, monkeypatch):
     repo.sh("echo k >key; echo o >old; chmod 600 key old text; chmod 700 src .")
-    monkeypatch.setattr(workers, "COMMAND", (sys.executable, "-P", "-c", START))
+    monkeypatch.setattr(pool, "COMMAND", (sys.executable, "-P", "-c", START))
     laptop.env["FAULT"] = cloud.env["FAULT"] = AS_BEFORE_PERMISSIONS
     copy = repo.push(cloud)
     assert modes(copy)["key"] == "644"

@@ -5,9 +5,9 @@ import shutil
 
 import pytest
 
-from acpmux.folders import descent, snapshot
+from acpmux.folders import ancestry, snapshot
 from acpmux.folders.merging.outcome import Outcome
-from acpmux.folders.plan import plan
+from acpmux.folders.sync.plan import plan
 from acpmux.wire.errors import AcpmuxError
 from tests.folders.machines import outcomes
 
@@ -102,7 +102,7 @@ def test_no_route_between_four_machines_loses_a_change():
         dice, stored, seen = random.Random(seed), {}, {}
         folders = {name: {} for name in "wxyz"}
         versions = {name: {} for name in folders}  # path -> the edit that made it so
-        ancestors = {name: descent.after_sending({}, "w", "start") for name in folders}
+        ancestors = {name: ancestry.after_sending({}, "w", "start") for name in folders}
         stored["start"] = snapshot.empty()
         for number in range(60):
             source, target = dice.sample(sorted(folders), 2)
@@ -114,14 +114,14 @@ def test_no_route_between_four_machines_loses_a_change():
                 continue
             theirs, ours = (snapshot.empty() | {"files": folders[name]} for name in (source, target))
             stored[digest := snapshot.digest(theirs)] = theirs
-            ancestors[source] = descent.after_sending(ancestors[source], source, digest)
-            base = descent.agreed(*map(stored.get, descent.common(ancestors[target], ancestors[source])))
+            ancestors[source] = ancestry.after_sending(ancestors[source], source, digest)
+            base = ancestry.agreed(*map(stored.get, ancestry.common(ancestors[target], ancestors[source])))
             made = plan(base, ours, theirs, NoContents(), Outcome(), for_chat=False)
             if made.outcome.has_conflicts or dice.random() < 0.2:  # or the link was cut
                 continue
             applied += 1
             folders[target] = made.result["files"]
-            ancestors[target] = descent.after_applying(ancestors[target], ancestors[source])
+            ancestors[target] = ancestry.after_applying(ancestors[target], ancestors[source])
             after = {path: int(entry[7:]) for path, entry in folders[target].items()}
             for side in (versions[source], versions[target]):
                 assert all(version in seen[after[path]] for path, version in side.items()), seed

@@ -7,8 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from acpmux.folders import contents, descent, snapshot
+from acpmux.folders import ancestry, snapshot
 from acpmux.folders.ledger import Ledger, folder_for
+from acpmux.folders.sync import contents
 
 
 @pytest.fixture
@@ -20,7 +21,7 @@ def send(ledger, files):
     """Keeps a snapshot as a sender does, and gives it with its file."""
     sent = snapshot.empty() | {"files": files}
     ledger.keep(digest := snapshot.digest(sent), sent)
-    ledger.save({**ledger.record, "ancestors": descent.after_sending(ledger.record["ancestors"], "here", digest)})
+    ledger.save({**ledger.record, "ancestors": ancestry.after_sending(ledger.record["ancestors"], "here", digest)})
     ledger.sweep()
     return sent, Path(ledger.folder, "snapshots", digest)
 

@@ -3,7 +3,7 @@
 import shutil
 import sys
 
-from acpmux.folders import workers
+from acpmux.folders.worker import pool
 from tests.folders.test_faults import START
 
 UNUSUAL = """
@@ -52,7 +52,7 @@ os.lstat, os.stat, os.open = map(either_form, (os.lstat, os.stat, os.open))
 
 
 def alter(monkeypatch, machine, code):
-    monkeypatch.setattr(workers, "COMMAND", (sys.executable, "-P", "-c", START))
+    monkeypatch.setattr(pool, "COMMAND", (sys.executable, "-P", "-c", START))
     machine.env["FAULT"] = code
 
 

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from acpmux.folders import placeholders
+from acpmux.folders.git import placeholders
 from tests.folders.machines import Folder
 
 DIVERGE = """git checkout -qb side; echo side >src/b; git commit -qam side

@@ -8,7 +8,7 @@ from collections import defaultdict
 from contextlib import closing
 from pathlib import Path
 
-from acpmux.machines.lanes import CREDIT, DATA, HEADER, OPEN
+from acpmux.machines.link.lanes import CREDIT, DATA, HEADER, OPEN
 from acpmux.testing import lineage
 from acpmux.wire import methods
 from tests.machines.far import Far

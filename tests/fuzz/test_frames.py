@@ -4,7 +4,7 @@ import json
 import socket
 from contextlib import closing, suppress
 
-from acpmux.machines.lanes import HEADER
+from acpmux.machines.link.lanes import HEADER
 from acpmux.wire import framing
 from acpmux.wire.framing import BadFrame, LineSplitter
 from tests.formats.saved import RELEASES

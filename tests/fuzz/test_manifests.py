@@ -9,10 +9,10 @@ from unittest import mock
 import msgspec
 import pytest
 
-from acpmux.folders import worker
-from acpmux.folders.job import Receive, Send
-from acpmux.folders.line import VERSION, Line
-from acpmux.folders.scan import Scan
+from acpmux.folders.sync.scan import Scan
+from acpmux.folders.sync.worker_stream import VERSION, Line
+from acpmux.folders.worker import __main__
+from acpmux.folders.worker.job import Receive, Send
 from tests.folders.machines import Folder, Machine
 from tests.fuzz.spoiling import brief, damaged, spoilt
 from tests.mux import PATIENCE
@@ -54,7 +54,7 @@ class Syncs:
             with stream:
                 line = Liar(stream, lie)
                 try:
-                    return worker.work(msgspec.to_builtins(job), line)
+                    return __main__.work(msgspec.to_builtins(job), line)
                 finally:
                     stream.shutdown(socket.SHUT_RDWR)
 
@@ -125,4 +125,4 @@ def test_a_misshapen_message_is_refused_by_name(tmp_path, wrong):
         Line(near).tell(wrong)
         near.shutdown(socket.SHUT_WR)
         job = Receive("apply", "t", True, str(tmp_path / "copy"), state=str(tmp_path / "state"))
-        assert worker.work(msgspec.to_builtins(job), Line(far))["error"]["data"]["reason"] == "sync.refused"
+        assert __main__.work(msgspec.to_builtins(job), Line(far))["error"]["data"]["reason"] == "sync.refused"

@@ -7,7 +7,7 @@ import sys
 import uuid
 from collections import defaultdict
 
-from acpmux.machines.lanes import DATA, HEADER, OPEN
+from acpmux.machines.link.lanes import DATA, HEADER, OPEN
 from acpmux.wire import link, methods
 from tests.machines.far import until_machine
 from tests.mux import PATIENCE

@@ -6,7 +6,7 @@ from contextlib import closing
 
 import pytest
 
-from acpmux.machines.lanes import DATA, HEADER, OPEN
+from acpmux.machines.link.lanes import DATA, HEADER, OPEN
 from acpmux.wire import methods
 from acpmux.wire.methods import METHODS
 from acpmux.wire.tool_methods import TOOLS

@@ -5,7 +5,7 @@ import asyncio
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from acpmux.machines.lanes import DATA, HEADER, OPEN, WINDOW, Link
+from acpmux.machines.link.lanes import DATA, HEADER, OPEN, WINDOW, Link
 
 
 class Sink(asyncio.Protocol):

@@ -10,7 +10,7 @@ import subprocess
 
 import pytest
 
-from acpmux.machines import providers
+from acpmux.machines.providers import registry
 from acpmux.store import config
 from acpmux.wire.errors import AcpmuxError
 from tests.real.install_engines import bin_of, is_installed
@@ -60,7 +60,7 @@ def env(tmp_path_factory):
 
 
 def plan(options="", name="box"):
-    return providers.plan(config.parse(f"[providers.skypilot]\n{options}".encode()), "skypilot", name, OWNER)
+    return registry.plan(config.parse(f"[providers.skypilot]\n{options}".encode()), "skypilot", name, OWNER)
 
 
 def python(env, script, *words, given=""):
@@ -71,7 +71,7 @@ def python(env, script, *words, given=""):
 
 def run(steps, env):
     said = []
-    asyncio.run(providers.run(steps, env, said.append))
+    asyncio.run(registry.run(steps, env, said.append))
     return "\n".join(said)
 
 

@@ -7,7 +7,7 @@ import uuid
 
 import pytest
 
-from acpmux.machines import providers
+from acpmux.machines.providers import registry
 from acpmux.store import config
 from acpmux.wire.errors import AcpmuxError
 from tests.real import kube_cluster
@@ -64,10 +64,10 @@ class Namespace:
 
     def plan(self, options="", name="box", owner=OWNER):
         parsed = config.parse(f"[providers.kubernetes]\n{options}".encode())
-        return asyncio.run(providers.pin(providers.plan(parsed, "kubernetes", name, owner), self.env))
+        return asyncio.run(registry.pin(registry.plan(parsed, "kubernetes", name, owner), self.env))
 
     def run(self, steps, say=print):
-        asyncio.run(providers.run(steps, self.env, say))
+        asyncio.run(registry.run(steps, self.env, say))
 
     def create(self, plan):
         """All of create. Its last step has to be waiting before the pod becomes ready."""

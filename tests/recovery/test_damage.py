@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from acpmux.store import backups
 from acpmux.store.database import MIGRATIONS
+from acpmux.store.recovery import backups
 from tests.mux import ACPMUX
 from tests.recovery.stores import eventually, prompts, query, zero_page
 

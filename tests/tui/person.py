@@ -7,9 +7,9 @@ from contextlib import asynccontextmanager
 
 from textual import events
 
-from acpmux.client.dialer import Dialer
+from acpmux.client.connector import Dialer
 from acpmux.tui.app import Tui
-from acpmux.tui.request_card import SETTLING_SECONDS
+from acpmux.tui.page.request_card import SETTLING_SECONDS
 from tests.mux import PATIENCE
 
 

@@ -2,8 +2,9 @@
 
 from rich.cells import cell_len
 
-from acpmux.tui import lines, markdown
+from acpmux.tui import lines
 from acpmux.tui.chats import Chats
+from acpmux.tui.page import markdown
 
 
 def listed(name, status, at=0, parent=None, depth=0):

@@ -14,7 +14,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
-from acpmux.agents.whereabouts import Report
+from acpmux.agents.reports.session_reports import Report
 from acpmux.store.config import AgentConfig, Config
 from acpmux.wire.errors import AcpmuxError, did_you_mean
 from acpmux.wire.results import Policy

@@ -13,7 +13,8 @@ from typing import IO
 
 import psutil
 
-from acpmux.agents import faults, processes
+from acpmux.agents import processes
+from acpmux.agents.reports import faults
 from acpmux.wire import framing
 from acpmux.wire.errors import AcpmuxError, unknown_method
 from acpmux.wire.framing import BadFrame, Json, LineSplitter

@@ -17,8 +17,9 @@ from typing import cast
 
 import psutil
 
-from acpmux.agents import jobs, keeper, processes, spool
+from acpmux.agents import keeper, processes, spool
 from acpmux.agents.launch import Launch
+from acpmux.agents.reports import jobs
 from acpmux.wire.errors import AcpmuxError
 from acpmux.wire.home import Home
 

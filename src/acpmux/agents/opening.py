@@ -6,10 +6,10 @@ import shlex
 from collections.abc import Awaitable, Callable
 
 from acpmux import __version__
-from acpmux.agents import faults
 from acpmux.agents.catalog import Spec
 from acpmux.agents.launch import Launch
 from acpmux.agents.offer import Offer
+from acpmux.agents.reports import faults
 from acpmux.wire import acp
 from acpmux.wire.errors import AcpmuxError
 from acpmux.wire.framing import Json

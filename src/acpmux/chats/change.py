@@ -13,8 +13,10 @@ from typing import Any
 from msgspec.structs import replace
 
 from acpmux.agents.offer import Offer
-from acpmux.chats import cursor_requests, tools, turn
+from acpmux.chats import turn
 from acpmux.chats import turn_events as on
+from acpmux.chats.process import mcp_server
+from acpmux.chats.requests import cursor_requests
 from acpmux.store.chats import ChatRows, Progress, Record, pack
 from acpmux.store.log import Event
 from acpmux.store.mail import Entry
@@ -195,8 +197,8 @@ class Change:
         self.writes.append(partial(self._rows.prompts.start, turn_id, seq))
 
     def _send_prompt(self, prompt_id: str, content: list[Json]) -> None:
-        if not self.record.agent_has_memory and not tools.takes_system_prompt(Offer(self._rows.offer())):
-            self.update(notice="\n".join(filter(None, [tools.INTRODUCTION, self.record.notice])))
+        if not self.record.agent_has_memory and not mcp_server.takes_system_prompt(Offer(self._rows.offer())):
+            self.update(notice="\n".join(filter(None, [mcp_server.INTRODUCTION, self.record.notice])))
         # A notice before a slash command would make plain text of it, so that waits for the next prompt.
         notice = None if str(content[0].get("text")).startswith("/") else self.record.notice
         blocks = [{"type": "text", "text": text} for text in (self.record.recap, notice) if text] + content

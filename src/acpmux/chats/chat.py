@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, TypeVar
 import msgspec
 
 from acpmux.agents.offer import Offer
-from acpmux.chats import marking, turn, turn_events
+from acpmux.chats import turn, turn_events
+from acpmux.chats.attention import marking
 from acpmux.chats.change import Change
 from acpmux.chats.feed import Feed
 from acpmux.store.chats import ChatRows, Record
@@ -22,7 +23,7 @@ from acpmux.wire.errors import AcpmuxError
 from acpmux.wire.results import Error, Status
 
 if TYPE_CHECKING:
-    from acpmux.chats.agent_link import AgentLink
+    from acpmux.chats.process.agent_link import AgentLink
 
 T = TypeVar("T")
 

@@ -13,16 +13,20 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from acpmux.agents import catalog, environment, launch
+from acpmux.agents import catalog, launch
 from acpmux.agents.catalog import Spec
-from acpmux.chats import confinement, family, labels, permissions, policy_limit, remote_folder
+from acpmux.agents.environment import daemon_environment
+from acpmux.chats import confinement, family, labels, remote_folder
 from acpmux.chats.chat import Chat
 from acpmux.chats.family import Parent
 from acpmux.chats.host import Host
+from acpmux.chats.requests import policies, policy_limit
 from acpmux.chats.roster import Roster
-from acpmux.folders import baseline, setup_command, worktrees
-from acpmux.store import rollbacks, tombstones
+from acpmux.folders import setup_command, worktrees
+from acpmux.folders.diff import baseline
+from acpmux.store import tombstones
 from acpmux.store.chats import Record
+from acpmux.store.recovery import rollbacks
 from acpmux.store.variables import Shell, VariableFiles, Variables
 from acpmux.wire import params
 from acpmux.wire.errors import AcpmuxError, invalid
@@ -38,7 +42,7 @@ def check_absolute(*paths: str) -> None:
 
 def _policy(asked: Policy | None, default: Policy, parent: Parent | None) -> Policy:
     policy = asked or default
-    if not parent or not permissions.is_wider(policy, parent.policy):
+    if not parent or not policies.is_wider(policy, parent.policy):
         return policy
     if asked:
         raise AcpmuxError("caller.refused", f"A child's policy cannot be wider than its parent's: {parent.policy}")
@@ -68,7 +72,7 @@ async def _add_in_worktree(host: Host, roster: Roster, record: Record) -> Chat:
         problem = None
         if command := host.config.last_good().setup_command:
             # With the checkout's virtualenv, `pip install -e .` would point that checkout at the worktree.
-            env = environment.without_virtualenv((await host.chat_environment(record)).env)
+            env = daemon_environment.without_virtualenv((await host.chat_environment(record)).env)
             problem = await setup_command.run(command, tree.path, env, lambda _: None)
         chat = roster.add(replace(record, cwd=tree.cwd, worktree=(tree.path, tree.branch)))
     except AcpmuxError:

@@ -9,8 +9,8 @@ from functools import partial
 from sqlite3 import Connection
 from typing import TypeVar
 
-from acpmux.chats import whereabouts
 from acpmux.chats.chat import Chat
+from acpmux.chats.process import real_session
 from acpmux.store.chats import ChatRows
 from acpmux.wire.results import Steer, Turn
 from acpmux.wire.text import Reply, prompt_text
@@ -99,6 +99,6 @@ async def recap(chat: Chat) -> str:
 
     def cleared_at(store: Connection) -> float:
         notes = ChatRows(store, chat.rows.key).log.scan(1, None, ("note",))
-        return max((note.at for note in notes if note.data["reason"] == whereabouts.CLEARED), default=0.0)
+        return max((note.at for note in notes if note.data["reason"] == real_session.CLEARED), default=0.0)
 
     return await _read(chat, partial(_recap, await chat.read(cleared_at)))

@@ -6,9 +6,10 @@ import hmac
 import os
 from dataclasses import dataclass
 
-from acpmux.agents import catalog, chat_environment
-from acpmux.agents.chat_environment import ChatEnvironment
-from acpmux.agents.environment import Environment
+from acpmux.agents import catalog
+from acpmux.agents.environment import chat_environment
+from acpmux.agents.environment.chat_environment import ChatEnvironment
+from acpmux.agents.environment.daemon_environment import Environment
 from acpmux.store.chats import Record
 from acpmux.store.config import ConfigFile
 from acpmux.store.database import Database

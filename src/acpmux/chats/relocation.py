@@ -17,13 +17,16 @@ from acpmux.agents import catalog, launch, memory, probe
 from acpmux.agents.catalog import Spec
 from acpmux.agents.launch import Launch
 from acpmux.agents.sandbox.bubblewrap import Sandbox
-from acpmux.chats import remote_folder, sleep, spare_memory, whereabouts
+from acpmux.chats import remote_folder
 from acpmux.chats import turn_events as on
 from acpmux.chats.change import Change
 from acpmux.chats.chat import RETRY_SECONDS, Chat, in_progress, not_found
 from acpmux.chats.host import Host
-from acpmux.folders import baseline, ledger, names, worktrees
-from acpmux.folders.repository import GitError, Repository
+from acpmux.chats.process import real_session, sleep, spare_memory
+from acpmux.folders import ledger, worktrees
+from acpmux.folders.diff import baseline
+from acpmux.folders.git.repository import GitError, Repository
+from acpmux.folders.sync import names
 from acpmux.store.chats import Record
 from acpmux.wire.errors import AcpmuxError, invalid
 
@@ -165,7 +168,7 @@ def _refuse(error: AcpmuxError, change: Change) -> None:
 
 
 def _commit(chat: Chat, cwd: str, has_memory: bool, worktree: tuple[str, str] | None, change: Change) -> None:
-    record, old = change.record, whereabouts.folder(change.record)
+    record, old = change.record, real_session.folder(change.record)
     change.synced = True  # the backup is deleted next
     change.update(
         cwd=cwd, entered=None, bound_to=None, next_cwd=None, scratch=False, worktree=worktree, always_allowed=[]

@@ -14,7 +14,7 @@ from acpmux.chats import labels, turn
 from acpmux.chats import turn_events as on
 from acpmux.chats.chat import Chat, Watchers, in_progress
 from acpmux.chats.host import Host
-from acpmux.chats.runner import Runner
+from acpmux.chats.process.runner import Runner
 from acpmux.store.chats import Away, ChatRows, Progress, Record, pack
 from acpmux.store.database import StoreUnavailable
 from acpmux.store.tombstones import Tombstones

@@ -13,7 +13,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from urllib.parse import unquote
 
-from acpmux.agents import faults
+from acpmux.agents.reports import faults
 from acpmux.chats.chat import Chat
 from acpmux.chats.host import Host
 from acpmux.store.chats import Fingerprint, Record

@@ -9,10 +9,10 @@ from acpmux.agents import catalog
 from acpmux.agents.asking import limits
 from acpmux.agents.catalog import Spec
 from acpmux.agents.offer import Offer, Value, choices
-from acpmux.chats import policy_limit, requests
 from acpmux.chats import turn_events as on
 from acpmux.chats.change import Change
 from acpmux.chats.chat import Chat
+from acpmux.chats.requests import open_requests, policy_limit
 from acpmux.store.config import POLICIES, Config
 from acpmux.wire import framing
 from acpmux.wire.errors import AcpmuxError, did_you_mean, invalid
@@ -20,7 +20,7 @@ from acpmux.wire.framing import Json
 from acpmux.wire.results import Policy
 
 if TYPE_CHECKING:
-    from acpmux.chats.agent_link import AgentLink
+    from acpmux.chats.process.agent_link import AgentLink
 
 _ANSWER_SECONDS = 60
 
@@ -95,7 +95,7 @@ def _review_requests(chat: Chat, config: Config) -> None:
     if chat.state.requests:
         with chat.change() as change:
             for request in chat.state.requests:
-                requests.apply_policy(change, config, request, requests.shown(chat, request))
+                open_requests.apply_policy(change, config, request, open_requests.shown(chat, request))
 
 
 def _to_change(chat: Chat, spec: Spec, policy: Policy) -> dict[str, Value]:

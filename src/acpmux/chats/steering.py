@@ -10,7 +10,7 @@ import asyncio
 from contextlib import suppress
 from functools import partial
 
-from acpmux.agents import faults
+from acpmux.agents.reports import faults
 from acpmux.chats import queue
 from acpmux.chats.change import Change
 from acpmux.chats.chat import Chat

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from acpmux.agents.offer import choices, key_of
-from acpmux.chats import attention, managers
+from acpmux.chats import managers
+from acpmux.chats.attention import needs
 from acpmux.chats.chat import Chat
 from acpmux.wire import results
 from acpmux.wire.link import LOCAL
@@ -45,7 +46,7 @@ def summary(chat: Chat) -> results.Chat:
         shown["awake"] = [each.text for each in chat.state.background]
     if record.away:
         shown.update({"transferredTo": record.away.host, "queued": 0, "error": None, "heldMail": 0, "heldFrom": []})
-    attention.describe(shown, record)
+    needs.describe(shown, record)
     return shown
 
 

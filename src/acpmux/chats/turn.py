@@ -21,7 +21,7 @@ from typing import Literal
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from acpmux.agents.activity import Background
+from acpmux.agents.reports.activity import Background
 from acpmux.chats import turn_events as on
 from acpmux.chats.turn_events import Effect, Event, Queued, Request
 from acpmux.wire.errors import AcpmuxError

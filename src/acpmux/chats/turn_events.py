@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from acpmux.agents.activity import Background
+from acpmux.agents.reports.activity import Background
 from acpmux.wire.results import Error, TurnStatus
 
 

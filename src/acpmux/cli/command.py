@@ -9,7 +9,7 @@ import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple, NoReturn
 
-from acpmux.cli import display
+from acpmux.cli.output import display
 from acpmux.client import AcpmuxError, Client
 from acpmux.wire import framing, limits
 from acpmux.wire.text import visible

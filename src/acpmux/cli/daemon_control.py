@@ -7,7 +7,7 @@ import signal
 import time
 
 from acpmux.cli.command import Run
-from acpmux.client.dialer import Dialer
+from acpmux.client.connector import Dialer
 from acpmux.wire.errors import AcpmuxError
 from acpmux.wire.framing import Json
 from acpmux.wire.link import LOCAL, advice_for

@@ -8,7 +8,7 @@ import sys
 import threading
 from contextlib import suppress
 
-from acpmux.client.dialer import Dialer
+from acpmux.client.connector import Dialer
 from acpmux.wire import framing, link
 from acpmux.wire.errors import AcpmuxError
 

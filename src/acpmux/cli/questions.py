@@ -8,7 +8,7 @@ from acpmux.cli.command import Run
 
 
 def can_ask(run: Run) -> bool:
-    from acpmux.cli import live  # off the common path
+    from acpmux.cli.conversation import live  # off the common path
 
     return not run.args.json and live.on_terminal()
 

@@ -9,9 +9,9 @@ from contextlib import suppress
 from queue import SimpleQueue
 
 from acpmux.client.channel import Channel, Disconnected
-from acpmux.client.dialer import Dialer
+from acpmux.client.connector import Dialer
 from acpmux.wire import framing
-from acpmux.wire.bookmark import Bookmark, is_request
+from acpmux.wire.editor_resume import Bookmark, is_request
 from acpmux.wire.errors import AcpmuxError
 from acpmux.wire.framing import BadFrame, Json, LineSplitter
 

@@ -11,8 +11,8 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from acpmux.cli import display, progress, receipts
 from acpmux.cli.command import Run
+from acpmux.cli.output import display, progress, receipts
 from acpmux.client import AcpmuxError, Client
 from acpmux.client.channel import remaining
 from acpmux.client.turn import CUT_SHORT

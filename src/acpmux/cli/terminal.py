@@ -15,7 +15,7 @@ from contextlib import closing, contextmanager, suppress
 from queue import SimpleQueue
 
 from acpmux.client.channel import Channel, Disconnected
-from acpmux.client.dialer import Dialer
+from acpmux.client.connector import Dialer
 from acpmux.wire import framing
 from acpmux.wire.errors import AcpmuxError
 from acpmux.wire.framing import Json

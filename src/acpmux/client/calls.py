@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from acpmux.client import shell
 from acpmux.client.channel import Channel, Disconnected, deadline_in, remaining, timed_out, with_grace
-from acpmux.client.dialer import Dialer
+from acpmux.client.connector import Dialer
 from acpmux.client.turn import CUT_SHORT, unacknowledged
 from acpmux.wire import link
 from acpmux.wire.errors import AcpmuxError

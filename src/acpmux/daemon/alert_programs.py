@@ -10,7 +10,7 @@ import signal
 import sys
 import tempfile
 
-from acpmux.chats.marking import brief
+from acpmux.chats.attention.marking import brief
 
 _TAIL_BYTES = 1000
 _APPLE_SCRIPT = "on run argv\ndisplay notification (item 2 of argv) with title (item 1 of argv)\nend run"

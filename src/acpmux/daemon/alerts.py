@@ -16,7 +16,7 @@ from contextlib import suppress
 from msgspec import Struct
 from msgspec.structs import replace
 
-from acpmux.chats import attention, marking
+from acpmux.chats.attention import marking, needs
 from acpmux.chats.chat import Chat
 from acpmux.daemon import alert_programs
 from acpmux.daemon.changes import Changes
@@ -24,7 +24,7 @@ from acpmux.daemon.services import Services
 from acpmux.machines import directory
 from acpmux.machines.directory import AnyChat, Directory
 from acpmux.store.config import AlertsConfig
-from acpmux.store.shelf import Shelf
+from acpmux.store.record_table import Shelf
 from acpmux.wire import link
 from acpmux.wire.attention_results import Alert
 from acpmux.wire.errors import AcpmuxError
@@ -104,7 +104,7 @@ class Alerter:
             yield {"why": "move", "seq": 0, "message": stop.message}
 
     def _due(self, chat: Chat) -> Iterator[Alert]:
-        for alert in [] if chat.sealed else attention.alerts(chat, "due"):  # or wherever it goes on
+        for alert in [] if chat.sealed else needs.alerts(chat, "due"):  # or wherever it goes on
             mark = chat.record.marks[alert["why"]]
             if 0 <= time.time() - mark.since < self._config().delay_seconds:
                 self._changes.add(chat.id)

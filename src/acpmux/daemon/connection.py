@@ -12,18 +12,19 @@ from typing import Any
 
 import msgspec
 
-from acpmux.chats import attention
+from acpmux.chats.attention import needs
 from acpmux.chats.feed import Subscription
-from acpmux.daemon import callers, following, routing
+from acpmux.daemon import callers, following
 from acpmux.daemon.context import Context
 from acpmux.daemon.editors.viewer import Editor
-from acpmux.daemon.forward import Forward
+from acpmux.daemon.remote import routing
+from acpmux.daemon.remote.forward import Forward
 from acpmux.daemon.services import Services
 from acpmux.daemon.terminal import Terminal
 from acpmux.machines.directory import Directory
-from acpmux.machines.lanes import Lane
+from acpmux.machines.link.lanes import Lane
 from acpmux.machines.machine import Machine
-from acpmux.store import damage
+from acpmux.store.recovery import damage
 from acpmux.wire import mail_methods, methods
 from acpmux.wire.environment_methods import FromShell
 from acpmux.wire.errors import AcpmuxError, invalid, unknown_method
@@ -145,7 +146,7 @@ class Connection:
             subscription.cancel()
         if isinstance(lane := self.peer.transport, Lane) and lane.cut_since and isinstance(self.caller, callers.Person):
             for chat in filter(None, map(self.services.roster.chats.get, {*self.attachments, *self.editor.viewers})):
-                attention.lose_watcher(chat, lane.cut_since)
+                needs.lose_watcher(chat, lane.cut_since)
         for forward in self.forwards.values():
             forward.close()
         while self.attached:

@@ -7,8 +7,9 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from acpmux.chats import creation, permissions, policy_limit, queue, settings
+from acpmux.chats import creation, queue, settings
 from acpmux.chats.chat import Chat
+from acpmux.chats.requests import policies, policy_limit
 from acpmux.daemon.callers import refused
 from acpmux.daemon.context import Context
 from acpmux.daemon.narrowing import Narrower
@@ -36,7 +37,7 @@ def accept(ctx: Context, chat: Chat, content: list[Json], prompt_id: str | None)
 
 
 def _check_caller(ctx: Context, chat: Chat, policy: results.Policy) -> None:
-    if not ctx.by_person and permissions.is_wider(policy, chat.record.policy):
+    if not ctx.by_person and policies.is_wider(policy, chat.record.policy):
         raise refused(f"Only the person may widen a policy. It stays {chat.record.policy}.")
 
 
@@ -48,7 +49,7 @@ async def set_policy(ctx: Context, chat: Chat, policy: results.Policy, *, or_sto
     if not or_stop:
         await policy_limit.check_change(ctx.host, chat, policy)
         _check_caller(ctx, chat, policy)  # the person may have narrowed it meanwhile
-    narrows = permissions.is_wider(chat.record.policy, policy)
+    narrows = policies.is_wider(chat.record.policy, policy)
     services = ctx.connection.services
     below = services.part(families_of).descendants(chat.id) if narrows else []
     behind, _ = await asyncio.gather(

@@ -5,12 +5,12 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from acpmux.chats.chat import Chat
-from acpmux.daemon.forward import Following
+from acpmux.daemon.remote.forward import Following
 from acpmux.machines import directory
 from acpmux.machines.directory import AnyChat
 from acpmux.machines.mirror import RemoteChat
 from acpmux.wire import framing, methods
-from acpmux.wire.bookmark import extended
+from acpmux.wire.editor_resume import extended
 from acpmux.wire.errors import AcpmuxError
 from acpmux.wire.peer import Unheard
 

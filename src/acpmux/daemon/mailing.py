@@ -18,7 +18,7 @@ from acpmux.mail import letters
 from acpmux.mail.letters import Address
 from acpmux.mail.post import Post, Sender
 from acpmux.store.mail import Entry
-from acpmux.store.shelf import Shelf
+from acpmux.store.record_table import Shelf
 from acpmux.wire import framing
 from acpmux.wire.errors import AcpmuxError, invalid
 from acpmux.wire.framing import Json

@@ -12,15 +12,16 @@ import logging
 from msgspec import Struct
 
 from acpmux.agents.asking import limits
-from acpmux.chats import permissions, settings
+from acpmux.chats import settings
 from acpmux.chats.chat import Chat
+from acpmux.chats.requests import policies
 from acpmux.daemon.services import Services, families_of
 from acpmux.machines import directory
 from acpmux.machines.dialer import Dialer
 from acpmux.machines.directory import AnyChat
 from acpmux.machines.families import Essence
 from acpmux.machines.retries import Retries
-from acpmux.store.shelf import Shelf
+from acpmux.store.record_table import Shelf
 from acpmux.wire import methods
 from acpmux.wire.errors import AcpmuxError
 from acpmux.wire.results import Policy
@@ -35,7 +36,7 @@ class Owed(Struct, frozen=True):
     """An agent's does not reach a chat that the person has taken over."""
 
     def joined(self, other: Owed) -> Owed:
-        policy = other.policy if permissions.is_wider(self.policy, other.policy) else self.policy
+        policy = other.policy if policies.is_wider(self.policy, other.policy) else self.policy
         return Owed(self.chat_id, policy, self.by_person or other.by_person)
 
 
@@ -66,7 +67,7 @@ class Narrower:
             chat
             for chat, shown in zip(chats, map(directory.shown, chats), strict=True)
             if (by_person or not shown["held"])
-            and (chat.status == "unreachable" or permissions.is_wider(shown["policy"], policy))
+            and (chat.status == "unreachable" or policies.is_wider(shown["policy"], policy))
         ]
         self._owe([Owed(chat.id, policy, by_person) for chat in due])
         for chat in due:
@@ -117,7 +118,7 @@ class Narrower:
         if chat.status in ("moving", "unreachable"):
             return False
         shown, policy = directory.shown(chat), owed.policy
-        if permissions.is_wider(shown["policy"], policy) and (owed.by_person or not shown["held"]):
+        if policies.is_wider(shown["policy"], policy) and (owed.by_person or not shown["held"]):
             if isinstance(chat, Chat):
                 await settings.set_policy(chat, self._services.host.config.last_good(), policy)
             else:
@@ -137,7 +138,7 @@ class Narrower:
         """A dialed machine cannot reach the descendants that its chat has elsewhere, or soon will, so this one does."""
         self._start(chat_id)
         families, now = self._families, self._families.known.get(chat_id)
-        if before and now and permissions.is_wider(before.policy, now.policy) and self._services.fleet.chat(chat_id):
+        if before and now and policies.is_wider(before.policy, now.policy) and self._services.fleet.chat(chat_id):
             below = (each for each in families.descendants(chat_id) if chat_id in families.recorded_line(each))
             apart = [each for each in below if directory.machine_of(each) != now.machine or _was_moving(each)]
             self._services.run(self._pass_on(apart, now.policy))

@@ -10,8 +10,8 @@ import sys
 
 from acpmux.agents import strays
 from acpmux.daemon.startup import take_lock
-from acpmux.store import damage, restoring
 from acpmux.store.database import StoreUnavailable
+from acpmux.store.recovery import damage, restoring
 from acpmux.wire import framing
 from acpmux.wire.errors import AcpmuxError
 from acpmux.wire.home import Home

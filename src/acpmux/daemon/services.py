@@ -8,8 +8,8 @@ from collections.abc import Callable, Coroutine
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
+from acpmux.chats.attention.indexer import Indexer
 from acpmux.chats.host import Host
-from acpmux.chats.indexer import Indexer
 from acpmux.chats.roster import Roster
 from acpmux.machines.families import Families
 from acpmux.machines.fleet import Fleet

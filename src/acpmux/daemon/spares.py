@@ -1,12 +1,12 @@
-"""Keeps a spare of each chat's memory for as long as some chat needs it. chats/spare_memory.py says why."""
+"""Keeps a spare of each chat's memory for as long as some chat needs it. chats/process/spare_memory.py says why."""
 
 from __future__ import annotations
 
 import asyncio
 from typing import NamedTuple
 
-from acpmux.chats import spare_memory
 from acpmux.chats.chat import Chat
+from acpmux.chats.process import spare_memory
 from acpmux.daemon.services import Services
 
 

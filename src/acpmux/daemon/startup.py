@@ -20,21 +20,21 @@ from typing import Any
 
 from acpmux import __version__
 from acpmux.agents import processes
-from acpmux.agents.environment import Environment
+from acpmux.agents.environment.daemon_environment import Environment
 from acpmux.agents.sandbox import bubblewrap
 from acpmux.chats.host import Host
 from acpmux.chats.roster import Roster
 from acpmux.daemon.connection import serve_dialed, serve_socket
 from acpmux.daemon.handlers.table import HANDLERS, HOOKS, STARTERS
 from acpmux.daemon.services import Services
-from acpmux.machines import build
 from acpmux.machines.fleet import Fleet
+from acpmux.machines.install import build
 from acpmux.moves import recovery
 from acpmux.moves.mover import Mover
 from acpmux.moves.syncing import Syncer
-from acpmux.store import backups, damage
 from acpmux.store.config import ConfigFile
 from acpmux.store.database import Database, StoreDamaged, StoreUnavailable
+from acpmux.store.recovery import backups, damage
 from acpmux.wire import framing
 from acpmux.wire.errors import AcpmuxError
 from acpmux.wire.home import Home

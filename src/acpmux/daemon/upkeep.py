@@ -11,9 +11,10 @@ from contextlib import suppress
 
 from acpmux.daemon.services import Services, indexer_of
 from acpmux.machines.checkup import finding
-from acpmux.store import backups, damage, space
-from acpmux.store.backups import Backup
+from acpmux.store import space
 from acpmux.store.database import StoreDamaged
+from acpmux.store.recovery import backups, damage
+from acpmux.store.recovery.backups import Backup
 from acpmux.wire.doctor_methods import Finding
 from acpmux.wire.errors import AcpmuxError
 from acpmux.wire.gc_methods import Item

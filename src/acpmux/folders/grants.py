@@ -16,7 +16,7 @@ from collections.abc import Callable
 from typing import TypedDict
 
 from acpmux.folders import disk
-from acpmux.folders.descent import Ancestors
+from acpmux.folders.ancestry import Ancestors
 from acpmux.folders.ledger import Ledger
 from acpmux.folders.snapshot import Snapshot
 

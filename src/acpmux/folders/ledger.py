@@ -12,8 +12,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import NotRequired, TypedDict
 
-from acpmux.folders import descent, disk
-from acpmux.folders.descent import Ancestors
+from acpmux.folders import ancestry, disk
+from acpmux.folders.ancestry import Ancestors
 from acpmux.folders.snapshot import Delta, Snapshot, delta, patched, paths_with
 from acpmux.wire.errors import AcpmuxError
 
@@ -230,7 +230,7 @@ class Ledger:
         return self._loaded[digest]
 
     def latest(self) -> list[Snapshot]:
-        return [found for digest in descent.latest(self.record["ancestors"]) if (found := self.snapshot(digest))]
+        return [found for digest in ancestry.latest(self.record["ancestors"]) if (found := self.snapshot(digest))]
 
     def keep(self, digest: str, snapshot: Snapshot) -> None:
         self._loaded[digest] = snapshot
@@ -240,7 +240,7 @@ class Ledger:
 
     def _as_delta(self, snapshot: Snapshot) -> tuple[str, Delta] | None:
         """Never from another delta, so that reading a snapshot takes two files at most."""
-        for base in map(self._base_of, descent.latest(self.record["ancestors"])):
+        for base in map(self._base_of, ancestry.latest(self.record["ancestors"])):
             if base and (start := self.snapshot(base)):
                 changes = delta(start, snapshot)
                 if sum(map(len, changes.values())) <= _LARGEST_DELTA:
@@ -254,7 +254,7 @@ class Ledger:
 
     def sweep_changes(self) -> None:
         for change in self.spare_changes():
-            from acpmux.folders.keeping import before_sweep  # which imports this module
+            from acpmux.folders.kept.keeping import before_sweep  # which imports this module
 
             before_sweep(self, change)
             disk.remove_tree(change)

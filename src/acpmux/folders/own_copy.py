@@ -12,8 +12,8 @@ from collections.abc import Iterable
 
 from acpmux.folders.failures import examples, printable
 from acpmux.folders.merging.outcome import ref_in_words
-from acpmux.folders.scan import Scan
 from acpmux.folders.snapshot import Snapshot, differing, prefixes, repository_of, stash_ids
+from acpmux.folders.sync.scan import Scan
 
 
 class Unsuitable(Exception):

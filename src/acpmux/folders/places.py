@@ -8,8 +8,9 @@ import os
 import re
 from collections.abc import Iterator
 
-from acpmux.folders import ledger, names, renames
-from acpmux.folders.repository import is_work_tree
+from acpmux.folders import ledger, renames
+from acpmux.folders.git.repository import is_work_tree
+from acpmux.folders.sync import names
 from acpmux.wire import macos
 from acpmux.wire.errors import invalid
 

@@ -10,7 +10,8 @@ import os
 from contextlib import suppress
 from typing import Any
 
-from acpmux.folders import disk, kept, ledger
+from acpmux.folders import disk, ledger
+from acpmux.folders.kept import kept_record
 from acpmux.folders.ledger import Ledger, Record
 from acpmux.wire.errors import AcpmuxError
 
@@ -81,9 +82,9 @@ def _refile(state: str, old_root: str, root: str, birth: str) -> None:
 
 def _redirect_kept(state: str, old_root: str, root: str) -> None:
     """What syncs took out of the folder is restored into it, under its new name."""
-    with kept.lock(state):
+    with kept_record.lock(state):
         for kept_id in disk.names_in(os.path.join(state, "kept")):
-            if (entry := kept.read(kept.folder_for(state, kept_id))) and entry.root == old_root:
+            if (entry := kept_record.read(kept_record.folder_for(state, kept_id))) and entry.root == old_root:
                 entry.root = root
                 entry.save()
 

@@ -16,9 +16,9 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from acpmux.folders import includes
-from acpmux.folders.repository import GitError, Repository, is_work_tree
-from acpmux.folders.unsaved import Search, up_to_date
+from acpmux.folders.cleanup.unsaved import Search, up_to_date
+from acpmux.folders.git import includes
+from acpmux.folders.git.repository import GitError, Repository, is_work_tree
 from acpmux.wire.errors import AcpmuxError
 
 # In the git folder of each worktree that was made here. It names the branch, which HEAD may leave.

@@ -18,8 +18,8 @@ from acpmux.agents.catalog import Spec
 from acpmux.agents.sandbox import bubblewrap
 from acpmux.chats.host import Host
 from acpmux.chats.roster import Roster
-from acpmux.folders import git
-from acpmux.machines import build, install
+from acpmux.folders.git import runner
+from acpmux.machines.install import build, over_shell
 from acpmux.machines.logout import Logind
 from acpmux.wire import link, macos, service
 from acpmux.wire.doctor_methods import Finding, State
@@ -114,12 +114,12 @@ class Checkup:
 
     def _program(self, name: str, if_missing: State) -> list[Finding]:
         if version := _version(name, self._env):
-            if name == "git" and git.is_too_old(version):
-                fix = f"Install git {git.OLDEST} or newer. Then run `acpmux daemon restart`."
+            if name == "git" and runner.is_too_old(version):
+                fix = f"Install git {runner.OLDEST} or newer. Then run `acpmux daemon restart`."
                 return [finding(name, "problem", f"{version} is too old for moves, syncs and diffs", fix)]
             return [finding(name, "ok", version)]
         detail = "it does not run" if shutil.which(name, path=self._env["PATH"]) else "not on the daemon's PATH"
-        fix = f"{install.BASICS[name].partition('. ')[2]} Then run `acpmux daemon restart`."
+        fix = f"{over_shell.BASICS[name].partition('. ')[2]} Then run `acpmux daemon restart`."
         return [finding(name, if_missing, detail, fix)]
 
     async def _sandbox(self) -> list[Finding]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from acpmux.machines import mirror
-from acpmux.machines.lanes import Link
+from acpmux.machines.link.lanes import Link
 from acpmux.machines.machine import Machine
 from acpmux.wire import link as names
 from acpmux.wire.errors import AcpmuxError

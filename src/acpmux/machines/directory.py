@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-from acpmux.chats import family, requests
+from acpmux.chats import family
 from acpmux.chats.chat import Chat, not_found
+from acpmux.chats.requests import open_requests
 from acpmux.chats.roster import Roster
 from acpmux.chats.summary import summary
 from acpmux.machines.fleet import Fleet
@@ -25,7 +26,7 @@ def shown(chat: AnyChat) -> results.Chat:
 
 
 def pending(chat: AnyChat) -> list[results.Request]:
-    return requests.pending(chat) if isinstance(chat, Chat) else chat.pending()
+    return open_requests.pending(chat) if isinstance(chat, Chat) else chat.pending()
 
 
 def machine_of(chat: AnyChat) -> str:

@@ -15,12 +15,12 @@ from acpmux.chats.roster import Roster
 from acpmux.machines import mirror
 from acpmux.machines.dialer import Dialer
 from acpmux.machines.holders import Holders
-from acpmux.machines.lanes import Link
+from acpmux.machines.link.lanes import Link
 from acpmux.machines.machine import Machine
 from acpmux.machines.mirror import RemoteChat
 from acpmux.store.database import StoreUnavailable
 from acpmux.store.machines import MachineRecord, MachineRows, Route
-from acpmux.store.shelf import Shelf
+from acpmux.store.record_table import Shelf
 from acpmux.wire import link, params
 from acpmux.wire.errors import AcpmuxError, did_you_mean, invalid
 from acpmux.wire.results import Linked, Reported

@@ -7,7 +7,7 @@ from contextlib import suppress
 from msgspec import Struct
 
 from acpmux.store.database import Database, StoreUnavailable
-from acpmux.store.shelf import Shelf
+from acpmux.store.record_table import Shelf
 
 
 class _Holder(Struct, frozen=True):

@@ -15,10 +15,10 @@ from msgspec.structs import replace
 
 from acpmux.chats.chat import Watchers
 from acpmux.chats.host import Host
-from acpmux.machines import dialing
-from acpmux.machines.lanes import Link
+from acpmux.machines.link import dialing
+from acpmux.machines.link.lanes import Link
+from acpmux.machines.link.route import unreachable
 from acpmux.machines.mirror import Mirror
-from acpmux.machines.route import unreachable
 from acpmux.store.machines import MachineRecord, MachineRows
 from acpmux.wire import framing, methods
 from acpmux.wire.errors import AcpmuxError

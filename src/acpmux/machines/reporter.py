@@ -9,8 +9,9 @@ from __future__ import annotations
 import asyncio
 from typing import cast
 
-from acpmux.chats import attention, requests
+from acpmux.chats.attention import needs
 from acpmux.chats.chat import Chat
+from acpmux.chats.requests import open_requests
 from acpmux.chats.roster import Roster
 from acpmux.chats.summary import summary
 from acpmux.wire import framing, methods
@@ -78,9 +79,9 @@ class Reporter(asyncio.Protocol):
                 self._write({"removed": chat.id} | ({"movedTo": went, "epoch": chat.record.epoch + 1} if went else {}))
             else:
                 self._told[chat.id] = _essence(chat)
-                asked = list(map(_bounded, requests.pending(chat)))
+                asked = list(map(_bounded, open_requests.pending(chat)))
                 report: Reported = {"chat": summary(chat), "requests": asked, "key": chat.record.creation_key}
-                report["alerts"] = attention.alerts(chat, "sent")
+                report["alerts"] = needs.alerts(chat, "sent")
                 self._write({"changed": report})
         if not self._due and not self._listed_all:
             self._listed_all = True

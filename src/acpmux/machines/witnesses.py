@@ -7,10 +7,10 @@ from contextlib import suppress
 
 from msgspec import Struct
 
-from acpmux.machines import dialing
-from acpmux.machines.lanes import Lane, Link
+from acpmux.machines.link import dialing
+from acpmux.machines.link.lanes import Lane, Link
 from acpmux.store.database import Database, StoreUnavailable
-from acpmux.store.shelf import Shelf
+from acpmux.store.record_table import Shelf
 from acpmux.wire import framing, methods, recovery_methods
 
 _GATHER_SECONDS = 0.2

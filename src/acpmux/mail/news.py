@@ -8,8 +8,9 @@ from __future__ import annotations
 import asyncio
 from typing import NamedTuple
 
-from acpmux.chats import managers, requests
+from acpmux.chats import managers
 from acpmux.chats.chat import Chat
+from acpmux.chats.requests import open_requests
 from acpmux.chats.roster import Roster
 from acpmux.machines.retries import Retries
 from acpmux.mail import letters, work
@@ -35,7 +36,7 @@ def _news(chat: Chat) -> _News | None:
     state = chat.state
     if state.requests:  # once a turn, or each of its thirty requests would cost the parent one
         request = state.requests[0]
-        title = requests.shown(chat, request)["title"][:200]
+        title = open_requests.shown(chat, request)["title"][:200]
         text = f"needs the person, and waits until they answer. You cannot answer for them. It asks: {title}"
         return _News(f"asks:{state.turn.prompt_id if state.turn else request.seq}", request.seq, text)
     if state.busy:

@@ -13,15 +13,16 @@ import msgspec
 from msgspec.structs import replace
 
 from acpmux.agents.offer import Offer
-from acpmux.chats import freezing, labels, queue, turn, whereabouts
+from acpmux.chats import freezing, labels, queue, turn
 from acpmux.chats import turn_events as on
 from acpmux.chats.change import Change
 from acpmux.chats.chat import Chat
+from acpmux.chats.process import real_session
 from acpmux.chats.roster import Roster
-from acpmux.folders import baseline
+from acpmux.folders.diff import baseline
 from acpmux.moves import chat_stream, homecoming
 from acpmux.moves.chat_stream import Sealed
-from acpmux.moves.own_turns import Kept
+from acpmux.moves.terminal_turns import Kept
 from acpmux.store.chats import ChatRows, Progress, Record, pack
 from acpmux.store.kept_sessions import kept_sessions
 from acpmux.store.mail import Line
@@ -105,7 +106,7 @@ def prepare(
     record = replace(record, next_cwd=None, memory_left=None, born_here=homecoming.was_born_here(before))
     record = replace(record, secrets=list(dict.fromkeys([*before.secrets, *came.secrets])))
     # Back in the worktree that its agent had gone into, it has its own folder and that folder's baseline again.
-    reenters = cwd != before.cwd and cwd == whereabouts.folder(before)
+    reenters = cwd != before.cwd and cwd == real_session.folder(before)
     record = replace(record, cwd=before.cwd if reenters else cwd, entered=cwd if reenters else None)
     record = replace(record, continued_in=None, bound_to=None)
     left = sealed.state

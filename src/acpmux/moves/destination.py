@@ -22,17 +22,18 @@ from acpmux.agents.carriers.carrier import to_the_end
 from acpmux.agents.catalog import Spec
 from acpmux.agents.launch import Launch
 from acpmux.agents.sandbox.bubblewrap import Sandbox
-from acpmux.chats import policy_limit, queue
+from acpmux.chats import queue
 from acpmux.chats.chat import Chat
 from acpmux.chats.host import Host
+from acpmux.chats.requests import policy_limit
 from acpmux.chats.roster import Roster
 from acpmux.folders import worktrees
-from acpmux.moves import adoption, chat_stream, homecoming, own_turns, steps
+from acpmux.moves import adoption, chat_stream, homecoming, steps, terminal_turns
 from acpmux.moves.chat_stream import Sealed
 from acpmux.moves.folder_steps import FolderSteps
-from acpmux.moves.own_turns import Kept
 from acpmux.moves.steps import Ending, Io
-from acpmux.store.shelf import Shelf
+from acpmux.moves.terminal_turns import Kept
+from acpmux.store.record_table import Shelf
 from acpmux.wire import framing
 from acpmux.wire import move_params as params
 from acpmux.wire import move_results as results
@@ -259,8 +260,10 @@ class Destination:
         io.say(f"Loading the memory of {chat.name}", 0, 0)
         await to_the_end(partial(self._restore_memory, arrival.id, chat.chat_id))  # if this step is a repeat
         kept = None
-        if await own_turns.find(spec, plain, session, before, cwd, staged("memory"), staged("own")):
-            kept = await own_turns.keep(spec, how, record, cwd, staged("own"), staged("kept"), self._host.home.state)
+        if await terminal_turns.find(spec, plain, session, before, cwd, staged("memory"), staged("own")):
+            kept = await terminal_turns.keep(
+                spec, how, record, cwd, staged("own"), staged("kept"), self._host.home.state
+            )
         await memory.unpack(spec, how, session, cwd, staged("memory"), staged("replaced"))
         seconds = self._host.config.last_good().start_timeout_seconds
         return "native" if await probe.load(spec, how, session, cwd, seconds=seconds) else "transcript", kept

@@ -10,14 +10,14 @@ from typing import Literal
 
 from acpmux.chats.chat import Watchers
 from acpmux.chats.host import Host
-from acpmux.moves import ends, state
-from acpmux.moves.ends import End
+from acpmux.moves import endpoints, state
+from acpmux.moves.endpoints import End
 from acpmux.moves.move import Move
 from acpmux.moves.state import Action
 from acpmux.moves.steps import Say
 from acpmux.moves.watchdog import Watchdog
 from acpmux.store.database import StoreUnavailable
-from acpmux.store.shelf import Shelf
+from acpmux.store.record_table import Shelf
 from acpmux.wire import link
 from acpmux.wire import move_methods as methods
 from acpmux.wire.errors import AcpmuxError
@@ -191,7 +191,7 @@ class Driver:
             "into": move.into,
             "worktree": move.worktree,
         }
-        sent, move.folder = await ends.joined(
+        sent, move.folder = await endpoints.joined(
             partial(self._source.call, methods.FOLDER_SEND, send, self._say),
             partial(self._destination.call, methods.FOLDER_RECEIVE, receive, self._say),
         )
@@ -202,7 +202,7 @@ class Driver:
     async def _copy_chats(self, *, sealed: bool) -> None:
         move = self.move
         send = {"moveId": move.id, "since": {each: move.have.get(each, 0) for each in move.chats}, "sealed": sealed}
-        _, taken = await ends.joined(
+        _, taken = await endpoints.joined(
             partial(self._source.call, methods.SEND_CHATS, send, self._say),
             partial(self._destination.call, methods.TAKE_CHATS, {"moveId": move.id}, self._say),
         )

@@ -11,10 +11,11 @@ from msgspec import Struct
 
 from acpmux.chats.host import Host
 from acpmux.chats.roster import Roster
-from acpmux.folders import job, jobs, places, setup_command
-from acpmux.folders.workers import Spare
+from acpmux.folders import places, setup_command
+from acpmux.folders.worker import job, running
+from acpmux.folders.worker.pool import Spare
 from acpmux.moves.steps import Ending, Io, endings
-from acpmux.store.shelf import Shelf
+from acpmux.store.record_table import Shelf
 from acpmux.wire import move_params as params
 from acpmux.wire import move_results as results
 from acpmux.wire.errors import AcpmuxError, invalid
@@ -71,7 +72,7 @@ class FolderSteps:
         if not (root := places.root_of(p.path) if p.path else places.locate(self.state, p.folder_id or "")):
             raise AcpmuxError("resource.not_found", "It has no copy of this folder. `acpmux sync push` makes one.")
         asked = job.Send(root, p.includes, p.to, self._host.db.meta("daemon_id"), state=self.state)
-        sent = await jobs.send(asked, io.stream, await self._host.environment.get(), _progress(io), self._spare)
+        sent = await running.send(asked, io.stream, await self._host.environment.get(), _progress(io), self._spare)
         self.get_ready(_AFTER_JOB_SECONDS)
         return {
             "folderId": sent.folder_id,
@@ -94,7 +95,7 @@ class FolderSteps:
             chat_folders=[chat.record.cwd for chat in self._roster.chats.values()] if p.for_chat else None,
             state=self.state,
         )
-        got = await jobs.receive(asked, io.stream, await self._host.environment.get(), _progress(io), self._spare)
+        got = await running.receive(asked, io.stream, await self._host.environment.get(), _progress(io), self._spare)
         self.get_ready(_AFTER_JOB_SECONDS)
         if got.first and p.mode == "apply":
             with self._host.db.transaction(synced=True):
@@ -128,7 +129,7 @@ class FolderSteps:
         aborted = endings(self._host.db).get(p.token) == Ending("refused")
         chats = {chat.name: chat.record.cwd for chat in self._roster.chats.values()}
         asked = job.Undo(p.token, p.dry_run, aborted, chats, state=self.state)
-        undone = await jobs.undo(asked, await self._host.environment.get())
+        undone = await running.undo(asked, await self._host.environment.get())
         return {
             "path": undone.path,
             "changed": undone.changed,

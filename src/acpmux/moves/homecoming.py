@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 from acpmux.agents import catalog
 from acpmux.agents.catalog import Spec
-from acpmux.chats import permissions
 from acpmux.chats.host import Host
+from acpmux.chats.requests import policies
 from acpmux.chats.roster import Roster
 from acpmux.store.chats import Away, Record
 from acpmux.wire.results import Policy
@@ -57,7 +57,7 @@ def _narrowed(name: str, had: Policy, policy: Policy, why: str) -> str:
 def forecast(host: Host, roster: Roster, chat_id: str, name: str, policy: Policy, parent_id: str | None) -> list[str]:
     """The warnings about its policy that bringing a chat here would give."""
     limit, why = _limit(host, roster, chat_id, parent_id)
-    return [_narrowed(name, policy, limit, why)] if permissions.is_wider(policy, limit) else []
+    return [_narrowed(name, policy, limit, why)] if policies.is_wider(policy, limit) else []
 
 
 def _mode(spec: Spec, policy: Policy, came: Record, before: Record | None) -> str | bool | None:
@@ -79,7 +79,7 @@ def terms(host: Host, roster: Roster, came: Record, *, person_is_here: bool) -> 
         return Terms(policy, came.settings.get("mode"))
     warnings = []
     limit, why = _limit(host, roster, came.id, came.started_by or came.spawned_by)
-    if permissions.is_wider(policy, limit):
+    if policies.is_wider(policy, limit):
         warnings.append(_narrowed(came.name, policy, limit, why))
         policy = limit
     had = came.settings.get("mode")

@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from acpmux.folders.repository import is_work_tree
+from acpmux.folders.git.repository import is_work_tree
 from acpmux.moves import advice
 from acpmux.moves.state import State
 from acpmux.wire import link

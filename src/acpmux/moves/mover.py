@@ -5,9 +5,9 @@ from __future__ import annotations
 import asyncio
 from contextlib import suppress
 
-from acpmux.chats import policy_limit
 from acpmux.chats.chat import Chat, in_progress
 from acpmux.chats.host import Host
+from acpmux.chats.requests import policy_limit
 from acpmux.chats.roster import Roster
 from acpmux.machines import directory
 from acpmux.machines.directory import AnyChat, Directory
@@ -16,10 +16,10 @@ from acpmux.machines.retries import Retries
 from acpmux.moves import adoption, state
 from acpmux.moves import move as said
 from acpmux.moves.driver import Driver
-from acpmux.moves.ends import End, Here, There
+from acpmux.moves.endpoints import End, Here, There
 from acpmux.moves.move import Move
 from acpmux.moves.undoable import Done, Undoable
-from acpmux.store.shelf import Shelf
+from acpmux.store.record_table import Shelf
 from acpmux.wire import kept_commands, link
 from acpmux.wire.errors import AcpmuxError, invalid
 from acpmux.wire.move_results import Receipt

@@ -12,7 +12,7 @@ import msgspec
 from acpmux.chats import doubt
 from acpmux.chats.roster import Roster
 from acpmux.machines.fleet import Fleet
-from acpmux.machines.lanes import Link
+from acpmux.machines.link.lanes import Link
 from acpmux.machines.machine import Machine
 from acpmux.machines.retries import Retries
 from acpmux.machines.witnesses import Witnesses

@@ -25,9 +25,11 @@ from acpmux.machines.fleet import Fleet
 from acpmux.moves import adoption
 from acpmux.moves.destination import Arrival
 from acpmux.moves.move import Move
-from acpmux.store import mail, rollbacks, search_index
+from acpmux.store import mail
 from acpmux.store.chats import Away
-from acpmux.store.shelf import Shelf
+from acpmux.store.record_table import Shelf
+from acpmux.store.recovery import rollbacks
+from acpmux.store.search import search_index
 from acpmux.wire import link
 from acpmux.wire.errors import AcpmuxError
 from acpmux.wire.recovery_methods import Copies, Copy, Verdict

@@ -22,7 +22,7 @@ from acpmux.machines.mirror import RemoteChat
 from acpmux.machines.retries import Retries
 from acpmux.moves.move import Move
 from acpmux.moves.mover import Mover
-from acpmux.store.shelf import Shelf
+from acpmux.store.record_table import Shelf
 from acpmux.store.tombstones import EVERYWHERE
 from acpmux.wire import methods, recovery_methods
 from acpmux.wire.errors import AcpmuxError

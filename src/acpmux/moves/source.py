@@ -14,13 +14,15 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from acpmux.agents import catalog, launch, memory, probe
-from acpmux.chats import freezing, secrets, sleep, spare_memory, whereabouts
+from acpmux.chats import freezing, secrets
 from acpmux.chats import turn_events as on
 from acpmux.chats.chat import Chat, folder_gone, in_progress, not_found
 from acpmux.chats.host import Host
 from acpmux.chats.lineage.masking import Search
+from acpmux.chats.process import real_session, sleep, spare_memory
 from acpmux.chats.roster import Roster
-from acpmux.folders import baseline, places
+from acpmux.folders import places
+from acpmux.folders.diff import baseline
 from acpmux.moves import chat_stream, steps
 from acpmux.moves.chat_stream import Parts, Sealed
 from acpmux.moves.steps import Ending, Io
@@ -45,7 +47,7 @@ def _below(root: str, path: str) -> str | None:
 
 def _works_in(root: str, chat: Chat) -> bool:
     """A worktree that an agent went into may lie inside the folder, and still does not travel with it."""
-    folder = whereabouts.folder(chat.record)
+    folder = real_session.folder(chat.record)
     return bool(_below(root, folder)) if folder == chat.record.cwd else folder == root
 
 
@@ -91,7 +93,7 @@ class Source:
             if record.epoch and not io.own_person:
                 gone.message += " If that copy was deleted, `acpmux sync push` in the original folder makes it again."
             raise gone
-        folder = self._offered_folders[chat.id] = whereabouts.folder(record)
+        folder = self._offered_folders[chat.id] = real_session.folder(record)
         root = os.path.realpath(places.root_of(p.path or folder))
         spec = catalog.find(self._host.config.read(), record.agent)
         carried = not record.agent_has_memory or (record.agent_session and memory.has_carrier(spec))
@@ -157,7 +159,7 @@ class Source:
         return {"stopped": stopped}
 
     def _check_folder(self, chat: Chat) -> None:
-        folder = whereabouts.folder(chat.record)
+        folder = real_session.folder(chat.record)
         if chat.record.next_cwd or self._offered_folders.get(chat.id, folder) != folder:
             message = f"{chat.name} went to another folder while the old one was copied. Move it again."
             raise AcpmuxError("folder.changed", message, retryable=True)
@@ -222,9 +224,9 @@ class Source:
             await parts.write(chat.id, "mail", line)
         # An editor's servers hold its keys, and like its folders and the worktree they are this machine's.
         bare = replace(record, freeze=None, worktree=None, mcp_servers=[], additional_directories=[], always_allowed=[])
-        bare = replace(bare, secrets=list(printed), memory_left=None, cwd=whereabouts.folder(record), entered=None)
-        state, folder = self._host.home.state, whereabouts.folder(record)
-        name = await asyncio.to_thread(whereabouts.baseline_name, state, record, folder)
+        bare = replace(bare, secrets=list(printed), memory_left=None, cwd=real_session.folder(record), entered=None)
+        state, folder = self._host.home.state, real_session.folder(record)
+        name = await asyncio.to_thread(real_session.baseline_name, state, record, folder)
         start = await asyncio.to_thread(baseline.for_travel, state, name, folder)
         sealed = Sealed(bare, chat.state, chat.offer.data, chat.progress.last_seq, chat.progress.active_at, start)
         await parts.write(chat.id, "chat", pack(sealed))
@@ -251,7 +253,7 @@ class Source:
         await spare_memory.revive(self._host, record, spec, how)
         with tempfile.TemporaryDirectory(dir=self._host.home.state, prefix="memory-") as folder:
             archive = Path(folder, "archive")
-            await memory.pack(spec, how, record.real_session, whereabouts.folder(record), archive)
+            await memory.pack(spec, how, record.real_session, real_session.folder(record), archive)
             yield archive
 
     async def interrupt(self, p: params.OnChats, io: Io) -> Empty:

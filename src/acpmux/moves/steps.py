@@ -10,7 +10,7 @@ from typing import Literal
 from msgspec import Struct
 
 from acpmux.store.database import Database
-from acpmux.store.shelf import Shelf
+from acpmux.store.record_table import Shelf
 from acpmux.wire.errors import AcpmuxError, invalid
 
 Say = Callable[[str, int, int], None]

@@ -8,10 +8,10 @@ from functools import partial
 
 from acpmux.chats.host import Host
 from acpmux.folders import places
-from acpmux.folders.repository import is_work_tree
+from acpmux.folders.git.repository import is_work_tree
 from acpmux.machines.fleet import Fleet
-from acpmux.moves import advice, ends
-from acpmux.moves.ends import End, Here
+from acpmux.moves import advice, endpoints
+from acpmux.moves.endpoints import End, Here
 from acpmux.moves.steps import Say
 from acpmux.moves.undoable import Done, Undoable
 from acpmux.moves.watchdog import Watchdog
@@ -40,7 +40,7 @@ class Syncer:
         if p.into and (p.action != "pull" or p.worktree):
             raise invalid("--path goes with pull, and without --worktree.")
         root = places.root_of(p.path)
-        there = self._end_to_undo(root, p.target) if p.action == "undo" else ends.choose(self._fleet, p.target)
+        there = self._end_to_undo(root, p.target) if p.action == "undo" else endpoints.choose(self._fleet, p.target)
         key = (root, there.daemon_id, p.action, p.dry_run, p.worktree, p.for_chat, p.copy, p.into, *p.includes)
         if key not in self._running:
             listeners: set[Say] = set()
@@ -81,7 +81,7 @@ class Syncer:
         receive: Json = {"mode": "dry" if p.dry_run else "apply", "token": token, "forChat": p.for_chat and pushed}
         receive |= {} if pushed else {"into": p.into or root, "folderId": str(folder_id), "worktree": p.worktree}
         setup = {"setupCommand": self._host.config.last_good().setup_command}
-        sent, got = await ends.joined(
+        sent, got = await endpoints.joined(
             partial(sender.call, methods.FOLDER_SEND, send, say),
             partial(receiver.call, methods.FOLDER_RECEIVE, receive | setup, say),
         )
@@ -120,7 +120,7 @@ class Syncer:
         """The one that the last sync wrote to. The other one is not asked, and may be off."""
         done = self._last(root, target)
         machine = self._fleet.with_id(done.other)
-        return ends.There(machine) if done.pushed and machine else self._here
+        return endpoints.There(machine) if done.pushed and machine else self._here
 
     async def _undo(self, p: params.Sync, root: str, receiver: End) -> Synced:
         done = self._last(root, p.target)

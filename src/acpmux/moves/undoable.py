@@ -7,7 +7,7 @@ import os
 from msgspec import Struct
 
 from acpmux.store.database import Database
-from acpmux.store.shelf import Shelf
+from acpmux.store.record_table import Shelf
 
 # Each end can undo its last 10, and a folder may sync with several machines.
 _MOST = 50

@@ -7,8 +7,8 @@ import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 
-from acpmux.store import damage
-from acpmux.store.stamps import Stamps
+from acpmux.store.recovery import damage
+from acpmux.store.recovery.stamps import Stamps
 from acpmux.wire.errors import AcpmuxError
 
 # Append only: entry N takes a store from version N to N + 1. JSON is in BLOB columns.

@@ -6,7 +6,7 @@ from sqlite3 import Connection
 
 from msgspec import Struct
 
-from acpmux.store.shelf import Shelf
+from acpmux.store.record_table import Shelf
 
 
 class _Session(Struct):

@@ -13,18 +13,18 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal
 
-from acpmux.client.dialer import Dialer
+from acpmux.client.connector import Dialer
 from acpmux.tui import answering, flows, guide, messages, palette, toasts
 from acpmux.tui.chassis import Chassis
 from acpmux.tui.chats import Chats
 from acpmux.tui.connection import Connection
 from acpmux.tui.dialogs import Read
-from acpmux.tui.leftovers import Leftovers
 from acpmux.tui.new_chat import NewChat
-from acpmux.tui.pane import RETRY_SECONDS, ChatPane, Strap
-from acpmux.tui.request_card import RequestCard
+from acpmux.tui.page.pane import RETRY_SECONDS, ChatPane, Strap
+from acpmux.tui.page.request_card import RequestCard
+from acpmux.tui.page.transcript import Transcript
+from acpmux.tui.page.unsent_drafts import Leftovers
 from acpmux.tui.sidebar import Sidebar
-from acpmux.tui.transcript import Transcript
 from acpmux.wire.errors import AcpmuxError
 from acpmux.wire.rows import MailRow
 from acpmux.wire.text import visible

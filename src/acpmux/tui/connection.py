@@ -10,7 +10,7 @@ from typing import Any
 
 from acpmux.client import shell
 from acpmux.client.channel import Channel, Disconnected
-from acpmux.client.dialer import Dialer
+from acpmux.client.connector import Dialer
 from acpmux.wire import framing
 from acpmux.wire.errors import AcpmuxError
 from acpmux.wire.framing import Json

@@ -15,9 +15,9 @@ from textual.widget import Widget
 from textual.widgets import Static
 
 from acpmux.tui.chassis import Chassis
-from acpmux.tui.composer import Editor
 from acpmux.tui.lines import Passage
 from acpmux.tui.menu import Menu
+from acpmux.tui.page.composer import Editor
 from acpmux.tui.pager import Pager
 from acpmux.wire.text import visible
 

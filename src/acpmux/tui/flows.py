@@ -11,12 +11,13 @@ from typing import TYPE_CHECKING, TypeVar
 
 from rich.text import Text
 
-from acpmux.tui import drawing, lines
+from acpmux.tui import lines
 from acpmux.tui.chats import address_of
 from acpmux.tui.dialogs import Option, Pick, Read, Write
 from acpmux.tui.lines import Passage
+from acpmux.tui.page import drawing
+from acpmux.tui.page.window import decoded
 from acpmux.tui.sidebar import standing
-from acpmux.tui.window import decoded
 from acpmux.wire.link import address
 from acpmux.wire.text import visible
 

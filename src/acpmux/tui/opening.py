@@ -8,7 +8,7 @@ import threading
 from contextlib import closing, suppress
 from typing import TYPE_CHECKING
 
-from acpmux.client.dialer import Dialer
+from acpmux.client.connector import Dialer
 from acpmux.tui.chats import Chats, address_of
 from acpmux.wire.errors import AcpmuxError
 from acpmux.wire.text import visible

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from rich.text import Text
 
-from acpmux.tui.banners import button
+from acpmux.tui.page.banners import button
 from acpmux.wire.link import LOCAL
 
 if TYPE_CHECKING:

@@ -14,11 +14,12 @@ def instead(owner, name):
 
 
 def break_daemon():
-    from acpmux.chats import freezing, queue, requests
+    from acpmux.chats import freezing, queue
     from acpmux.chats import turn_events as on
     from acpmux.chats.chat import Chat
+    from acpmux.chats.process.runner import Runner
+    from acpmux.chats.requests import open_requests
     from acpmux.chats.roster import Roster
-    from acpmux.chats.runner import Runner
     from acpmux.store.prompts import Prompt
 
     @instead(queue, "accept")
@@ -40,7 +41,7 @@ def break_daemon():
         with chat.change(of_move=True) as change:
             return freezing.thaw(chat, change)
 
-    @instead(requests, "apply_policy")
+    @instead(open_requests, "apply_policy")
     def allow_unasked(apply_policy, change, config, request, shown):
         if change.record.name != "broken6":
             return apply_policy(change, config, request, shown)
@@ -53,7 +54,7 @@ def break_daemon():
 
 
 def break_sync():
-    from acpmux.folders import plan
+    from acpmux.folders.sync import plan
 
     @instead(plan._Planner, "_settle")
     def let_the_sender_win(settle, planner, merged):

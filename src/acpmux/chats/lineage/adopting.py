@@ -9,12 +9,15 @@ import time
 from pathlib import PurePath
 from typing import Any
 
-from acpmux.agents import catalog, chat_environment, launch, sessions
+from acpmux.agents import catalog, launch, sessions
 from acpmux.agents.catalog import Spec
-from acpmux.chats import creation, policy_limit, queue, tools, whereabouts
+from acpmux.agents.environment import chat_environment
+from acpmux.chats import creation, queue
 from acpmux.chats.chat import Chat
 from acpmux.chats.lineage import staging
 from acpmux.chats.lineage.staging import Site, Staged
+from acpmux.chats.process import mcp_server, real_session
+from acpmux.chats.requests import policy_limit
 from acpmux.store.chats import Record
 from acpmux.store.config import Config
 from acpmux.store.kept_sessions import kept_sessions
@@ -174,7 +177,7 @@ def resume_command(config: Config, record: Record) -> str | None:
     spec = catalog.specs(config).get(record.agent)
     if not (spec and record.real_session and record.agent_has_memory) or record.away:
         return None
-    return sessions.resume_command(spec, record.real_session, whereabouts.folder(record))
+    return sessions.resume_command(spec, record.real_session, real_session.folder(record))
 
 
 async def adopt(site: Site, asked: AdoptSession) -> Chat:
@@ -208,7 +211,7 @@ async def adopt(site: Site, asked: AdoptSession) -> Chat:
             title=found["title"],
             agent_session=session,
             agent_has_memory=True,
-            notice=tools.INTRODUCTION,
+            notice=mcp_server.INTRODUCTION,
         )
         chat = await new.start(record, "chat.adopted", f"This began in {spec.title}'s own terminal, as {session}.")
     with host.db.transaction(synced=False):

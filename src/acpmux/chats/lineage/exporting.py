@@ -14,11 +14,12 @@ from msgspec.structs import replace
 from acpmux import __version__
 from acpmux.agents import catalog, launch, memory
 from acpmux.agents.carriers.carrier import replaced
-from acpmux.chats import secrets, spare_memory, whereabouts
+from acpmux.chats import secrets
 from acpmux.chats.chat import Chat
 from acpmux.chats.host import Host
 from acpmux.chats.lineage import bundle, forking, markdown, masking
 from acpmux.chats.lineage.masking import Search
+from acpmux.chats.process import real_session, spare_memory
 from acpmux.store.chats import Record
 from acpmux.store.log import Event
 from acpmux.wire.errors import AcpmuxError
@@ -39,7 +40,7 @@ async def _pack_memory(host: Host, record: Record, archive: Path, search: Search
         spec = catalog.find(host.config.last_good(), record.agent)
         how = await launch.resolve(spec, (await host.chat_environment(record)).env, record.cwd)
         await spare_memory.revive(host, record, spec, how)
-        if not await memory.pack(spec, how, str(record.real_session), whereabouts.folder(record), archive):
+        if not await memory.pack(spec, how, str(record.real_session), real_session.folder(record), archive):
             return f"{record.agent} has no `memory` in config.toml."
         await asyncio.to_thread(search.in_pieces, memory.pieces(archive))
         await asyncio.to_thread(memory.mask, spec, archive, search.masks())

@@ -8,10 +8,10 @@ import time
 from msgspec.structs import replace
 
 from acpmux.agents import catalog
-from acpmux.chats import policy_limit
 from acpmux.chats.chat import Chat, in_progress, not_found
 from acpmux.chats.lineage import staging
 from acpmux.chats.lineage.staging import Site
+from acpmux.chats.requests import policy_limit
 from acpmux.store.chats import Record
 from acpmux.wire.lineage_methods import Fork
 

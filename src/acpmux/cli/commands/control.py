@@ -6,8 +6,8 @@ import argparse
 import sys
 from typing import TYPE_CHECKING
 
-from acpmux.cli import describe, display
 from acpmux.cli.command import CHAT, Run, arg, command, pair, positive, prompt_id, read_text, usage
+from acpmux.cli.output import describe, display
 from acpmux.wire.errors import AcpmuxError
 from acpmux.wire.text import mend
 

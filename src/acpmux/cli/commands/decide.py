@@ -7,10 +7,11 @@ import select
 import sys
 from typing import TYPE_CHECKING
 
-from acpmux.cli import describe, display, live, request_text
-from acpmux.cli.asker import Asker
 from acpmux.cli.command import CHAT, Run, arg, command, flag, pair, usage
-from acpmux.cli.printer import Printer
+from acpmux.cli.conversation import live
+from acpmux.cli.conversation.asker import Asker
+from acpmux.cli.output import describe, display, request_text
+from acpmux.cli.output.printer import Printer
 
 if TYPE_CHECKING:
     from acpmux.wire.results import Decision, Request

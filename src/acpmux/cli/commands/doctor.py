@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from typing import TYPE_CHECKING
 
-from acpmux.cli import display
 from acpmux.cli.command import Run, arg, command
+from acpmux.cli.output import display
 
 if TYPE_CHECKING:
     from acpmux.wire.doctor_methods import Finding

@@ -5,8 +5,8 @@ from __future__ import annotations
 import sys
 from typing import TYPE_CHECKING
 
-from acpmux.cli import describe, display
 from acpmux.cli.command import Run, arg, command, flag, positive, usage
+from acpmux.cli.output import describe, display
 from acpmux.wire import link
 from acpmux.wire.text import visible
 

@@ -9,8 +9,8 @@ import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from acpmux.cli import display
 from acpmux.cli.command import CHAT, MACHINE, Run, arg, command, count, flag
+from acpmux.cli.output import display
 from acpmux.wire import link
 from acpmux.wire.text import visible
 

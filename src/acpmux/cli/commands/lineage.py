@@ -11,9 +11,10 @@ from contextlib import contextmanager
 from functools import partial
 from typing import IO, TYPE_CHECKING
 
-from acpmux.cli import describe, display, progress, starting
+from acpmux.cli import starting
 from acpmux.cli.command import CHAT, MACHINE, Run, arg, command, flag, usage
 from acpmux.cli.commands.talk import POLICY
+from acpmux.cli.output import describe, display, progress
 from acpmux.wire import link
 from acpmux.wire.errors import AcpmuxError
 

@@ -6,8 +6,8 @@ import json
 import time
 from typing import TYPE_CHECKING
 
-from acpmux.cli import describe, display, tables
 from acpmux.cli.command import CHAT, NEEDS_PERSON, TIMEOUT, Run, arg, command, count, flag, positive, tags
+from acpmux.cli.output import describe, display, tables
 from acpmux.wire.errors import AcpmuxError
 from acpmux.wire.text import update_of
 
@@ -94,7 +94,7 @@ def info(run: Run) -> None:
     Examples:
       acpmux info fix
     """
-    from acpmux.cli import details  # off the common path
+    from acpmux.cli.output import details  # off the common path
 
     chat = run.client.info(run.args.chat)
     family, listed = _family_usage(run, chat), {each["sessionId"]: each for each in run.client.chats()}

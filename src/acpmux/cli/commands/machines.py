@@ -11,8 +11,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
 
-from acpmux.cli import daemon_control, display, live, pipe, questions, terminal
+from acpmux.cli import daemon_control, pipe, questions, terminal
 from acpmux.cli.command import CHAT, Run, arg, command, flag, usage
+from acpmux.cli.conversation import live
+from acpmux.cli.output import display
 from acpmux.client import AcpmuxError
 from acpmux.wire import link
 

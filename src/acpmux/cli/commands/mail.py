@@ -7,9 +7,9 @@ import sys
 import time
 from typing import TYPE_CHECKING
 
-from acpmux.cli import describe, display, tables
 from acpmux.cli.command import CHAT, Run, arg, command, flag, positive, prompt_id, read_text, usage
-from acpmux.client.dialer import Dialer
+from acpmux.cli.output import describe, display, tables
+from acpmux.client.connector import Dialer
 from acpmux.wire import link
 
 if TYPE_CHECKING:

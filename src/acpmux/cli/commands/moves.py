@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from acpmux.cli import display, progress, questions, receipts
+from acpmux.cli import questions
 from acpmux.cli.command import Run, arg, command, flag, usage
+from acpmux.cli.output import display, progress, receipts
 from acpmux.client import AcpmuxError
 from acpmux.wire.way_out import WayOut, without_advice
 

@@ -7,10 +7,11 @@ import os
 import subprocess
 import sys
 
-from acpmux.cli import daemon_control, display, relay, terminal
+from acpmux.cli import daemon_control, relay, terminal
 from acpmux.cli.command import MACHINE, Run, arg, command, flag, usage
+from acpmux.cli.output import display
 from acpmux.client import AcpmuxError
-from acpmux.client.dialer import wants_login_shell
+from acpmux.client.connector import wants_login_shell
 from acpmux.wire import link
 
 _STATES = {"agent.not_installed": "missing", "agent.login_required": "no login", "config.invalid": "bad config"}

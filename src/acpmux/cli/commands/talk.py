@@ -6,7 +6,6 @@ import os
 import sys
 from typing import TYPE_CHECKING
 
-from acpmux.cli import describe, display, live
 from acpmux.cli.command import (
     CHAT,
     MACHINE,
@@ -21,6 +20,8 @@ from acpmux.cli.command import (
     tags,
     usage,
 )
+from acpmux.cli.conversation import live
+from acpmux.cli.output import describe, display
 from acpmux.client.channel import deadline_in, remaining
 from acpmux.client.turn import never_ran, unacknowledged
 from acpmux.wire.errors import invalid
@@ -101,7 +102,8 @@ def new(run: Run) -> None:
       acpmux new -m claude/opus --cwd ~/src/app --policy approve-edits
       acpmux new --machine box --cwd ~/src/app
     """
-    from acpmux.cli import attached, starting  # off the common path
+    from acpmux.cli import starting  # off the common path
+    from acpmux.cli.conversation import attached
 
     prompt = None if run.args.text is None else _prompt(run.args.text, [])
     chat = starting.start(run)
@@ -185,6 +187,6 @@ def attach(run: Run) -> None:
     if has_screen() and not run.args.plain:
         run.programs.tui(run.client.info(run.args.chat)["sessionId"])
         return
-    from acpmux.cli import attached  # off the common path
+    from acpmux.cli.conversation import attached  # off the common path
 
     attached.attach(run.client, run.args.chat)

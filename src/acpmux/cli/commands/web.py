@@ -9,8 +9,8 @@ import sys
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from acpmux.cli import display
 from acpmux.cli.command import Run, arg, command, flag, usage
+from acpmux.cli.output import display
 from acpmux.wire import link
 from acpmux.wire.errors import AcpmuxError
 

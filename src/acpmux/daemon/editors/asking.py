@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from acpmux.chats import requests
 from acpmux.chats.chat import Chat
+from acpmux.chats.requests import open_requests
 from acpmux.chats.turn_events import Request
 from acpmux.daemon.editors import shapes
 from acpmux.daemon.editors.output import Output
@@ -82,7 +82,7 @@ class Asking:
         request = next((each for each in self._chat.state.requests if each.id == request_id), None)
         if request and isinstance(result := response.get("result"), dict):
             try:
-                requests.take_acp_answer(self._chat, request, result)
+                open_requests.take_acp_answer(self._chat, request, result)
             except AcpmuxError as error:  # a response cannot be refused, so ask again
                 self._output.tell("error", error.message, 0, live=True)
                 self._ask(request)

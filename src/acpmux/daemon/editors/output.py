@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 
 from acpmux.chats.chat import Chat
 from acpmux.daemon.editors import shapes
+from acpmux.daemon.editors.escaping import CHUNKS, Stream
 from acpmux.daemon.editors.shapes import plain
-from acpmux.daemon.markdown import blocks
-from acpmux.daemon.markdown.stream import CHUNKS, Stream
 from acpmux.store.log import Event
 from acpmux.wire import acp, chunk, framing
-from acpmux.wire.bookmark import TEXT
+from acpmux.wire.editor_resume import TEXT
 from acpmux.wire.framing import Json, dig
+from acpmux.wire.markdown import blocks
 from acpmux.wire.peer import Call
 
 if TYPE_CHECKING:

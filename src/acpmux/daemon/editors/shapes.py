@@ -7,13 +7,13 @@ from collections.abc import Callable
 from typing import Any
 
 from acpmux.agents.offer import choices
-from acpmux.chats import requests
 from acpmux.chats.chat import Chat
+from acpmux.chats.requests import open_requests
 from acpmux.chats.turn_events import Request
-from acpmux.daemon.markdown import blocks, inline
 from acpmux.store.config import POLICIES
 from acpmux.wire.errors import AcpmuxError
 from acpmux.wire.framing import Json, dig
+from acpmux.wire.markdown import blocks, inline
 from acpmux.wire.text import mend, visible
 
 POLICY_OPTION = "acpmux.policy"
@@ -112,15 +112,15 @@ def scoped(chat: Chat, name: object) -> str:
 
 def request_for(chat: Chat, request: Request, capabilities: Json) -> tuple[str, Json] | None:
     """The method and parameters that put a request to a client, if it can show one of that kind."""
-    frame = requests.frame_of(chat, request)
+    frame = open_requests.frame_of(chat, request)
     params = frame["params"] | {"sessionId": chat.id}
     if request.kind == "permission":
-        shown = requests.shown(chat, request)
+        shown = open_requests.shown(chat, request)
         tool_call = {"toolCallId": request.id} | shown["toolCall"]
         offered = [option["optionId"] for option in shown["options"]]
         options = [option for option in params["options"] if option["optionId"] in offered]
         if len(options) < len(params["options"]):
-            options.append(requests.REMEMBER)
+            options.append(open_requests.REMEMBER)
         return frame["method"], inert(params | {"toolCall": tool_call, "options": options})
     # A request id means nothing to another client, so the question is scoped to the session instead.
     params.pop("requestId", None)

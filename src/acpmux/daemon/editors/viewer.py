@@ -8,17 +8,18 @@ from __future__ import annotations
 
 import asyncio
 
-from acpmux.chats import attention, queue
+from acpmux.chats import queue
+from acpmux.chats.attention import needs
 from acpmux.chats.chat import Chat, in_progress, not_found
 from acpmux.chats.feed import Subscription
 from acpmux.daemon.editors import shapes
 from acpmux.daemon.editors.asking import Asking
+from acpmux.daemon.editors.escaping import BREAKS, CHUNKS
 from acpmux.daemon.editors.output import Output
 from acpmux.daemon.editors.shapes import inert
-from acpmux.daemon.markdown.stream import BREAKS, CHUNKS
 from acpmux.store.log import Event
 from acpmux.wire import acp
-from acpmux.wire.bookmark import TEXT, extended, with_text
+from acpmux.wire.editor_resume import TEXT, extended, with_text
 from acpmux.wire.errors import AcpmuxError
 from acpmux.wire.framing import Json, dig
 from acpmux.wire.peer import Call, Peer
@@ -63,7 +64,7 @@ class Viewer:
         self._loading = None
         self.subscription = Subscription(self.chat.feed, since, self, self._editor.peer)
         if self._is_person:
-            attention.watch(self.chat, self.subscription)
+            needs.watch(self.chat, self.subscription)
         self.output.begin_after(since := self.subscription.cursor)
         for prompt_id in list(self.prompts):
             self.answer_if_ended(prompt_id)

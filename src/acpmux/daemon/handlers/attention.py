@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import cast
 
-from acpmux.chats import attention, usage
+from acpmux.chats.attention import needs, usage
 from acpmux.chats.summary import summary
 from acpmux.daemon.alerts import Alerter
 from acpmux.daemon.context import Context, Handlers
@@ -18,7 +18,7 @@ handlers.at_start(Alerter)
 
 @handlers.add(methods.MARK_READ)
 def mark_read(ctx: Context, p: methods.MarkRead) -> results.Chat:
-    attention.mark_read(chat := ctx.chat(p.session_id), p.seq)
+    needs.mark_read(chat := ctx.chat(p.session_id), p.seq)
     return summary(chat)
 
 

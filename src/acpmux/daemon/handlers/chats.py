@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Awaitable
 
-from acpmux.chats import attention, history, labels, queue, relocation, requests, roster, settings, sleep
+from acpmux.chats import history, labels, queue, relocation, roster, settings
 from acpmux.chats import turn_events as on
+from acpmux.chats.attention import needs
 from acpmux.chats.chat import Chat
 from acpmux.chats.feed import Subscription
 from acpmux.chats.lineage.adopting import resume_command
+from acpmux.chats.process import sleep
+from acpmux.chats.requests import open_requests
 from acpmux.chats.summary import detail, summary
 from acpmux.daemon import controls, mailing
 from acpmux.daemon.attachment import Attachment
@@ -95,7 +98,7 @@ def attach(ctx: Context, p: params.Attach) -> results.Attached:
     subscription = Subscription(chat.feed, since, Attachment(connection.peer, chat.id), connection.peer)
     connection.attachments[chat.id] = subscription
     if ctx.by_person:
-        attention.watch(chat, subscription)
+        needs.watch(chat, subscription)
     return {"session": summary(chat), "since": subscription.cursor}
 
 
@@ -110,26 +113,26 @@ def detach(ctx: Context, p: params.OnChat) -> results.Empty:
 async def read_history(ctx: Context, p: params.ReadHistory) -> results.History:
     chat = ctx.chat(p.session_id)
     if ctx.by_person:
-        attention.note_reading(chat)
+        needs.note_reading(chat)
     return {"sessionId": chat.id, "turns": await history.turns(chat, p.limit)}
 
 
 @handlers.add(methods.ALLOW)
 def allow(ctx: Context, p: params.Allow) -> results.Decision:
     chat = ctx.chat(p.session_id)
-    return requests.allow(chat, requests.find(chat, p.request_id), always=p.always, option_id=p.option_id)
+    return open_requests.allow(chat, open_requests.find(chat, p.request_id), always=p.always, option_id=p.option_id)
 
 
 @handlers.add(methods.DENY)
 def deny(ctx: Context, p: params.OnRequest) -> results.Decision:
     chat = ctx.chat(p.session_id)
-    return requests.deny(chat, requests.find(chat, p.request_id), option_id=p.option_id)
+    return open_requests.deny(chat, open_requests.find(chat, p.request_id), option_id=p.option_id)
 
 
 @handlers.add(methods.ANSWER)
 def answer(ctx: Context, p: params.Answer) -> results.Decision:
     chat = ctx.chat(p.session_id)
-    return requests.answer(chat, requests.find(chat, p.request_id), p.content)
+    return open_requests.answer(chat, open_requests.find(chat, p.request_id), p.content)
 
 
 @handlers.add(methods.CANCEL)

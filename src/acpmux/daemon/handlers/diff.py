@@ -5,12 +5,13 @@ from __future__ import annotations
 import asyncio
 import os
 
-from acpmux.chats import whereabouts
 from acpmux.chats.chat import folder_gone
+from acpmux.chats.process import real_session
 from acpmux.daemon import callers
 from acpmux.daemon.context import Context, Handlers
 from acpmux.daemon.services import Services
-from acpmux.folders import baseline, changes, names
+from acpmux.folders.diff import baseline, changes
+from acpmux.folders.sync import names
 from acpmux.wire import diff_methods, link
 from acpmux.wire.errors import invalid
 
@@ -32,8 +33,8 @@ async def diff(ctx: Context, p: diff_methods.ReadDiff) -> diff_methods.Diff:
             raise invalid(f"Give a path from the top of the chat's folder, such as src/app.py, not {path}")
     if not os.path.isdir(record.cwd):
         raise folder_gone(record)
-    state, folder = ctx.host.home.state, whereabouts.folder(record)
-    start = await asyncio.to_thread(whereabouts.baseline_name, state, record, folder)
+    state, folder = ctx.host.home.state, real_session.folder(record)
+    start = await asyncio.to_thread(real_session.baseline_name, state, record, folder)
     where = (state, start, folder, record.created_at)
     found = await asyncio.to_thread(changes.since_start, *where, paths, patches=p.patches)
     if folder != record.cwd:

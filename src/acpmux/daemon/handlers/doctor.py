@@ -7,8 +7,8 @@ import asyncio
 from acpmux.daemon.context import Context, Handlers
 from acpmux.daemon.staying_awake import StayingAwake
 from acpmux.daemon.upkeep import Upkeep
-from acpmux.machines import build
 from acpmux.machines.checkup import Checkup, finding, from_message
+from acpmux.machines.install import build
 from acpmux.machines.machine import Machine
 from acpmux.wire import link
 from acpmux.wire.doctor_methods import DOCTOR, Examine, Finding, Findings

@@ -5,9 +5,9 @@ The variables belong to the connection, and are no parameter of a call that can 
 
 from __future__ import annotations
 
-from acpmux.agents import environment
-from acpmux.chats import sleep
+from acpmux.agents.environment import daemon_environment
 from acpmux.chats import turn_events as on
+from acpmux.chats.process import sleep
 from acpmux.daemon.context import Context, Handlers
 from acpmux.daemon.services import Services
 from acpmux.store.variables import Variables
@@ -27,7 +27,7 @@ def _forget_removed(services: Services) -> None:
 def shell(ctx: Context, p: methods.FromShell) -> results.Empty:
     if ctx.connection.over_link:
         raise AcpmuxError("caller.refused", "A shell's variables stay on its own machine.")
-    environment.check_usable(p.env | {"PWD": p.cwd})
+    daemon_environment.check_usable(p.env | {"PWD": p.cwd})
     ctx.connection.shell = p
     return {}
 

@@ -8,9 +8,10 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from acpmux.daemon.context import Context, Handlers
-from acpmux.machines import build, install, route
+from acpmux.machines.install import build, over_shell
+from acpmux.machines.lifecycle import Setup
+from acpmux.machines.link import route
 from acpmux.machines.machine import Machine
-from acpmux.machines.setup import Setup
 from acpmux.store.machines import Route
 from acpmux.wire import link, methods, params, results
 from acpmux.wire.errors import AcpmuxError, invalid
@@ -113,7 +114,7 @@ async def destroy(ctx: Context, p: params.RemoveMachine) -> results.Empty:
 @handlers.add(methods.MACHINE_DAEMON)
 async def daemon(ctx: Context, p: params.MachineDaemon) -> Json:
     machine, env = ctx.connection.services.fleet.find(p.name), await ctx.host.environment.get()
-    result = await install.run_acpmux(machine.name, machine.record.route, env, "daemon", p.action)
+    result = await over_shell.run_acpmux(machine.name, machine.record.route, env, "daemon", p.action)
     if p.action not in ("stop", "status"):
         with suppress(AcpmuxError):  # so that the next command finds its chats
             await machine.reach()

@@ -11,8 +11,10 @@ from acpmux.chats import creation
 from acpmux.chats.roster import Roster
 from acpmux.daemon.context import Context, Handlers
 from acpmux.daemon.upkeep import Upkeep
-from acpmux.folders import copies, garbage, job, jobs, keeping, kept
-from acpmux.machines import old_builds
+from acpmux.folders.cleanup import copies, garbage
+from acpmux.folders.kept import keeping, kept_record
+from acpmux.folders.worker import job, running
+from acpmux.machines.install import old_builds
 from acpmux.store.chats import ChatRows
 from acpmux.wire import gc_methods, kept_commands, link
 from acpmux.wire.errors import invalid
@@ -73,7 +75,7 @@ async def restore(ctx: Context, p: gc_methods.Restore) -> gc_methods.Restored:
     if p.target and is_elsewhere:
         machine = ctx.directory.machine(p.target)
         return {**await machine.ask(gc_methods.RESTORE, {"id": p.id}), "machine": machine.name}
-    done = await jobs.restore(job.Restore(p.id, p.to, state=ctx.host.home.folders), await ctx.host.environment.get())
+    done = await running.restore(job.Restore(p.id, p.to, state=ctx.host.home.folders), await ctx.host.environment.get())
     restored: list[gc_methods.PutBack] = [
         {"name": each.name, "path": each.path, "ref": each.ref or None} for each in done.restored
     ]
@@ -82,9 +84,9 @@ async def restore(ctx: Context, p: gc_methods.Restore) -> gc_methods.Restored:
 
 def _discard(state: str, ids: list[str], *, dry_run: bool) -> list[gc_methods.Item]:
     if ids == ["all"]:
-        entries = list(filter(None, (kept.load(*each) for each in sorted(kept.folders(state).items()))))
+        entries = list(filter(None, (kept_record.load(*each) for each in sorted(kept_record.folders(state).items()))))
     else:  # all are found first, so that a mistyped id deletes nothing
-        entries = list({entry.id: entry for entry in (kept.find(state, each) for each in ids)}.values())
+        entries = list({entry.id: entry for entry in (kept_record.find(state, each) for each in ids)}.values())
     for entry in () if dry_run else entries:
         keeping.discard(state, entry)
     return [

@@ -12,9 +12,9 @@ from acpmux.daemon import callers
 from acpmux.daemon.connection import serve_dialing
 from acpmux.daemon.context import Context, Handlers
 from acpmux.daemon.terminal import Terminal
-from acpmux.folders import copies, garbage, unsaved
+from acpmux.folders.cleanup import copies, garbage, unsaved
 from acpmux.machines import ownership
-from acpmux.machines.lanes import Link
+from acpmux.machines.link.lanes import Link
 from acpmux.machines.reporter import Reporter
 from acpmux.store.chats import ChatRows
 from acpmux.wire import methods, params, results

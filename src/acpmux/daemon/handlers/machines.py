@@ -11,10 +11,10 @@ from pathlib import Path
 from acpmux import __version__
 from acpmux.agents import catalog, launch, login, probe
 from acpmux.agents.asking import limits
-from acpmux.agents.environment import check_usable
+from acpmux.agents.environment.daemon_environment import check_usable
 from acpmux.daemon import callers
 from acpmux.daemon.context import Context, Handlers
-from acpmux.machines import install
+from acpmux.machines.install import over_shell
 from acpmux.wire import methods, params, results, service
 from acpmux.wire.errors import AcpmuxError
 from acpmux.wire.framing import Json
@@ -74,7 +74,7 @@ async def agents(ctx: Context, _: params.OnMachine) -> results.Agents:
 @handlers.add(methods.SURVEY)
 async def survey(ctx: Context, _: params.Params) -> results.Survey:
     path = (await ctx.host.environment.get())["PATH"]
-    lacks = [install.BASICS[program] for program in ("git", "node") if not shutil.which(program, path=path)]
+    lacks = [over_shell.BASICS[program] for program in ("git", "node") if not shutil.which(program, path=path)]
     try:
         agents = await _agents(ctx)
     except AcpmuxError as error:

@@ -9,9 +9,10 @@ from typing import Any
 from acpmux.chats.chat import Chat
 from acpmux.chats.summary import summary
 from acpmux.daemon.context import Context, Handlers
-from acpmux.machines import directory, streams
-from acpmux.machines.setup import Setup
-from acpmux.moves.order import Order
+from acpmux.machines import directory
+from acpmux.machines.lifecycle import Setup
+from acpmux.machines.link import streams
+from acpmux.moves.command import Order
 from acpmux.moves.steps import Io
 from acpmux.wire import link
 from acpmux.wire import move_methods as methods

@@ -8,7 +8,7 @@ from acpmux.daemon import callers
 from acpmux.daemon.context import Context, Handlers
 from acpmux.daemon.services import Services
 from acpmux.daemon.upkeep import Upkeep
-from acpmux.machines.lanes import Lane
+from acpmux.machines.link.lanes import Lane
 from acpmux.machines.witnesses import Witnesses
 from acpmux.moves.reconciling import Reconciler
 from acpmux.wire import recovery_methods as methods

@@ -12,7 +12,7 @@ from acpmux.daemon import callers, mailing, narrowing
 from acpmux.daemon.context import Context, Handlers
 from acpmux.daemon.services import Services, families_of
 from acpmux.machines.families import Essence
-from acpmux.machines.kin import KinTeller
+from acpmux.machines.family_reporter import KinTeller
 from acpmux.machines.machine import Machine
 from acpmux.mail import letters
 from acpmux.store.database import StoreUnavailable

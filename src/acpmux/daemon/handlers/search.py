@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 
-from acpmux.chats.indexer import CATCH_UP_SECONDS
+from acpmux.chats.attention.indexer import CATCH_UP_SECONDS
 from acpmux.daemon.context import Context, Handlers
 from acpmux.daemon.services import Services, indexer_of
 from acpmux.machines.machine import Machine

@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 
 from acpmux import __version__
-from acpmux.chats import tools as given
+from acpmux.chats.process import mcp_server as given
 from acpmux.daemon.context import Context, Handlers
 from acpmux.mail import delivery, letters
 from acpmux.wire import link, mail_methods, methods, results, summaries

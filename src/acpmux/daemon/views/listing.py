@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from acpmux.chats import attention, marking
+from acpmux.chats.attention import marking, needs
 from acpmux.chats.chat import Chat
 from acpmux.daemon.services import Services
 from acpmux.machines import directory
@@ -15,7 +15,7 @@ def listed(services: Services, chat: AnyChat) -> results.Chat:
     shown = directory.shown(chat)
     if not isinstance(chat, Chat):
         # An older machine reports no needs, but its status shows the pressing ones.
-        need = shown["needs"] if "needs" in shown else next(iter(attention.needs(chat.last_seen, {})), None)
+        need = shown["needs"] if "needs" in shown else next(iter(needs.needs(chat.last_seen, {})), None)
         shown["needs"] = need and {**need, "message": link.advice_for(shown["machine"], need["message"])}
     if stop := services.mover.unheard_stop(chat.id):
         shown["moveError"] = stop.summary()

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from acpmux.store.database import Database, StoreUnavailable
-from acpmux.store.shelf import Shelf
+from acpmux.store.record_table import Shelf
 
 LINK_SECONDS = 600
 

@@ -21,7 +21,7 @@ from acpmux.daemon.web.address import Address
 from acpmux.daemon.web.scope import ScopedDirectory
 from acpmux.daemon.web.sign_ins import SignIn, SignIns
 from acpmux.store.config import WebConfig
-from acpmux.store.shelf import Shelf
+from acpmux.store.record_table import Shelf
 from acpmux.wire.errors import AcpmuxError
 from acpmux.wire.peer import Peer
 

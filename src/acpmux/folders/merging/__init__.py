@@ -1,1 +1,1 @@
-"""Combines the work of a folder's two sides as git would. `folders/plan.py` is the way in."""
+"""Combines the work of a folder's two sides as git would. `folders/sync/plan.py` is the way in."""

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from acpmux.folders.descent import UNKNOWN
+from acpmux.folders.ancestry import UNKNOWN
 from acpmux.folders.failures import examples
-from acpmux.folders.git_state import PARKED, SYMBOLIC
+from acpmux.folders.git.read_state import PARKED, SYMBOLIC
 from acpmux.folders.merging.commits import Commits, Joined, Unjoinable
 from acpmux.folders.merging.listings import put
 from acpmux.folders.merging.outcome import Outcome, ref_in_words
 from acpmux.folders.merging.settled import Settled
-from acpmux.folders.names import through_files
 from acpmux.folders.snapshot import Section, Snapshot, differing
+from acpmux.folders.sync.names import through_files
 
 _SPARSE = "info/sparse-checkout"
 _OPERATIONS = {

@@ -10,7 +10,7 @@ the better ancestor, and the plain merge decides.
 
 from __future__ import annotations
 
-from acpmux.folders.descent import UNKNOWN
+from acpmux.folders.ancestry import UNKNOWN
 from acpmux.folders.merging.listings import Clash, Merged, Sides, Texts, merge, put, with_partners
 from acpmux.folders.snapshot import Section, differing
 

@@ -13,13 +13,15 @@ from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
 
-from acpmux.folders import contents, disk, git_state, history
-from acpmux.folders.blobs import Blobs
-from acpmux.folders.descent import UNKNOWN
-from acpmux.folders.git import Git, lines_of
+from acpmux.folders import disk
+from acpmux.folders.ancestry import UNKNOWN
+from acpmux.folders.git import read_state
+from acpmux.folders.git.repository import GitError
+from acpmux.folders.git.runner import Git, lines_of
 from acpmux.folders.merging.texts import StagedTexts
-from acpmux.folders.repository import GitError
 from acpmux.folders.snapshot import Section, Snapshot, blob_of
+from acpmux.folders.sync import contents, fetch_history
+from acpmux.folders.sync.blobs import Blobs
 
 _STEERS_A_MERGE = re.compile(
     r"merge\.(.+\.(driver|recursive|name)|renames|renamelimit|directoryrenames|default)"
@@ -56,7 +58,7 @@ class Commits:
 
     @cached_property
     def busy(self) -> set[str]:
-        return git_state.busy_branches(self._own)
+        return read_state.busy_branches(self._own)
 
     @cached_property
     def staged_texts(self) -> StagedTexts:
@@ -75,7 +77,7 @@ class Commits:
         """None if git no longer has it."""
         if commit not in self._trees and commit != UNKNOWN:
             with suppress(GitError):
-                self._trees[commit] = git_state.tree_of(self._both, commit)
+                self._trees[commit] = read_state.tree_of(self._both, commit)
         return self._trees.get(commit)
 
     def checked_out(self, entries: Section) -> Section:
@@ -129,7 +131,7 @@ class Commits:
 
     def _checkout(self, commit: str) -> Git:
         disk.remove_tree(folder := f"{self._scratch}/merge")
-        history.create(folder, self._state)
+        fetch_history.create(folder, self._state)
         disk.write_whole(f"{folder}/.git/info/sparse-checkout", b".gitattributes\n", durable=False)
         for source, name in ((self._both, "shallow"), (self._own, "info/attributes")):
             if data := disk.read_or_none(f"{source.shared_folder}/{name}"):

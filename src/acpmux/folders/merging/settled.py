@@ -12,13 +12,13 @@ import json
 import os
 from typing import NamedTuple, Protocol, TypedDict
 
-from acpmux.folders import descent, disk
-from acpmux.folders.blobs import Blobs
-from acpmux.folders.descent import Ancestors
-from acpmux.folders.git import Git
+from acpmux.folders import ancestry, disk
+from acpmux.folders.ancestry import Ancestors
+from acpmux.folders.git.runner import Git
 from acpmux.folders.ledger import Ledger
 from acpmux.folders.merging.listings import Versions, is_plain_file
 from acpmux.folders.snapshot import Section, Snapshot, blob_of, differing
+from acpmux.folders.sync.blobs import Blobs
 
 _MOST_REMEMBERED = 5
 
@@ -90,11 +90,11 @@ def _landings(ledger: Ledger) -> list[_Landing]:
 
 def remember(ledger: Ledger, ours: Section, landed: Snapshot, offered: Ancestors, worktree: str, branch: str) -> None:
     """`ledger` and `ours` are of the original folder, and `offered` are the ancestors of what landed."""
-    theirs, ancestors = landed["files"], descent.common(ledger.record["ancestors"], offered)
+    theirs, ancestors = landed["files"], ancestry.common(ledger.record["ancestors"], offered)
     paths = differing(ours, theirs)
     landing: _Landing = {
         "ancestors": ancestors,
-        "seen": descent.seen_by(offered),
+        "seen": ancestry.seen_by(offered),
         "worktree": worktree,
         "branch": branch,
         "commit": landed["head:"]["commit"],

@@ -6,18 +6,19 @@ import os
 from collections.abc import Callable
 from functools import cached_property
 
-from acpmux.folders import contents, descent, disk, history
-from acpmux.folders.blobs import Blobs
-from acpmux.folders.git import Git, lines_of
-from acpmux.folders.history import History
+from acpmux.folders import ancestry, disk
+from acpmux.folders.git.runner import Git, lines_of
 from acpmux.folders.ledger import Ledger, short_hash
 from acpmux.folders.merging import settled
 from acpmux.folders.merging.commits import Commits
 from acpmux.folders.merging.settled import Settled
 from acpmux.folders.merging.texts import WorkingTexts
-from acpmux.folders.scan import Scan
 from acpmux.folders.snapshot import blob_of, repository_of
-from acpmux.folders.supply import Supply
+from acpmux.folders.sync import contents, fetch_history
+from acpmux.folders.sync.blobs import Blobs
+from acpmux.folders.sync.fetch_history import History
+from acpmux.folders.sync.peer_source import Supply
+from acpmux.folders.sync.scan import Scan
 
 
 class Sources:
@@ -51,7 +52,7 @@ class Sources:
         is_dry = self._supply.mode == "dry"
         if is_dry:  # it adds nothing to the repository, not even objects
             disk.remove_tree(folder := f"{scratch}/history")
-            own, git = git.shared_folder, history.create(folder, repository_of(self._scan.snapshot, prefix))
+            own, git = git.shared_folder, fetch_history.create(folder, repository_of(self._scan.snapshot, prefix))
             disk.write_whole(f"{folder}/.git/objects/info/alternates", lines_of([f"{own}/objects"]), durable=False)
             if shallow := disk.read_or_none(f"{own}/shallow"):
                 disk.write_whole(f"{folder}/.git/shallow", shallow, durable=False)
@@ -66,10 +67,10 @@ class Sources:
 
     @cached_property
     def _settled(self) -> Settled | None:
-        theirs = descent.seen_by(self._supply.ancestors)
+        theirs = ancestry.seen_by(self._supply.ancestors)
         if found := settled.find(self._ledger, self._bases, theirs, by_receiver=True):
             return found
-        ours = descent.seen_by(self._ledger.record["ancestors"])
+        ours = ancestry.seen_by(self._ledger.record["ancestors"])
         said = self._supply.line.ask("settled", ancestors=self._bases, seen=ours)
         return Settled._make(said[name] for name in Settled._fields) if said else None
 

@@ -1,0 +1,1 @@
+"""Which environment variables the daemon and each agent get."""

@@ -1,0 +1,170 @@
+"""Keeps the search index up with this machine's chats, in a thread, and a slice at a time.
+
+Storing an event costs the index nothing. It reads the logs a moment later, and a search first catches up.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import os
+import sqlite3
+import time
+from collections.abc import Callable, Collection
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
+from typing import NamedTuple, TypeVar
+
+from acpmux.chats.chat import Chat
+from acpmux.chats.host import Host
+from acpmux.chats.roster import Roster
+from acpmux.store.log import Log
+from acpmux.store.recovery import damage
+from acpmux.store.search import search_index
+from acpmux.store.search.search_index import Match, SearchIndex
+from acpmux.wire.errors import AcpmuxError
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+Goal = list[tuple[str, int]]
+"""How far to index each chat. The nearest is last and goes first, or a long log would keep out what was just said."""
+
+CATCH_UP_SECONDS = 3
+_LAG_SECONDS = 1
+_BUSY_REST = 9
+"""While chats work, it rests this many times as long as it ran, since its thread slows the event loop."""
+
+
+class _End(NamedTuple):
+    key: int
+    seq: int
+
+
+def _end_of(chat: Chat | None) -> _End | None:
+    return _End(chat.rows.key, chat.progress.last_seq) if chat else None
+
+
+class Indexer:
+    def __init__(self, host: Host, roster: Roster) -> None:
+        self._db = host.db
+        self._roster = roster
+        self._path = os.path.join(host.home.state, "search.db")
+        self._thread = ThreadPoolExecutor(1, "index")
+        self._index: SearchIndex | None = None
+        self._changed = asyncio.Event()
+        self._news = set(roster.chats)
+        """The chats that changed since the thread was last told."""
+        # The thread's own.
+        self._ends: dict[str, _End] = {}
+        self._unchecked: set[str] = set()
+        roster.listeners.add(self._note)
+
+    def _note(self, chat: Chat) -> None:
+        self._news.add(chat.id)
+        self._changed.set()
+
+    async def run(self) -> None:
+        while True:
+            await asyncio.sleep(_LAG_SECONDS)
+            try:
+                await self._work_off()
+            except AcpmuxError as error:
+                log.warning("%s", error.message)
+            await self._changed.wait()
+
+    async def _work_off(self) -> None:
+        """What comes meanwhile waits for the next round, or a stream would be indexed a chunk at a time."""
+        self._changed.clear()
+        goal = cache(partial(self._goal, None))  # for each index, since a damaged one is replaced
+        while True:
+            began = time.monotonic()
+            if not await self._do(lambda index: self._extend(goal(index), index) or index.purge_some()):
+                return
+            if self._news:
+                await asyncio.sleep(min(_BUSY_REST * (time.monotonic() - began), _LAG_SECONDS))
+
+    async def search(self, words: str, chat_ids: Collection[str] | None, limit: int) -> tuple[list[Match], bool]:
+        """The matches, and whether all that had been said was searched."""
+        deadline = time.monotonic() + CATCH_UP_SECONDS
+        goal = cache(partial(self._goal, chat_ids))
+
+        def attempt(index: SearchIndex) -> tuple[list[Match], bool] | None:
+            was_behind = self._extend(goal(index), index)
+            if was_behind and time.monotonic() < deadline:
+                return None
+            return index.find(words, chat_ids, limit), not was_behind
+
+        while not (found := await self._do(attempt)):
+            self._changed.set()  # if it gives up, the rest is done in the background
+        return found
+
+    async def compact(self) -> None:
+        def work(index: SearchIndex) -> None:
+            self._goal((), index)  # which forgets the chats that are gone
+            index.compact()
+
+        await self._do(work)
+
+    async def _do(self, work: Callable[[SearchIndex], T]) -> T:
+        chats, changed, self._news = self._roster.chats, self._news, set()
+        news = {each: _end_of(chats.get(each)) for each in changed}
+        self._thread.submit(self._learn, news)  # on its own, so that a cancelled search cannot lose it
+        return await asyncio.get_running_loop().run_in_executor(self._thread, self._with_index, work)
+
+    # The rest runs in the thread.
+
+    def _learn(self, news: dict[str, _End | None]) -> None:
+        self._unchecked |= news.keys()
+        for chat_id, end in news.items():
+            if end:
+                self._ends[chat_id] = end
+            else:
+                self._ends.pop(chat_id, None)
+
+    def _goal(self, chat_ids: Collection[str] | None, index: SearchIndex) -> Goal:
+        lags = {}
+        for chat_id in self._unchecked:
+            # A log can be shorter than it was, as after a restore from a backup.
+            if not (end := self._ends.get(chat_id)) or end.seq < index.reached(chat_id):
+                index.forget(chat_id)
+            if end and (lag := end.seq - index.reached(chat_id)):
+                lags[chat_id] = lag
+        self._unchecked = set(lags)
+        wanted = (each for each in lags if chat_ids is None or each in chat_ids)
+        return [(each, self._ends[each].seq) for each in sorted(wanted, key=lags.__getitem__, reverse=True)]
+
+    def _extend(self, goal: Goal, index: SearchIndex) -> bool:
+        """False when it had reached the goal."""
+        while goal:
+            chat_id, seq = goal[-1]
+            if (end := self._ends.get(chat_id)) and index.reached(chat_id) < min(seq, end.seq):
+                with self._db.reader() as store:
+                    index.extend(chat_id, Log(store, end.key), end.seq)
+                return True
+            goal.pop()
+        return False
+
+    def _with_index(self, work: Callable[[SearchIndex], T], *, may_rebuild: bool = True) -> T:
+        try:
+            if not self._index:
+                self._index = SearchIndex(self._path)
+                self._unchecked = self._index.chat_ids() | self._ends.keys()
+            return work(self._index)
+        except (sqlite3.Error, OSError, ValueError) as error:
+            if self._index:
+                self._index.close()
+                self._index = None
+            if damage.is_damage(error) or isinstance(error, ValueError):  # which may be in the log that it was reading
+                if known := self._db.known_damage():
+                    raise known from None
+                if problem := damage.find(self._db.path):
+                    raise self._db.note_damage(problem) from None
+            if isinstance(error, ValueError):
+                raise
+            if type(error) is not sqlite3.DatabaseError or not may_rebuild:
+                message = f"Cannot use the search index {self._path}: {error}. Free some disk space, or delete it."
+                raise AcpmuxError("search.unavailable", message, retryable=True) from None
+            log.warning("The search index is built anew: %s", error)
+        search_index.delete(self._path)
+        return self._with_index(work, may_rebuild=False)

@@ -1,0 +1,119 @@
+"""Keeps a chat's marks and usage in step with its events, in the same commit.
+
+They are in the chat's record, so they move with it. A turn that the person watches costs no extra write.
+"""
+
+from __future__ import annotations
+
+from msgspec.structs import replace
+
+from acpmux.chats import turn
+from acpmux.chats.attention import usage
+from acpmux.chats.change import Change
+from acpmux.store.chats import ChatRows
+from acpmux.store.log import Event
+from acpmux.store.marks import Mark
+from acpmux.store.prompts import Prompt
+from acpmux.wire.attention_results import Why
+from acpmux.wire.text import Reply, mend, update_of
+
+_MESSAGE_CHARS = 200
+_TAIL_EVENTS = 200
+_KINDS = frozenset({"usage_update", "agent_response", "prompt_queued", "steered", "turn_ended", "mail_held"})
+
+
+def brief(text: str) -> str:
+    line = " ".join(mend(text[: 10 * _MESSAGE_CHARS]).split())
+    return line if len(line) <= _MESSAGE_CHARS else f"{line[: _MESSAGE_CHARS - 1]}…"
+
+
+def put(change: Change, why: Why, mark: Mark) -> None:
+    change.update(marks=change.record.marks | {why: mark})
+
+
+def drop(change: Change, why: Why) -> None:
+    if why in change.record.marks:
+        change.update(marks={key: mark for key, mark in change.record.marks.items() if key != why})
+
+
+def follow(change: Change, rows: ChatRows, before: turn.State, *, watched: bool) -> None:
+    for event in change.events:
+        if event.kind in _KINDS:
+            _see(change, rows, event, watched)
+    state = change.state
+    if state.requests[:1] != before.requests[:1]:
+        _mark_request(change, rows)
+    if not change.record.holds:
+        drop(change, "held")
+    elif "held" not in change.record.marks:  # by a take-over, which is the person's own doing
+        put(change, "held", Mark(change.progress.last_seq, change.now, "", alert="none"))
+    if not state.failure:
+        drop(change, "failed")
+    elif state.failure != before.failure:
+        put(change, "failed", Mark(change.progress.last_seq, change.now, brief(state.failure["message"])))
+
+
+def _see(change: Change, rows: ChatRows, event: Event, watched: bool) -> None:
+    data, record, spent = event.data, change.record, change.record.spent
+    match event.kind:
+        case "usage_update":
+            spent = usage.after_update(spent, update_of(data), record.real_session)
+        case "agent_response" if str(data.get("id")).startswith("turn-"):
+            spent = usage.after_turn(spent, data)
+        case "prompt_queued" | "steered" if data.get("sender") is None:
+            drop(change, "finished")
+        case "turn_ended" if data.get("void"):
+            pass
+        case "turn_ended" if watched:
+            drop(change, "finished")
+        case "turn_ended":
+            mark_ending(change, rows, event)
+        case "mail_held":
+            since = record.marks["held"].since if "held" in record.marks else event.at
+            put(change, "held", Mark(event.seq, since, brief(data["message"].partition(" `")[0])))
+    if spent != record.spent:
+        change.update(spent=spent)
+
+
+def _mark_request(change: Change, rows: ChatRows) -> None:
+    """Only the first open request is marked, so several at once are one alert."""
+    if not change.state.requests:
+        drop(change, "waiting")
+        return
+    seq = change.state.requests[0].seq
+    opened = next((event for event in change.events if event.seq == seq), None) or rows.log.get(seq)
+    put(change, "waiting", Mark(seq, opened.at, brief(opened.data["title"])))
+
+
+def _was_asked_to_cancel(change: Change, rows: ChatRows, first: int) -> bool:
+    return any(event.kind == "cancel_sent" for event in (*rows.log.scan(first, None, ["cancel_sent"]), *change.events))
+
+
+def _begun_in(change: Change, prompt_id: str) -> Prompt | None:
+    """A turn of the agent's own can begin and end in one change, and then has no row yet."""
+    for event in change.events:
+        if event.kind == "turn_started" and event.data["promptId"] == prompt_id:
+            return Prompt(prompt_id, "running", event.data["sender"], event.seq, event.seq)
+    return None
+
+
+def mark_ending(change: Change, rows: ChatRows, ended: Event) -> None:
+    """Of a turn that nobody watched. A failure has its own mark, and who asked for a cancel knows of it."""
+    prompt, status = rows.prompts.get(ended.data["promptId"]), ended.data["status"]
+    prompt = prompt or _begun_in(change, ended.data["promptId"])
+    begun = prompt and prompt.first_seq
+    if status != "completed" and (status != "cancelled" or not begun or _was_asked_to_cancel(change, rows, begun)):
+        return
+    first = max(begun or ended.seq, ended.seq - _TAIL_EVENTS)
+    reply = Reply()
+    for event in (*rows.log.scan(first, ended.seq, Reply.KINDS), *change.events):
+        if first <= event.seq < ended.seq and event.kind in Reply.KINDS:
+            reply.add(event.kind, event.data)
+    # Its last line is the one that sums up, or asks.
+    last_line, reason = reply.text.rstrip().rpartition("\n")[2], ended.data["stopReason"]
+    mark = Mark(
+        ended.seq, ended.at, brief(last_line if reason == "end_turn" else f"[ended early: {reason}] {last_line}")
+    )
+    # What an agent asked of a child is reported to that agent. A fan-out must not be twenty alerts.
+    for_an_agent = prompt and prompt.sender and (change.record.started_by or change.record.spawned_by)
+    put(change, "finished", replace(mark, alert="none") if for_an_agent else mark)

@@ -1,0 +1,149 @@
+"""The ACP connection to one agent process: frames go through its keeper, and come back through the spool."""
+
+from __future__ import annotations
+
+import asyncio
+import errno
+import logging
+import os
+from functools import partial
+
+from acpmux.agents import spool
+from acpmux.agents.keeper_link import KeeperLink
+from acpmux.agents.reports import faults
+from acpmux.chats import steering
+from acpmux.chats import turn_events as on
+from acpmux.chats.chat import RETRY_SECONDS, Chat
+from acpmux.chats.process import hidden_failures
+from acpmux.chats.process.intake import Intake
+from acpmux.store.config import ConfigFile
+from acpmux.store.database import StoreUnavailable
+from acpmux.wire import framing
+from acpmux.wire.errors import AcpmuxError
+from acpmux.wire.framing import Json
+
+log = logging.getLogger(__name__)
+
+
+class AgentLink:
+    def __init__(self, chat: Chat, keeper: KeeperLink, config: ConfigFile) -> None:
+        self._chat = chat
+        self.keeper = keeper
+        self.intake = Intake(chat, config)
+        self._spool = spool.SpoolReader(keeper.berth.folder, chat.progress.spool_offset)
+        self._calls: dict[str, asyncio.Future[Json]] = {}
+        self._discarded = 0
+        self._next_read: asyncio.Handle | None = None
+        self._caught_up = asyncio.Event()
+        self._ended: AcpmuxError | None = None
+
+    def open(self) -> None:
+        """Go on from where the store says that the last daemon got to."""
+        chat = self._chat
+        if chat.state.serving and (latest := next(chat.rows.prompts.turns(), None)) and latest.first_seq:
+            for event in chat.rows.log.scan(latest.first_seq, kinds=self.intake.tool_calls.KINDS):
+                self.intake.tool_calls.see(event)
+        for number, frame in chat.rows.outbox.frames():
+            self.keeper.send(frame, number)
+        self.keeper.on_news = self.read
+        self.read()
+
+    async def call(self, method: str, params: Json) -> Json:
+        """The whole response to a request that need not outlive this daemon."""
+        if self._ended:
+            raise self._ended
+        call_id = f"call-{os.urandom(6).hex()}"
+        self._calls[call_id] = asyncio.get_running_loop().create_future()
+        self.keeper.send(framing.request(call_id, method, params))
+        try:
+            return await self._calls[call_id]
+        finally:
+            del self._calls[call_id]
+
+    async def ask(self, method: str, params: Json) -> Json:
+        """The result of a call, or its error raised."""
+        response = await self.call(method, params)
+        return faults.result_of(self._chat.record.agent, response, self._chat.record.mcp_servers)
+
+    def end_calls(self, error: AcpmuxError) -> None:
+        self._ended = self._ended or error
+        for call in self._calls.values():
+            if not call.done():
+                call.set_exception(error)
+
+    def read(self) -> None:
+        """Store one read of the spool in one commit, and schedule the next if more is there."""
+        if self._next_read:
+            self._next_read.cancel()
+            self._next_read = None
+        loop, exited = asyncio.get_running_loop(), self.keeper.exited.is_set()
+        self._caught_up.clear()
+        lines, more = self._spool.read()
+        if self.intake.hidden_failures.must_wait(lines, self.keeper.process):
+            self._spool.seek(self._chat.progress.spool_offset)
+            self._next_read = loop.call_later(hidden_failures.RETRY_SECONDS, self.read)
+            return
+        try:
+            if lines or (exited and self._chat.state.phase == "ready"):
+                self._store(lines, exited)
+        except StoreUnavailable as error:
+            self._spool.seek(self._chat.progress.spool_offset)
+            self._chat.set_stall(error)
+            self._next_read = loop.call_later(RETRY_SECONDS, self.read)
+            return
+        if lines or not more:
+            self._chat.set_stall(self._spool_problem())
+        if more:
+            self._next_read = loop.call_soon(self.read)
+            return
+        self._caught_up.set()
+        if exited:
+            self.end_calls(self.fault("agent.crashed", self.keeper.describe_exit()))
+
+    def _store(self, lines: list[bytes], exited: bool) -> None:
+        taken = self.keeper.taken
+        responses = self.intake.responses = []
+        self.intake.is_asked = bool(self._calls)
+        with self._chat.change(synced=False) as change:
+            # Before its last output, or a turn that ends there would begin the next on a dead agent.
+            if exited and change.state.phase == "ready":
+                change.apply(on.AgentExited())
+            for line in lines:
+                try:
+                    self.intake.take(change, line)
+                except Exception:  # it would be read again at every start, and block the chat for good
+                    log.exception("A frame of %s could not be handled", change.record.name)
+                    change.note("internal", "A frame from the agent could not be handled. See the daemon's log.")
+            change.progress.spool_offset = self._spool.offset
+            if taken > self._discarded:
+                change.writes.append(partial(self._chat.rows.outbox.discard, taken))
+        self._discarded = taken
+        self._spool.release(self._spool.offset)
+        for response in responses:
+            if (call := self._calls.get(response["id"])) and not call.done():
+                call.set_result(response)
+
+    def _spool_problem(self) -> AcpmuxError | None:
+        if not self.keeper.out_of_space:
+            return None
+        return StoreUnavailable(str(self.keeper.berth.folder), OSError(os.strerror(errno.ENOSPC)))
+
+    async def close(self) -> None:
+        """End the agent's tree, and store the rest of its output."""
+        await self.keeper.end()
+        self.read()
+        await self._caught_up.wait()
+        self.keeper.on_news = lambda: None
+        self._spool.close()
+        await steering.close_unanswered(self._chat)
+        self.end_calls(AcpmuxError("agent.stopped", "The agent was stopped."))
+
+    def fault(self, reason: str, what: str, advice: str = "") -> AcpmuxError:
+        """An error that says what the agent did, and shows what it last printed."""
+        record = self._chat.record
+        message = f"{record.agent} {what}. {advice}".strip()
+        noise = "" if self._chat.state.serving else "\n".join(self.intake.noise)
+        for stream, text in (("stdout", noise), ("stderr", spool.stderr_tail(self.keeper.berth.folder))):
+            if text:
+                message += f"\nThe end of its {stream}:\n{faults.without_secrets(text, record.mcp_servers)}"
+        return AcpmuxError(reason, message)

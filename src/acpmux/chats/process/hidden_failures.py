@@ -1,0 +1,70 @@
+"""Finds the failure of a turn that its agent reports as a success, as those in agents/reports/endings.py do."""
+
+from __future__ import annotations
+
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from acpmux.agents import catalog
+from acpmux.agents.reports import endings
+from acpmux.agents.reports.endings import Ending
+from acpmux.chats.change import rpc_id
+from acpmux.chats.chat import Chat
+from acpmux.store.config import ConfigFile
+from acpmux.wire import framing
+from acpmux.wire.errors import AcpmuxError
+from acpmux.wire.framing import Json, dig
+
+RETRY_SECONDS = 0.02
+_WRITE_SECONDS = 3
+"""How long an agent may take to write a turn's ending. One of its own slash commands leaves none."""
+
+
+def _reports_success(line: bytes, prompt_id: str) -> bool:
+    if b'"end_turn"' not in line:
+        return False
+    with suppress(AcpmuxError):
+        message = framing.parse(line)
+        return message.get("id") == rpc_id(prompt_id) and dig(message, "result", "stopReason") == "end_turn"
+    return False
+
+
+class HiddenFailures:
+    def __init__(self, chat: Chat, config: ConfigFile) -> None:
+        self._chat = chat
+        self._config = config
+        self._give_up_at: float | None = None
+        self.error: Json | None = None
+        """The agent's own account of the failure of the turn that the latest lines end."""
+
+    def must_wait(self, lines: list[bytes], keeper: psutil.Process | None) -> bool:
+        """Look up how the turn ended, if these lines end it. True if the agent has yet to write that."""
+        self.error = None
+        turn = self._chat.state.turn
+        if not (turn and keeper and self._chat.offer.data.get("hidesFailures")):
+            return False
+        if not any(_reports_success(line, turn.prompt_id) for line in lines):
+            return False
+        self._give_up_at = self._give_up_at or time.monotonic() + _WRITE_SECONDS
+        ending = self._ending(turn.prompt_id, keeper)
+        if not ending and time.monotonic() < self._give_up_at:
+            return True
+        self._give_up_at = None
+        self.error = ending.error if ending else None
+        return False
+
+    def _ending(self, prompt_id: str, keeper: psutil.Process) -> Ending | None:
+        record, rows = self._chat.record, self._chat.rows
+        spec = catalog.specs(self._config.last_good()).get(record.agent)
+        prompt = rows.prompts.get(prompt_id)
+        if not (spec and spec.endings and prompt and prompt.first_seq and record.agent_session):
+            return Ending()
+        try:
+            # The keeper has the variables that the agent was started with, whichever daemon did that.
+            folder = Path(record.cwd, spec.own_folder(keeper.environ()))
+        except psutil.Error:
+            return Ending()
+        return endings.BY_NAME[spec.endings].since(rows.log.get(prompt.first_seq).at, folder, record.agent_session)

@@ -1,0 +1,208 @@
+"""Keeps a chat's agent process in step with its stored state: started, watched, put to sleep and ended."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import os
+
+from acpmux.agents import catalog, launch, opening
+from acpmux.agents.asking import rules
+from acpmux.agents.keeper_link import Berth, KeeperLink
+from acpmux.agents.sandbox.bubblewrap import Sandbox
+from acpmux.chats import relocation, secrets
+from acpmux.chats import turn_events as on
+from acpmux.chats.change import Change
+from acpmux.chats.chat import Chat, folder_gone
+from acpmux.chats.host import Host
+from acpmux.chats.process import handshake, mcp_server, own_turns, real_session, sleep, spare_memory, variables
+from acpmux.chats.process.agent_link import AgentLink
+from acpmux.chats.requests import policy_limit
+from acpmux.store.database import StoreUnavailable
+from acpmux.wire import macos
+from acpmux.wire.errors import AcpmuxError
+
+log = logging.getLogger(__name__)
+
+
+class Runner:
+    def __init__(self, chat: Chat, host: Host) -> None:
+        self._chat = chat
+        self._host = host
+        self._task: asyncio.Task[None] | None = None
+        self.berth = Berth(host.home, chat.rows.key)
+
+    async def adopt(self) -> None:
+        """Reconnect to the keeper that an earlier daemon left, changing nothing yet."""
+        if self._chat.state.phase != "off":
+            self._chat.agent = AgentLink(self._chat, await KeeperLink.adopt(self.berth), self._host.config)
+
+    def begin(self) -> None:
+        self._chat.watchers.add(self._reconcile)
+        if link := self._chat.agent:
+            link.open()
+        self._reconcile()
+
+    def _reconcile(self) -> None:
+        phase, link = self._chat.state.phase, self._chat.agent
+        if phase != "off" and not self._task:
+            self._task = asyncio.create_task(self._run())
+        elif phase == "stopping" and link and not self._chat.state.serving:
+            link.end_calls(AcpmuxError("agent.stopped", "The agent was stopped."))
+
+    async def _apply(self, event: on.Event) -> None:
+        await self._chat.insist(lambda change: change.apply(event))
+
+    async def _run(self) -> None:
+        chat = self._chat
+        # No turn ran yet, so a handshake that an earlier daemon left is simply done again.
+        if chat.agent and chat.state.phase == "starting":
+            await self._apply(on.StartAbandoned())
+        while chat.state.phase != "off":
+            if chat.state.phase == "starting":
+                await self._start()
+            if chat.state.phase == "ready" and chat.agent:
+                await self._watch(chat.agent)
+            await self._end()
+        self._task = None
+
+    async def _start(self) -> None:
+        chat = self._chat
+        try:
+            await self._launch()
+        except AcpmuxError as error:
+            await self._apply(on.StartFailed(error.summary(), may_retry=error.reason == "agent.crashed"))
+        except Exception as error:
+            log.exception("Starting the agent of %s failed", chat.record.name)
+            message = f"Starting {chat.record.agent} failed: {error!r}. See {self._host.home.log}."
+            await self._apply(on.StartFailed(AcpmuxError("internal", message).summary(), may_retry=False))
+        else:
+            if chat.agent:
+                chat.agent.keeper.note_helpers()
+            await chat.insist(self._mark_ready)
+            if chat.agent:
+                chat.agent.read()
+
+    def _mark_ready(self, change: Change) -> None:
+        change.update(has_started=True)
+        change.log("agent_started", {"agentSessionId": change.record.agent_session})
+        change.touch()
+        change.apply(on.AgentReady(remembers=change.record.agent_has_memory))
+
+    async def _launch(self) -> None:
+        chat, host = self._chat, self._host
+        config, cwd = host.config.read(), chat.record.cwd
+        spec = catalog.find(config, chat.record.agent)
+        await asyncio.to_thread(macos.check_privacy, cwd)
+        if not os.path.isdir(cwd):
+            raise folder_gone(chat.record)
+        env = await variables.at_start(chat, host)
+        how = await launch.resolve(spec, env, cwd, remote_origin=host.is_remote(chat.record.origin))
+        policy_limit.check_start(chat, spec, env)
+        how = rules.made_to_ask(spec, how, cwd)
+        secrets.note_given(chat, how.env)
+        await spare_memory.revive(host, chat.record, spec, how)
+        by_hand = " ".join(how.command)
+        how = mcp_server.on_command_line(spec, how, host.home)
+        if chat.record.sandboxed:
+            how = await Sandbox(host.home, config.sandbox).around(spec, how, cwd, self._sandbox_folder())
+        try:
+            keeper = await KeeperLink.launch(self.berth, how, cwd)
+        except OSError as error:
+            if error.filename == cwd:
+                raise AcpmuxError("folder.missing", f"Cannot enter the chat's folder: {error}") from None
+            raise StoreUnavailable(str(self.berth.folder), error) from None
+        # Known before the agent runs, so that nothing of its tree is ever taken for the person.
+        link = chat.agent = AgentLink(chat, keeper, host.config)
+        link.open()
+        keeper.start(how.command)
+        self._reconcile()
+        seconds = opening.patience(how, config.start_timeout_seconds)
+        try:
+            async with asyncio.timeout(seconds):
+                await handshake.shake_hands(chat, link, spec)
+        except TimeoutError:
+            raise link.fault("agent.silent", *opening.silence(spec, seconds)) from None
+        except AcpmuxError as error:
+            if error.reason != "agent.crashed":
+                raise
+            advice = f"Run `{by_hand}` yourself to see why."
+            if how.wrapper:
+                advice += " If it works outside the sandbox, add what it misses to [sandbox] in config.toml."
+            raise link.fault(error.reason, f"{keeper.describe_exit()} at each start", advice) from None
+
+    def _sandbox_folder(self) -> str:
+        """Fixed at the first start, so that no link made later widens it."""
+        folder = self._chat.record.sandbox_folder or os.path.realpath(self._chat.record.cwd)
+        if not self._chat.record.sandbox_folder:
+            with self._chat.change() as change:
+                change.update(sandbox_folder=folder)
+        return folder
+
+    async def _watch(self, link: AgentLink) -> None:
+        chat, config = self._chat, self._host.config
+        async with asyncio.TaskGroup() as group:
+            timers = [
+                group.create_task(sleep.when_idle(chat, link, config)),
+                group.create_task(own_turns.judge_silence(chat, config, link.intake.tool_calls)),
+                group.create_task(self._enforce_cancel()),
+            ]
+            await self._chat.watchers.until(lambda: self._chat.state.phase != "ready")
+            for timer in timers:
+                timer.cancel()
+
+    async def _enforce_cancel(self) -> None:
+        chat = self._chat
+
+        def cancelling() -> str | None:
+            return chat.state.turn.prompt_id if chat.state.turn and chat.state.turn.cancelling else None
+
+        async def heeded(prompt_id: str) -> None:
+            await chat.watchers.until(lambda: cancelling() != prompt_id)
+
+        def restart(change: Change) -> None:
+            change.note("agent.ignored_cancel", f"{change.record.agent} ignored the cancel, so it is restarted.")
+            change.apply(on.GraceExpired())
+
+        while True:
+            prompt_id = await chat.watchers.until(cancelling)
+            try:
+                # Not wait_for, which in Python 3.11 loses a cancel that comes as its task ends.
+                async with asyncio.timeout(self._host.config.last_good().cancel_grace_seconds):
+                    await heeded(prompt_id)
+            except TimeoutError:
+                await chat.insist(restart)
+                return
+
+    async def _end(self) -> None:
+        chat, link = self._chat, self._chat.agent
+        advice = "The turn's outcome is unknown, and it is not run again."
+        error, died = AcpmuxError("agent.crashed", advice), None
+        ended = sleep.would_end(chat)
+        if link:
+            by_itself = link.keeper.exited.is_set()
+            await link.close()
+            error = link.fault(error.reason, link.keeper.describe_exit(), advice)
+            if by_itself and chat.state.serving and not chat.state.turn:
+                died = link.fault("agent.exited", link.keeper.describe_exit(), "The next prompt starts it again.")
+
+        def bury(change: Change) -> None:
+            if died:
+                change.note(died.reason, died.message)
+            if ended:
+                change.note("agent.work_ended", f"These ended with the agent: {'; '.join(ended)}.")
+            if link:
+                change.log("agent_ended", {"exitStatus": link.keeper.status})
+            change.apply(on.AgentGone(error.summary()))
+            change.progress.spool_offset = 0
+            change.writes.append(chat.rows.outbox.discard)
+
+        chat.agent = None
+        if chat.record.continued_in:
+            await chat.insist(real_session.settle)
+        while chat.record.next_cwd:
+            await relocation.carry_out(chat, self._host, self.berth.folder / "relocation")
+            self.berth.clear()
+        # First, or a daemon that died in between would read this spool again from its start.
+        self.berth.clear()
+        await chat.insist(bury)

@@ -1,0 +1,171 @@
+"""Permission requests and questions: stored, shown to every client, and answered once."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from typing import cast
+
+import msgspec
+
+from acpmux.agents import catalog
+from acpmux.agents.asking import pi
+from acpmux.agents.catalog import Spec
+from acpmux.chats import turn_events as on
+from acpmux.chats.change import Change
+from acpmux.chats.chat import Chat
+from acpmux.chats.process import tool_calls
+from acpmux.chats.requests import answers, cursor_requests, policies
+from acpmux.store.config import Config
+from acpmux.wire import acp, link, results
+from acpmux.wire.errors import AcpmuxError, invalid
+from acpmux.wire.framing import Json, RequestId, dig
+from acpmux.wire.results import Option
+
+REMEMBER: Option = {"optionId": "acpmux.always", "name": "Always allow", "kind": "allow_always"}
+"""What an editor is offered in place of an agent's own lasting allowance. The daemon then remembers it."""
+
+
+def read_permission(params: Json, known_calls: dict[str, Json]) -> Json:
+    """Raises msgspec.ValidationError."""
+    asked = msgspec.convert(params, acp.RequestPermission)
+    given = pi.tool_call_in(asked.tool_call) or asked.tool_call
+    tool_call = tool_calls.with_earlier(known_calls.get(str(given.get("toolCallId")), {}), given)
+    options = [{"optionId": each.option_id, "name": each.name, "kind": each.kind} for each in asked.options]
+    title = str(tool_call.get("title") or tool_call.get("kind") or "a tool call")
+    return {"kind": "permission", "title": title, "options": options, "toolCall": tool_call}
+
+
+def read_question(params: Json) -> Json:
+    """Raises msgspec.ValidationError."""
+    asked = msgspec.convert(params, acp.CreateElicitation)
+    subject = {"url": asked.url or ""} if asked.mode == "url" else {"schema": params.get("requestedSchema") or {}}
+    return {"kind": "question", "title": asked.message, "options": [], **subject}
+
+
+def open_request(change: Change, config: Config, agent_id: RequestId, method: str, shown: Json) -> None:
+    """Call it right after logging the agent's own frame: `frame_of` looks there."""
+    request = on.Request(change.progress.last_seq + 1, shown["kind"], agent_id, method)
+    spec = _spec(change, config)
+    if spec and spec.keeps_allowances and request.kind == "permission":
+        shown = shown | {"options": policies.revocable(shown["options"], shown["toolCall"])}
+    change.log("request_opened", {"requestId": request.id, **shown})
+    change.touch()
+    change.apply(on.RequestOpened(request))
+    apply_policy(change, config, request, shown)
+
+
+def _spec(change: Change, config: Config) -> Spec | None:
+    with suppress(AcpmuxError):
+        return catalog.find(config, change.record.agent)
+    return None
+
+
+def apply_policy(change: Change, config: Config, request: on.Request, shown: Json) -> None:
+    if request.kind != "permission":
+        return
+    spec = _spec(change, config)
+    mode_policy = spec.mode_policies.get(str(change.record.settings.get("mode"))) if spec else None
+    verdict = policies.verdict(change.record, mode_policy, shown["toolCall"])
+    if verdict == "deny":
+        change.apply(on.RequestDecided(request, policies.denial(shown["options"]), "policy"))
+    elif verdict == "allow":
+        # A lasting allowance would outlive a narrowing of the policy, so only the widest policy falls back on one.
+        kinds = ["allow_once", "allow_always"] if change.record.policy == "approve-all" else ["allow_once"]
+        if option := policies.pick(shown["options"], *kinds):
+            change.apply(on.RequestDecided(request, policies.outcome(option), "policy"))
+
+
+def shown(chat: Chat, request: on.Request) -> Json:
+    return chat.rows.log.get(request.seq).data
+
+
+def frame_of(chat: Chat, request: on.Request) -> Json:
+    """The agent's request, in ACP's terms."""
+    frame = chat.rows.log.get(request.seq - 1).data
+    method, params = cursor_requests.as_acp(frame["method"], frame["params"])
+    return {"method": method, "params": params}
+
+
+def pending(chat: Chat) -> list[results.Request]:
+    named = {"sessionId": chat.id, "name": chat.record.name, "machine": link.LOCAL}
+    return [cast(results.Request, named | shown(chat, request)) for request in chat.state.requests]
+
+
+def find(chat: Chat, request_id: str | None) -> on.Request:
+    still_open, name = chat.state.requests, chat.record.name
+    if request_id is None and len(still_open) > 1:
+        listed = ", ".join(f"{each.id} ({shown(chat, each)['title']})" for each in still_open)
+        raise AcpmuxError("request.ambiguous", f"{name} has several open requests. Name one: {listed}")
+    for request in still_open:
+        if request_id is None or request.id == request_id.lower():
+            return request
+    which = f"request {request_id}: it was answered or cancelled, or never made" if request_id else "request"
+    raise AcpmuxError("resource.not_found", f"{name} has no open {which}.")
+
+
+def _decide(chat: Chat, request: on.Request, result: Json, outcome: str, remember: str = "") -> results.Decision:
+    with chat.change() as change:
+        change.apply(on.RequestDecided(request, result, "person"))
+        if remember:
+            change.update(always_allowed=[*change.record.always_allowed, remember])
+    return {"sessionId": chat.id, "requestId": request.id, "title": shown(chat, request)["title"], "outcome": outcome}
+
+
+def _chosen(options: list[Option], option_id: str, kind: str) -> Option:
+    """The option with this id, whose kind must start with `kind`: a slip must not turn a no into a yes."""
+    fitting = [option for option in options if option["kind"].startswith(kind)]
+    if chosen := next((option for option in fitting if option["optionId"] == option_id), None):
+        return chosen
+    other = next((option for option in options if option["optionId"] == option_id), None)
+    why = f"Option {option_id} is of kind {other['kind']}." if other else f"The request has no option {option_id}."
+    listed = ", ".join(f"{option['optionId']} ({option['name']})" for option in fitting)
+    raise invalid(f"{why} Choose from: {listed}." if fitting else f"{why} It has none of kind {kind}.")
+
+
+def allow(chat: Chat, request: on.Request, *, always: bool, option_id: str | None = None) -> results.Decision:
+    if request.kind != "permission":
+        raise invalid(f"{request.id} is a question. Use `acpmux answer {chat.record.name}`.")
+    asked = shown(chat, request)
+    if option_id is None:
+        option = policies.pick(asked["options"], *(["allow_always"] if always else []), "allow_once")
+    else:
+        option = _chosen(asked["options"], option_id, "allow_always" if always else "allow")
+    if not option:
+        lasting = policies.pick(asked["options"], "allow_always")
+        raise invalid("The agent can only allow this for good: add --always." if lasting else "It can only be denied.")
+    remember = policies.fingerprint(asked["toolCall"]) if always and option["kind"] == "allow_once" else ""
+    outcome = "allowed always" if always or option["kind"] == "allow_always" else "allowed"
+    return _decide(chat, request, policies.outcome(option), outcome, remember)
+
+
+def deny(chat: Chat, request: on.Request, *, option_id: str | None = None) -> results.Decision:
+    options = shown(chat, request)["options"]
+    if option_id is not None:
+        return _decide(chat, request, policies.outcome(_chosen(options, option_id, "reject")), "denied")
+    if request.kind == "question":
+        return _decide(chat, request, {"action": "decline"}, "declined")
+    return _decide(chat, request, policies.denial(options), "denied")
+
+
+def answer(chat: Chat, request: on.Request, content: Json) -> results.Decision:
+    if request.kind != "question":
+        raise invalid(f"{request.id} is a permission request. Use `acpmux allow` or `acpmux deny`.")
+    schema = shown(chat, request).get("schema")
+    content = answers.complete(schema, content)
+    return _decide(chat, request, {"action": "accept"} | ({} if schema is None else {"content": content}), "answered")
+
+
+def take_acp_answer(chat: Chat, request: on.Request, result: Json) -> None:
+    """An editor's response. One that decides nothing, as when its tab closes, leaves the request open."""
+    if request.kind == "question":
+        if result.get("action") in ("accept", "decline"):
+            _decide(chat, request, result, "answered")
+        return
+    options: list[Option] = shown(chat, request)["options"]
+    if dig(result, "outcome", "outcome") != "selected":
+        return
+    chosen = dig(result, "outcome", "optionId")
+    if chosen in [option["optionId"] for option in options]:
+        _decide(chat, request, result, "answered")
+    elif chosen == REMEMBER["optionId"]:
+        allow(chat, request, always=True)

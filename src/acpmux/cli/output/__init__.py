@@ -1,0 +1,1 @@
+"""Turning the daemon's results and events into text for a terminal."""

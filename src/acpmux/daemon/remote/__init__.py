@@ -1,0 +1,1 @@
+"""Calls that another machine has to answer: choosing that machine, and passing the call on."""

@@ -1,0 +1,1 @@
+"""Removing copies and worktrees, once their contents are known to be saved elsewhere."""

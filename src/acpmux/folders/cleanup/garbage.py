@@ -1,0 +1,207 @@
+"""Removes the copies, worktrees, undo snapshots and kept files whose contents are saved elsewhere. All of it blocks."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, field
+
+from acpmux.folders import disk, ledger, places, worktrees
+from acpmux.folders.cleanup import copies, unsaved
+from acpmux.folders.failures import examples
+from acpmux.folders.git.repository import GitError, Repository, is_work_tree
+from acpmux.folders.git.runner import Git
+from acpmux.folders.kept import keeping, kept_record
+from acpmux.folders.ledger import PRIVATE, Ledger
+from acpmux.folders.sync.later_work import unsynced_work
+from acpmux.folders.sync.safeguards import looks_secret
+from acpmux.wire.errors import AcpmuxError
+from acpmux.wire.gc_methods import Item, Kind
+
+_MOST_NAMES = 1000
+
+Verdict = tuple[bool, Item]
+"""Whether it goes."""
+
+
+def verdict(kind: Kind, path: str, why_kept: str | None, why_removed: str) -> Verdict:
+    return not why_kept, {"kind": kind, "path": path, "reason": why_kept or why_removed}
+
+
+@dataclass
+class Sweep:
+    state: str
+    saved: Collection[str]
+    user_of: Callable[[str], str | None]
+    """What works in a folder now, as a reason to keep it."""
+    undo_days: int
+    dry_run: bool
+    _removed_copies: set[str] = field(default_factory=set)
+
+    def synced_folders(self) -> Iterator[Verdict]:
+        for record in ledger.records(self.state):
+            with ledger.locked(self.state, root := record["path"]):
+                try:
+                    yield from self._synced(Ledger(self.state, root))
+                except (AcpmuxError, GitError, OSError) as error:
+                    yield verdict("copy" if places.is_landing(record) else "undo", root, f"it failed: {error}", "")
+
+    def _synced(self, folder: Ledger) -> Iterator[Verdict]:
+        root, is_copy = folder.root, places.is_landing(folder.record) and os.path.isdir(folder.root)
+        if folder.record["pending"]:
+            yield verdict("copy" if is_copy else "undo", root, "a sync of it has not finished", "")
+            return
+        why_kept, why_removed = self._judge_copy(root) if is_copy else ("", "")
+        if is_copy and not why_kept and _has_only_copies_inside(folder):
+            why_kept = "files that an earlier acpmux kept lie inside it"
+        goes = is_copy and not why_kept
+        is_gone = places.is_landing(folder.record) and not os.path.lexists(root) and not folder.record["prepared"]
+        yield from self._undo_snapshots(folder, 0 if goes or is_gone else self.undo_days)
+        if goes and not self.dry_run:
+            why_kept = self.user_of(root)  # again, since a scan takes a while
+            is_gone = not why_kept
+        if is_gone or (goes and self.dry_run):
+            self._removed_copies.add(root)
+        if is_gone and not self.dry_run:
+            _remove_copy(folder)
+        elif not self.dry_run:
+            folder.sweep(thoroughly=True)
+        if is_copy:
+            yield verdict("copy", root, why_kept, why_removed)
+
+    def _judge_copy(self, root: str) -> tuple[str | None, str]:
+        if user := self.user_of(root):
+            return user, ""
+        copy = copies.present(self.state, root)
+        if not copy.record["ancestors"]:
+            return "it was made anew since a sync landed there", ""
+        if not (missing := copies.only_here(copy, self.saved, strictly=True)):
+            return None, "the machine that asked has all of it"
+        if not is_work_tree(root):
+            return missing, ""
+        if work := unsaved.find([root], strictly=True):
+            return "; ".join([missing, *(row.reason for row in work[:5])]) if missing == copies.NO_WORD else missing, ""
+        return missing if unsynced_work(Git(root)) else None, "it is clean, and a remote has all its commits"
+
+    def _undo_snapshots(self, folder: Ledger, days: int) -> Iterator[Verdict]:
+        """Oldest first, since a sync can be undone only after all the later ones."""
+        why_kept = None
+        for sync in list(folder.record["syncs"]):
+            if not (change := sync["change"]) or not os.path.isdir(change):
+                continue
+            if time.time() - os.path.getmtime(f"{change}/journal.json") < days * 86400:
+                age = "1 day" if days == 1 else f"{days} days"
+                why_kept = f"it has what a sync replaced in {folder.root} less than {age} ago"
+            if not why_kept and not self.dry_run:
+                folder.forget_through(sync)
+            yield verdict("undo", change, why_kept, f"what it replaced in {folder.root} is committed, or else is kept")
+
+    def kept_work(self) -> Iterator[Verdict]:
+        """What syncs and undos kept. Call it after `synced_folders`, which ends the undos that need some of it."""
+        for path, root in sorted(kept_record.folders(self.state).items()):
+            try:
+                if entry := kept_record.load(path, root):
+                    with ledger.locked(self.state, entry.root), kept_record.lock(self.state):
+                        if entry := kept_record.load(path, root):  # again, since it may have changed before the locks
+                            yield self._judge_kept(entry)
+            except (AcpmuxError, GitError, OSError) as error:
+                yield verdict("kept", path, f"cannot be checked: {error}", "")
+
+    def _judge_kept(self, entry: kept_record.Kept) -> Verdict:
+        record = ledger.read(ledger.folder_for(self.state, entry.root))
+        changes = filter(None, (sync["change"] for sync in record["syncs"])) if record else ()
+        files, commits, why = entry.files, entry.commits, "the machine that asked has all of it"
+        if (record and record["pending"]) or entry.id in map(keeping.id_of_change, changes):
+            files, commits = [], []  # an undo may need all of it
+        elif entry.digest not in self.saved:
+            (files, commits), why = keeping.held_again(entry), f"all of it is in {entry.root} or its history again"
+        if secrets := [each for each in self._deleted_secrets(entry) if each not in files]:
+            files = [*files, *secrets]
+            why = f"{examples([each.path for each in secrets])} was deleted in the original, and goes with the copy"
+        if not self.dry_run:
+            entry.drop(self.state, files, commits)
+        remaining = entry.without(files, commits)
+        if remaining.names():
+            return False, item_of(remaining)
+        return True, {**item_of(entry), "reason": why}
+
+    def _deleted_secrets(self, entry: kept_record.Kept) -> list[kept_record.File]:
+        """A key that the person deleted or replaced in their own folder must not outlive its copy on a server."""
+        if entry.root not in self._removed_copies or entry.by != keeping.BY_SYNC:
+            return []
+        return [each for each in entry.files if looks_secret(each.path)]
+
+    def worktrees(self, past_folders: Collection[str]) -> Iterator[Verdict]:
+        """Those that were made for chats, and that `rm` had to keep."""
+        work = os.path.realpath(os.path.expanduser("~/work"))
+        gone: list[worktrees.Worktree] = []
+        for path in (os.path.join(work, name) for name in sorted(disk.names_in(work))):
+            if os.path.islink(path) or not os.path.isfile(f"{path}/.git"):
+                continue
+            had_chat = any(f"{each}/".startswith(f"{path}/") for each in past_folders)
+            try:
+                if (branch := worktrees.own_branch(repository := Repository(path))) is None:
+                    continue
+                if not (why_kept := self.user_of(path)):
+                    if not had_chat:
+                        why_kept = "no removed chat is known to have worked there"
+                    elif not self.dry_run:
+                        why_kept = worktrees.remove(path, branch, self.user_of)
+                    elif not (why_kept := "; ".join(worktrees.reasons_to_keep(repository, branch, gone))):
+                        gone.append(worktrees.Worktree(path, branch, path))
+            except (GitError, OSError) as error:
+                if not had_chat:  # so it is not known to be ours
+                    continue
+                why_kept = f"cannot be checked: {error}"
+            yield verdict(
+                "worktree",
+                path,
+                why_kept,
+                "no chat works there any more, and another branch or a remote has its commits",
+            )
+
+
+def item_of(entry: kept_record.Kept) -> Item:
+    names, day = entry.names(), time.strftime("%Y-%m-%d %H:%M", time.localtime(entry.time))
+    reason = f"it may have the only copy of {examples(names)}, which {entry.by} took out of {entry.root} on {day}"
+    if len(names) > _MOST_NAMES:
+        names[_MOST_NAMES:] = [f"{len(names) - _MOST_NAMES:,} more"]
+    return {"kind": "kept", "path": entry.folder, "reason": reason, "id": entry.id, "names": names}
+
+
+def only_copies(state: str, saved: Collection[str]) -> list[unsaved.Unsaved]:
+    """What is kept here and would go with this machine, each with its reason."""
+    found = []
+    for path, root in sorted(kept_record.folders(state).items()):
+        entry = kept_record.load(path, root)
+        if entry and entry.digest not in saved and (rest := entry.without(*keeping.held_again(entry))).names():
+            found.append(
+                unsaved.Unsaved(
+                    path, f"{item_of(rest)['reason']}. `acpmux gc --machine` says how to restore or discard it"
+                )
+            )
+    return found
+
+
+def _has_only_copies_inside(folder: Ledger) -> bool:
+    """With the state on another disk, 0.1.0 kept what its syncs replaced nowhere but inside the folder."""
+    changes = [*folder.rescued(), *folder.spare_changes(), *(sync["change"] for sync in folder.record["syncs"])]
+    inside = [change for change in changes if change and change.startswith(f"{folder.root}/")]
+    return any(not os.path.exists(f"{change}/{ledger.KEPT}") for change in inside)
+
+
+def _remove_copy(folder: Ledger) -> None:
+    """With all that is known of it, since its texts and snapshots have the files' contents and names."""
+    folder.save({**folder.record, "syncs": []})
+    folder.sweep_changes()
+    if os.path.isdir(folder.root):
+        # At once: the next sync would take a half-deleted copy for one whose files were deleted on purpose.
+        trash = os.path.join(os.path.dirname(folder.root), f"{PRIVATE}-{ledger.new_id()}")
+        os.rename(folder.root, trash)
+        disk.remove_tree(trash)
+    if folder.rescued():
+        folder.save({**folder.record, "ancestors": {}})
+        folder.sweep(thoroughly=True)
+    else:
+        disk.remove_tree(folder.folder)

@@ -1,0 +1,1 @@
+"""What a chat has changed in its folder since it began."""

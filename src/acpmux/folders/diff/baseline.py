@@ -1,0 +1,142 @@
+"""How a chat's folder was when the chat began, as a git tree that is kept outside the repository. All of it blocks.
+
+A baseline is one file: a line of JSON, and then a pack of the tree's objects that HEAD's own tree lacks. So it needs no
+ref, `git gc` cannot prune what was uncommitted, and a move carries it as it is.
+"""
+
+from __future__ import annotations
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta, Struct
+
+from acpmux.folders import disk, places
+from acpmux.folders.diff.scratch_index import Budget, OverBudget, Workbench
+from acpmux.folders.git.repository import GitError, is_work_tree
+from acpmux.wire import framing, macos
+from acpmux.wire.errors import AcpmuxError
+
+_AT_START = Budget(files=5000, size=64 << 20)
+_LARGEST_PACK = 96 << 20
+
+ObjectId = Annotated[str, Meta(pattern=r"^[0-9a-f]{40,64}$(?!\n)")]
+
+
+class Baseline(Struct, frozen=True):
+    in_git: bool
+    head: ObjectId | None
+    tree: ObjectId | None
+    """None when the folder had too much to keep."""
+    large: list[str] = []
+
+
+def path_of(state: str, chat_id: str) -> str:
+    return os.path.join(state, "baselines", chat_id)
+
+
+def root_of(cwd: str) -> tuple[str, bool]:
+    """The folder that a diff covers, and whether that is a working copy."""
+    macos.check_privacy(cwd)
+    if not os.path.isdir(cwd):
+        raise AcpmuxError("folder.missing", f"The chat's folder is gone: {cwd}")
+    try:
+        root = places.root_of(cwd)
+    except AcpmuxError:
+        message = f"A diff needs a project's folder, and this chat works in {cwd}."
+        raise AcpmuxError("diff.no_baseline", message) from None
+    return root, is_work_tree(root)
+
+
+@contextmanager
+def workbench(state: str, root: str, *, in_git: bool) -> Iterator[Workbench]:
+    os.makedirs(folder := os.path.join(state, "baselines", "scratch"), mode=0o700, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder) as scratch:
+        yield Workbench(root, scratch, in_git=in_git)
+
+
+def take(state: str, chat_id: str, cwd: str) -> None:
+    """A chat starts without one if this fails, and its diff says so."""
+    if os.path.exists(path_of(state, chat_id)):
+        return
+    with suppress(AcpmuxError, GitError, OSError):
+        root, in_git = root_of(cwd)
+        with workbench(state, root, in_git=in_git) as bench:
+            head = bench.head()
+            try:
+                tree, large = bench.tree_of_files(_AT_START)
+            except OverBudget:
+                _write(state, chat_id, Baseline(in_git, head, None), b"")
+            else:
+                _write(state, chat_id, Baseline(in_git, head, tree, large), bench.pack(tree))
+
+
+def take_from_history(state: str, name: str, root: str, at: float) -> None:
+    """For a worktree that the agent went into: the commit that it had at that time, or else its first."""
+    forget(state, name)
+    with suppress(GitError, OSError), workbench(state, root, in_git=True) as bench:
+        head = bench.git.run("rev-parse", "--quiet", "--verify", f"HEAD@{{{int(at)}}}").strip()
+        tree = bench.git.run("rev-parse", f"{head}^{{tree}}").strip()
+        _write(state, name, Baseline(True, head, tree), bench.pack(tree))
+
+
+def follow(state: str, chat_id: str, old: str, new: str) -> None:
+    """A chat goes from one folder to another. It keeps its baseline, unless that is of another project."""
+    if (found := read(state, chat_id)) and _describes(state, found[0], old, new):
+        return
+    forget(state, chat_id)
+    take(state, chat_id, new)
+
+
+def _describes(state: str, baseline: Baseline, old: str, new: str) -> bool:
+    with suppress(AcpmuxError, GitError, OSError):
+        root, in_git = root_of(new)
+        if in_git and baseline.head:
+            with workbench(state, root, in_git=True) as bench:
+                return bool(bench.git.existing([baseline.head]))
+        # With no commit to go by, a folder that is gone is taken to have been renamed.
+        return in_git == baseline.in_git and (not os.path.isdir(old) or root_of(old)[0] == root)
+    return False
+
+
+def _write(state: str, chat_id: str, baseline: Baseline, pack: bytes) -> None:
+    put(state, chat_id, framing.dump(msgspec.to_builtins(baseline)) + b"\n" + pack)
+
+
+def put(state: str, chat_id: str, data: bytes) -> None:
+    os.makedirs(os.path.dirname(path := path_of(state, chat_id)), mode=0o700, exist_ok=True)
+    disk.write_whole(path, data, durable=False)
+
+
+def read(state: str, chat_id: str) -> tuple[Baseline, bytes] | None:
+    line, _, pack = (disk.read_or_none(path_of(state, chat_id)) or b"").partition(b"\n")
+    try:
+        return msgspec.convert(framing.load(line), Baseline), pack
+    except (ValueError, RecursionError):
+        return None
+
+
+def for_travel(state: str, chat_id: str, cwd: str) -> bytes:
+    """With all that the present HEAD lacks, since the first commit may have been amended, and then stays behind."""
+    if (found := read(state, chat_id)) and found[0].in_git and (tree := found[0].tree):
+        with suppress(AcpmuxError, GitError, OSError), workbench(state, root_of(cwd)[0], in_git=True) as bench:
+            bench.unpack(found[1])
+            if not bench.descends_from(found[0].head) and len(pack := bench.pack(tree)) < _LARGEST_PACK:
+                _write(state, chat_id, found[0], pack)
+    return disk.read_or_none(path_of(state, chat_id)) or b""
+
+
+def forget(state: str, chat_id: str) -> None:
+    disk.remove(path_of(state, chat_id))
+
+
+def forget_others(state: str, chat_ids: set[str]) -> None:
+    """Only while no diff runs, since it clears their scratch folder too."""
+    shutil.rmtree(path_of(state, "scratch"), ignore_errors=True)
+    for name in set(disk.names_in(os.path.join(state, "baselines"))) - chat_ids - {"scratch"}:
+        forget(state, name)

@@ -1,0 +1,187 @@
+"""What changed in a folder since a baseline, file by file and bounded in size. All of it blocks."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Generator, Sequence
+from contextlib import closing, suppress
+from itertools import groupby
+from typing import Literal, NamedTuple
+
+from acpmux.folders.diff import baseline
+from acpmux.folders.diff.baseline import Baseline
+from acpmux.folders.diff.scratch_index import LARGE, Budget, OverBudget, Workbench
+from acpmux.folders.failures import examples
+from acpmux.folders.git.repository import GitError
+from acpmux.folders.git.runner import Git, lines_of
+from acpmux.folders.snapshot import SUBMODULE
+from acpmux.wire.diff_methods import ChangedFile, Commit
+from acpmux.wire.errors import AcpmuxError
+
+_NOW = Budget(files=50_000, size=1 << 30)
+_MOST_FILES = 2000
+_MOST_COMMITS = 200
+_PATCH_BYTES = 4 << 20
+_COMPARE = ("-c", f"core.bigFileThreshold={LARGE}", "diff-tree", "-r", "--find-renames", "--no-ext-diff")
+_STATUSES: dict[str, Literal["added", "deleted", "renamed"]] = {"A": "added", "D": "deleted", "R": "renamed"}
+_SHOWN_TOO = "so what was already uncommitted then is shown too."
+
+
+class Changes(NamedTuple):
+    root: str
+    files: list[ChangedFile]
+    more_files: int
+    commits: list[Commit]
+    notes: list[str]
+
+
+def since_start(state: str, chat_id: str, cwd: str, began: float, paths: Sequence[str], *, patches: bool) -> Changes:
+    root, in_git = baseline.root_of(cwd)
+    start, pack = baseline.read(state, chat_id) or (None, b"")
+    if start and not start.in_git:  # and so it stays, if `git init` came since
+        root, in_git = os.path.realpath(cwd), False
+    elif start and not in_git:
+        raise AcpmuxError("diff.no_baseline", f"The chat began in a git working copy, and {root} is none any more.")
+    try:
+        with baseline.workbench(state, root, in_git=in_git) as bench:
+            notes: list[str] = []
+            old = _old_tree(bench, start, pack, began, notes, in_git=in_git)
+            large = set(start.large if start and old == start.tree else ())
+            new, large_now = bench.tree_of_files(_NOW, large)
+            for path in paths:
+                _check_compared(bench, path, (old, new))
+            trees = (old, new, "--", *paths)
+            files = _files(bench.git, trees, large.union(large_now))
+            listed = files[:_MOST_FILES]
+            if patches:
+                _add_patches(bench.git, trees, listed)
+            if inner := bench.repositories + _submodules(bench, new):
+                notes.append(f"Files in repositories inside this one are not compared: {examples(inner)}")
+            commits = _commits(bench, start, began) if in_git else []
+            return Changes(root, listed, len(files) - len(listed), commits, notes)
+    except OverBudget:
+        limit = f"over {_NOW.files:,} files, or {_NOW.size >> 30} GiB, that are neither committed nor ignored"
+        raise AcpmuxError("limit.diff", f"{root} has {limit}. Name what is generated in .gitignore.") from None
+    except (GitError, OSError) as error:
+        raise AcpmuxError("diff.failed", f"{root} could not be compared: {error}") from None
+
+
+def _check_compared(bench: Workbench, path: str, trees: Sequence[str]) -> None:
+    """Or a slip of the finger would read as "nothing has changed"."""
+    if path == "." or any(bench.git.run("ls-tree", tree, "--", path) for tree in trees):
+        return
+    if os.path.lexists(f"{bench.root}/{path}"):
+        message = f"{path} is not compared: diff leaves out what is ignored, empty or in another repository."
+    else:
+        message = f"There is no {path} in {bench.root}, nor was there when the chat began. Paths start at that folder."
+    raise AcpmuxError("resource.not_found", message)
+
+
+def _submodules(bench: Workbench, tree: str) -> list[str]:
+    entries = bench.git.run("ls-tree", "-r", "-d", "-z", tree).split("\0")
+    return [entry.partition("\t")[2] for entry in entries if entry.startswith(SUBMODULE)]
+
+
+def _old_tree(
+    bench: Workbench, start: Baseline | None, pack: bytes, began: float, notes: list[str], *, in_git: bool
+) -> str:
+    """The baseline's, or failing that the nearest commit's."""
+    git, why = bench.git, "How the folder was when the chat began is not recorded"
+    if start and start.tree:
+        with suppress(GitError):
+            bench.unpack(pack)
+            git.run("rev-list", "--objects", "--quiet", start.tree)
+            return start.tree
+        why = "git no longer has the commit that the chat began at"
+    elif start:
+        why = "When the chat began, the folder had too many files outside git's history to keep a copy"
+    if not in_git:
+        raise AcpmuxError("diff.no_baseline", f"{why}, and {bench.root} has no history to compare with.")
+    commit = start and start.head and next(iter(git.existing([start.head])), None)
+    if not commit and bench.head():
+        commit = git.run("rev-list", "--max-count=1", "--first-parent", f"--until=@{int(began)}", "HEAD", "--").strip()
+    notes.append(f"{why}, {_SHOWN_TOO}")
+    return commit or git.run("hash-object", "-t", "tree", "--stdin").strip()
+
+
+def _commits(bench: Workbench, start: Baseline | None, began: float) -> list[Commit]:
+    if not bench.head():
+        return []
+    # By date too, or a switch to an older branch would list that branch's commits.
+    wanted = ["HEAD", *(f"^{commit}" for commit in bench.git.existing([start.head] if start and start.head else []))]
+    options = ("--no-show-signature", f"--max-count={_MOST_COMMITS}", f"--since=@{int(began)}", "--format=%H %s", "-z")
+    listed = bench.git.run("log", *options, *wanted, "--").split("\0")[:-1]
+    return [{"id": line.partition(" ")[0], "subject": _text(line.partition(" ")[2][:200])} for line in listed]
+
+
+def _text(name: str) -> str:
+    return os.fsencode(name).decode(errors="replace")
+
+
+def _files(git: Git, trees: Sequence[str], large: set[str]) -> list[ChangedFile]:
+    words = git.run(*_COMPARE, "--raw", "--numstat", "-z", *trees).split("\0")[-2::-1]
+    files: list[ChangedFile] = []
+    blobs: list[list[str]] = []
+    while words and words[-1].startswith(":"):
+        old_mode, new_mode, *pair, letter = words.pop()[1:].split(" ")
+        names = [words.pop() for _ in range(1 + letter.startswith("R"))]
+        blobs.append(pair)
+        files.append(
+            {
+                "path": _text(names[-1]),
+                "oldPath": _text(names[0]) if len(names) > 1 else None,
+                "status": _STATUSES.get(letter[0], "modified"),
+                "oldMode": old_mode if int(old_mode) else None,
+                "newMode": new_mode if int(new_mode) else None,
+                "added": None,
+                "removed": None,
+                "patch": None,
+                "omitted": "too_large" if large.intersection(names) else None,
+            }
+        )
+    binary = []
+    for file, pair in zip(files, blobs, strict=True):
+        added, removed, _ = words.pop().split("\t", 2)
+        if file["oldPath"]:
+            del words[-2:]
+        if not file["omitted"] and added == "-":
+            binary.append((file, pair))
+        elif not file["omitted"]:
+            file["added"], file["removed"] = int(added), int(removed)
+    asked = lines_of(blob for _, pair in binary for blob in pair)
+    sizes = iter(git.run("cat-file", "--batch-check=%(objectsize)", given=asked).splitlines() if asked else ())
+    for file, pair in binary:
+        is_large = [size.isdecimal() and int(size) > LARGE for size in (next(sizes) for _ in pair)]
+        file["omitted"] = "too_large" if any(is_large) else "binary"
+    return files
+
+
+def _patches(git: Git, trees: Sequence[str]) -> Generator[bytes]:
+    """Each file's hunks, in the order of the list. A file that became a link has two parts under one heading."""
+    heading, in_hunks = b"", False
+
+    def heading_of(line: bytes) -> bytes:
+        nonlocal heading
+        heading = line if line.startswith(b"diff --git ") else heading
+        return heading
+
+    with git.started(*_COMPARE, "--patch", *trees, given=b"") as (_, output):
+        for _heading, lines in groupby(output, heading_of):
+            hunks = []
+            for line in lines:
+                if in_hunks := line.startswith(b"@@ ") or (in_hunks and line != heading):
+                    hunks.append(line)
+            yield b"".join(hunks)
+
+
+def _add_patches(git: Git, trees: Sequence[str], files: list[ChangedFile]) -> None:
+    room = _PATCH_BYTES
+    with closing(_patches(git, trees)) as patches:
+        for file in files:
+            patch = next(patches) if room > 0 else None
+            if file["omitted"]:
+                continue
+            if patch is None:
+                file["omitted"] = "over_limit"
+            else:
+                file["patch"], room = patch.decode(errors="replace"), room - len(patch)

@@ -1,0 +1,150 @@
+"""git on a folder with an index and an object store of its own, so that nothing in the folder or its .git changes."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import shutil
+import stat
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+from acpmux.folders.cleanup.rebuildable import FOLDERS
+from acpmux.folders.git import placeholders
+from acpmux.folders.git.runner import Git, lines_of
+from acpmux.folders.ledger import PRIVATE
+from acpmux.folders.snapshot import EXECUTABLE, FILE
+
+LARGE = 1 << 20
+"""A file past this size is told only by a fingerprint."""
+_SAMPLES = 16
+_EXCLUDED = [f"--exclude={name}" for name in (f"{PRIVATE}*", *(f"{folder}/" for folder in sorted(FOLDERS)))]
+
+
+class Budget(NamedTuple):
+    files: int
+    size: int
+
+
+class OverBudget(Exception):
+    pass
+
+
+def _fingerprint(path: str, size: int) -> bytes:
+    """Of all of a file up to 16 MiB, and of that much of a larger one. Not of its time, which a move changes."""
+    digest = hashlib.sha256()
+    with open(path, "rb") as file:
+        for number in range(_SAMPLES):
+            file.seek(number * max(LARGE, (size - LARGE) // (_SAMPLES - 1)))
+            digest.update(file.read(LARGE))
+    return f"{size} {digest.hexdigest()}\n".encode()
+
+
+class Workbench:
+    """Every method raises GitError or OSError."""
+
+    def __init__(self, root: str, scratch: str, *, in_git: bool) -> None:
+        self.root = root
+        self.repositories: list[str] = []
+        """Untracked ones inside the folder, which it does not look into."""
+        env = {"GIT_INDEX_FILE": f"{scratch}/index", "GIT_OBJECT_DIRECTORY": f"{scratch}/objects"}
+        os.makedirs(f"{scratch}/objects/info")
+        if in_git:
+            own = Git(root)
+            with open(f"{scratch}/objects/info/alternates", "wb") as file:
+                file.write(os.fsencode(f"{own.shared_folder}/objects\n"))
+            with suppress(FileNotFoundError):  # with its time, by which git knows an entry that it cannot trust
+                shutil.copy2(f"{own.own_folder}/index", env["GIT_INDEX_FILE"])
+        else:
+            os.makedirs(f"{scratch}/refs")
+            with open(f"{scratch}/HEAD", "w") as text:
+                text.write("ref: refs/heads/none\n")
+            env |= {"GIT_DIR": scratch, "GIT_WORK_TREE": root}
+        self.git = Git(root, **env, GIT_LITERAL_PATHSPECS="1")
+        self._switch_off_filters()
+
+    def _switch_off_filters(self) -> None:
+        """A filter is any program, and LFS's would write into .git."""
+        keys = self.git.run("config", "-z", "--name-only", "--get-regexp", r"^filter\.", allow=1).split("\0")[:-1]
+        settings = {**dict.fromkeys(keys, ""), "core.safecrlf": "false", "core.untrackedCache": "false"}
+        self.git.env["GIT_CONFIG_COUNT"] = str(len(settings))
+        for number, (key, value) in enumerate(settings.items()):
+            self.git.env |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
+
+    def head(self) -> str | None:
+        return self.git.run("rev-parse", "--quiet", "--verify", "HEAD^{commit}", allow=1).strip() or None
+
+    def descends_from(self, commit: str | None) -> bool:
+        return not commit or self.git.succeeds("merge-base", "--is-ancestor", commit, "HEAD")
+
+    def _look_at_every_file(self) -> None:
+        """git passes over edits to assume-unchanged and skip-worktree files. One that is sparse stays as it is."""
+        entries = [entry for entry in self.git.run("ls-files", "-v", "-z").split("\0")[:-1] if entry[0] != "H"]
+        assumed = [entry[2:] for entry in entries if entry[0] in "hs"]
+        skipped = [entry[2:] for entry in entries if entry[0] in "Ss" and os.path.lexists(f"{self.root}/{entry[2:]}")]
+        for option, names in (("--no-assume-unchanged", assumed), ("--no-skip-worktree", skipped)):
+            if names:
+                self.git.run("update-index", option, "-z", "--stdin", given=lines_of(names, "\0"))
+
+    def _candidates(self, most: int) -> Iterator[str]:
+        """The paths where the index does not say what is on disk. It stops early in a huge folder."""
+        listing = ("ls-files", "-z", "--modified", "--others", "--exclude-standard", *_EXCLUDED)
+        with self.git.started(*listing, given=b"") as (_, output):
+            rest = b""
+            while piece := output.read(1 << 16):
+                *names, rest = (rest + piece).split(b"\0")
+                if (most := most - len(names)) < 0:
+                    raise OverBudget
+                yield from map(os.fsdecode, names)
+        yield from (entry.partition("\t")[2] for entry in self.git.run("ls-files", "-z", "--unmerged").split("\0")[:-1])
+
+    def _look(self, name: str) -> os.stat_result | None:
+        """None for what git cannot hold, or is not there."""
+        path = f"{self.root}/{name}"
+        with suppress(OSError):
+            found = os.lstat(path)
+            is_readable = stat.S_ISREG(found.st_mode) and os.access(path, os.R_OK)
+            if is_readable or stat.S_ISLNK(found.st_mode) or stat.S_ISDIR(found.st_mode):
+                return found if os.path.realpath(folder := os.path.dirname(path)) == folder else None
+        return None
+
+    def tree_of_files(self, budget: Budget, large_before: Collection[str] = ()) -> tuple[str, list[str]]:
+        """The tree of the working files, and those of them that it has only a fingerprint of."""
+        self._look_at_every_file()
+        gone, small, large, size = [], [], {}, 0
+        for name in dict.fromkeys([*self._candidates(budget.files), *large_before]):
+            if name.endswith("/"):
+                self.repositories.append(name)
+            elif name.startswith("/") or ".." in name.split("/"):  # a baseline may come from another machine
+                continue
+            elif not (found := self._look(name)):
+                gone.append(name)
+            elif stat.S_ISREG(found.st_mode) and found.st_size > LARGE:
+                large[name] = found
+            elif found.st_size or os.path.basename(name) not in placeholders.NAMES:
+                small.append(name)
+                size += found.st_size
+        if size > budget.size or len(large) * LARGE > budget.size:
+            raise OverBudget
+        if gone:
+            self.git.run("update-index", "--force-remove", "-z", "--stdin", given=lines_of(gone, "\0"))
+        if small:
+            self.git.run("update-index", "--add", "--remove", "--replace", "-z", "--stdin", given=lines_of(small, "\0"))
+        if entries := [self._stand_in(name, found) for name, found in large.items()]:
+            self.git.run("update-index", "--add", "--replace", "-z", "--index-info", given=lines_of(entries, "\0"))
+        return self.git.run("write-tree", "--missing-ok").strip(), list(large)
+
+    def _stand_in(self, name: str, found: os.stat_result) -> str:
+        blob = self.git.run("hash-object", "-w", "--stdin", given=_fingerprint(f"{self.root}/{name}", found.st_size))
+        return f"{EXECUTABLE if found.st_mode & stat.S_IXUSR else FILE} {blob.strip()}\t{name}"
+
+    def pack(self, tree: str) -> bytes:
+        """The tree's objects, less those of HEAD's tree."""
+        wanted = [tree, *(["^HEAD^{tree}"] if self.head() else [])]
+        command = ("pack-objects", "--quiet", "--revs", "--stdout", "--window=0", "--compression=1")
+        with self.git.started(*command, given=lines_of(wanted)) as (_, output):
+            return output.read()
+
+    def unpack(self, pack: bytes) -> None:
+        self.git.run("index-pack", "--stdin", given=pack)

@@ -1,0 +1,1 @@
+"""Reading and changing git repositories. `runner.py` runs git itself."""

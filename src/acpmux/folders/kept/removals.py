@@ -1,0 +1,182 @@
+"""Names what a sync or an undo deletes or reverts, in a person's words."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping
+
+from acpmux.folders import disk
+from acpmux.folders.failures import printable
+from acpmux.folders.git import filters, read_state
+from acpmux.folders.git.repository import GitError
+from acpmux.folders.git.runner import Git
+from acpmux.folders.kept.losses import REMOTES, STASH, Losses, Tip, Version
+from acpmux.folders.ledger import Ledger
+from acpmux.folders.snapshot import Snapshot, blob_of, prefixes, repository_of
+from acpmux.folders.sync.blobs import Blobs
+from acpmux.folders.sync.peer_source import Supply
+
+Rows = list[dict[str, str]]
+
+_MOST = 1000
+_NAMED_REFS = {"refs/heads/": "branch", "refs/tags/": "tag"}
+
+
+def by_sync(
+    ledger: Ledger,
+    ours: Snapshot,
+    result: Snapshot,
+    gits: Mapping[str, Git],
+    supply: Supply,
+    renamed: Mapping[str, str] | None = None,
+) -> Rows:
+    """Call it after the fetch, and before the apply. `renamed` has the new path of each file whose edits follow it."""
+    if supply.mode == "prepare":  # the apply that follows gives the receipt
+        return []
+    if supply.mode == "dry":
+        losses = Losses(ours, _without_merges(ours, supply.theirs, result), gits, supply.line)
+    else:
+        losses = Losses(ours, result, gits)
+    edits = _Edits(ledger, losses, supply, renamed or {})
+    try:
+        return _rows(losses, edits.reverted().__contains__, renamed or {})
+    finally:
+        disk.remove_tree(edits.folder)
+
+
+def _without_merges(ours: Snapshot, theirs: Snapshot, result: Snapshot) -> Snapshot:
+    """Neither repository has a commit by which a dry run joins two sides. Its two parents stand in for it."""
+    result = dict(result)
+    for prefix in set(prefixes(ours)).intersection(prefixes(theirs)):
+        here, there = repository_of(ours, prefix), repository_of(theirs, prefix)
+        merges = read_state.tips(repository_of(result, prefix)) - read_state.tips(here) - read_state.tips(there)
+        refs = result[f"refs:{prefix}"] = dict(result[f"refs:{prefix}"])
+        for side, state in (("ours", here), ("theirs", there)):
+            joined = {name: state["refs"].get(name, "") for name, tip in refs.items() if tip in merges}
+            if result[f"head:{prefix}"]["commit"] in merges:
+                joined["HEAD"] = state["head"]["commit"]
+            refs |= {f"{side}/{name}": tip for name, tip in joined.items()}
+    return result
+
+
+def by_undo(losses: Losses) -> Rows:
+    """An undo only goes back, so no edit lives on in what it writes."""
+    return _rows(losses, lambda _: True, {})
+
+
+def describe(tip: Tip) -> str:
+    for start, noun in _NAMED_REFS.items():
+        if tip.name.startswith(start):
+            return f"the {noun} {tip.name[len(start) :]}"
+    if tip.name == STASH:
+        return f"the stash '{tip.message}'"
+    if tip.name.lower().endswith("autostash"):
+        return "the changes that a merge or rebase had put aside"
+    return {"HEAD": "the detached HEAD", "MERGE_HEAD": "the merge in progress"}.get(tip.name, tip.name)
+
+
+def _rows(losses: Losses, is_reverted: Callable[[Version], bool], renamed: Mapping[str, str]) -> Rows:
+    """What exists nowhere else comes first, since a receipt shows only the first rows."""
+    only: dict[str, str] = {}
+    held: dict[str, str] = {}
+    lost, remaining = {*losses.files, *losses.tips}, losses.after["files"]
+    for prefix in set(prefixes(losses.before)) - set(prefixes(losses.after)):
+        only[f"{prefix}.git"] = "the repository is deleted"
+    for tip in losses.moved:
+        path, is_lost = f"{tip.prefix}.git/{tip.name}", tip in lost
+        what = f"{describe(tip)} is {'deleted' if losses.is_gone(tip) else 'moved'}"
+        if tip.name == STASH:
+            path += f"/{tip.old[:10]}"
+        if is_lost and not tip.name.startswith(REMOTES):
+            only[path] = f"{what}, and nothing else here leads to {tip.old[:10]}"
+        elif losses.is_gone(tip) and tip.name.startswith(tuple(_NAMED_REFS)):
+            held[path] = f"{what}; its commits, up to {tip.old[:10]}, are still in the history"
+    for file in losses.replaced:
+        is_deleted = renamed.get(file.path, file.path) not in remaining
+        if file not in lost or file.blob == file.committed:
+            if is_deleted:
+                held[file.path] = "deleted; git has its contents"
+        elif is_deleted:
+            only[file.path] = (
+                "deleted, with its uncommitted edit" if file.committed else "deleted, and no commit has it"
+            )
+        elif is_reverted(file):
+            only[file.path] = "its uncommitted edit is reverted"
+    for file in losses.staged:
+        now = remaining.get(renamed.get(file.path, file.path))
+        if file.path in only or (now and blob_of(now) == file.blob):
+            continue
+        if not now or is_reverted(file):
+            only[file.path] = "its staged edit is discarded"
+            held.pop(file.path, None)
+    found = [*sorted(only.items()), *sorted(held.items())]
+    if len(found) > _MOST:
+        found[_MOST:] = [(".", f"{len(found) - _MOST:,} more are deleted or reverted")]
+    return [{"path": printable(path), "reason": printable(reason)} for path, reason in found]
+
+
+class _Edits:
+    """Tells an uncommitted edit that was thrown away from one that was worked on further.
+
+    It merges the edit into the arriving file. If that is clean and changes the file, then the other side left those
+    lines as they are committed, and so the edit is gone. If it conflicts, the other side has rewritten those lines.
+    """
+
+    def __init__(self, ledger: Ledger, losses: Losses, supply: Supply, renamed: Mapping[str, str]) -> None:
+        self._ledger, self._losses, self._supply, self._renamed = ledger, losses, supply, renamed
+        self.folder = f"{ledger.folder}/staging/edits"
+        self._blobs = Blobs(f"{self.folder}/texts", self.folder)
+        self._fetched = Blobs(ledger.texts, self.folder)
+
+    def reverted(self) -> set[Version]:
+        losses, found, doubtful = self._losses, set(), {}
+        for edit in (*losses.files, *losses.staged):
+            entry = losses.after["files"].get(self._renamed.get(edit.path, edit.path))
+            if not entry or edit.prefix is None:
+                continue
+            staged = losses.before[f"index:{edit.prefix}"].get(edit.path[len(edit.prefix) :], "")
+            if blob_of(entry) in (edit.committed, blob_of(staged)):  # as after `git reset --hard` or `git restore`
+                found.add(edit)
+            elif edit.committed:
+                doubtful[edit] = blob_of(entry)
+        found |= self._unedited_there(list(doubtful))
+        self._gather(doubtful)
+        return found | {edit for edit, arriving in doubtful.items() if self._lacks(arriving, edit)}
+
+    def _unedited_there(self, edits: list[Version]) -> set[Version]:
+        """A filter, such as LFS, stores what cannot be compared with a file. The sender knows which it has edited."""
+        found = set()
+        for prefix, git in self._losses.gits.items():
+            paths = [edit.path[len(prefix) :] for edit in edits if edit.prefix == prefix]
+            if filters.filter_of(git, paths) and f"head:{prefix}" in self._supply.theirs:
+                stored = self._supply.line.ask("stored", prefix=prefix)
+                found |= {edit for edit in edits if stored.get(edit.path.removeprefix(prefix)) == edit.committed}
+        return found
+
+    def _text(self, blob: str | None) -> str | None:
+        return blob and (self._blobs.text(blob) or self._fetched.text(blob))
+
+    def _gather(self, edits: dict[Version, str]) -> None:
+        for edit in set(edits).intersection(self._losses.files):
+            self._blobs.add_file(edit.blob, f"{self._ledger.root}/{edit.path}", only_text=True)
+        staged = set(self._losses.staged)
+        texts = {edit: blob for edit, blob in edits.items() if self._text(edit.blob) or edit in staged}
+        for prefix, git in self._losses.gits.items():
+            wanted = {blob for edit in texts if edit.prefix == prefix for blob in (edit.blob, edit.committed or "")}
+            self._blobs.add_objects(git, self._blobs.missing(wanted))
+        arriving = {blob for edit, blob in texts.items() if self._text(edit.blob) and not self._text(blob)}
+        self._supply.fetch(self._blobs, arriving)
+
+    def _lacks(self, arriving: str, edit: Version) -> bool:
+        versions = []
+        for name, blob in (("new", arriving), ("old", edit.committed), ("edited", edit.blob)):
+            if not (path := self._text(blob)):
+                return False
+            # git may store with LF what it checks out with CRLF.
+            versions.append(data := (disk.read_or_none(path) or b"").replace(b"\r\n", b"\n"))
+            disk.write_whole(f"{self.folder}/{name}", data, durable=False)
+        try:
+            merged = Git(self.folder).run("merge-file", "--stdout", "new", "old", "edited")
+        except GitError:  # its exit status counts the conflicts
+            return False
+        return os.fsencode(merged) != versions[0]

@@ -1,0 +1,128 @@
+"""Changes a folder all or not at all. The record names a change before it begins, and the next job finishes it."""
+
+from __future__ import annotations
+
+import json
+import os
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from functools import partial
+from typing import NotRequired, TypedDict
+
+from acpmux.folders import disk
+from acpmux.folders.failures import Changed
+from acpmux.folders.git import write_state
+from acpmux.folders.git.repository import GitError
+from acpmux.folders.git.runner import Git
+from acpmux.folders.ledger import Ledger, Record
+from acpmux.folders.sync import later_work, permissions
+from acpmux.folders.sync.progress import progress
+from acpmux.folders.sync.swap import Step, Swap, settle_folders
+
+FORWARDS, BACKWARDS, ARRIVAL = "apply", "undo", "land"
+
+
+class Journal(TypedDict):
+    files: list[Step]
+    folders: tuple[list[str], list[str]]
+    """The empty ones, before and after."""
+    repositories: dict[str, write_state.Steps]
+    born: dict[str, write_state.Steps]
+    """For each new repository, the steps from nothing to how it arrived."""
+    heads: NotRequired[dict[str, dict[str, str]]]
+    """For each changed repository, its head section afterwards."""
+    modes: NotRequired[list[permissions.Step]]
+
+
+def read_journal(change: str) -> Journal:
+    with open(f"{change}/journal.json", "rb") as file:
+        journal: Journal = json.load(file)
+    return journal
+
+
+@contextmanager
+def uninterrupted() -> Iterator[None]:
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+def commit(ledger: Ledger, kind: str, source: str, then: Record) -> None:
+    """`source` is a change's folder, or for ARRIVAL the staged tree. If it raises, the folder is as it was."""
+    progress.begin("applying")
+    with uninterrupted():
+        ledger.save({**ledger.record, "pending": {"kind": kind, "source": source, "then": then}})
+        _complete(ledger)
+
+
+def finish(ledger: Ledger) -> None:
+    """After a crash. If the user has since changed a file that was still to be written, it goes back instead."""
+    if ledger.record["pending"]:
+        progress.begin("finishing an earlier sync")
+        with uninterrupted(), suppress(Changed):
+            _complete(ledger)
+
+
+def _complete(ledger: Ledger) -> None:
+    pending, root = ledger.record["pending"], ledger.root
+    assert pending
+    kind, source = pending["kind"], pending["source"]
+    if kind == ARRIVAL:
+        _arrive(ledger, source, pending["then"])
+    elif not os.path.isdir(root) or disk.birth_of(root) != ledger.record["birth"] or not os.path.isdir(source):
+        ledger.save({**ledger.record, "pending": None})
+    else:
+        journal = read_journal(source)
+        try:
+            _run(root, source, journal, backwards=kind == BACKWARDS)
+        except (Changed, GitError, OSError):
+            _run(root, source, journal, backwards=kind != BACKWARDS, lenient=True)
+            ledger.save({**ledger.record, "pending": None})
+            raise
+        touched = {os.path.dirname(f"{root}/{path}") for path, _, _ in journal["files"]}
+        disk.flush_all([*touched, f"{source}/old", f"{source}/new"], root)
+        ledger.save(pending["then"])
+
+
+def _arrive(ledger: Ledger, tree: str, then: Record) -> None:
+    root = ledger.root
+    try:
+        if os.path.isdir(tree):
+            # The folder may have relied on a private one around it, such as the home folder.
+            os.makedirs(os.path.dirname(root), mode=0o700, exist_ok=True)
+            os.rename(tree, root)  # which fails unless the place is free or an empty folder
+            disk.flush(os.path.dirname(root))
+    except OSError:
+        ledger.save({**ledger.record, "pending": None})
+        if os.path.lexists(root):
+            raise Changed(root) from None
+        raise
+    if os.path.isfile(f"{root}/.git"):
+        Git(root).run("worktree", "repair")
+    ledger.save(then)
+
+
+def _run(root: str, change: str, journal: Journal, *, backwards: bool, lenient: bool = False) -> None:
+    def has_work(path: str) -> bool:
+        prefix = path.removesuffix(".git")
+        try:
+            return bool(later_work.later_work(root, prefix, journal["born"][prefix]))
+        except GitError:  # what cannot be checked stays, and the rest still goes back
+            return True
+
+    old, new = map(set, journal["folders"][:: -1 if backwards else 1])
+    modes = [
+        (key, after, before) if backwards else (key, before, after) for key, before, after in journal.get("modes", ())
+    ]
+    make_folder = partial(permissions.make_folder, root, modes={key: after for key, _, after in modes})
+    permissions.run(root, modes, only_narrow=True, lenient=lenient)
+    Swap(root, change, journal["files"], has_work, make_folder, backwards=backwards, lenient=lenient).run(keep=new)
+    settle_folders(root, old, new, make_folder)
+    permissions.run(root, modes, only_narrow=False, lenient=lenient)
+    for prefix, steps in journal["repositories"].items():
+        git = Git(os.path.join(root, prefix).rstrip("/"))
+        with suppress(GitError, OSError) if lenient else nullcontext():
+            write_state.Writer(git, prefix, write_state.reverse(steps) if backwards else steps, lenient=lenient).run()

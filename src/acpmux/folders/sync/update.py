@@ -1,0 +1,255 @@
+"""A sync into a folder that exists: plan, get what is missing, stage it, apply, and check."""
+
+from __future__ import annotations
+
+import json
+import os
+
+from acpmux.folders import ancestry, disk, places
+from acpmux.folders.failures import conflict, examples, failed, refused
+from acpmux.folders.git import read_state, write_state
+from acpmux.folders.git.runner import Git
+from acpmux.folders.ledger import Ledger, new_id, short_hash
+from acpmux.folders.merging.outcome import Outcome
+from acpmux.folders.merging.sources import Sources
+from acpmux.folders.snapshot import (
+    NOTHING,
+    Section,
+    blob_of,
+    differing,
+    parents,
+    paths_with,
+    prefixes,
+    repository_of,
+)
+from acpmux.folders.sync import apply, contents, fetch_history, names, permissions
+from acpmux.folders.sync.blobs import Blobs
+from acpmux.folders.sync.fetch_history import History
+from acpmux.folders.sync.first_landing import refuse_merging_names
+from acpmux.folders.sync.peer_source import Supply
+from acpmux.folders.sync.plan import Plan, plan
+from acpmux.folders.sync.progress import progress
+from acpmux.folders.sync.safeguards import Safeguards
+from acpmux.folders.sync.scan import IGNORED, PLACEHOLDER, REBUILDABLE, Scan
+from acpmux.folders.sync.swap import REPOSITORY, Step
+
+
+class Update:
+    def __init__(
+        self, ledger: Ledger, supply: Supply, scan: Scan, outcome: Outcome, *, is_related: bool, for_chat: bool
+    ) -> None:
+        """Plans, and raises a conflict or a refusal."""
+        self._ledger, self._supply, self._scan, self._root = ledger, supply, scan, ledger.root
+        self._scratch = ledger.folder if supply.mode == "dry" else ledger.make_scratch()
+        self._staging = f"{self._scratch}/staging"
+        self._blobs = Blobs(ledger.texts, self._staging)
+        self._gits = dict(scan.gits)
+        self._histories: dict[str, History] = {}
+        self.git_birth = ""
+        """That of the top git folder, once one is staged."""
+        self._bases = ancestry.common(ledger.record["ancestors"], supply.ancestors) if is_related else []
+        found = [base for digest in self._bases if (base := supply.snapshot(digest))]
+        self._base = None
+        if found and len(found) == len(self._bases):
+            self._base = supply.as_ancestor(ancestry.agreed(*found))
+        progress.begin("comparing")
+        self.plan = self._plan(outcome, for_chat=for_chat)
+        ours, result = scan.snapshot, self.plan.result
+        self._born = [prefix for prefix in prefixes(result) if prefix not in scan.gits]
+        self._steps = {
+            prefix: steps
+            for prefix in scan.gits
+            if (steps := write_state.steps_between(repository_of(ours, prefix), repository_of(result, prefix)))
+        }
+        self._files = self._file_steps(differing(ours["files"], result["files"]))
+        is_copy = places.is_landing(ledger.record)
+        self._modes = permissions.Change(
+            self._root, self._base, ours, supply.theirs, result, outcome.renamed, may_widen=is_copy
+        )
+        if private := self._modes.kept_private:
+            supply.warnings.append(f"These stay private, though the other machine has opened them: {examples(private)}")
+        self._safeguards = Safeguards(supply, ours, result)
+        self.changed = len(self._files) + len(self._steps) + len(self._born) + self._modes.count
+
+    def _plan(self, outcome: Outcome, *, for_chat: bool) -> Plan:
+        ours, theirs = self._scan.snapshot, self._supply.theirs
+        if ignored := self._ignored_here():
+            # They are not deleted. Whether they are unchanged is for `_file_steps` to see.
+            ours = {**ours, "files": ours["files"] | ignored}
+        sources = Sources(
+            self._ledger, self._supply, self._scan, self._blobs, self._staging, self._bases, self._history_of
+        )
+        made = plan(self._base, ours, theirs, sources, outcome, for_chat=for_chat)
+        changing = sorted(filter(sources.is_being_written, outcome.clashes))
+        if changing and self._supply.mode == "apply":
+            what = examples(changing)
+            raise failed(f"Nothing changed, because this was being written while it was merged. Run it again: {what}")
+        for path in changing:  # a pre-copy leaves it for the apply
+            del outcome.clashes[path]
+        if outcome.has_conflicts:
+            raise outcome.error(is_related=self._base is not None)
+        outcome.left |= dict.fromkeys(self._deleted_there(), "deleted on the other side, and kept since it is ignored")
+        return made
+
+    def _is_ignored(self, path: str) -> bool:
+        return any(self._scan.left.get(each) in (IGNORED, REBUILDABLE) for each in (path, *parents(path)))
+
+    def _ignored_here(self) -> Section:
+        """The ancestor's entries for the files that the sender changed, and that the scan passed over as ignored."""
+        files, ours, theirs = self._base["files"] if self._base else {}, self._scan.snapshot, self._supply.theirs
+        return {
+            path: files[path]
+            for path in differing(files, theirs["files"])
+            if path in theirs["files"]
+            and path not in ours["files"]
+            and files.get(path, ancestry.UNKNOWN) != ancestry.UNKNOWN
+            and self._is_ignored(path)
+            and os.path.lexists(f"{self._root}/{path}")
+        }
+
+    def _deleted_there(self) -> list[str]:
+        """The ignored files here that the sender deleted. Often git did that there, when it stopped tracking them."""
+        ours, theirs = self._scan.snapshot, self._supply.theirs
+        changed = differing(self._base["files"], theirs["files"]) if self._base else []
+        gone = [path for path in changed if path not in theirs["files"] and path not in theirs["hidden"]]
+        unseen = [path for path in gone if path not in ours["files"] and self._is_ignored(path)]
+        return [path for path in unseen if os.path.lexists(f"{self._root}/{path}")]
+
+    def _is_as_synced(self, path: str, entry: str) -> bool:
+        """Whether the other side has seen this ignored file. An ancestor that was sent from here lacks it."""
+        shared = ancestry.shared(self._ledger.record["ancestors"], self._supply.ancestors) if self._bases else {}
+        ancestors = (self._ledger.snapshot(stamp["digest"]) for stamp in shared.values())
+        return self._is_ignored(path) and any(each and each["files"].get(path) == entry for each in ancestors)
+
+    def _file_steps(self, paths: list[str]) -> list[Step]:
+        """Also looks at what the snapshot does not show: nothing lands on, or below, a thing that stays behind."""
+        ours, result = self._scan.snapshot["files"], self.plan.result["files"]
+        folding = disk.folding(self._scratch) if paths or self._steps else (False, False)
+        refuse_merging_names(self.plan.result, folding)
+        going = {names.folded(path, *folding) for path in paths if path not in result}
+        folders = [each for git in self._gits.values() for each in (git.own_folder, git.shared_folder)]
+        private = tuple(names.folded(f"{folder}/", *folding) for folder in folders)
+        steps: list[Step] = []
+        blocked = []
+        for path in [*paths, *(f"{prefix}.git" for prefix in self._born)]:
+            before, after = ours.get(path), result.get(path)
+            whole = f"{self._root}/{path}"
+            if names.folded(f"{whole}/", *folding).startswith(private):
+                raise refused("A path enters a git folder", path)
+            if before or names.folded(path, *folding) in going:
+                pass
+            elif parent := disk.blocker(self._root, path):
+                blocked += [parent] if names.folded(parent, *folding) not in going else []
+            elif os.path.isdir(whole) and not os.path.islink(whole):
+                blocked += [each for each in self._files_in(path) if names.folded(each, *folding) not in going]
+            elif (before := contents.entry_at(whole)) and before == after:
+                continue
+            elif before and self._scan.left.get(path) != PLACEHOLDER and not self._is_as_synced(path, before):
+                blocked.append(path)
+            if before or after:
+                steps.append((path, before, after))
+        if blocked:
+            where = self.plan.outcome.receiver
+            raise conflict(f"Nothing changed. These are ignored on {where}, and in the way. Move them", blocked)
+        return steps
+
+    def _files_in(self, folder: str) -> list[str]:
+        found = []
+        for entry in os.scandir(f"{self._root}/{folder}"):
+            path = f"{folder}/{entry.name}"
+            found += self._files_in(path) if entry.is_dir(follow_symlinks=False) else [path]
+        return found
+
+    def _history_of(self, prefix: str) -> History:
+        if prefix not in self._histories:
+            each = History(self._supply.line, prefix, repository_of(self._supply.theirs, prefix))
+            sides = [self._scan.snapshot, self._base or {}, *filter(None, map(self._ledger.snapshot, self._prepared()))]
+            tips = [tip for side in sides for tip in read_state.tips(repository_of(side, prefix))]
+            if git := self._gits.get(prefix):
+                each.compare(git, tips)
+            elif os.path.isdir(f"{self._nursery(prefix)}/.git"):
+                each.compare(Git(self._nursery(prefix)), tips)
+            self._histories[prefix] = each
+        return self._histories[prefix]
+
+    def fetch(self) -> None:
+        supply, ours = self._supply, self._scan.snapshot
+        # LFS objects can be missing although the commits that point at them are here.
+        with_lfs = [prefix for prefix in self._gits if "lfs" in supply.filters.get(prefix, ())]
+        histories = [self._history_of(prefix) for prefix in dict.fromkeys([*self._steps, *self._born, *with_lfs])]
+        entries = {path: after for path, _, after in self._files if after}
+        missing = self._blobs.missing(map(blob_of, entries.values()))
+        # A file that was only renamed, copied or made executable is here already.
+        here = paths_with(ours["files"], missing)
+        lacking = paths_with(supply.theirs["files"], missing - here.keys()).values()
+        supply.measure(histories, supply.outside_git(lacking), 0, self._root)
+        if supply.mode == "dry":
+            return
+        for each in histories:
+            state = repository_of(self.plan.result, each.prefix)
+            if is_born := each.prefix in self._born:
+                self._gits[each.prefix] = fetch_history.create(self._nursery(each.prefix), state)
+            each.fetch(self._gits[each.prefix], is_private=is_born)
+            each.fetch_lfs(self._gits[each.prefix])
+            if is_born:
+                write_state.become(self._gits[each.prefix], state)
+        for blob, path in here.items():
+            self._blobs.add_file(blob, f"{self._root}/{path}")
+        supply.gather(self._blobs, entries, self._gits)
+        self._safeguards.before_apply(self._gits)
+
+    def _prepared(self) -> set[str]:
+        return set(self._ledger.record["prepared"].values())
+
+    def _nursery(self, prefix: str) -> str:
+        return f"{self._staging}/{short_hash(prefix)}"
+
+    def stage(self) -> str | None:
+        """The folder of a change that is ready to commit, if there is anything to do."""
+        folders = list(self._scan.snapshot["folders"]), list(self.plan.result["folders"])
+        if not self.changed and set(folders[0]) == set(folders[1]):
+            return None
+        change = f"{self._scratch}/changes/{new_id()}"
+        os.makedirs(f"{change}/old")
+        os.makedirs(f"{change}/new")
+        steps, staged = list(self._files), []
+        for number, (path, _, after) in enumerate(steps):
+            if after:
+                staged.append(new := f"{change}/new/{number}")
+                self._blobs.place(after, new)
+                if contents.entry_at(new) != after:
+                    self._blobs.text(blob_of(after))  # which drops a damaged one
+                    raise failed(f"Nothing changed, because a staged file was damaged. Run it again: {path}")
+                self._modes.set_staged(path, new)
+        born = {}
+        for prefix in self._born:
+            if not prefix:
+                self.git_birth = disk.git_birth_of(self._nursery(prefix))
+            os.rename(f"{self._nursery(prefix)}/.git", f"{change}/new/{len(steps)}")
+            steps.append((f"{prefix}.git", None, REPOSITORY))
+            born[prefix] = write_state.steps_between(NOTHING, repository_of(self.plan.result, prefix))
+        journal: apply.Journal = {"files": steps, "folders": folders, "repositories": self._steps, "born": born}
+        journal["heads"] = {prefix: self.plan.result[f"head:{prefix}"] for prefix in self._steps}
+        journal["modes"] = self._modes.steps
+        if born:
+            disk.flush_disk(change)
+        disk.flush_all([*staged, f"{change}/new"], change)
+        disk.write_whole(f"{change}/journal.json", json.dumps(journal).encode())
+        return change
+
+    def verify(self) -> None:
+        """Read back all that was written. With the scan of the rest, that makes the folder's digest the plan's."""
+        progress.begin("checking the digest")
+        self._safeguards.after_apply(self._root)
+        root, wrong = self._root, []
+        folding = disk.folding(self._scratch) if self._files else (False, False)
+        taken = {names.folded(path, *folding) for path, _, after in self._files if after}
+        for path, _, after in self._files:
+            found = None if disk.blocker(root, path) else contents.entry_at(f"{root}/{path}")
+            if found != after and (after or (found != contents.OTHER and names.folded(path, *folding) not in taken)):
+                wrong.append(path)
+        for prefix in [*self._steps, *self._born]:
+            git, state = Git(os.path.join(root, prefix).rstrip("/")), repository_of(self.plan.result, prefix)
+            wrong += [f"{prefix}.git/{part}" for part in write_state.differences(git, state)]
+        if wrong:
+            raise failed(f"The sync was applied, but this changed again at once. Run it again: {examples(wrong)}")

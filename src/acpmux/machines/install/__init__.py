@@ -1,0 +1,1 @@
+"""Putting this build of acpmux on another machine."""

@@ -1,0 +1,98 @@
+"""One attempt to reach another machine's daemon, and calls on the lanes of the link that it gives."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+from typing import Any, cast
+
+import msgspec
+
+from acpmux import __version__
+from acpmux.chats.host import Host
+from acpmux.machines.link import route
+from acpmux.machines.link.route import Remote, unreachable
+from acpmux.store.machines import Route
+from acpmux.wire import framing, limits, link, methods
+from acpmux.wire.errors import AcpmuxError
+from acpmux.wire.framing import BadFrame, Json, LineSplitter, Oversized, dig
+from acpmux.wire.results import Linked
+
+_SCRIPT = f'{route.FIND_ACPMUX}exec "$acpmux" link'
+_OWN_DETAILS = ("reason", "retryable", "message", "self")
+
+
+def their_error(name: str, error: Any) -> AcpmuxError:
+    data = found if isinstance(found := dig(error, "data"), dict) else {}
+    details = {key: value for key, value in data.items() if key not in _OWN_DETAILS}
+    message = f"{name}: {link.advice_for(name, str(dig(error, 'message')))}"
+    return AcpmuxError(
+        str(data.get("reason", "machine.error")), message, retryable=bool(data.get("retryable")), **details
+    )
+
+
+async def _greet(name: str, remote: Remote, greeting: Json) -> Linked:
+    mark = await remote.skip_to(link.READY, route.MISSING)
+    if mark == route.MISSING:
+        raise AcpmuxError("machine.not_installed", f"{name} has no acpmux. `acpmux machine update {name}` installs it.")
+    if mark:
+        await remote.write(framing.request(0, methods.LINK.name, greeting))
+    if not mark or (line := await remote.line()) is None:
+        raise unreachable(name, await remote.why_it_ended())
+    try:
+        response = framing.parse(line.encode())
+        if "error" in response:
+            raise their_error(name, response["error"])
+        return msgspec.convert(response.get("result"), Linked)
+    except (BadFrame, msgspec.ValidationError, UnicodeError):
+        raise unreachable(name, f"its link printed {line[:200]!r}. The command must give it no terminal") from None
+
+
+@asynccontextmanager
+async def dial(host: Host, name: str, way: Route, *, asked: bool) -> AsyncIterator[tuple[Remote, Linked]]:
+    """Only a dial that somebody `asked` for starts a daemon that was stopped on purpose."""
+    seconds = host.config.last_good().link_timeout_seconds
+    greeting = {
+        "daemonId": host.db.meta("daemon_id"),
+        "version": __version__,
+        "capabilities": methods.CAPABILITIES,
+        "timeout": seconds,
+        "asked": asked,
+    }
+    async with route.running(name, way, _SCRIPT, await host.environment.get()) as remote:
+        try:
+            async with asyncio.timeout(limit := 2 * seconds + 5):  # it may have to start a daemon
+                linked = await _greet(name, remote, greeting)
+        except TimeoutError:
+            raise unreachable(name, f"it did not answer within {limit:g} s. {remote.last_words}".strip()) from None
+        yield remote, linked
+
+
+class LaneClient(asyncio.Protocol):
+    """The calling end of a lane. `take` gets each frame's bytes and its message."""
+
+    def __init__(self, take: Callable[[list[tuple[bytes, Json]]], None], lost: Callable[[], None]) -> None:
+        self._take = take
+        self._lost = lost
+        self._splitter = LineSplitter(limits.LINK_FRAME_BYTES)
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self.lane = cast(asyncio.Transport, transport)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._lost()
+
+    def data_received(self, data: bytes) -> None:
+        frames = []
+        for line in self._splitter.feed(data):
+            if type(line) is Oversized:
+                message = f"The answer is past the limit of {limits.LINK_FRAME_BYTES >> 20} MiB over a link."
+                error = BadFrame("limit.frame", message, line)
+                frames.append((b"", {"id": error.request_id, "error": error.to_wire()}))
+                continue
+            with suppress(ValueError, RecursionError):
+                if isinstance(parsed := framing.load(line), dict):
+                    frames.append((line, parsed))
+        if frames:
+            self._take(frames)

@@ -1,0 +1,1 @@
+"""Making a machine with Kubernetes or SkyPilot."""

@@ -1,0 +1,60 @@
+"""Providers hand the making of a machine to an engine. This is which there are, and what each would run."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+
+from acpmux.machines.providers import kubernetes, skypilot
+from acpmux.machines.providers.steps import Plan, Step, run
+from acpmux.store.config import BUILT_IN_PROVIDERS, Config, CustomProviderConfig, KubernetesConfig, SkyPilotConfig
+from acpmux.wire.errors import AcpmuxError, did_you_mean, invalid
+
+__all__ = ["Plan", "Step", "pin", "plan", "run"]
+
+
+def plan(config: Config, provider: str | None, name: str, owner: str) -> Plan:
+    """What makes, reaches and destroys the machine `name` of the daemon whose id, in hex, is `owner`. Pure."""
+    known = BUILT_IN_PROVIDERS | config.providers
+    if not (chosen := provider or config.default_provider):
+        raise AcpmuxError(
+            "provider.none",
+            f"No provider is chosen. Pass --provider, or set default_provider in config.toml: {', '.join(known)}.",
+        )
+    if not re.fullmatch(r"\w[\w.-]{0,63}", name):
+        raise invalid(f"A machine's name is up to 64 letters, digits, dots, dashes and underscores: {name!r}")
+    unique = _unique_name(name, owner)
+    match known.get(chosen := chosen.strip().lower()):
+        case KubernetesConfig() as options:
+            return kubernetes.plan(options, unique, name, owner)
+        case SkyPilotConfig() as options:
+            return skypilot.plan(options, unique, owner)
+        case CustomProviderConfig() as commands:
+            return _custom(chosen, commands, unique, name)
+    raise AcpmuxError("provider.unknown", f"{chosen!r} is not a provider. {did_you_mean(chosen, list(known))}")
+
+
+async def pin(planned: Plan, env: dict[str, str]) -> Plan:
+    """The plan with the engine's present defaults written in. Call it once, before the plan is stored or run."""
+    return await kubernetes.pin(planned, env) if planned.provider == "kubernetes" else planned
+
+
+def _unique_name(name: str, owner: str) -> str:
+    """A DNS label of at most 42 characters. Its digest tells apart two daemons, and names such as a.b and A_b."""
+    readable = re.sub(r"[^a-z0-9]+", "-", name.lower())[:24].strip("-")
+    digest = hashlib.sha256(f"{owner}/{name}".encode()).hexdigest()[:10]
+    return "-".join(filter(None, ["acpmux", readable, digest]))
+
+
+def _custom(provider: str, commands: CustomProviderConfig, unique: str, name: str) -> Plan:
+    def fill(command: list[str]) -> list[str]:
+        # Not str.format, which would trip over the braces of JSON, Go templates and ${VARIABLE}.
+        return [word.replace("{name}", name).replace("{unique_name}", unique) for word in command]
+
+    install = f"Install it, or correct [providers.{provider}] in config.toml."
+    return Plan(
+        provider,
+        create=[Step(fill(commands.create), install=install)],
+        destroy=[Step(fill(commands.destroy), install=install)],
+        connect=fill(commands.connect),
+    )

@@ -1,0 +1,1 @@
+"""The full-text index of the chats' logs."""

@@ -1,0 +1,202 @@
+"""The page of the chat that is open."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from rich.text import Text
+from textual import on
+from textual.app import ComposeResult
+from textual.widget import Widget
+from textual.widgets import Static, TextArea
+
+from acpmux.tui.chats import Chats
+from acpmux.tui.connection import Connection
+from acpmux.tui.menu import Menu
+from acpmux.tui.page import banners
+from acpmux.tui.page.composer import Composer
+from acpmux.tui.page.request_card import RequestCard
+from acpmux.tui.page.transcript import Transcript
+from acpmux.tui.page.unsent_drafts import Leftovers
+from acpmux.tui.page.window import Window, decoded
+from acpmux.tui.page.writing import Writing
+from acpmux.wire.errors import AcpmuxError
+from acpmux.wire.rows import PromptRow, RequestRow
+from acpmux.wire.text import visible
+
+if TYPE_CHECKING:
+    from acpmux.wire import view_methods as views
+
+RETRY_SECONDS = 0.5
+_KEPT_ROWS = 1000
+_FAR_PAGE = 500
+
+
+class Strap(Static):
+    """Text that takes no room while it is empty."""
+
+    def put(self, text: Text) -> None:
+        text = Text.assemble(text)  # Textual would read a whole text's "red" as its own, and not the terminal's
+        if text != self.content:
+            self.update(text, layout=not self.has_class("line"))
+        self.display = bool(text)
+
+
+class ChatPane(Widget):
+    def __init__(self, daemon: Connection, chats: Chats, leftovers: Leftovers) -> None:
+        super().__init__()
+        self._daemon = daemon
+        self._chats = chats
+        self.chat_id = ""
+        self.page: views.Page | None = None
+        self.writing = Writing(self, daemon, leftovers)
+        self.transcript, self._completions = Transcript(), Menu()
+        self.composer = Composer(self.send, self._completions, self._history)
+        self.card = RequestCard(self.composer)
+        self._heading, self._subagents = Strap(classes="line"), Strap(classes="line")
+        self._notices, self._queue, self.sending = Strap(id="notices"), Strap(id="queue"), Strap(id="sending")
+        self._borders = Text(), Text()
+        self._wants_request = False
+        self._paging = asyncio.Lock()
+        self._loaded = asyncio.Event()
+
+    def compose(self) -> ComposeResult:
+        yield from (self._heading, self._subagents, self.transcript, self._notices, self._queue)
+        yield from (self.sending, self.card, self._completions, self.composer)
+
+    def on_mount(self) -> None:
+        self.set_interval(5, self.describe)  # for how long it has been silent
+        self.screen.screen_layout_refresh_signal.subscribe(self, self._share_height)
+
+    def _share_height(self, _: object) -> None:
+        """A request's details give way, so that its answers and the composer stay on a small screen."""
+        if self.card.request:
+            taken = sum(each.outer_size.height for each in self.displayed_children if each is not self.transcript)
+            self.card.grow(self.size.height - taken - 1)
+
+    def open(self, chat_id: str, first: views.Transcript | None = None) -> None:
+        self.chat_id, self.page = chat_id, None
+        self._loaded.clear()
+        self.writing.open(chat_id)
+        self.transcript.show(Window([], None))
+        self._show_requests([])
+        self._queue.put(Text())
+        self.describe()
+        cursor = None
+        if first and first["sessionId"] == chat_id:
+            cursor = first["cursor"]
+            self._take(first)
+        self.run_worker(self._follow(chat_id, cursor), group="follow", exclusive=True)
+
+    def describe(self) -> None:
+        if listed := self._chats.by_id.get(self.chat_id):
+            chat = listed["session"]
+            self._heading.put(banners.heading(chat))
+            self._subagents.put(banners.subagents(self._chats, self.chat_id))
+            self._notices.put(banners.notices(self._chats, listed))
+            if (borders := (banners.usage(chat), banners.settings(chat))) != self._borders:
+                self.composer.border_title, self.composer.border_subtitle = self._borders = borders
+            is_busy = chat["status"] in ("running", "waiting", "moving")
+            self.composer.placeholder = "Queue a prompt" if is_busy else f"Prompt {chat['name']}"
+
+    async def _follow(self, chat_id: str, cursor: str | None) -> None:
+        while True:
+            try:
+                answer = await self._daemon.call("_acpmux/transcript", {"sessionId": chat_id, "cursor": cursor})
+            except AcpmuxError as error:
+                if cursor is None:
+                    self.transcript.show(Window([], None), visible(error.message))
+                await asyncio.sleep(RETRY_SECONDS)
+                await self._chats.until_reachable(chat_id)
+                continue
+            cursor, began = answer["cursor"], time.monotonic()
+            self._take(answer)
+            await asyncio.sleep(2 * (time.monotonic() - began))  # a flood gets a third of the time, and keys the rest
+
+    def _take(self, answer: views.Transcript) -> None:
+        transcript = self.transcript
+        if answer["reset"]:
+            transcript.show(Window(decoded(answer["rows"]), answer["before"]), "Nothing has been said yet.")
+            transcript.port.being_read = self.page["beingRead"] if self.page else []
+        else:
+            transcript.port.window.patch(decoded(answer["rows"]))
+            if not transcript.port.top and not self._paging.locked():
+                transcript.port.window.keep_last(_KEPT_ROWS)
+        if page := answer["page"]:
+            self.page, self.composer.commands, transcript.port.being_read = page, page["commands"], page["beingRead"]
+            self.writing.hear(self.chat_id, page["session"]["draft"])
+            self._queue.put(banners.queue(page))
+            self._show_requests([each for each in decoded(page["requests"]) if isinstance(each, RequestRow)])
+            self.mark_read()
+        transcript.redraw()
+        if transcript.size:
+            transcript.places()
+        self._loaded.set()
+
+    def _show_requests(self, requests: list[RequestRow]) -> None:
+        """A request takes the keys, unless a prompt is being typed."""
+        had_focus, is_free = self.screen.focused is self.card, self._wants_request or not self.composer.text
+        self._wants_request = False
+        if self.card.show(requests) and self.screen.focused is self.composer and is_free:
+            self.card.focus()
+        elif had_focus and not requests:
+            self.screen.set_focus(self.composer)
+
+    def take_focus(self) -> None:
+        self._wants_request = self.page is None
+        (self.card if self.card.request else self.composer).focus()
+
+    def mark_read(self) -> None:
+        async def mark(chat_id: str, seq: int) -> None:
+            with suppress(AcpmuxError):
+                await self._daemon.ask("mark_read", sessionId=chat_id, seq=seq)
+
+        if self.page and self.page["session"].get("unread") and self.app.app_focus:
+            self.run_worker(mark(self.chat_id, self.page["session"]["lastSeq"]))
+
+    async def _page_back(self, **more: int) -> None:
+        window = self.transcript.port.window
+        async with self._paging:
+            if window.before and window is self.transcript.port.window:
+                answer = await self._daemon.ask("rows", sessionId=self.chat_id, before=window.before, **more)
+                window.extend_back(decoded(answer["rows"]), answer["before"])
+                self.transcript.redraw()
+
+    def on_transcript_near_top(self) -> None:
+        async def load() -> None:
+            with suppress(AcpmuxError):  # the next scroll asks again
+                await self._page_back()
+
+        if not self._paging.locked():
+            self.run_worker(load())
+
+    async def go_to(self, seq: int) -> None:
+        await self._loaded.wait()
+        window = self.transcript.port.window
+        while window is self.transcript.port.window and window.before and window.before > seq:
+            await self._page_back(limit=_FAR_PAGE)
+        if window is self.transcript.port.window:
+            self.transcript.go_to(seq)
+
+    def _history(self) -> list[str]:
+        window = self.transcript.port.window
+        prompts = [
+            row.text for row in map(window.rows.get, window.ids) if isinstance(row, PromptRow) and not row.clipped
+        ]
+        return list(reversed(dict.fromkeys(reversed(prompts))))
+
+    @on(TextArea.Changed)
+    def _note_typing(self) -> None:
+        self.writing.note_typing()
+
+    @on(Menu.Clicked)
+    def _complete(self, event: Menu.Clicked) -> None:
+        self.composer.complete(event.index)
+
+    def send(self, text: str, method: str = "send") -> None:
+        self.transcript.action_end()
+        if text.strip():
+            self.writing.send(text, method)
