@@ -14,7 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from acpmux.machines.providers import registry
-from acpmux.machines.providers.registry import Plan, Step
+from acpmux.machines.providers.registry import ProviderPlan, Step
 from acpmux.store import config
 from acpmux.wire.errors import AcpmuxError
 from tests import reference
@@ -62,7 +62,7 @@ def test_a_custom_provider_runs_its_words_as_typed(tmp_path):
 @pytest.mark.parametrize("provider", ["kubernetes", "SkyPilot", "mine"])
 def test_a_plan_survives_being_stored_and_has_one_way_in(provider):
     planned = plan(CUSTOM, provider)
-    assert msgspec.json.decode(msgspec.json.encode(planned), type=Plan) == planned
+    assert msgspec.json.decode(msgspec.json.encode(planned), type=ProviderPlan) == planned
     assert planned.provider == provider.lower() and (planned.destination is None) != (planned.connect is None)
 
 

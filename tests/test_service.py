@@ -16,7 +16,7 @@ import psutil
 import pytest
 
 from acpmux.client import AcpmuxError
-from acpmux.client.connector import Dialer
+from acpmux.client.connector import Connector
 from acpmux.client.service import Launchd
 from acpmux.wire import framing, service
 from acpmux.wire.home import Home
@@ -201,7 +201,7 @@ def test_with_no_service_another_build_takes_over_with_the_old_environment(mux):
 
 
 def test_no_agent_starts_before_the_starter_has_handed_its_environment_over(mux):
-    dialer = Dialer()
+    dialer = Connector()
     with dialer._turn_to_start():
         dialer._spawn()
         with Wire(mux.paths.socket) as wire:

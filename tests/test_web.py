@@ -10,7 +10,7 @@ import pytest
 import acpmux
 from acpmux.client import AcpmuxError
 from acpmux.daemon.web import sign_ins
-from acpmux.daemon.web.address import Address
+from acpmux.daemon.web.address import ListenAddress
 from acpmux.store.config import WebConfig
 from acpmux.store.database import Database
 
@@ -50,7 +50,7 @@ def test_a_link_expires_and_a_browsers_new_sign_in_replaces_its_old_one(tmp_path
 )
 def test_a_public_url_that_is_no_origin_is_refused_with_an_example(url):
     with pytest.raises(AcpmuxError, match=r"web.public_url is a scheme and a host.*such as"):
-        Address.of(WebConfig(public_url=url))
+        ListenAddress.of(WebConfig(public_url=url))
 
 
 @pytest.mark.parametrize(
@@ -67,7 +67,7 @@ def test_a_public_url_that_is_no_origin_is_refused_with_an_example(url):
     ],
 )
 def test_only_the_configured_names_are_served(config, local, host):
-    address = Address.of(config)
+    address = ListenAddress.of(config)
     assert address.local_url(7) == local
     assert address.allows_host(host) and address.allows_origin(f"http://{host.lower()}", host)
     assert not any(map(address.allows_host, ("", "other.example:7", "localhost.other.example", "0.0.0.0:7")))
@@ -75,4 +75,4 @@ def test_only_the_configured_names_are_served(config, local, host):
 
 def test_listening_everywhere_needs_a_public_url():
     with pytest.raises(AcpmuxError, match=r"set web.public_url"):
-        Address.of(WebConfig("0.0.0.0"))
+        ListenAddress.of(WebConfig("0.0.0.0"))

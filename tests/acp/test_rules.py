@@ -8,7 +8,7 @@ import pexpect
 import pytest
 
 from acpmux.chats.turn import State
-from acpmux.store.chats import ChatRows, Progress, Record, pack
+from acpmux.store.chats import ChatProgress, ChatRows, Record, pack
 from acpmux.store.database import Database
 from tests.acp.editor import ALLOW, EVERYTHING, IMAGE, PERMISSION, counted, text, update
 from tests.acp.rendering import code, live
@@ -42,7 +42,7 @@ def store_sleeping_chats(mux, count):
     with db.transaction(synced=False):
         for number, each in enumerate(ids):
             record = Record(id=each, name=each, agent="scripted", cwd="/", policy="ask", created_at=number)
-            ChatRows.create(db.connection, record, Progress(pack(State()), active_at=0))
+            ChatRows.create(db.connection, record, ChatProgress(pack(State()), active_at=0))
     db.connection.close()
     return ids
 

@@ -82,9 +82,9 @@ def test_deleting_it_reaches_the_machine_that_has_it(repo, cloud, third):
 def test_a_third_machine_cannot_ask_for_it_by_its_id(repo, laptop, cloud, third, monkeypatch):
     repo.push(cloud, includes=[".env"])
     asking = f"""
-from acpmux.folders.sync.peer_source import Supply
-fetch = Supply.fetch
-Supply.fetch = lambda self, blobs, wanted, *rest: fetch(self, blobs, [*wanted, {contents.id_of(SECRET.encode())!r}])
+from acpmux.folders.sync.peer_source import PeerSource
+fetch = PeerSource.fetch
+PeerSource.fetch = lambda self, blobs, wanted, *rest: fetch(self, blobs, [*wanted, {contents.id_of(SECRET.encode())!r}])
 """
     alter(monkeypatch, laptop, "")
     alter(monkeypatch, third, asking)

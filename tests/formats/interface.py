@@ -19,15 +19,15 @@ from acpmux.chats import turn
 from acpmux.cli import main as cli
 from acpmux.daemon.narrowing import Owed
 from acpmux.daemon.web.server import Server
-from acpmux.machines.fleet import Address
+from acpmux.machines.fleet import ForwardingAddress
 from acpmux.mail import guard
 from acpmux.moves.destination import Arrival
 from acpmux.moves.move import Move
-from acpmux.moves.steps import Ending
+from acpmux.moves.steps import MoveEnding
 from acpmux.store import config
 from acpmux.store.chats import Record
 from acpmux.store.machines import MachineRecord
-from acpmux.store.mail import Entry
+from acpmux.store.mail import MailEntry
 from acpmux.wire import methods
 from acpmux.wire.table import Access
 
@@ -168,7 +168,18 @@ def _config():
 
 def _stored():
     """A saved store has only the values that it happened to hold, and an unknown key is dropped without a word."""
-    for kind in (Record, turn.State, Entry, guard.Counts, MachineRecord, Address, Owed, Move, Arrival, Ending):
+    for kind in (
+        Record,
+        turn.State,
+        MailEntry,
+        guard.Counts,
+        MachineRecord,
+        ForwardingAddress,
+        Owed,
+        Move,
+        Arrival,
+        MoveEnding,
+    ):
         yield from _taken(f"stored {kind.__name__}", types.type_info(kind))
 
 

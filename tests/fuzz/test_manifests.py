@@ -10,7 +10,7 @@ import msgspec
 import pytest
 
 from acpmux.folders.sync.scan import Scan
-from acpmux.folders.sync.worker_stream import VERSION, Line
+from acpmux.folders.sync.worker_stream import VERSION, WorkerStream
 from acpmux.folders.worker import __main__
 from acpmux.folders.worker.job import Receive, Send
 from tests.folders.machines import Folder, Machine
@@ -24,7 +24,7 @@ git add .; git commit -qm one; git tag v1; echo stashed >>text; git stash -q; ec
 CHANGE = "echo {0} >>src/b; git commit -qam more; echo {0} >>text; echo {0} >new{0}"
 
 
-class Liar(Line):
+class Liar(WorkerStream):
     """Spoils one message or one run of bytes, counting those of both sides."""
 
     def __init__(self, stream, lie):
@@ -122,7 +122,7 @@ def test_a_wrong_word_from_either_side_harms_neither(tmp_path, dice, is_first):
 def test_a_misshapen_message_is_refused_by_name(tmp_path, wrong):
     near, far = socket.socketpair()
     with near, far:
-        Line(near).tell(wrong)
+        WorkerStream(near).tell(wrong)
         near.shutdown(socket.SHUT_WR)
         job = Receive("apply", "t", True, str(tmp_path / "copy"), state=str(tmp_path / "state"))
-        assert __main__.work(msgspec.to_builtins(job), Line(far))["error"]["data"]["reason"] == "sync.refused"
+        assert __main__.work(msgspec.to_builtins(job), WorkerStream(far))["error"]["data"]["reason"] == "sync.refused"

@@ -118,7 +118,7 @@ def test_a_key_is_hidden_wherever_a_reply_and_its_batches_are_cut(cuts, batch):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(masking, "_BATCH_BYTES", batch + 700)
         events = [*[Event(0, 0, "note", b'{"message": "%s"}' % (b"." * batch))], *events]
-        search = masking.Search([secrets.fingerprint_of("sk-é-0123456789".encode())], set())
+        search = masking.SecretFinder([secrets.fingerprint_of("sk-é-0123456789".encode())], set())
         search.in_log(events)
         _, *masked = masking.masked_log(events, search.masks())
     joined = "".join(each.data["params"]["update"]["content"]["text"] for each in masked)

@@ -6,7 +6,7 @@ import msgspec
 import pytest
 
 from acpmux.mail import letters
-from acpmux.mail.letters import Address
+from acpmux.mail.letters import Correspondent
 from tests.machines.far import Far, Tripped
 from tests.machines.impostor import Impostor
 from tests.mail.acting import acting, delivered, id_of, read_by_agents, refusal, until, until_mail
@@ -125,7 +125,7 @@ def test_a_dialed_machine_writes_only_for_its_own_chats_to_their_family_and_thre
         theirs, lane = impostor.claim(local, spawnedBy=local["sessionId"]), impostor.open()
 
         def hand(sender, to, **more):
-            letter = letters.write(Address(sender, "someone"), Address(to, None), "claimed", **more)
+            letter = letters.write(Correspondent(sender, "someone"), Correspondent(to, None), "claimed", **more)
             answer = impostor.call(lane, "_acpmux/mail_hand", letter=msgspec.to_builtins(letter))
             return answer.get("result") or answer["error"]["data"]["reason"]
 

@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 
 from textual import events
 
-from acpmux.client.connector import Dialer
+from acpmux.client.connector import Connector
 from acpmux.tui.app import Tui
 from acpmux.tui.page.request_card import SETTLING_SECONDS
 from tests.mux import PATIENCE
@@ -20,7 +20,7 @@ def in_loop(test):
 @asynccontextmanager
 async def person(mux, chat=None, size=(120, 40)):
     mux.client.daemon()
-    app = Tui(Dialer(mux.home), chat and mux.client.info(chat)["sessionId"])
+    app = Tui(Connector(mux.home), chat and mux.client.info(chat)["sessionId"])
     async with app.run_test(size=size, notifications=True) as pilot:
         someone = Person(pilot)
         await someone.until(lambda: app.pane.page or (not chat and "Welcome" in someone.screen))

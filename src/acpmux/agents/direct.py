@@ -24,7 +24,7 @@ _POLL_SECONDS = 0.01
 _STDERR_TAIL = 2000
 
 
-class Run:
+class Errand:
     def __init__(self, name: str, process: asyncio.subprocess.Process, stderr: IO[bytes]) -> None:
         self.name = name
         self.process = process
@@ -107,7 +107,7 @@ async def running(
     *,
     output: IO[bytes] | None = None,
     end_jobs: bool = True,
-) -> AsyncIterator[Run]:
+) -> AsyncIterator[Errand]:
     """Without `end_jobs`, what it started in a Unix session of its own lives on."""
     with tempfile.TemporaryFile() as stderr:
         try:
@@ -125,6 +125,6 @@ async def running(
                 raise AcpmuxError("folder.missing", f"Cannot enter the folder for {name}: {error}") from None
             raise AcpmuxError("agent.crashed", f"{name} could not be started: {error}") from None
         try:
-            yield Run(name, process, stderr)
+            yield Errand(name, process, stderr)
         finally:
             await _end(process, jobs=end_jobs)

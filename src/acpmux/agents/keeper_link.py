@@ -36,27 +36,27 @@ async def _briefly(event: asyncio.Event) -> None:
             await event.wait()
 
 
-class Berth:
+class KeeperFolder:
     """The files of one chat's keeper. A chat has one keeper at a time."""
 
     def __init__(self, home: Home, chat_key: int) -> None:
         self.lock = home.lock
-        self.folder = Path(home.keepers, str(chat_key))
+        self.path = Path(home.keepers, str(chat_key))
         self.socket = os.path.join(home.sockets, f"keeper-{chat_key}")
 
     def clear(self) -> None:
-        shutil.rmtree(self.folder, ignore_errors=True)
+        shutil.rmtree(self.path, ignore_errors=True)
         Path(self.socket).unlink(missing_ok=True)
 
 
 class KeeperLink(asyncio.Protocol):
-    def __init__(self, berth: Berth) -> None:
-        self.berth = berth
+    def __init__(self, keeper_folder: KeeperFolder) -> None:
+        self.keeper_folder = keeper_folder
         self.process: psutil.Process | None = None
         self.agent: psutil.Process | None = None
         self.taken = 0
         self.out_of_space = False
-        self.status = spool.exit_status(berth.folder)
+        self.status = spool.exit_status(keeper_folder.path)
         self.on_news: Callable[[], None] = lambda: None
         self.exited = asyncio.Event()
         """The agent has exited, or nothing more will be heard of it."""
@@ -66,23 +66,23 @@ class KeeperLink(asyncio.Protocol):
         self._received = b""
 
     @classmethod
-    async def launch(cls, berth: Berth, launch: Launch, cwd: str) -> KeeperLink:
+    async def launch(cls, keeper_folder: KeeperFolder, launch: Launch, cwd: str) -> KeeperLink:
         """Start a keeper. It runs nothing until `start`, so the caller can first note whose it is."""
-        berth.clear()
-        berth.folder.mkdir(mode=0o700)
-        link = cls(berth)
+        keeper_folder.clear()
+        keeper_folder.path.mkdir(mode=0o700)
+        link = cls(keeper_folder)
         with socket.socket(socket.AF_UNIX) as listener, socket.socket(socket.AF_UNIX) as connection:
-            listener.bind(berth.socket)
+            listener.bind(keeper_folder.socket)
             listener.listen()
             # Connected first, so that a keeper whose daemon dies at any point from here sees that and exits.
-            connection.connect(berth.socket)
+            connection.connect(keeper_folder.socket)
             link._spawn(listener.fileno(), launch.env, cwd)
             await asyncio.get_running_loop().create_unix_connection(lambda: link, sock=connection.dup())
         return link
 
     def _spawn(self, listener: int, env: dict[str, str], cwd: str) -> None:
         self._child = subprocess.Popen(
-            [sys.executable, "-I", "-S", keeper.__file__, self.berth.folder, self.berth.lock],
+            [sys.executable, "-I", "-S", keeper.__file__, self.keeper_folder.path, self.keeper_folder.lock],
             env=env,
             cwd=cwd,
             stdin=listener,
@@ -90,18 +90,18 @@ class KeeperLink(asyncio.Protocol):
             start_new_session=True,
         )
         self.process = psutil.Process(self._child.pid)
-        (self.berth.folder / "keeper").write_text(f"{keeper.PROTOCOL} {self._child.pid}")
+        (self.keeper_folder.path / "keeper").write_text(f"{keeper.PROTOCOL} {self._child.pid}")
 
     @classmethod
-    async def adopt(cls, berth: Berth) -> KeeperLink:
+    async def adopt(cls, keeper_folder: KeeperFolder) -> KeeperLink:
         """Reconnect to an earlier daemon's keeper. If it is gone, the link says so, and its spool can be read."""
-        link = cls(berth)
+        link = cls(keeper_folder)
         try:
-            protocol, pid = map(int, (berth.folder / "keeper").read_text().split()[:2])
+            protocol, pid = map(int, (keeper_folder.path / "keeper").read_text().split()[:2])
             if protocol > keeper.PROTOCOL:
                 raise AcpmuxError("keeper.too_new", "A newer acpmux is running agents here. Update acpmux.")
             process = psutil.Process(pid)
-            await asyncio.get_running_loop().create_unix_connection(lambda: link, berth.socket)
+            await asyncio.get_running_loop().create_unix_connection(lambda: link, keeper_folder.socket)
             link.process = process
         except (ValueError, FileNotFoundError, ConnectionRefusedError, psutil.Error):
             link.connection_lost(None)
@@ -128,7 +128,7 @@ class KeeperLink(asyncio.Protocol):
     def connection_lost(self, exc: Exception | None) -> None:
         self._transport = None
         if self.status is None:
-            self.status = spool.exit_status(self.berth.folder)
+            self.status = spool.exit_status(self.keeper_folder.path)
         self.exited.set()
         self._gone.set()
         self.out_of_space = False
@@ -153,10 +153,10 @@ class KeeperLink(asyncio.Protocol):
 
     def note_helpers(self) -> None:
         """Call this before the first prompt, when all that runs is the agent's own."""
-        jobs.note_helpers(self.berth.folder, self._tree())
+        jobs.note_helpers(self.keeper_folder.path, self._tree())
 
     def background_jobs(self) -> list[str]:
-        return jobs.commands(self.berth.folder, self._tree(), self.agent.pid) if self.agent else []
+        return jobs.commands(self.keeper_folder.path, self._tree(), self.agent.pid) if self.agent else []
 
     async def end(self) -> None:
         """End the agent and all that it started, and wait for the keeper to exit."""

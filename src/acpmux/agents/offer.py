@@ -35,7 +35,7 @@ def choices(option: Json) -> list[Json]:
     return [choice for group in groups for choice in _objects(group.get("options"), "value")]
 
 
-class Offer:
+class AgentCapabilities:
     """Immutable: each change gives a new one."""
 
     def __init__(self, data: Json) -> None:
@@ -68,16 +68,16 @@ class Offer:
     def value(self, key: str) -> Any:
         return dig(self.option(key), "currentValue")
 
-    def absorbing(self, source: Json) -> Offer:
+    def absorbing(self, source: Json) -> AgentCapabilities:
         """With the settings in a response or an update. Lists are replaced, never merged."""
         fresh = {key: source[key] for key in ("modes", "models", "configOptions") if source.get(key) is not None}
         if isinstance(source.get("availableCommands"), list):
             fresh["commands"] = source["availableCommands"]
-        offer = Offer(self.data | fresh) if fresh else self
-        mode = source.get("currentModeId") or Offer(fresh).value("mode")
+        offer = AgentCapabilities(self.data | fresh) if fresh else self
+        mode = source.get("currentModeId") or AgentCapabilities(fresh).value("mode")
         return offer.choosing("mode", mode) if isinstance(mode, str) else offer
 
-    def choosing(self, key: str, value: Value) -> Offer:
+    def choosing(self, key: str, value: Value) -> AgentCapabilities:
         """With one setting changed, in every shape that shows it."""
         data = dict(self.data)
         data["configOptions"] = [
@@ -85,7 +85,7 @@ class Offer:
         ]
         if key in _OLDER and isinstance(data.get(field := _OLDER[key][0]), dict):
             data[field] = data[field] | {_OLDER[key][1]: value}
-        return Offer(data)
+        return AgentCapabilities(data)
 
     def parse(self, key: str, value: Value) -> tuple[str, Value]:
         """The setting and the choice that the person means."""

@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable
 from acpmux import __version__
 from acpmux.agents.catalog import Spec
 from acpmux.agents.launch import Launch
-from acpmux.agents.offer import Offer
+from acpmux.agents.offer import AgentCapabilities
 from acpmux.agents.reports import faults
 from acpmux.wire import acp
 from acpmux.wire.errors import AcpmuxError
@@ -28,7 +28,7 @@ async def initialize(spec: Spec, ask: Send, capabilities: Json) -> Json:
     return hello
 
 
-def patience(launch: Launch, start_seconds: float) -> float:
+def start_timeout(launch: Launch, start_seconds: float) -> float:
     return max(start_seconds, DOWNLOAD_SECONDS if launch.downloads else 0)
 
 
@@ -48,12 +48,12 @@ async def new_session(spec: Spec, ask: Send, params: Json) -> str:
     return session
 
 
-def ways_to_load(offer: Offer) -> list[str]:
+def ways_to_load(offer: AgentCapabilities) -> list[str]:
     """The methods to try, in order."""
     return [method for method, capability in _WAYS_TO_LOAD.items() if offer.can(*capability)]
 
 
-async def memory_fault(spec: Spec, call: Send, offer: Offer, session: str) -> AcpmuxError | None:
+async def memory_fault(spec: Spec, call: Send, offer: AgentCapabilities, session: str) -> AcpmuxError | None:
     """Why a session that the agent claims to have loaded is of no use. `call` gives a whole response."""
     if not (check := spec.memory_check) or (value := offer.value(check.option)) is None:
         return None

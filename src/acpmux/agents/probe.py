@@ -13,7 +13,7 @@ from acpmux.agents import direct, opening
 from acpmux.agents.catalog import Spec
 from acpmux.agents.launch import Launch, no_login, resolve
 from acpmux.agents.launch import check as check_unstarted
-from acpmux.agents.offer import Offer
+from acpmux.agents.offer import AgentCapabilities
 from acpmux.agents.sandbox.bubblewrap import Sandbox
 from acpmux.wire.errors import AcpmuxError
 from acpmux.wire.framing import dig
@@ -32,7 +32,7 @@ async def check(spec: Spec, launch: Launch, *, seconds: float = _START_SECONDS, 
             await close(agent, offer, await opening.new_session(spec, agent.ask, opening.session_params(spec, folder)))
 
 
-async def _is_logged_in(agent: direct.Run, offer: Offer) -> bool | None:
+async def _is_logged_in(agent: direct.Errand, offer: AgentCapabilities) -> bool | None:
     """None if the agent cannot say."""
     if not offer.can("auth", "status"):
         return None
@@ -97,18 +97,20 @@ def _holds_something(path: Path) -> bool:
 
 
 @asynccontextmanager
-async def greeted(spec: Spec, launch: Launch, cwd: str, seconds: float) -> AsyncIterator[tuple[direct.Run, Offer]]:
-    seconds = opening.patience(launch, seconds)
+async def greeted(
+    spec: Spec, launch: Launch, cwd: str, seconds: float
+) -> AsyncIterator[tuple[direct.Errand, AgentCapabilities]]:
+    seconds = opening.start_timeout(launch, seconds)
     async with direct.running(spec.name, launch.command, launch.env, cwd) as agent:
         try:
             async with asyncio.timeout(seconds):
                 hello = await opening.initialize(spec, agent.ask, {})
-                yield agent, Offer({"capabilities": hello.get("agentCapabilities")})
+                yield agent, AgentCapabilities({"capabilities": hello.get("agentCapabilities")})
         except TimeoutError:
             raise agent.fault("agent.silent", ". ".join(opening.silence(spec, seconds))) from None
 
 
-async def close(agent: direct.Run, offer: Offer, session: str) -> None:
+async def close(agent: direct.Errand, offer: AgentCapabilities, session: str) -> None:
     """Codex lets only one process have a session open."""
     if offer.can("sessionCapabilities", "close"):
         with suppress(TimeoutError, AcpmuxError):

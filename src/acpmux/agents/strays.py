@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 
 from acpmux.agents import processes
-from acpmux.agents.keeper_link import Berth, KeeperLink
+from acpmux.agents.keeper_link import KeeperFolder, KeeperLink
 from acpmux.wire.errors import AcpmuxError
 from acpmux.wire.home import Home
 
@@ -32,7 +32,7 @@ def refuse_agent(home: Home) -> None:
 
 
 async def _end(home: Home, process: psutil.Process, key: int) -> None:
-    link = await KeeperLink.adopt(Berth(home, key))
+    link = await KeeperLink.adopt(KeeperFolder(home, key))
     link.process = process
     await link.end()
     processes.signal_all([process], signal.SIGKILL)

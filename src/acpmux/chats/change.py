@@ -12,14 +12,14 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from acpmux.agents.offer import Offer
+from acpmux.agents.offer import AgentCapabilities
 from acpmux.chats import turn
 from acpmux.chats import turn_events as on
 from acpmux.chats.process import mcp_server
 from acpmux.chats.requests import cursor_requests
-from acpmux.store.chats import ChatRows, Progress, Record, pack
+from acpmux.store.chats import ChatProgress, ChatRows, Record, pack
 from acpmux.store.log import Event
-from acpmux.store.mail import Entry
+from acpmux.store.mail import MailEntry
 from acpmux.wire import framing
 from acpmux.wire.errors import cancelled
 from acpmux.wire.framing import Json
@@ -37,20 +37,20 @@ def rpc_id(prompt_id: str) -> str:
 
 
 class Change:
-    def __init__(self, rows: ChatRows, record: Record, state: turn.State, progress: Progress, synced: bool) -> None:
+    def __init__(self, rows: ChatRows, record: Record, state: turn.State, progress: ChatProgress, synced: bool) -> None:
         self._rows = rows
         self.record = self._record_before = record
         self.state = self._state_before = state
         self.progress = replace(progress)
         self.synced = synced
-        self.offer: Offer | None = None
+        self.offer: AgentCapabilities | None = None
         self.now = time.time()
         self.events: list[Event] = []
         self.frames: list[tuple[int, bytes]] = []
         self.writes: list[Callable[[], None]] = []
         self._accepted: dict[str, tuple[str | None, list[Json]]] = {}
         self._sends_mail = False
-        self._received: dict[str, Entry] = {}
+        self._received: dict[str, MailEntry] = {}
 
     def write(self, *, everything: bool = False) -> None:
         """Inside a transaction. With `everything`, the record and state that it began from are not stored yet."""
@@ -111,23 +111,23 @@ class Change:
     def owes_mail(self) -> bool:
         return self._sends_mail or any(entry.due for entry in self._received.values())
 
-    def know(self, entries: Iterable[Entry]) -> None:
+    def know(self, entries: Iterable[MailEntry]) -> None:
         """Of messages that are stored only with this change."""
         self._received |= {entry.letter.id: entry for entry in entries if not entry.sent}
 
-    def file(self, entry: Entry) -> None:
+    def file(self, entry: MailEntry) -> None:
         """Put a message in the chat's mailbox."""
         self.know([entry])
         self._sends_mail |= entry.sent and bool(entry.due)
         self.writes.append(partial(self._rows.mail.update, entry))
 
-    def settle(self, entry: Entry, state: Delivery, reason: str | None = None) -> Entry:
+    def settle(self, entry: MailEntry, state: Delivery, reason: str | None = None) -> MailEntry:
         seq = self.log("message_changed", {"id": entry.letter.id, "state": state, "reason": reason})
         read_at = seq if state == "delivered" and not entry.sent else entry.read_at
         self.file(after := replace(entry.settled(state, reason), read_at=read_at))
         return after
 
-    def message(self, prompt_id: str) -> Entry | None:
+    def message(self, prompt_id: str) -> MailEntry | None:
         if not prompt_id.startswith("msg_"):
             return None
         return self._received.get(prompt_id) or self._rows.mail.get(prompt_id, sent=False)
@@ -197,7 +197,9 @@ class Change:
         self.writes.append(partial(self._rows.prompts.start, turn_id, seq))
 
     def _send_prompt(self, prompt_id: str, content: list[Json]) -> None:
-        if not self.record.agent_has_memory and not mcp_server.takes_system_prompt(Offer(self._rows.offer())):
+        if not self.record.agent_has_memory and not mcp_server.takes_system_prompt(
+            AgentCapabilities(self._rows.offer())
+        ):
             self.update(notice="\n".join(filter(None, [mcp_server.INTRODUCTION, self.record.notice])))
         # A notice before a slash command would make plain text of it, so that waits for the next prompt.
         notice = None if str(content[0].get("text")).startswith("/") else self.record.notice

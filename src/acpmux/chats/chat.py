@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 import msgspec
 
-from acpmux.agents.offer import Offer
+from acpmux.agents.offer import AgentCapabilities
 from acpmux.chats import turn, turn_events
 from acpmux.chats.attention import marking
 from acpmux.chats.change import Change
@@ -88,7 +88,7 @@ class Chat:
         self.chiefs: Mapping[str, str] = {}
         """The home of every Chief on any machine, once this chat is in the roster."""
         self._stall: Error | None = None
-        self._offer: Offer | None = None
+        self._offer: AgentCapabilities | None = None
 
     @property
     def name(self) -> str:
@@ -99,9 +99,9 @@ class Chat:
         return self.record.started_by or self.record.spawned_by
 
     @property
-    def offer(self) -> Offer:
+    def offer(self) -> AgentCapabilities:
         if self._offer is None:
-            self._offer = Offer(self.rows.offer())
+            self._offer = AgentCapabilities(self.rows.offer())
         return self._offer
 
     @property
@@ -164,7 +164,7 @@ class Chat:
         with self.change() as change:
             change.apply(event)
 
-    async def insist(self, make: Callable[[Change], None]) -> None:
+    async def change_until_stored(self, make: Callable[[Change], None]) -> None:
         """Make a change that nobody could be refused: with a full disk, wait for room."""
         while True:
             try:

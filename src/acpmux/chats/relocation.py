@@ -87,9 +87,9 @@ async def carry_out(chat: Chat, host: Host, scratch: Path) -> None:
         worktree = await asyncio.to_thread(_worktree, record, cwd)
     except Exception as error:
         await _restore(chat, backup)
-        await chat.insist(partial(_refuse, _explained(chat.name, error)))
+        await chat.change_until_stored(partial(_refuse, _explained(chat.name, error)))
     else:
-        await chat.insist(partial(_commit, chat, cwd, has_memory, worktree))
+        await chat.change_until_stored(partial(_commit, chat, cwd, has_memory, worktree))
 
 
 async def _restore(chat: Chat, backup: Path) -> None:

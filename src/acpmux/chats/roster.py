@@ -15,7 +15,7 @@ from acpmux.chats import turn_events as on
 from acpmux.chats.chat import Chat, Watchers, in_progress
 from acpmux.chats.host import Host
 from acpmux.chats.process.runner import Runner
-from acpmux.store.chats import Away, ChatRows, Progress, Record, pack
+from acpmux.store.chats import Away, ChatProgress, ChatRows, Record, pack
 from acpmux.store.database import StoreUnavailable
 from acpmux.store.tombstones import Tombstones
 from acpmux.wire.errors import AcpmuxError
@@ -101,7 +101,7 @@ class Roster:
         """Store a new chat, and start its agent."""
         self.check_free(record.name)
         db = self._host.db
-        progress = Progress(pack(turn.step(turn.State(), on.WakeAsked())[0]), active_at=record.created_at)
+        progress = ChatProgress(pack(turn.step(turn.State(), on.WakeAsked())[0]), active_at=record.created_at)
         with db.transaction(synced=True):
             rows = ChatRows.create(db.connection, record, progress)
         chat = Chat(db, rows)
@@ -127,7 +127,7 @@ class Roster:
                 kept.rows.log.truncate(kept.progress.last_seq)
             else:
                 record = Record(chat_id, name, "", "", "deny-all", 0, away=Away(None))
-                rows = ChatRows.create(db.connection, record, Progress(pack(turn.State())))
+                rows = ChatRows.create(db.connection, record, ChatProgress(pack(turn.State())))
         self.away[chat_id] = kept or Chat(db, rows)
         self._reserved[chat_id] = name.casefold()
 
@@ -174,7 +174,7 @@ class Roster:
     def _strike(self, chat: Chat) -> None:
         if not self.away.pop(chat.id, None):
             del self.chats[chat.id], self._names[chat.record.name.casefold()]
-            self._runners.pop(chat.id).berth.clear()
+            self._runners.pop(chat.id).keeper_folder.clear()
 
     def forget(self, chat: Chat) -> None:
         chat.removed = True

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from acpmux.agents import catalog
 from acpmux.agents.asking import limits
 from acpmux.agents.catalog import Spec
-from acpmux.agents.offer import Offer, Value, choices
+from acpmux.agents.offer import AgentCapabilities, Value, choices
 from acpmux.chats import turn_events as on
 from acpmux.chats.change import Change
 from acpmux.chats.chat import Chat
@@ -32,7 +32,7 @@ def parse_policy(value: Value) -> Policy:
     raise invalid(f"{value} is not a policy. {did_you_mean(str(value), [*POLICIES])}")
 
 
-def _adopt(change: Change, offer: Offer) -> None:
+def _adopt(change: Change, offer: AgentCapabilities) -> None:
     change.offer = offer
     change.update(shown_mode=offer.value("mode"), shown_model=offer.value("model"))
     # While starting, an agent shows its defaults, which must not replace what was chosen.
@@ -48,7 +48,7 @@ def absorb(chat: Chat, change: Change, source: Json) -> None:
         _adopt(change, offer)
 
 
-def offers_mode(offer: Offer, mode: Value | None) -> bool:
+def offers_mode(offer: AgentCapabilities, mode: Value | None) -> bool:
     return any(choice["value"] == mode for choice in choices(offer.option("mode") or {}))
 
 

@@ -130,4 +130,4 @@ async def close_unanswered(chat: Chat) -> None:
             for prompt_id, content in left:
                 _give_up(change, prompt_id, content, f"{chat.record.agent} ended before it answered.")
 
-        await chat.insist(close)
+        await chat.change_until_stored(close)

@@ -7,13 +7,13 @@ import signal
 import time
 
 from acpmux.cli.command import Run
-from acpmux.client.connector import Dialer
+from acpmux.client.connector import Connector
 from acpmux.wire.errors import AcpmuxError
 from acpmux.wire.framing import Json
 from acpmux.wire.link import LOCAL, advice_for
 
 
-def _install(run: Run, dialer: Dialer) -> Json:
+def _install(run: Run, dialer: Connector) -> Json:
     from acpmux.client import service
 
     dialer.install(manager := service.available(dialer.home))
@@ -26,7 +26,7 @@ def _install(run: Run, dialer: Dialer) -> Json:
     return result | {"unattended": not warning, "warning": warning, "agentsOutside": outside}
 
 
-def _uninstall(dialer: Dialer) -> Json:
+def _uninstall(dialer: Connector) -> Json:
     from acpmux.client import service
 
     if removed := (manager := service.of(dialer.home)).file.exists():
@@ -35,7 +35,7 @@ def _uninstall(dialer: Dialer) -> Json:
 
 
 def _act(run: Run, action: str) -> Json:
-    dialer = Dialer(start=action != "status")
+    dialer = Connector(start=action != "status")
     if action == "install":
         return _install(run, dialer)
     if action == "uninstall":

@@ -8,7 +8,7 @@ import sys
 import threading
 from contextlib import suppress
 
-from acpmux.client.connector import Dialer
+from acpmux.client.connector import Connector
 from acpmux.wire import framing, link
 from acpmux.wire.errors import AcpmuxError
 
@@ -30,7 +30,7 @@ def _to_daemon(daemon: socket.socket) -> None:
 
 
 def run() -> None:
-    dialer = Dialer()
+    dialer = Connector()
     if (channel := dialer.connect()) and dialer.daemon["caller"]:
         raise AcpmuxError("caller.refused", "Only the person may open a link, and an agent is calling.")
     _print(f"\n{link.READY}\n".encode())

@@ -9,7 +9,7 @@ from contextlib import suppress
 from queue import SimpleQueue
 
 from acpmux.client.channel import Channel, Disconnected
-from acpmux.client.connector import Dialer
+from acpmux.client.connector import Connector
 from acpmux.wire import framing
 from acpmux.wire.editor_resume import Bookmark, is_request
 from acpmux.wire.errors import AcpmuxError
@@ -22,7 +22,7 @@ class Relay:
     """A thread reads each side, and a third writes to the daemon, which stops reading while it is not read."""
 
     def __init__(self, agent: str | None) -> None:
-        self._dialer = Dialer()
+        self._dialer = Connector()
         self._dialer.hello["defaultAgent"] = agent
         self._channel = self._dialer.open()
         self._outbox: SimpleQueue[tuple[Channel, Json]] = SimpleQueue()

@@ -15,7 +15,7 @@ from contextlib import closing, contextmanager, suppress
 from queue import SimpleQueue
 
 from acpmux.client.channel import Channel, Disconnected
-from acpmux.client.connector import Dialer
+from acpmux.client.connector import Connector
 from acpmux.wire import framing
 from acpmux.wire.errors import AcpmuxError
 from acpmux.wire.framing import Json
@@ -63,7 +63,7 @@ def run(machine: str, cwd: str = "~", command: list[str] | None = None, env: dic
     params = {"machine": machine, "cwd": cwd, "command": command or [], "env": env, "rows": rows, "columns": columns}
     inputs: SimpleQueue[Json] = SimpleQueue()
     signal.signal(signal.SIGWINCH, lambda *_: inputs.put({"size": _size()}))
-    with closing(Dialer().open()) as channel, _raw():
+    with closing(Connector().open()) as channel, _raw():
         channel.write(framing.request(0, "_acpmux/terminal", params))
         while not channel.lines:  # input that came before the terminal opened would be dropped
             channel.fill()

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from acpmux.client import shell
 from acpmux.client.channel import Channel, Disconnected, deadline_in, remaining, timed_out, with_grace
-from acpmux.client.connector import Dialer
+from acpmux.client.connector import Connector
 from acpmux.client.turn import CUT_SHORT, unacknowledged
 from acpmux.wire import link
 from acpmux.wire.errors import AcpmuxError
@@ -43,7 +43,7 @@ class Calls:
         `env` is the variables of the chats that it starts on this machine, and defaults to this process's.
         """
         self._env = env
-        self._dialer = Dialer(home, start=start)
+        self._dialer = Connector(home, start=start)
         self._channel: Channel | None = None
         self._channels: weakref.WeakSet[Channel] = weakref.WeakSet()
         self._closed = False

@@ -31,7 +31,7 @@ def wants_login_shell() -> bool:
     return "SSH_CONNECTION" in os.environ or not any(map(os.isatty, (0, 1, 2)))
 
 
-class Dialer:
+class Connector:
     def __init__(self, home: str | os.PathLike[str] | None = None, *, start: bool = True) -> None:
         self.home = Home(home)
         given = os.environ.get("ACPMUX_SOCKET")

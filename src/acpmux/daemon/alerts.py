@@ -19,12 +19,12 @@ from msgspec.structs import replace
 from acpmux.chats.attention import marking, needs
 from acpmux.chats.chat import Chat
 from acpmux.daemon import alert_programs
-from acpmux.daemon.changes import Changes
+from acpmux.daemon.changes import ChangedChats
 from acpmux.daemon.services import Services
 from acpmux.machines import directory
 from acpmux.machines.directory import AnyChat, Directory
 from acpmux.store.config import AlertsConfig
-from acpmux.store.record_table import Shelf
+from acpmux.store.record_table import RecordTable
 from acpmux.wire import link
 from acpmux.wire.attention_results import Alert
 from acpmux.wire.errors import AcpmuxError
@@ -66,11 +66,11 @@ class Alerter:
         self._services = services
         self._host = services.host
         self._directory = Directory(services.roster, services.fleet)
-        self._shelf = Shelf(self._host.db.connection, "alerts", Told)
+        self._shelf = RecordTable(self._host.db.connection, "alerts", Told)
         self._told = {each.chat_id: each for each in self._shelf.all()}
         self._stalled: set[str] = set()
         self._timer: asyncio.TimerHandle | None = None
-        self._changes = Changes(services, (chat.id for chat in self._directory))
+        self._changes = ChangedChats(services, (chat.id for chat in self._directory))
         services.roster.watchers.add(self._soon)
         self._soon()
 

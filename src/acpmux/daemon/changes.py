@@ -8,7 +8,7 @@ from acpmux.chats.chat import Chat
 from acpmux.daemon.services import Services
 
 
-class Changes:
+class ChangedChats:
     def __init__(self, services: Services, first: Iterable[str] = ()) -> None:
         self._services = services
         self._due = set(first)
@@ -37,7 +37,7 @@ class Selection:
     """The chats that pass a test, which takes an id and must depend only on that chat and its move."""
 
     def __init__(self, services: Services, first: Iterable[str], test: Callable[[str], object]) -> None:
-        self._changes = Changes(services, first)
+        self._changes = ChangedChats(services, first)
         self._test = test
         self._passing: set[str] = set()
         self.close = self._changes.close

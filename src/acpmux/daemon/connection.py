@@ -118,7 +118,7 @@ class Connection:
         ctx = Context(self, call, method.access)
         if isinstance(self.caller, callers.DialedMachine) and getattr(typed, "session_id", None):
             ctx.directory = Directory(self.services.roster, self.services.fleet)  # a descendant may be on a third
-        if (seconds := routing.patience(ctx, method, typed)) is None:
+        if (seconds := routing.startup_wait(ctx, method, typed)) is None:
             return self._route(ctx, method, params, typed)
         return self._route_once_dialed(seconds, ctx, method, params, typed)
 

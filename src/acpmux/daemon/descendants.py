@@ -7,7 +7,7 @@ import asyncio
 from acpmux.daemon.context import Context
 from acpmux.daemon.services import families_of
 from acpmux.machines import directory
-from acpmux.machines.families import Essence
+from acpmux.machines.families import FamilyFields
 from acpmux.wire import framing
 
 
@@ -28,7 +28,7 @@ class Descendants:
         if self._draining:
             self._draining.cancel()
 
-    def _changed(self, chat_id: str, before: Essence | None) -> None:
+    def _changed(self, chat_id: str, before: FamilyFields | None) -> None:
         now = self._families.known.get(chat_id)
         if chat_id in self._told or (now and now.parent):
             self._due[chat_id] = None

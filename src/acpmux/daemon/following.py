@@ -12,7 +12,7 @@ from acpmux.machines.mirror import RemoteChat
 from acpmux.wire import framing, methods
 from acpmux.wire.editor_resume import extended
 from acpmux.wire.errors import AcpmuxError
-from acpmux.wire.peer import Unheard
+from acpmux.wire.peer import SilentCall
 
 if TYPE_CHECKING:
     from acpmux.daemon.connection import Connection
@@ -35,11 +35,11 @@ def _go_on(connection: Connection, chat_id: str, place: Following) -> None:
         held = extended({"params": params}, hold=place.rejoin is not None)["params"]
         connection.called(call, methods.SESSION_PROMPT.name, held)
     if place.rejoin:
-        call = Unheard(connection.peer, f"acpmux-follow:{chat_id}", place.rejoin)
+        call = SilentCall(connection.peer, f"acpmux-follow:{chat_id}", place.rejoin)
         connection.called(call, methods.SESSION_RESUME.name, place.rejoin)
     if place.attached_at is not None:
         params = {"sessionId": chat_id, "since": place.attached_at, "rejoin": True}
-        connection.called(Unheard(connection.peer, f"acpmux-attach:{chat_id}"), methods.ATTACH.name, params)
+        connection.called(SilentCall(connection.peer, f"acpmux-attach:{chat_id}"), methods.ATTACH.name, params)
 
 
 def _end(connection: Connection, chat_id: str, place: Following) -> None:

@@ -15,10 +15,10 @@ from acpmux.daemon.context import Context
 from acpmux.daemon.services import Services, families_of
 from acpmux.machines import directory
 from acpmux.mail import letters
-from acpmux.mail.letters import Address
+from acpmux.mail.letters import Correspondent
 from acpmux.mail.post import Post, Sender
-from acpmux.store.mail import Entry
-from acpmux.store.record_table import Shelf
+from acpmux.store.mail import MailEntry
+from acpmux.store.record_table import RecordTable
 from acpmux.wire import framing
 from acpmux.wire.errors import AcpmuxError, invalid
 from acpmux.wire.framing import Json
@@ -36,11 +36,11 @@ def sender(ctx: Context) -> Sender:
         return Sender.of(own)
     if agent := ctx.agent:
         known = ctx.connection.services.fleet.relative(agent.id)
-        return Sender(Address(agent.id, known.name if known else agent.id[:8]))
+        return Sender(Correspondent(agent.id, known.name if known else agent.id[:8]))
     return Sender(letters.PERSON)
 
 
-def recipient(ctx: Context, reference: str) -> Address:
+def recipient(ctx: Context, reference: str) -> Correspondent:
     try:
         chat = ctx.any_chat(reference) if reference == "@" else ctx.directory.find(reference)
     except AcpmuxError as error:
@@ -49,20 +49,20 @@ def recipient(ctx: Context, reference: str) -> Address:
         known = [each for each in peers if each.name and reference.casefold() in (each.id, each.name.casefold())]
         if error.reason not in ("chat.not_found", "chat.transferred") or len(known) != 1:
             raise
-        return Address(known[0].id, known[0].name)
+        return Correspondent(known[0].id, known[0].name)
     if isinstance(chat, Chat) and directory.is_record(chat) and not ctx.connection.services.fleet.dialers:
         raise chat.transferred()
-    return Address(chat.id, chat.name)
+    return Correspondent(chat.id, chat.name)
 
 
-def current(ctx: Context, address: Address) -> Address:
+def current(ctx: Context, address: Correspondent) -> Correspondent:
     """With the name that it has now."""
-    return Address(chat.id, chat.name) if (chat := ctx.directory.get(address.id or "")) else address
+    return Correspondent(chat.id, chat.name) if (chat := ctx.directory.get(address.id or "")) else address
 
 
 def prompt_as_mail(
-    ctx: Context, to: Address, content: list[Json], prompt_id: str | None
-) -> tuple[Letter | Entry, str | None]:
+    ctx: Context, to: Correspondent, content: list[Json], prompt_id: str | None
+) -> tuple[Letter | MailEntry, str | None]:
     """The message that an agent's prompt is, or the entry that the same prompt made before, and its key."""
     post, author = ctx.connection.services.part(post_of), sender(ctx)
     if to.id == author.address.id:
@@ -80,8 +80,8 @@ class _Vouched(Struct):
     pass
 
 
-def _vouches(services: Services) -> Shelf[_Vouched]:
-    return Shelf(services.host.db.connection, "replies", _Vouched)
+def _vouches(services: Services) -> RecordTable[_Vouched]:
+    return RecordTable(services.host.db.connection, "replies", _Vouched)
 
 
 def _digest(*parts: str | None) -> str:

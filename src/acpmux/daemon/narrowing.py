@@ -19,9 +19,9 @@ from acpmux.daemon.services import Services, families_of
 from acpmux.machines import directory
 from acpmux.machines.dialer import Dialer
 from acpmux.machines.directory import AnyChat
-from acpmux.machines.families import Essence
+from acpmux.machines.families import FamilyFields
 from acpmux.machines.retries import Retries
-from acpmux.store.record_table import Shelf
+from acpmux.store.record_table import RecordTable
 from acpmux.wire import methods
 from acpmux.wire.errors import AcpmuxError
 from acpmux.wire.results import Policy
@@ -49,7 +49,7 @@ class Narrower:
     def __init__(self, services: Services) -> None:
         self._services = services
         self._families = services.part(families_of)
-        self._shelf = Shelf(services.host.db.connection, "narrowings", Owed)
+        self._shelf = RecordTable(services.host.db.connection, "narrowings", Owed)
         self._owed = {each.chat_id: each for each in self._shelf.all()}
         self._rounds: dict[str, asyncio.Task[AcpmuxError | None]] = {}
         self._retries = Retries(self._start)
@@ -134,7 +134,7 @@ class Narrower:
                     await chat.machine.ask(methods.SET, params | {"orStop": True}, acting_for=acting_for)
         return True
 
-    def _changed(self, chat_id: str, before: Essence | None) -> None:
+    def _changed(self, chat_id: str, before: FamilyFields | None) -> None:
         """A dialed machine cannot reach the descendants that its chat has elsewhere, or soon will, so this one does."""
         self._start(chat_id)
         families, now = self._families, self._families.known.get(chat_id)

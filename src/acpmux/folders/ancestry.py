@@ -14,13 +14,13 @@ from acpmux.folders.snapshot import Snapshot, differing
 UNKNOWN = "?"
 
 
-class Stamp(TypedDict):
+class SnapshotStamp(TypedDict):
     digest: str
     seen: dict[str, int]
     """The latest number from each copy that this snapshot descends from, its own included."""
 
 
-Ancestors = dict[str, Stamp]
+Ancestors = dict[str, SnapshotStamp]
 
 
 def seen_by(ancestors: Ancestors) -> dict[str, int]:

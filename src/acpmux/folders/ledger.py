@@ -39,15 +39,15 @@ class Sync(TypedDict):
     was: Ancestors
 
 
-class Pending(TypedDict):
+class PendingApply(TypedDict):
     """An apply that has begun. `then` becomes the record once it is complete."""
 
     kind: str
     source: str
-    then: Record
+    then: FolderRecord
 
 
-class Record(TypedDict):
+class FolderRecord(TypedDict):
     version: int
     path: str
     id: str
@@ -62,7 +62,7 @@ class Record(TypedDict):
     ancestors: Ancestors
     syncs: list[Sync]
     prepared: dict[str, str]
-    pending: Pending | None
+    pending: PendingApply | None
 
 
 def short_hash(text: str) -> str:
@@ -85,11 +85,11 @@ def rescue(change: str) -> str:
     return rescued
 
 
-def read(folder: str) -> Record | None:
+def read(folder: str) -> FolderRecord | None:
     if (data := disk.read_or_none(path := os.path.join(folder, "record.json"))) is None:
         return None
     try:
-        record: Record = json.loads(data)
+        record: FolderRecord = json.loads(data)
         is_newer = record["version"] > VERSION
     except (ValueError, KeyError, TypeError):
         raise AcpmuxError("sync.failed", f"This record is damaged. Remove it, and sync again: {path}") from None
@@ -98,7 +98,7 @@ def read(folder: str) -> Record | None:
     return record
 
 
-def records(state: str) -> list[Record]:
+def records(state: str) -> list[FolderRecord]:
     found = []
     for name in sorted(disk.names_in(os.path.join(state, "places"))):
         with suppress(AcpmuxError):  # one folder's trouble is reported by its own sync
@@ -135,7 +135,7 @@ class Ledger:
         self.texts = os.path.join(self.folder, "texts")
         self._snapshots = os.path.join(self.folder, "snapshots")
         self._loaded: dict[str, Snapshot] = {}
-        self.record: Record = read(self.folder) or {
+        self.record: FolderRecord = read(self.folder) or {
             "version": VERSION,
             "path": root,
             "id": "",
@@ -149,7 +149,7 @@ class Ledger:
             "pending": None,
         }
 
-    def save(self, record: Record) -> None:
+    def save(self, record: FolderRecord) -> None:
         record["version"], record["used"] = VERSION, time.time()
         disk.write_whole(os.path.join(self.folder, "record.json"), json.dumps(record).encode())
         self.record = record
@@ -165,7 +165,7 @@ class Ledger:
         if emptied or is_other_git or birth != self.record["birth"]:
             self.record = {**self.record, "birth": birth, "copy": new_id(), "ancestors": {}, "syncs": []}
 
-    def after_sync(self, sync: Sync, folder_id: str, name: str, ancestors: Ancestors) -> Record:
+    def after_sync(self, sync: Sync, folder_id: str, name: str, ancestors: Ancestors) -> FolderRecord:
         prepared = {token: digest for token, digest in self.record["prepared"].items() if token != sync["token"]}
         syncs = [*self.record["syncs"], sync][-_UNDO_DEPTH:]
         return {

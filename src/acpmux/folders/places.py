@@ -61,7 +61,7 @@ def known_paths(state: str, folder_id: str) -> list[str]:
     records = [record for record in ledger.records(state) if record["id"] == folder_id and record["ancestors"]]
     is_copy = re.compile(rf"{_suffix(folder_id)}{_NUMBER}$").search
 
-    def rank(record: ledger.Record) -> tuple[bool, float]:
+    def rank(record: ledger.FolderRecord) -> tuple[bool, float]:
         if is_copy(record["path"]):  # fetching the work of an old copy must not make it the one that syncs use
             return True, -record.get("received", 0)
         return False, -record["used"]
@@ -74,7 +74,7 @@ def landing(name: str, folder_id: str) -> str:
     return os.path.join(os.path.realpath(os.path.expanduser("~/work")), name + _suffix(folder_id))
 
 
-def is_landing(record: ledger.Record) -> bool:
+def is_landing(record: ledger.FolderRecord) -> bool:
     """Whether acpmux chose the folder's place, so that it is a copy and not the person's own folder."""
     return bool(record["id"]) and _is_place_for(record["path"], record["name"], record["id"])
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from acpmux.folders import disk, ledger
 from acpmux.folders.kept import kept_record
-from acpmux.folders.ledger import Ledger, Record
+from acpmux.folders.ledger import FolderRecord, Ledger
 from acpmux.wire.errors import AcpmuxError
 
 
@@ -46,13 +46,13 @@ def _birth(path: str) -> str:
     return ""
 
 
-def _record(folder: str) -> Record | None:
+def _record(folder: str) -> FolderRecord | None:
     with suppress(AcpmuxError):  # a damaged record is reported by its own sync
         return ledger.read(folder)
     return None
 
 
-def _is_born(record: Record | None, birth: str) -> bool:
+def _is_born(record: FolderRecord | None, birth: str) -> bool:
     return bool(record and record["ancestors"] and birth and record["birth"] == birth)
 
 

@@ -16,7 +16,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from acpmux.folders.cleanup.unsaved import Search, up_to_date
+from acpmux.folders.cleanup.unsaved import UnsavedFinder, up_to_date
 from acpmux.folders.git import includes
 from acpmux.folders.git.repository import GitError, Repository, is_work_tree
 from acpmux.wire.errors import AcpmuxError
@@ -142,7 +142,7 @@ def _copy(files: list[str], top: str, path: str) -> None:
             shutil.copy2(os.path.join(top, name), copy, follow_symlinks=False)
 
 
-class _Losses(Search):
+class _Losses(UnsavedFinder):
     """The work in one linked worktree. What it shares with the others, such as stashes, outlives it."""
 
     def __init__(

@@ -14,7 +14,7 @@ from acpmux.machines.fleet import Fleet
 from acpmux.wire.results import Policy
 
 
-class Essence(NamedTuple):
+class FamilyFields(NamedTuple):
     """What a chat's relatives are told of at once."""
 
     parent: str | None
@@ -26,12 +26,12 @@ class Essence(NamedTuple):
     held_mail: int
 
 
-def _essence(chat: AnyChat) -> Essence:
+def _essence(chat: AnyChat) -> FamilyFields:
     if isinstance(chat, Chat):
         tags, policy, held = chat.record.tags, chat.record.policy, chat.record.held_mail
     else:
         tags, policy, held = chat.last_seen["tags"], chat.last_seen["policy"], chat.last_seen.get("heldMail", 0)
-    return Essence(chat.parent, chat.status, chat.name, directory.machine_of(chat), tags, policy, held)
+    return FamilyFields(chat.parent, chat.status, chat.name, directory.machine_of(chat), tags, policy, held)
 
 
 class Families:
@@ -39,13 +39,13 @@ class Families:
         self._roster = roster
         self._fleet = fleet
         self.directory = Directory(roster, fleet)
-        self.known: dict[str, Essence] = {}
+        self.known: dict[str, FamilyFields] = {}
         self.children: dict[str, set[str]] = {}
         self.holding: set[str] = set()
         """The chats for which mail is held."""
         self._tagged: dict[str, dict[str, str]] = {}
         """The tags of Chiefs and of the chats that they manage."""
-        self.listeners: set[Callable[[str, Essence | None], None]] = set()
+        self.listeners: set[Callable[[str, FamilyFields | None], None]] = set()
         """Told the id of a chat that has changed, and how it was before."""
         roster.listeners.add(lambda chat: self._changed(chat.id))
         fleet.listeners.add(self._changed)

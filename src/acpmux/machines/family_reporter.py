@@ -9,7 +9,7 @@ from acpmux.chats import managers
 from acpmux.chats.roster import Roster
 from acpmux.machines import directory
 from acpmux.machines.directory import AnyChat
-from acpmux.machines.families import Essence, Families
+from acpmux.machines.families import Families, FamilyFields
 from acpmux.machines.fleet import Fleet
 from acpmux.machines.link import dialing
 from acpmux.machines.link.lanes import Lane, Link
@@ -24,7 +24,7 @@ class _Told:
         self.link = link
         self.lane: Lane = link.open(dialing.LaneClient(lambda _: None, lambda: None))
         self.lane.write(framing.notification(methods.ACT_FOR.name, {}))
-        self.chats: dict[str, Essence] = {}
+        self.chats: dict[str, FamilyFields] = {}
         self.tags: Json | None = None
 
 
@@ -41,7 +41,7 @@ class KinTeller:
         fleet.on_link.add(lambda: self._soon(always=True))
         fleet.followers.add(lambda _: self._soon(always=True))
 
-    def _changed(self, chat_id: str, before: Essence | None) -> None:
+    def _changed(self, chat_id: str, before: FamilyFields | None) -> None:
         families, now = self._families, self._families.known.get(chat_id)
         if chat_id in families.children or any(each and (each.parent or each.tags) for each in (before, now)):
             self._soon(always=False)

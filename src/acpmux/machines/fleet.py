@@ -20,13 +20,13 @@ from acpmux.machines.machine import Machine
 from acpmux.machines.mirror import RemoteChat
 from acpmux.store.database import StoreUnavailable
 from acpmux.store.machines import MachineRecord, MachineRows, Route
-from acpmux.store.record_table import Shelf
+from acpmux.store.record_table import RecordTable
 from acpmux.wire import link, params
 from acpmux.wire.errors import AcpmuxError, did_you_mean, invalid
 from acpmux.wire.results import Linked, Reported
 
 
-class Address(Struct, frozen=True):
+class ForwardingAddress(Struct, frozen=True):
     """Where a chat went, and whose child it was then."""
 
     chat_id: str
@@ -55,7 +55,7 @@ class Fleet:
         """Told the id of a chat that is now on another machine than it was."""
         self.destination_of: Callable[[str], str | None] = lambda chat_id: None
         """The daemon that this one last set out to move a chat to."""
-        self._shelf = Shelf(host.db.connection, "addresses", Address)
+        self._shelf = RecordTable(host.db.connection, "addresses", ForwardingAddress)
         self._addresses = {address.chat_id: address for address in self._shelf.all()}
         roster.on_moved.add(self._moved_here_or_away)
         for rows, record in MachineRows.all(host.db.connection):
@@ -244,7 +244,7 @@ class Fleet:
         if left and left != daemon_id and self.with_id(left):
             self.holders.add(chat_id, left)
         source = known or before  # between two machines' reports, no mirror has it
-        self._record(Address(chat_id, daemon_id, epoch, source.parent if source else None))
+        self._record(ForwardingAddress(chat_id, daemon_id, epoch, source.parent if source else None))
         parent = self.chat(known.parent or "") if isinstance(known, RemoteChat) else None
         if (
             parent
@@ -252,10 +252,10 @@ class Fleet:
             and parent.machine is known.machine
             and parent.id not in self._addresses
         ):
-            self._record(Address(parent.id, str(parent.machine.daemon_id), 0, parent.parent))
+            self._record(ForwardingAddress(parent.id, str(parent.machine.daemon_id), 0, parent.parent))
         for child in self.chats():  # from now on their parent is elsewhere, and their word for it needs a record
             if child.parent == chat_id and child.id not in self._addresses:
-                self._record(Address(child.id, str(child.machine.daemon_id), 0, chat_id))
+                self._record(ForwardingAddress(child.id, str(child.machine.daemon_id), 0, chat_id))
         for machine in self.machines.values():
             if machine.daemon_id != daemon_id:
                 machine.mirror.drop([chat_id])
@@ -273,7 +273,7 @@ class Fleet:
             if holder.unconfirmed is not None:
                 holder.unconfirmed.add(chat.id)
 
-    def _record(self, address: Address) -> None:
+    def _record(self, address: ForwardingAddress) -> None:
         if address != self._addresses.get(address.chat_id):
             self._addresses[address.chat_id] = address
             with suppress(StoreUnavailable), self._host.db.transaction(synced=False):  # the machines say it again

@@ -7,7 +7,7 @@ from contextlib import suppress
 from msgspec import Struct
 
 from acpmux.store.database import Database, StoreUnavailable
-from acpmux.store.record_table import Shelf
+from acpmux.store.record_table import RecordTable
 
 
 class _Holder(Struct, frozen=True):
@@ -22,7 +22,7 @@ class _Holder(Struct, frozen=True):
 class Holders:
     def __init__(self, db: Database) -> None:
         self._db = db
-        self._shelf = Shelf(db.connection, "holders", _Holder)
+        self._shelf = RecordTable(db.connection, "holders", _Holder)
         self._all = set(self._shelf.all())
 
     def has(self, chat_id: str, daemon_id: str) -> bool:

@@ -130,7 +130,7 @@ class Setup:
             machine = self._fleet.add(MachineRecord(self._name, way, msgspec.to_builtins(plan), created=False))
         elif machine.record.linked or not machine.record.plan:
             raise self._name_taken()
-        plan, way = msgspec.convert(machine.record.plan, registry.Plan), machine.record.route
+        plan, way = msgspec.convert(machine.record.plan, registry.ProviderPlan), machine.record.route
         if provider and provider.lower() != plan.provider:
             raise invalid(f"{plan.provider} began to make {self._name}. First `acpmux machine destroy {self._name}`.")
         try:
@@ -198,7 +198,7 @@ class Setup:
         await machine.end()
         machine.error = route.unreachable(machine.name, "it is being destroyed")
         try:
-            steps = msgspec.convert(machine.record.plan, registry.Plan).destroy
+            steps = msgspec.convert(machine.record.plan, registry.ProviderPlan).destroy
             await registry.run(steps, await self._host.environment.get(), self._say)
         except AcpmuxError:
             machine.error = None

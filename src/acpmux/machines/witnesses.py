@@ -10,7 +10,7 @@ from msgspec import Struct
 from acpmux.machines.link import dialing
 from acpmux.machines.link.lanes import Lane, Link
 from acpmux.store.database import Database, StoreUnavailable
-from acpmux.store.record_table import Shelf
+from acpmux.store.record_table import RecordTable
 from acpmux.wire import framing, methods, recovery_methods
 
 _GATHER_SECONDS = 0.2
@@ -23,7 +23,7 @@ class _Heard(Struct):
 class Witnesses:
     def __init__(self, db: Database) -> None:
         self._db = db
-        self._heard = Shelf(db.connection, "stamps", _Heard)
+        self._heard = RecordTable(db.connection, "stamps", _Heard)
         self._lanes: dict[Link, Lane] = {}
         self._timer: asyncio.TimerHandle | None = None
         db.on_stamp.add(self._tell_soon)

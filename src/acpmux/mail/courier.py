@@ -25,7 +25,7 @@ from acpmux.machines.machine import Machine
 from acpmux.machines.retries import Retries
 from acpmux.mail import delivery, receipts
 from acpmux.store import mail
-from acpmux.store.mail import Entry, Mailbox
+from acpmux.store.mail import Mailbox, MailEntry
 from acpmux.wire import mail_methods
 from acpmux.wire.errors import AcpmuxError
 from acpmux.wire.mail_params import Hand
@@ -75,7 +75,7 @@ class Courier:
         if chat_id not in self._rounds:
             self._rounds[chat_id] = asyncio.create_task(self._serve(chat_id))
 
-    async def outcome(self, entry: Entry) -> Handed | AcpmuxError | None:
+    async def outcome(self, entry: MailEntry) -> Handed | AcpmuxError | None:
         """Try a message now. None if that takes long: its sender then hears of trouble by a notice."""
         message_id = entry.letter.id
         heard = self._listening.setdefault(message_id, asyncio.get_running_loop().create_future())
@@ -88,7 +88,7 @@ class Courier:
         if heard := self._listening.pop(message_id, None):
             heard.set_result(outcome)
 
-    def due_to(self, chat_id: str, *, sent: bool = True) -> Iterator[tuple[Mailbox, Entry]]:
+    def due_to(self, chat_id: str, *, sent: bool = True) -> Iterator[tuple[Mailbox, MailEntry]]:
         """Messages for a chat, or else those that it is to hear of. Less those of chats that left or are in doubt."""
         due = [each for each in mail.due_to(self._host.db.connection, chat_id) if each[2] == sent]
         gone = {chat.rows.key for chat in self._roster.away.values()} if due else set()
@@ -120,7 +120,7 @@ class Courier:
         if error.details.get("linkDown") is None:  # a link that comes back says so itself
             self._retries.failed(chat_id)
 
-    async def _carry(self, box: Mailbox, entry: Entry) -> None:
+    async def _carry(self, box: Mailbox, entry: MailEntry) -> None:
         letter = entry.letter
         if entry.due == "waits" and letter.to not in self._roster.chats and self.can_reach(str(letter.to)):
             with self._host.db.transaction(synced=True):  # or an unsend could call it unsent after it had arrived
@@ -143,7 +143,7 @@ class Courier:
             box.put(replace(now, due=None, key=done.key) if is_trouble or now.state != "queued" else done)
             if is_trouble:
                 receipt = receipts.write([done], quietly=letter.id in self._listening)
-                Mailbox(self._host.db.connection, mail.PERSON).put(Entry(receipt, True, "queued", due="waits"))
+                Mailbox(self._host.db.connection, mail.PERSON).put(MailEntry(receipt, True, "queued", due="waits"))
         self._tell(letter.id, outcome)
         if is_trouble:
             self.go()

@@ -14,18 +14,18 @@ from acpmux.chats.change import Change
 from acpmux.chats.chat import Chat
 from acpmux.mail import guard, holds, letters, receipts, work
 from acpmux.store.config import GuardConfig
-from acpmux.store.mail import Entry, Peer
+from acpmux.store.mail import Contact, MailEntry
 from acpmux.wire import limits
 from acpmux.wire.errors import AcpmuxError
 from acpmux.wire.mail_params import Letter
 from acpmux.wire.mail_results import Message, Unsent
 
 
-def counts_of(peer: Peer) -> guard.Counts:
+def counts_of(peer: Contact) -> guard.Counts:
     return msgspec.convert(peer.counts or {}, guard.Counts)
 
 
-def remember(chat: Chat, change: Change, peer: Peer, name: str | None, counts: guard.Counts) -> None:
+def remember(chat: Chat, change: Change, peer: Contact, name: str | None, counts: guard.Counts) -> None:
     kept = replace(peer, name=name, counts=msgspec.to_builtins(counts))
     change.writes.append(partial(chat.rows.mail.put_peer, kept))
 
@@ -33,7 +33,7 @@ def remember(chat: Chat, change: Change, peer: Peer, name: str | None, counts: g
 def _hold_reason(chat: Chat, change: Change, letter: Letter, config: GuardConfig) -> str | None:
     if not letter.sender:
         return None
-    peer = chat.rows.mail.peer(letter.sender) or Peer(letter.sender)
+    peer = chat.rows.mail.peer(letter.sender) or Contact(letter.sender)
     counts, reason = counts_of(peer), None
     if holds.is_from_manager(chat, change, letter):
         reason = holds.TAKEN_OVER
@@ -54,13 +54,13 @@ def _is_stale(chat: Chat, letter: Letter) -> bool:
     return bool(letter.news and (peer := chat.rows.mail.peer(str(letter.sender))) and letter.news <= peer.seen)
 
 
-def admit(chat: Chat, change: Change, letter: Letter, config: GuardConfig) -> Entry:
+def admit(chat: Chat, change: Change, letter: Letter, config: GuardConfig) -> MailEntry:
     """Store a message, and queue or hold it. One that it has had before changes nothing."""
     if known := chat.rows.mail.get(letter.id, sent=False):
         return known
     is_known = letter.receipts and not receipts.take(chat, change, letter)
     if is_known or not letter.body or _is_stale(chat, letter):
-        return Entry(letter, False, "delivered")
+        return MailEntry(letter, False, "delivered")
     if letter.by_person:
         holds.release(chat, change, letter.sender)
     reason = _hold_reason(chat, change, letter, config)
@@ -69,7 +69,7 @@ def admit(chat: Chat, change: Change, letter: Letter, config: GuardConfig) -> En
         raise AcpmuxError("limit.held", message)
     if not reason:
         queue.check_room(chat)
-    entry = Entry(letter, False, "held" if reason else "queued", reason)
+    entry = MailEntry(letter, False, "held" if reason else "queued", reason)
     change.file(entry)
     change.log("message_received", {"message": entry.shown()})
     if reason:
@@ -83,12 +83,12 @@ def admit(chat: Chat, change: Change, letter: Letter, config: GuardConfig) -> En
     return entry
 
 
-def _waiting(chat: Chat) -> list[Entry]:
+def _waiting(chat: Chat) -> list[MailEntry]:
     found = (chat.rows.mail.get(each.prompt_id, sent=False) for each in chat.state.queue if each.joins)
     return list(filter(None, found))
 
 
-def _read(chat: Chat, entries: list[Entry]) -> None:
+def _read(chat: Chat, entries: list[MailEntry]) -> None:
     if entries and not chat.sealed:
         with chat.change() as change:
             for entry in entries:
@@ -105,32 +105,32 @@ def collect(chat: Chat, limit: int, *, notices: bool = True) -> list[Message]:
 
 def note_seen(chat: Chat, child: str, seq: int) -> None:
     """The agent has looked at a child itself, so news up to there would only cost it a turn."""
-    peer = chat.rows.mail.peer(child) or Peer(child)
+    peer = chat.rows.mail.peer(child) or Contact(child)
     with chat.db.transaction(synced=False):
         chat.rows.mail.put_peer(replace(peer, seen=max(seq, peer.seen)))
     _read(chat, [each for each in _waiting(chat) if _is_stale(chat, each.letter)])
 
 
-def _is_being_read(chat: Chat, entry: Entry) -> bool:
+def _is_being_read(chat: Chat, entry: MailEntry) -> bool:
     return bool((start := chat.turn_start()) and entry.read_at and entry.read_at >= start)
 
 
 def _retract(change: Change, letter: Letter) -> None:
     sender, recipient = letters.ends(letter)
     body = f"Message {letter.id} was taken back after you got it. Do nothing more for it, and say what you have done."
-    told = Entry(letters.notice(sender, recipient, body), False, "queued")
+    told = MailEntry(letters.notice(sender, recipient, body), False, "queued")
     change.file(told)
     change.log("message_received", {"message": told.shown()})
     change.queue_mail(told.letter, letters.envelope(told.letter))
     change.apply(on.Reordered(told.letter.id, sum(each.by_person for each in change.state.queue)))
 
 
-def withdraw(chat: Chat, letter: Letter) -> Entry:
+def withdraw(chat: Chat, letter: Letter) -> MailEntry:
     """Take a message back as far as that is possible. One that has not come yet never will."""
     entry = chat.rows.mail.get(letter.id, sent=False)
     with chat.change() as change:
         if not entry:
-            change.file(after := Entry(letter, False, "unsent"))
+            change.file(after := MailEntry(letter, False, "unsent"))
         elif entry.state in ("queued", "held"):
             holds.count(chat, change, entry, -1)
             after = change.settle(entry, "unsent")
@@ -143,6 +143,6 @@ def withdraw(chat: Chat, letter: Letter) -> Entry:
     return after
 
 
-def as_unsent(entry: Entry) -> Unsent:
+def as_unsent(entry: MailEntry) -> Unsent:
     state = {"unsent": "unsent", "failed": "unsent", "retracted": "retracted"}.get(entry.state, "too_late")
     return cast(Unsent, {**entry.shown(), "state": state})

@@ -11,7 +11,7 @@ from acpmux.chats.chat import Chat
 from acpmux.mail import letters
 from acpmux.store.chats import TAKEN_OVER as TAKEN_OVER
 from acpmux.store.chats import Record
-from acpmux.store.mail import Entry
+from acpmux.store.mail import MailEntry
 from acpmux.wire.mail_params import Letter
 
 _WHY = {
@@ -47,7 +47,7 @@ def guard_reason(record: Record, sender: str) -> str | None:
     return next((reason for reason in record.holds.get(sender, ()) if reason != TAKEN_OVER), None)
 
 
-def count(chat: Chat, change: Change, entry: Entry, by: int = 1) -> None:
+def count(chat: Chat, change: Change, entry: MailEntry, by: int = 1) -> None:
     """Keep the record's tally of held mail, which a list reads, and tell the person when the guard begins to hold."""
     if entry.state != "held":
         return
@@ -65,7 +65,7 @@ def count(chat: Chat, change: Change, entry: Entry, by: int = 1) -> None:
     change.update(holds={each: reasons for each, reasons in holds.items() if reasons})
 
 
-def _let_through(chat: Chat, change: Change, entries: list[Entry]) -> None:
+def _let_through(chat: Chat, change: Change, entries: list[MailEntry]) -> None:
     for entry in entries:
         count(chat, change, entry, -1)
         # The person has looked, so its chain and its pair start anew.

@@ -14,12 +14,12 @@ from acpmux.wire.mail_params import Letter
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
-class Address(NamedTuple):
+class Correspondent(NamedTuple):
     id: str | None
     name: str | None
 
 
-PERSON = Address(None, None)
+PERSON = Correspondent(None, None)
 
 
 def check_body(body: str) -> None:
@@ -33,20 +33,20 @@ def check_body(body: str) -> None:
         raise invalid(f"A message is text with no control character but newline and tab. Remove {where}.")
 
 
-def write(sender: Address, to: Address, body: str, parent: Letter | None = None, **more: Any) -> Letter:
+def write(sender: Correspondent, to: Correspondent, body: str, parent: Letter | None = None, **more: Any) -> Letter:
     # Random, since a body that could foresee its id could imitate the end of its envelope.
     number = os.urandom(12).hex()
     thread, parent_id = (parent.thread, parent.id) if parent else (f"thr_{number}", None)
     return Letter(f"msg_{number}", thread, *sender, *to, body, time.time(), parent=parent_id, **more)
 
 
-def notice(about: Address, to: Address, body: str, **more: Any) -> Letter:
+def notice(about: Correspondent, to: Correspondent, body: str, **more: Any) -> Letter:
     return write(about, to, body, kind="notice", **more)
 
 
-def ends(letter: Letter) -> tuple[Address, Address]:
+def ends(letter: Letter) -> tuple[Correspondent, Correspondent]:
     """Its sender and its recipient."""
-    return Address(letter.sender, letter.sender_name), Address(letter.to, letter.to_name)
+    return Correspondent(letter.sender, letter.sender_name), Correspondent(letter.to, letter.to_name)
 
 
 def envelope(letter: Letter) -> str:

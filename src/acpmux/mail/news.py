@@ -15,9 +15,9 @@ from acpmux.chats.roster import Roster
 from acpmux.machines.retries import Retries
 from acpmux.mail import letters, work
 from acpmux.mail.courier import Courier
-from acpmux.mail.letters import Address
+from acpmux.mail.letters import Correspondent
 from acpmux.store.database import StoreUnavailable
-from acpmux.store.mail import Entry
+from acpmux.store.mail import MailEntry
 from acpmux.store.prompts import Prompt, is_own
 from acpmux.wire.text import Reply, visible
 
@@ -90,11 +90,11 @@ class Herald:
             return
         hops, length, _ = work.chain(chat)  # a loop through notices is a loop too
         body = visible(f"Your child {chat.name} {news.text}{_quote(chat, news.turn)}")
-        ends = Address(chat.id, chat.name), Address(chat.parent, None)
+        ends = Correspondent(chat.id, chat.name), Correspondent(chat.parent, None)
         notice = letters.notice(*ends, body, news=news.seq, hops=hops, length=length)
         try:
             with chat.db.transaction(synced=True):
-                chat.rows.mail.put(Entry(notice, True, "queued", due="waits", key=news.key))
+                chat.rows.mail.put(MailEntry(notice, True, "queued", due="waits", key=news.key))
         except StoreUnavailable:  # a child that has finished may never change again
             self._retries.failed(chat)
         else:

@@ -15,22 +15,22 @@ from acpmux.machines.directory import Directory
 from acpmux.machines.fleet import Fleet
 from acpmux.mail import delivery, guard, holds, letters, work
 from acpmux.mail.courier import Courier, is_final
-from acpmux.mail.letters import Address
+from acpmux.mail.letters import Correspondent
 from acpmux.store import mail
-from acpmux.store.mail import Entry, Mailbox, Peer
+from acpmux.store.mail import Contact, Mailbox, MailEntry
 from acpmux.wire.errors import AcpmuxError, invalid
 from acpmux.wire.mail_params import Hand, Letter
 from acpmux.wire.mail_results import Message, Unsent
 
 
 class Sender(NamedTuple):
-    address: Address
+    address: Correspondent
     chat: Chat | None = None
     """None for the person, and for an agent on the machine that dialed."""
 
     @classmethod
     def of(cls, chat: Chat) -> Sender:
-        return cls(Address(chat.id, chat.name), chat)
+        return cls(Correspondent(chat.id, chat.name), chat)
 
 
 class Posted(NamedTuple):
@@ -50,11 +50,11 @@ class Post:
     def mailbox(self, sender: Sender) -> Mailbox:
         return sender.chat.rows.mail if sender.chat else self.persons
 
-    def earlier(self, sender: Sender, key: str | None) -> Entry | None:
+    def earlier(self, sender: Sender, key: str | None) -> MailEntry | None:
         return self.mailbox(sender).with_key(f"{sender.address.id}:{key}") if key else None
 
     def write(
-        self, sender: Sender, to: Address, body: str, parent: Letter | None = None, *, typed: bool = False
+        self, sender: Sender, to: Correspondent, body: str, parent: Letter | None = None, *, typed: bool = False
     ) -> Letter:
         """`typed` by the person, in the sender's place."""
         letters.check_body(body)
@@ -64,16 +64,16 @@ class Post:
         if not (chat := sender.chat) or typed:
             return letter
         hops, length, worked = work.chain(chat)
-        tally = len(delivery.counts_of(chat.rows.mail.peer(str(to.id)) or Peer("")).times)
+        tally = len(delivery.counts_of(chat.rows.mail.peer(str(to.id)) or Contact("")).times)
         chief = chat.record.tags.get(managers.CHIEF_TAG)
         return replace(letter, hops=hops + 1, length=length + 1, worked=worked, tally=tally, chief=chief)
 
-    def _keep(self, chat: Chat, change: Change, entry: Entry) -> None:
+    def _keep(self, chat: Chat, change: Change, entry: MailEntry) -> None:
         letter = entry.letter
         change.file(entry)
         change.log("message_sent", {"message": entry.shown()})
         if letter.to:
-            peer = chat.rows.mail.peer(letter.to) or Peer(letter.to)
+            peer = chat.rows.mail.peer(letter.to) or Contact(letter.to)
             counts, _ = guard.step(
                 self._host.config.last_good().guard, delivery.counts_of(peer), guard.Wrote(letter.at)
             )
@@ -98,34 +98,34 @@ class Post:
         if not is_family and not (author and (peer := author.rows.mail.peer(to)) and peer.name):
             raise chat.transferred() if chat.record.away else in_progress(chat.name)
 
-    def store(self, sender: Sender, letter: Letter, key: str | None) -> Entry:
+    def store(self, sender: Sender, letter: Letter, key: str | None) -> MailEntry:
         """In one transaction: the sender's copy, and for a recipient on this machine its place in the queue."""
         recipient, config = self._direct(letter), self._host.config.last_good().guard
         if letter.to and (sender.chat or not letter.sender):
             self._check_follows(sender.chat, letter.to)
         if recipient and recipient.state.phase == "off" and not letter.by_person:
             family.check_room(self._roster.chats, recipient.id)
-        entry = Entry(letter, True, "queued", due="waits", key=key and f"{sender.address.id}:{key}")
+        entry = MailEntry(letter, True, "queued", due="waits", key=key and f"{sender.address.id}:{key}")
         with changing(self._host.db, *filter(None, (recipient, sender.chat))) as (changes, writes):
             if recipient:
                 got = delivery.admit(recipient, changes[recipient], letter, config)
                 entry = replace(entry, state=got.state, reason=got.reason, due=None)
             elif not letter.to:
                 entry = replace(entry, state="delivered", due=None)
-                writes.append(lambda: self.persons.put(Entry(letter, False, "delivered")))
+                writes.append(lambda: self.persons.put(MailEntry(letter, False, "delivered")))
             if sender.chat:
                 self._keep(sender.chat, changes[sender.chat], entry)
             else:
                 writes.append(lambda: self.persons.put(entry))
         return entry
 
-    def store_now(self, sender: Sender, letter: Letter, key: str | None) -> Entry:
+    def store_now(self, sender: Sender, letter: Letter, key: str | None) -> MailEntry:
         """For a caller that cannot wait for the courier."""
         if not self._direct(letter):
             raise in_progress(str(letter.to_name))
         return self.store(sender, letter, key)
 
-    async def follow_up(self, entry: Entry) -> Posted:
+    async def follow_up(self, entry: MailEntry) -> Posted:
         """How a stored message stands, after one attempt if it is still due."""
         letter, seq, advice = entry.letter, None, None
         if chat := self._roster.chats.get(letter.to or ""):
@@ -153,14 +153,14 @@ class Post:
         if entry and entry.state == "delivered" and not self._is_anywhere(letter):
             return delivery.as_unsent(entry)
         if not letter.to:
-            return delivery.as_unsent(Entry(letter, True, "delivered"))
+            return delivery.as_unsent(MailEntry(letter, True, "delivered"))
         if entry and (entry.state == "failed" or entry.due == "waits") and not self._has(letter):
-            after = Entry(letter, True, "unsent", key=entry.key)
+            after = MailEntry(letter, True, "unsent", key=entry.key)
         elif entry and entry.state == "unsent":
             after = entry
         else:
             handed = await self.courier.hand(Hand(letter, withdraw=True))
-            after = Entry(letter, True, handed["state"], key=entry.key if entry else None)
+            after = MailEntry(letter, True, handed["state"], key=entry.key if entry else None)
         if entry and after.state != entry.state:
             self._settle(chat, after)
         return delivery.as_unsent(after)
@@ -173,7 +173,7 @@ class Post:
         chat = self._roster.chats.get(letter.to or "")
         return bool(chat and chat.rows.mail.get(letter.id, sent=False))
 
-    def _settle(self, chat: Chat | None, entry: Entry) -> None:
+    def _settle(self, chat: Chat | None, entry: MailEntry) -> None:
         if chat and chat.rows.mail.get(entry.letter.id, sent=True):
             with chat.change() as change:
                 change.settle(entry, entry.state)

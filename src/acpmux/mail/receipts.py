@@ -5,7 +5,7 @@ from __future__ import annotations
 from acpmux.chats.change import Change
 from acpmux.chats.chat import Chat
 from acpmux.mail import holds, letters
-from acpmux.store.mail import Entry
+from acpmux.store.mail import MailEntry
 from acpmux.wire.mail_params import Letter
 
 MOST_AT_ONCE = 100
@@ -17,7 +17,7 @@ _FAILURES = {
 }
 
 
-def _trouble(entry: Entry) -> str | None:
+def _trouble(entry: MailEntry) -> str | None:
     if entry.letter.by_person:
         return None
     if entry.state == "held":
@@ -25,7 +25,7 @@ def _trouble(entry: Entry) -> str | None:
     return _FAILURES.get(str(entry.reason), f"It was refused ({entry.reason}).") if entry.state == "failed" else None
 
 
-def write(entries: list[Entry], *, quietly: bool = False) -> Letter:
+def write(entries: list[MailEntry], *, quietly: bool = False) -> Letter:
     """About messages of one sender to one recipient."""
     sender, recipient = letters.ends(entries[0].letter)
     troubles: dict[str, list[str]] = {}

@@ -12,7 +12,7 @@ from typing import TypeVar
 import msgspec
 from msgspec.structs import replace
 
-from acpmux.agents.offer import Offer
+from acpmux.agents.offer import AgentCapabilities
 from acpmux.chats import freezing, labels, queue, turn
 from acpmux.chats import turn_events as on
 from acpmux.chats.change import Change
@@ -22,10 +22,10 @@ from acpmux.chats.roster import Roster
 from acpmux.folders.diff import baseline
 from acpmux.moves import chat_stream, homecoming
 from acpmux.moves.chat_stream import Sealed
-from acpmux.moves.terminal_turns import Kept
-from acpmux.store.chats import ChatRows, Progress, Record, pack
+from acpmux.moves.terminal_turns import KeptMemory
+from acpmux.store.chats import ChatProgress, ChatRows, Record, pack
 from acpmux.store.kept_sessions import kept_sessions
-from acpmux.store.mail import Line
+from acpmux.store.mail import MailboxLine
 from acpmux.store.prompts import Row
 from acpmux.store.variables import VariableFiles
 from acpmux.wire import framing
@@ -39,7 +39,7 @@ T = TypeVar("T")
 class Adoption:
     rows: ChatRows
     prompts: list[Row]
-    mail: list[Line]
+    mail: list[MailboxLine]
     change: Change
 
     def write(self) -> None:
@@ -90,7 +90,7 @@ def prepare(
     worktree: tuple[str, str] | None,
     merged: list[str],
     terms: homecoming.Terms,
-    set_aside: Kept | None,
+    set_aside: KeptMemory | None,
 ) -> Adoption:
     """`kept` is what this machine has of the chat: its log, and its record from when it left."""
     came, before = sealed.record, kept.record
@@ -113,10 +113,10 @@ def prepare(
     state = turn.State(
         queue=left.queue, failure=left.failure, closed=left.closed, frozen=True, background=left.returning
     )
-    rows, mail = _prompts(prompts, state), _read(prompts.with_suffix(".mail"), list[Line])
-    change = Change(kept.rows, record, state, Progress(pack(state), sealed.last_seq, time.time()), synced=True)
+    rows, mail = _prompts(prompts, state), _read(prompts.with_suffix(".mail"), list[MailboxLine])
+    change = Change(kept.rows, record, state, ChatProgress(pack(state), sealed.last_seq, time.time()), synced=True)
     change.know(line.entry for line in mail if line.entry and line.entry.state == "queued")
-    change.offer = Offer(sealed.offer)
+    change.offer = AgentCapabilities(sealed.offer)
     if sealed.baseline and not reenters:
         baseline.put(roster.state, kept.id, sealed.baseline)
     where = f"{cwd} on {host}"

@@ -15,7 +15,7 @@ from acpmux.machines.fleet import Fleet
 from acpmux.moves import endpoints, homecoming, source, state
 from acpmux.moves import move as said
 from acpmux.moves.driver import Driver
-from acpmux.moves.endpoints import End, There
+from acpmux.moves.endpoints import End, RemoteEnd
 from acpmux.moves.move import Move
 from acpmux.moves.mover import RESTARTED, Mover, Outcome
 from acpmux.moves.steps import Say
@@ -26,7 +26,7 @@ from acpmux.wire.errors import AcpmuxError, invalid
 from acpmux.wire.move_results import Offered, Receipt
 
 
-class Order:
+class MoveCommand:
     def __init__(self, host: Host, roster: Roster, fleet: Fleet, mover: Mover, asked: params.Move, say: Say) -> None:
         self._host = host
         self._roster = roster
@@ -130,7 +130,7 @@ class Order:
         if self._asked.back or (self._asked.target or "").casefold() == link.LOCAL:
             return self._mover.here
         if not self._asked.target and not isinstance(chat, Chat):
-            return There(chat.machine)
+            return RemoteEnd(chat.machine)
         stop = earlier.move.state.stop if (earlier := self._mover.latest(chat.id)) else None
         if not self._asked.target and earlier and stop and not said.is_refusal(stop["reason"]):
             with suppress(AcpmuxError):  # unless it has been removed

@@ -31,9 +31,9 @@ from acpmux.folders import worktrees
 from acpmux.moves import adoption, chat_stream, homecoming, steps, terminal_turns
 from acpmux.moves.chat_stream import Sealed
 from acpmux.moves.folder_steps import FolderSteps
-from acpmux.moves.steps import Ending, Io
-from acpmux.moves.terminal_turns import Kept
-from acpmux.store.record_table import Shelf
+from acpmux.moves.steps import MoveEnding, StepContext
+from acpmux.moves.terminal_turns import KeptMemory
+from acpmux.store.record_table import RecordTable
 from acpmux.wire import framing
 from acpmux.wire import move_params as params
 from acpmux.wire import move_results as results
@@ -52,7 +52,7 @@ class Arrival(Struct, frozen=True):
     """How each chat's memory came, once all is staged."""
     merged: list[str] = []
     """How commits from the two sides were joined, which the agents are told."""
-    kept: dict[str, Kept] = {}
+    kept: dict[str, KeptMemory] = {}
     """By chat: the memory here that had turns of its own."""
 
 
@@ -70,7 +70,7 @@ class Destination:
         self._roster = roster
         self._folders = folders
         self._endings = steps.endings(host.db)
-        self._arrivals = Shelf(host.db.connection, "arrivals", Arrival)
+        self._arrivals = RecordTable(host.db.connection, "arrivals", Arrival)
         self._working: dict[asyncio.Task[object], str] = {}
         self._discarding = asyncio.Lock()
 
@@ -98,7 +98,7 @@ class Destination:
         with self._host.db.transaction(synced=True):
             self._arrivals.put(arrival.id, arrival)
 
-    def _berthed(self, chat_id: str) -> Chat:
+    def _staged_chat(self, chat_id: str) -> Chat:
         if not (chat := self._roster.away.get(chat_id)):
             raise steps.stale()
         return chat
@@ -119,7 +119,7 @@ class Destination:
     def _sandbox(self) -> Sandbox:
         return Sandbox(self._host.home, self._host.config.read().sandbox)
 
-    async def check(self, p: params.Check, io: Io) -> results.Checked:
+    async def check(self, p: params.Check, io: StepContext) -> results.Checked:
         for chat in p.chats:
             self._roster.check_free(chat.name, arriving=chat.chat_id)
         carriers, checked = [], []
@@ -139,7 +139,7 @@ class Destination:
             carriers += [chat.agent] if memory.has_carrier(spec) else []
         if not p.dry_run:
             await self._reserve(p)
-        have = {each.chat_id: self._berthed(each.chat_id).progress.last_seq for each in p.chats if not p.dry_run}
+        have = {each.chat_id: self._staged_chat(each.chat_id).progress.last_seq for each in p.chats if not p.dry_run}
         return {"host": socket.gethostname(), "have": have, "carriers": carriers}
 
     async def _reserve(self, p: params.Check) -> None:
@@ -161,7 +161,7 @@ class Destination:
         for chat in p.chats:
             self._roster.expect(chat.chat_id, chat.name)
 
-    async def receive_folder(self, p: params.ReceiveFolder, io: Io) -> results.ReceivedFolder:
+    async def receive_folder(self, p: params.ReceiveFolder, io: StepContext) -> results.ReceivedFolder:
         if not p.for_move:
             return await self._folders.receive(p, io)
         with self._step(p.token) as arrival:
@@ -171,9 +171,9 @@ class Destination:
                 self._save(replace(arrival, root=received["path"], is_worktree=bool(p.worktree), merged=merged))
             return received
 
-    async def take(self, p: params.TakeChats, io: Io) -> results.Have:
+    async def take(self, p: params.TakeChats, io: StepContext) -> results.Have:
         with self._step(p.move_id) as arrival:
-            chats = {each.chat_id: self._berthed(each.chat_id) for each in arrival.chats}
+            chats = {each.chat_id: self._staged_chat(each.chat_id) for each in arrival.chats}
             have = {chat_id: chat.rows.log.last_seq() for chat_id, chat in chats.items()}
             async with chat_stream.parts(io.stream) as parts:
                 async for chat_id, kind, data in parts:
@@ -204,7 +204,7 @@ class Destination:
             raise steps.stale()
         return sealed
 
-    async def load(self, p: params.Load, io: Io) -> results.Loaded:
+    async def load(self, p: params.Load, io: StepContext) -> results.Loaded:
         with self._step(p.move_id) as arrival:
             if not arrival.root:
                 raise steps.stale()
@@ -220,7 +220,7 @@ class Destination:
             self._save(replace(arrival, memory=came, kept=kept))
             return {"memory": came, "warnings": warnings}
 
-    async def _policy_warnings(self, arrival: Arrival, chat: params.Traveller, io: Io) -> list[str]:
+    async def _policy_warnings(self, arrival: Arrival, chat: params.Traveller, io: StepContext) -> list[str]:
         """A chat that comes home may get a policy that does not hold for its agent. It still comes, and then waits."""
         terms = self._terms(arrival, chat, io)
         warnings = [terms.warning] if terms.warning else []
@@ -231,7 +231,7 @@ class Destination:
             warnings.append(f"{chat.name} will not start. {why} {policy_limit.way_to_go_on(chat.name, limit)}")
         return warnings
 
-    def _terms(self, arrival: Arrival, chat: params.Traveller, io: Io) -> homecoming.Terms:
+    def _terms(self, arrival: Arrival, chat: params.Traveller, io: StepContext) -> homecoming.Terms:
         came = self._sealed(arrival.id, chat).record
         return homecoming.terms(self._host, self._roster, came, person_is_here=io.own_person)
 
@@ -239,13 +239,15 @@ class Destination:
         for backup in ("replaced", "kept"):
             memory.restore(self._staging(move_id, chat_id, backup))
 
-    async def _load_memory(self, arrival: Arrival, chat: params.Traveller, io: Io) -> tuple[Memory, Kept | None]:
+    async def _load_memory(
+        self, arrival: Arrival, chat: params.Traveller, io: StepContext
+    ) -> tuple[Memory, KeptMemory | None]:
         record, cwd = self._sealed(arrival.id, chat).record, _subfolder(str(arrival.root), chat.subfolder)
-        sandboxed = record.sandboxed or self._berthed(chat.chat_id).record.sandboxed
+        sandboxed = record.sandboxed or self._staged_chat(chat.chat_id).record.sandboxed
         saved = self._host.variables.get(chat.chat_id)
         found = await self._host.environment_for(saved, chat.agent, cwd, cwd if sandboxed else None)
         spec, plain = await self._launch(chat, cwd, found.env)
-        how, before, session = plain, self._berthed(chat.chat_id).record, record.agent_session
+        how, before, session = plain, self._staged_chat(chat.chat_id).record, record.agent_session
         staged = partial(self._staging, arrival.id, chat.chat_id)
         if sandboxed:  # it obeys what it wrote in its folder
             how = await self._sandbox().around(spec, plain, cwd, cwd, reads=str(self._staging(arrival.id)))
@@ -268,8 +270,8 @@ class Destination:
         seconds = self._host.config.last_good().start_timeout_seconds
         return "native" if await probe.load(spec, how, session, cwd, seconds=seconds) else "transcript", kept
 
-    async def adopt(self, p: params.Adopt, io: Io) -> Empty:
-        if self._endings.get(p.move_id) == Ending("adopted"):
+    async def adopt(self, p: params.Adopt, io: StepContext) -> Empty:
+        if self._endings.get(p.move_id) == MoveEnding("adopted"):
             return {}
         with self._step(p.move_id) as arrival:
             if not arrival.root or arrival.memory is None:
@@ -277,7 +279,7 @@ class Destination:
             adoptions = [
                 adoption.prepare(
                     self._roster,
-                    self._berthed(chat.chat_id),
+                    self._staged_chat(chat.chat_id),
                     self._sealed(arrival.id, chat),
                     self._staging(arrival.id, chat.chat_id, "prompts"),
                     _subfolder(arrival.root, chat.subfolder),
@@ -293,14 +295,14 @@ class Destination:
             with self._host.db.transaction(synced=True):  # this alone decides the move
                 for each in adoptions:
                     each.write()
-                self._endings.put(arrival.id, Ending("adopted"))
+                self._endings.put(arrival.id, MoveEnding("adopted"))
                 self._arrivals.remove(arrival.id)
         for each in adoptions:
             self._roster.arrive(each.rows)
         shutil.rmtree(self._staging(arrival.id), ignore_errors=True)
         return {}
 
-    async def deliver(self, p: params.Waiting, io: Io) -> Empty:
+    async def deliver(self, p: params.Waiting, io: StepContext) -> Empty:
         if p.sender:
             raise invalid("Only mail has a sender, and it waits in its sender's mailbox.")
         if not (chat := self._roster.chats.get(p.chat_id)):
@@ -310,15 +312,15 @@ class Destination:
         queue.accept(chat, p.prompt, p.prompt_id)
         return {}
 
-    async def verdict(self, p: params.OnMove, io: Io) -> results.Verdict:
+    async def verdict(self, p: params.OnMove, io: StepContext) -> results.Verdict:
         """Whether it adopted. If not, it now never will, and what was staged is taken back."""
-        if not (adopted := self._endings.get(p.move_id) == Ending("adopted")):
+        if not (adopted := self._endings.get(p.move_id) == MoveEnding("adopted")):
             await self._end(p.move_id)
         return {"adopted": adopted}
 
     async def _end(self, move_id: str) -> None:
         with self._host.db.transaction(synced=True):
-            self._endings.put(move_id, Ending("refused"))
+            self._endings.put(move_id, MoveEnding("refused"))
         async with self._discarding:
             if working := [task for task, move in self._working.items() if move == move_id]:
                 for task in working:
@@ -329,7 +331,7 @@ class Destination:
 
     async def _take_back(self, arrival: Arrival) -> None:
         try:
-            await self._folders.undo(params.UndoFolder(arrival.id), Io(lambda *_: None, own_person=False))
+            await self._folders.undo(params.UndoFolder(arrival.id), StepContext(lambda *_: None, own_person=False))
         except AcpmuxError as error:
             if error.reason == "sync.no_space":  # the driver asks again
                 raise

@@ -17,7 +17,7 @@ from acpmux.moves.state import Action
 from acpmux.moves.steps import Say
 from acpmux.moves.watchdog import Watchdog
 from acpmux.store.database import StoreUnavailable
-from acpmux.store.record_table import Shelf
+from acpmux.store.record_table import RecordTable
 from acpmux.wire import link
 from acpmux.wire import move_methods as methods
 from acpmux.wire.errors import AcpmuxError
@@ -94,7 +94,7 @@ class Driver:
 
     def store(self) -> None:
         with self._host.db.transaction(synced=True):
-            Shelf(self._host.db.connection, "moves", Move).put(self.move.id, self.move)
+            RecordTable(self._host.db.connection, "moves", Move).put(self.move.id, self.move)
 
     async def run(self) -> None:
         """Until nothing is owed, or nothing that is owed can be done now."""

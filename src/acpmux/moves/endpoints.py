@@ -18,7 +18,7 @@ from acpmux.machines.machine import Machine
 from acpmux.moves.destination import Destination
 from acpmux.moves.folder_steps import FolderSteps
 from acpmux.moves.source import Source
-from acpmux.moves.steps import Io, Say
+from acpmux.moves.steps import Say, StepContext
 from acpmux.store.database import StoreUnavailable
 from acpmux.wire import link
 from acpmux.wire import move_methods as methods
@@ -49,7 +49,7 @@ class End(Protocol):
     async def check_ownership(self) -> None: ...
 
 
-class Here:
+class LocalEnd:
     name = link.LOCAL
 
     def __init__(self, host: Host, roster: Roster) -> None:
@@ -57,7 +57,7 @@ class Here:
         self.daemon_id = host.db.meta("daemon_id")
         self.folders = folders = FolderSteps(host, roster)
         source, destination = Source(host, roster), Destination(host, roster, folders)
-        self._steps: dict[Method[Any, Any], Callable[[Any, Io], Awaitable[Any]]] = {
+        self._steps: dict[Method[Any, Any], Callable[[Any, StepContext], Awaitable[Any]]] = {
             methods.FOLDER_SEND: folders.send,
             methods.FOLDER_RECEIVE: destination.receive_folder,
             methods.FOLDER_UNDO: folders.undo,
@@ -76,7 +76,7 @@ class Here:
             methods.DELIVERED: source.delivered,
         }
 
-    async def run(self, method: Method[Any, R], params: Any, io: Io) -> R:
+    async def run(self, method: Method[Any, R], params: Any, io: StepContext) -> R:
         with io.given_stream or nullcontext():
             try:
                 # A task of its own, which a discard can end without ending its caller.
@@ -92,13 +92,13 @@ class Here:
             typed = msgspec.convert(params, method.params)
         except msgspec.ValidationError as error:  # they hold what the other end said
             raise AcpmuxError("machine.error", f"The other machine's answer is unreadable: {error}.") from None
-        return await self.run(method, typed, Io(say, own_person=True, given_stream=stream))
+        return await self.run(method, typed, StepContext(say, own_person=True, given_stream=stream))
 
     async def check_ownership(self) -> None:
         """The person is at this one."""
 
 
-class There:
+class RemoteEnd:
     def __init__(self, machine: Machine) -> None:
         self._machine = machine
         self.name = machine.name
@@ -126,10 +126,10 @@ class There:
             raise AcpmuxError(reason, message.strip())
 
 
-def choose(fleet: Fleet, name: str | None) -> There:
+def choose(fleet: Fleet, name: str | None) -> RemoteEnd:
     """The machine that is named, or else a personal one with a live link, in the order in which they were added."""
     if name:
-        return There(fleet.find(name))
+        return RemoteEnd(fleet.find(name))
 
     def rank(machine: Machine) -> tuple[bool, bool]:
         linked = machine.record.linked
@@ -137,7 +137,7 @@ def choose(fleet: Fleet, name: str | None) -> There:
 
     if not fleet.machines:
         raise AcpmuxError("machine.none", "There is no other machine. `acpmux machine add` adds one.")
-    return There(min(fleet.machines.values(), key=rank))
+    return RemoteEnd(min(fleet.machines.values(), key=rank))
 
 
 async def joined(

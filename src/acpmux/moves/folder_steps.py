@@ -14,8 +14,8 @@ from acpmux.chats.roster import Roster
 from acpmux.folders import places, setup_command
 from acpmux.folders.worker import job, running
 from acpmux.folders.worker.pool import Spare
-from acpmux.moves.steps import Ending, Io, endings
-from acpmux.store.record_table import Shelf
+from acpmux.moves.steps import MoveEnding, StepContext, endings
+from acpmux.store.record_table import RecordTable
 from acpmux.wire import move_params as params
 from acpmux.wire import move_results as results
 from acpmux.wire.errors import AcpmuxError, invalid
@@ -29,7 +29,7 @@ def _left(listed: list[job.Left]) -> list[results.Left]:
     return [{"path": each.path, "reason": each.reason} for each in listed]
 
 
-def _progress(io: Io) -> Callable[[job.Progress], None]:
+def _progress(io: StepContext) -> Callable[[job.Progress], None]:
     """A worker repeats itself even when it is stuck, which must not pass for progress."""
     last = None
 
@@ -42,7 +42,7 @@ def _progress(io: Io) -> Callable[[job.Progress], None]:
     return report
 
 
-class Landing(Struct, frozen=True):
+class UnfinishedSetup(Struct, frozen=True):
     """A new folder whose set-up has not run to its end."""
 
     path: str
@@ -53,7 +53,7 @@ class FolderSteps:
         self._host = host
         self._roster = roster
         self.state = host.home.folders
-        self._unprepared = Shelf(host.db.connection, "landings", Landing)
+        self._unprepared = RecordTable(host.db.connection, "landings", UnfinishedSetup)
         self._spare = Spare()
         self._readying: asyncio.Task[None] | None = None
 
@@ -68,7 +68,7 @@ class FolderSteps:
         if not self._readying or self._readying.done():
             self._readying = asyncio.create_task(ready())
 
-    async def send(self, p: params.SendFolder, io: Io) -> results.SentFolder:
+    async def send(self, p: params.SendFolder, io: StepContext) -> results.SentFolder:
         if not (root := places.root_of(p.path) if p.path else places.locate(self.state, p.folder_id or "")):
             raise AcpmuxError("resource.not_found", "It has no copy of this folder. `acpmux sync push` makes one.")
         asked = job.Send(root, p.includes, p.to, self._host.db.meta("daemon_id"), state=self.state)
@@ -81,7 +81,7 @@ class FolderSteps:
             "warnings": sent.warnings,
         }
 
-    async def receive(self, p: params.ReceiveFolder, io: Io) -> results.ReceivedFolder:
+    async def receive(self, p: params.ReceiveFolder, io: StepContext) -> results.ReceivedFolder:
         if (p.into or p.worktree) and not io.own_person:
             raise invalid("A folder from another machine lands only under ~/work.")
         asked = job.Receive(
@@ -99,7 +99,7 @@ class FolderSteps:
         self.get_ready(_AFTER_JOB_SECONDS)
         if got.first and p.mode == "apply":
             with self._host.db.transaction(synced=True):
-                self._unprepared.put(os.fsencode(got.path).hex(), Landing(got.path))
+                self._unprepared.put(os.fsencode(got.path).hex(), UnfinishedSetup(got.path))
         warnings = list(got.warnings)
         if p.mode == "apply" and not p.for_move:
             warnings += await self.set_up(got.path, p.setup_command, io)
@@ -115,7 +115,7 @@ class FolderSteps:
             "merged": got.merged,
         }
 
-    async def set_up(self, folder: str, command: list[str] | None, io: Io) -> list[str]:
+    async def set_up(self, folder: str, command: list[str] | None, io: StepContext) -> list[str]:
         """In a new landing, run the command of the person who drives, or else this machine's. Gives what went wrong."""
         if not self._unprepared.get(key := os.fsencode(folder).hex()):
             return []
@@ -125,8 +125,8 @@ class FolderSteps:
             self._unprepared.remove(key)
         return [problem] if problem else []
 
-    async def undo(self, p: params.UndoFolder, io: Io) -> results.UndoneFolder:
-        aborted = endings(self._host.db).get(p.token) == Ending("refused")
+    async def undo(self, p: params.UndoFolder, io: StepContext) -> results.UndoneFolder:
+        aborted = endings(self._host.db).get(p.token) == MoveEnding("refused")
         chats = {chat.name: chat.record.cwd for chat in self._roster.chats.values()}
         asked = job.Undo(p.token, p.dry_run, aborted, chats, state=self.state)
         undone = await running.undo(asked, await self._host.environment.get())

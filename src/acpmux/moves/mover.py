@@ -16,10 +16,10 @@ from acpmux.machines.retries import Retries
 from acpmux.moves import adoption, state
 from acpmux.moves import move as said
 from acpmux.moves.driver import Driver
-from acpmux.moves.endpoints import End, Here, There
+from acpmux.moves.endpoints import End, LocalEnd, RemoteEnd
 from acpmux.moves.move import Move
-from acpmux.moves.undoable import Done, Undoable
-from acpmux.store.record_table import Shelf
+from acpmux.moves.undoable import Undoable, UndoableSync
+from acpmux.store.record_table import RecordTable
 from acpmux.wire import kept_commands, link
 from acpmux.wire.errors import AcpmuxError, invalid
 from acpmux.wire.move_results import Receipt
@@ -35,8 +35,8 @@ class Mover:
         self._roster = roster
         self._fleet = fleet
         self.directory = Directory(roster, fleet)
-        self.here = Here(host, roster)
-        self._shelf = Shelf(host.db.connection, "moves", Move)
+        self.here = LocalEnd(host, roster)
+        self._shelf = RecordTable(host.db.connection, "moves", Move)
         self._bulk = asyncio.Lock()
         self._drivers = [self.driver_of(move) for move in self._shelf.all()]
         self._latest = {chat_id: driver for driver in self._drivers for chat_id in driver.move.chats}
@@ -58,7 +58,7 @@ class Mover:
         if daemon_id == self.here.daemon_id:
             return self.here
         if machine := self._fleet.with_id(daemon_id):
-            return There(machine)
+            return RemoteEnd(machine)
         raise AcpmuxError("machine.not_found", "The other machine of this move is not one that this one dials.")
 
     def _owner_of(self, chat_id: str) -> End | None:
@@ -79,9 +79,9 @@ class Mover:
         if not move.folder or not move.folder["changed"] or move.worktree:
             return
         if move.destination == self.here.daemon_id:
-            Undoable(self._host.db).add(move.folder["path"], Done(move.id, move.source, pushed=False))
+            Undoable(self._host.db).add(move.folder["path"], UndoableSync(move.id, move.source, pushed=False))
         elif move.source == self.here.daemon_id:
-            Undoable(self._host.db).add(move.root, Done(move.id, move.destination, pushed=True))
+            Undoable(self._host.db).add(move.root, UndoableSync(move.id, move.destination, pushed=True))
 
     def _settle_all(self) -> None:
         for driver in self._drivers:
@@ -205,7 +205,7 @@ class Mover:
 
     def owner(self, chat: AnyChat) -> End:
         if not isinstance(chat, Chat):
-            return There(chat.machine)
+            return RemoteEnd(chat.machine)
         if chat.record.away:
             raise chat.transferred()
         return self.here

@@ -27,7 +27,7 @@ from acpmux.moves.destination import Arrival
 from acpmux.moves.move import Move
 from acpmux.store import mail
 from acpmux.store.chats import Away
-from acpmux.store.record_table import Shelf
+from acpmux.store.record_table import RecordTable
 from acpmux.store.recovery import rollbacks
 from acpmux.store.search import search_index
 from acpmux.wire import link
@@ -54,7 +54,7 @@ async def prepare(host: Host) -> bool:
     await strays.end_all(host.home)
     search_index.delete(os.path.join(host.home.state, "search.db"))
     # These moves have ended since. Taking one back now could undo the folder of a chat that arrived.
-    moves, arrivals = Shelf(db.connection, "moves", Move), Shelf(db.connection, "arrivals", Arrival)
+    moves, arrivals = RecordTable(db.connection, "moves", Move), RecordTable(db.connection, "arrivals", Arrival)
     with db.transaction(synced=True):
         for move in moves.all():
             if move.state.todo:

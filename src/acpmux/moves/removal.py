@@ -22,7 +22,7 @@ from acpmux.machines.mirror import RemoteChat
 from acpmux.machines.retries import Retries
 from acpmux.moves.move import Move
 from acpmux.moves.mover import Mover
-from acpmux.store.record_table import Shelf
+from acpmux.store.record_table import RecordTable
 from acpmux.store.tombstones import EVERYWHERE
 from acpmux.wire import methods, recovery_methods
 from acpmux.wire.errors import AcpmuxError
@@ -124,7 +124,7 @@ class Remover:
         self._forget_moves()
 
     def _forget_moves(self) -> None:
-        moves = Shelf(self._db.connection, "moves", Move)
+        moves = RecordTable(self._db.connection, "moves", Move)
         ended = (move for move in moves.all() if not move.state.todo)
         if gone := [move for move in ended if all(each in self._tombstones for each in move.chats)]:
             with suppress(AcpmuxError), self._db.transaction(synced=False):  # the next removal tries again

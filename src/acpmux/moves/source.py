@@ -18,14 +18,14 @@ from acpmux.chats import freezing, secrets
 from acpmux.chats import turn_events as on
 from acpmux.chats.chat import Chat, folder_gone, in_progress, not_found
 from acpmux.chats.host import Host
-from acpmux.chats.lineage.masking import Search
+from acpmux.chats.lineage.masking import SecretFinder
 from acpmux.chats.process import real_session, sleep, spare_memory
 from acpmux.chats.roster import Roster
 from acpmux.folders import places
 from acpmux.folders.diff import baseline
 from acpmux.moves import chat_stream, steps
 from acpmux.moves.chat_stream import Parts, Sealed
-from acpmux.moves.steps import Ending, Io
+from acpmux.moves.steps import MoveEnding, StepContext
 from acpmux.store.chats import Away, Fingerprint, pack
 from acpmux.wire import framing
 from acpmux.wire import move_params as params
@@ -85,7 +85,7 @@ class Source:
             if chat.record.freeze and (chat.record.freeze.move_id, chat.record.epoch) == (p.move_id, p.epochs[chat.id])
         ]
 
-    async def offer(self, p: params.Offer, io: Io) -> results.Offered:
+    async def offer(self, p: params.Offer, io: StepContext) -> results.Offered:
         chat = self._owned(p.chat_id)
         record, freeze = chat.record, chat.record.freeze
         if not p.path and not os.path.isdir(record.cwd):
@@ -128,7 +128,7 @@ class Source:
             offered["ownFolder"] = places.root_of(record.cwd)
         return offered
 
-    async def freeze(self, p: params.Freeze, io: Io) -> results.Stopped:
+    async def freeze(self, p: params.Freeze, io: StepContext) -> results.Stopped:
         chats = list(map(self._owned, p.epochs))
         if self._endings.get(p.move_id) or any(chat.record.epoch != p.epochs[chat.id] for chat in chats):
             raise steps.stale()
@@ -164,7 +164,7 @@ class Source:
             message = f"{chat.name} went to another folder while the old one was copied. Move it again."
             raise AcpmuxError("folder.changed", message, retryable=True)
 
-    async def _until_turns_end(self, p: params.Freeze, chats: list[Chat], io: Io) -> None:
+    async def _until_turns_end(self, p: params.Freeze, chats: list[Chat], io: StepContext) -> None:
         while self._frozen_by(p) == chats and (chat := next((each for each in chats if each.state.turn), None)):
             io.say(f"Waiting for the turn of {chat.name}{', which waits for you' if chat.state.requests else ''}", 0, 0)
             with suppress(TimeoutError):
@@ -175,7 +175,7 @@ class Source:
         if self._frozen_by(p) != chats:
             raise steps.stale()
 
-    async def send(self, p: params.SendChats, io: Io) -> Empty:
+    async def send(self, p: params.SendChats, io: StepContext) -> Empty:
         chats = list(map(self._owned, p.since))
         freezes = [chat.record.freeze for chat in chats]
         if p.sealed and not all(each and each.sealed and each.move_id == p.move_id for each in freezes):
@@ -205,7 +205,7 @@ class Source:
             # The destination has the log up to `since`. Unless it is from a pre-copy, it has those secrets too.
             earlier = _Searched(p.move_id, 0 if p.sealed else p.since[chat.id], set())
         last = chat.progress.last_seq
-        search = Search(chat.record.secrets, await secrets.given_now(self._host, chat.record))
+        search = SecretFinder(chat.record.secrets, await secrets.given_now(self._host, chat.record))
         searched_to = chat.turn_start() or last  # a turn that runs may be in the middle of a secret
         await asyncio.to_thread(search.in_log, chat.events(earlier.seq, last))
         if archive:
@@ -231,7 +231,7 @@ class Source:
         sealed = Sealed(bare, chat.state, chat.offer.data, chat.progress.last_seq, chat.progress.active_at, start)
         await parts.write(chat.id, "chat", pack(sealed))
 
-    async def _send_memory(self, chat: Chat, archive: Path | None, parts: Parts, io: Io) -> None:
+    async def _send_memory(self, chat: Chat, archive: Path | None, parts: Parts, io: StepContext) -> None:
         if not archive:
             return
         io.say(f"Copying the memory of {chat.name}", 0, 0)
@@ -256,21 +256,21 @@ class Source:
             await memory.pack(spec, how, record.real_session, real_session.folder(record), archive)
             yield archive
 
-    async def interrupt(self, p: params.OnChats, io: Io) -> Empty:
+    async def interrupt(self, p: params.OnChats, io: StepContext) -> Empty:
         for chat in self._frozen_by(p):
             freezing.interrupt(chat)
         return {}
 
-    async def thaw(self, p: params.OnChats, io: Io) -> Empty:
+    async def thaw(self, p: params.OnChats, io: StepContext) -> Empty:
         with self._host.db.transaction(synced=True):
-            self._endings.put(p.move_id, Ending("thawed"))
+            self._endings.put(p.move_id, MoveEnding("thawed"))
         for chat in self._frozen_by(p):
             if not chat.record.away:
                 with chat.change(of_move=True) as change:
                     freezing.thaw(chat, change)
         return {}
 
-    async def release(self, p: params.Release, io: Io) -> results.Outbox:
+    async def release(self, p: params.Release, io: StepContext) -> results.WaitingPrompts:
         prompts: list[results.WaitingPrompt] = []
         for chat in self._frozen_by(p):
             assert chat.record.freeze
@@ -280,7 +280,7 @@ class Source:
                 prompts.append({"chatId": chat.id, "promptId": prompt_id, "sender": sender, "prompt": content})
         return {"prompts": prompts}
 
-    async def delivered(self, p: params.OnChats, io: Io) -> Empty:
+    async def delivered(self, p: params.OnChats, io: StepContext) -> Empty:
         for chat in self._frozen_by(p):
             if chat.record.away:
                 with chat.change(of_move=True) as change:

@@ -10,7 +10,7 @@ from typing import Literal
 from msgspec import Struct
 
 from acpmux.store.database import Database
-from acpmux.store.record_table import Shelf
+from acpmux.store.record_table import RecordTable
 from acpmux.wire.errors import AcpmuxError, invalid
 
 Say = Callable[[str, int, int], None]
@@ -18,7 +18,7 @@ Say = Callable[[str, int, int], None]
 
 
 @dataclass(frozen=True)
-class Io:
+class StepContext:
     say: Say
     own_person: bool
     """This machine drives, so it is its own person who asks."""
@@ -31,13 +31,13 @@ class Io:
         return self.given_stream
 
 
-class Ending(Struct, frozen=True):
+class MoveEnding(Struct, frozen=True):
     outcome: Literal["adopted", "refused", "thawed"]
 
 
-def endings(db: Database) -> Shelf[Ending]:
+def endings(db: Database) -> RecordTable[MoveEnding]:
     """Kept for good, so that no late step of a move that has ended does anything."""
-    return Shelf(db.connection, "marks", Ending)
+    return RecordTable(db.connection, "marks", MoveEnding)
 
 
 def stale() -> AcpmuxError:

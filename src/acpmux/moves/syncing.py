@@ -11,9 +11,9 @@ from acpmux.folders import places
 from acpmux.folders.git.repository import is_work_tree
 from acpmux.machines.fleet import Fleet
 from acpmux.moves import advice, endpoints
-from acpmux.moves.endpoints import End, Here
+from acpmux.moves.endpoints import End, LocalEnd
 from acpmux.moves.steps import Say
-from acpmux.moves.undoable import Done, Undoable
+from acpmux.moves.undoable import Undoable, UndoableSync
 from acpmux.moves.watchdog import Watchdog
 from acpmux.wire import kept_commands
 from acpmux.wire import move_methods as methods
@@ -24,7 +24,7 @@ from acpmux.wire.move_results import Synced
 
 
 class Syncer:
-    def __init__(self, host: Host, fleet: Fleet, here: Here) -> None:
+    def __init__(self, host: Host, fleet: Fleet, here: LocalEnd) -> None:
         self._host = host
         self._fleet = fleet
         self._here = here
@@ -87,7 +87,7 @@ class Syncer:
         )
         can_be_undone = got["changed"] and not p.worktree and not p.into
         if can_be_undone and not p.dry_run:
-            self._undoable.add(root, Done(token, there.daemon_id, pushed))
+            self._undoable.add(root, UndoableSync(token, there.daemon_id, pushed))
         synced: Synced = {
             "ok": True,
             "machine": receiver.name,
@@ -107,7 +107,7 @@ class Syncer:
             synced["restore"] = kept_commands.restore(kept_id, receiver.name)
         return synced
 
-    def _last(self, root: str, target: str | None) -> Done:
+    def _last(self, root: str, target: str | None) -> UndoableSync:
         machines = [self._fleet.find(target)] if target else self._fleet.machines.values()
         others = [machine.daemon_id for machine in machines if machine.daemon_id]
         if not (done := self._undoable.last(root, others, or_pulled_from_any=not target)):
@@ -120,7 +120,7 @@ class Syncer:
         """The one that the last sync wrote to. The other one is not asked, and may be off."""
         done = self._last(root, target)
         machine = self._fleet.with_id(done.other)
-        return endpoints.There(machine) if done.pushed and machine else self._here
+        return endpoints.RemoteEnd(machine) if done.pushed and machine else self._here
 
     async def _undo(self, p: params.Sync, root: str, receiver: End) -> Synced:
         done = self._last(root, p.target)

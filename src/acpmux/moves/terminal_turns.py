@@ -24,7 +24,7 @@ from acpmux.store.kept_sessions import KeptSession
 from acpmux.wire.errors import AcpmuxError
 
 
-class Kept(Struct, frozen=True):
+class KeptMemory(Struct, frozen=True):
     warning: str
     session: KeptSession | None
     """None if the agent's memory cannot be given another id, so that only its files are kept."""
@@ -47,15 +47,17 @@ async def find(spec: Spec, how: Launch, session: str, before: Record, cwd: str, 
     return await memory.has_other_turns(spec, how, session, cwd, here, arriving)
 
 
-async def keep(spec: Spec, how: Launch, record: Record, cwd: str, archive: Path, backup: Path, state: str) -> Kept:
+async def keep(
+    spec: Spec, how: Launch, record: Record, cwd: str, archive: Path, backup: Path, state: str
+) -> KeptMemory:
     """Store what `find` packed. `memory.restore(backup)` takes that back."""
     session = str(record.agent_session)
     what = f"The session of {record.name} went on in {spec.title} while the chat was on another machine."
     if copy := await memory.unpack_copy(spec, how, session, cwd, archive, backup):
         adopt = shlex.join(["acpmux", "adopt", copy, "-m", spec.name])
         warning = f"{what} The chat lacks those turns, so they are kept as a session, which `{adopt}` continues."
-        return Kept(warning, KeptSession(spec.name, copy, cwd, f"{record.name}, outside acpmux", time.time()))
+        return KeptMemory(warning, KeptSession(spec.name, copy, cwd, f"{record.name}, outside acpmux", time.time()))
     file = Path(state, "kept-memory", f"{record.name}-{os.urandom(4).hex()}.zip")
     backup.mkdir(mode=0o700, exist_ok=True)
     await to_the_end(partial(replacing.replace, {file: archive}, [], backup))
-    return Kept(f"{what} The chat lacks those turns, so the session's files are kept in {file}.", None)
+    return KeptMemory(f"{what} The chat lacks those turns, so the session's files are kept in {file}.", None)

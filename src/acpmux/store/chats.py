@@ -141,7 +141,7 @@ class Record(Struct, frozen=True, omit_defaults=True):
         return [sender for sender, reasons in self.holds.items() if reasons.keys() - {TAKEN_OVER}]
 
 
-class Progress(Struct):
+class ChatProgress(Struct):
     state: bytes
     last_seq: int = 0
     active_at: float = 0.0
@@ -166,7 +166,7 @@ class ChatRows:
         self.mail = Mailbox(db, key)
 
     @classmethod
-    def create(cls, db: Connection, record: Record, progress: Progress) -> ChatRows:
+    def create(cls, db: Connection, record: Record, progress: ChatProgress) -> ChatRows:
         key = db.execute("INSERT INTO chats (id, record) VALUES (?, ?)", (record.id, pack(record))).lastrowid
         assert key is not None
         db.execute("INSERT INTO progress VALUES (?, ?, ?, ?, ?, ?)", (key, *msgspec.structs.astuple(progress)))
@@ -176,11 +176,11 @@ class ChatRows:
     def all(cls, db: Connection) -> list[ChatRows]:
         return [cls(db, key) for (key,) in db.execute("SELECT key FROM chats ORDER BY key").fetchall()]
 
-    def read(self) -> tuple[Record, Progress]:
+    def read(self) -> tuple[Record, ChatProgress]:
         query = """SELECT record, state, last_seq, active_at, spool_offset, last_frame
                    FROM chats JOIN progress ON chat = key WHERE key = ?"""
         record, *progress = self._db.execute(query, (self.key,)).fetchone()
-        return msgspec.convert(framing.load(record), Record), Progress(*progress)
+        return msgspec.convert(framing.load(record), Record), ChatProgress(*progress)
 
     def set_id(self, chat_id: str) -> None:
         self._db.execute("UPDATE chats SET id = ? WHERE key = ?", (chat_id, self.key))
@@ -192,7 +192,7 @@ class ChatRows:
     def save_record(self, record: Record) -> None:
         self._db.execute("UPDATE chats SET record = ? WHERE key = ?", (pack(record), self.key))
 
-    def save_progress(self, progress: Progress) -> None:
+    def save_progress(self, progress: ChatProgress) -> None:
         self._db.execute(
             "UPDATE progress SET state = ?, last_seq = ?, active_at = ?, spool_offset = ?, last_frame = ?"
             " WHERE chat = ?",

@@ -6,7 +6,7 @@ from sqlite3 import Connection
 
 from msgspec import Struct
 
-from acpmux.store.record_table import Shelf
+from acpmux.store.record_table import RecordTable
 
 
 class KeptSession(Struct, frozen=True):
@@ -17,6 +17,6 @@ class KeptSession(Struct, frozen=True):
     at: float
 
 
-def kept_sessions(db: Connection) -> Shelf[KeptSession]:
+def kept_sessions(db: Connection) -> RecordTable[KeptSession]:
     """By id."""
-    return Shelf(db, "kept_sessions", KeptSession)
+    return RecordTable(db, "kept_sessions", KeptSession)

@@ -25,7 +25,7 @@ PERSON = 0
 Due = Literal["waits", "in_doubt"]
 
 
-class Entry(Struct, frozen=True, omit_defaults=True):
+class MailEntry(Struct, frozen=True, omit_defaults=True):
     letter: Letter
     sent: bool
     state: Delivery
@@ -38,7 +38,7 @@ class Entry(Struct, frozen=True, omit_defaults=True):
     key: str | None = None
     """What makes sending it repeatable."""
 
-    def settled(self, state: Delivery, reason: str | None = None) -> Entry:
+    def settled(self, state: Delivery, reason: str | None = None) -> MailEntry:
         is_owed = not self.sent and self.letter.sender and self.letter.kind == "message"
         return replace(self, state=state, reason=reason, due="waits" if is_owed else self.due)
 
@@ -61,7 +61,7 @@ class Entry(Struct, frozen=True, omit_defaults=True):
         }
 
 
-class Peer(Struct, frozen=True, omit_defaults=True):
+class Contact(Struct, frozen=True, omit_defaults=True):
     """A chat that this one has written with."""
 
     id: str
@@ -72,9 +72,9 @@ class Peer(Struct, frozen=True, omit_defaults=True):
     """How far this chat's agent has itself looked at that chat's log."""
 
 
-def _entries(db: Connection, where: str, *values: object) -> list[Entry]:
+def _entries(db: Connection, where: str, *values: object) -> list[MailEntry]:
     rows = db.execute(f"SELECT entry FROM mail WHERE {where}", values)
-    return [msgspec.convert(framing.load(entry), Entry) for (entry,) in rows]
+    return [msgspec.convert(framing.load(entry), MailEntry) for (entry,) in rows]
 
 
 class Mailbox:
@@ -82,20 +82,20 @@ class Mailbox:
         self._db = db
         self.key = chat
 
-    def get(self, message_id: str, *, sent: bool) -> Entry | None:
+    def get(self, message_id: str, *, sent: bool) -> MailEntry | None:
         return next(iter(_entries(self._db, "id = ? AND chat = ? AND sent = ?", message_id, self.key, sent)), None)
 
-    def with_key(self, key: str) -> Entry | None:
+    def with_key(self, key: str) -> MailEntry | None:
         return next(iter(_entries(self._db, "chat = ? AND retry_key = ?", self.key, key)), None)
 
-    def held(self) -> list[Entry]:
+    def held(self) -> list[MailEntry]:
         """In the order in which they came."""
         return _entries(self._db, "chat = ? AND held ORDER BY key", self.key)
 
-    def read_since(self, seq: int) -> list[Entry]:
+    def read_since(self, seq: int) -> list[MailEntry]:
         return _entries(self._db, "chat = ? AND read_at >= ?", self.key, seq)
 
-    def put(self, entry: Entry) -> None:
+    def put(self, entry: MailEntry) -> None:
         letter = entry.letter
         fixed = self.key, letter.id, entry.sent, letter.thread, letter.at, letter.kind == "notice"
         held = entry.state == "held" and not entry.sent
@@ -108,25 +108,25 @@ class Mailbox:
             (*fixed, held, due_to, entry.read_at, entry.key, framing.dump(msgspec.to_builtins(entry))),
         )
 
-    def update(self, entry: Entry) -> None:
+    def update(self, entry: MailEntry) -> None:
         """`put`, for a change of state. The person's own copy, which no receipt reaches, changes with it."""
         self.put(entry)
         persons = Mailbox(self._db, PERSON)
         if not entry.letter.sender and (own := persons.get(entry.letter.id, sent=True)):
             persons.put(own.settled(entry.state, entry.reason))
 
-    def peer(self, chat_id: str) -> Peer | None:
+    def peer(self, chat_id: str) -> Contact | None:
         return next(self._peers("AND peer = ?", chat_id), None)
 
-    def peers(self) -> Iterator[Peer]:
+    def peers(self) -> Iterator[Contact]:
         return self._peers("")
 
-    def _peers(self, only: str, *values: str) -> Iterator[Peer]:
+    def _peers(self, only: str, *values: str) -> Iterator[Contact]:
         query = f"SELECT peer, name, counts, seen FROM mail_peers WHERE chat = ? {only}"
         for peer, name, counts, seen in self._db.execute(query, (self.key, *values)).fetchall():
-            yield Peer(peer, name, counts and framing.load(counts), seen)
+            yield Contact(peer, name, counts and framing.load(counts), seen)
 
-    def put_peer(self, peer: Peer) -> None:
+    def put_peer(self, peer: Contact) -> None:
         row = self.key, peer.id, peer.name, framing.dump(peer.counts) if peer.counts else None, peer.seen
         self._db.execute("INSERT OR REPLACE INTO mail_peers VALUES (?, ?, ?, ?, ?)", row)
 
@@ -140,7 +140,7 @@ class Mailbox:
         for peer in self.peers():
             yield framing.dump({"peer": msgspec.to_builtins(peer)}) + b"\n"
 
-    def restore(self, lines: Sequence[Line]) -> None:
+    def restore(self, lines: Sequence[MailboxLine]) -> None:
         self.clear()
         for line in lines:
             if line.entry:
@@ -148,7 +148,7 @@ class Mailbox:
             if line.peer:
                 self.put_peer(line.peer)
 
-    def unread(self) -> list[Entry]:
+    def unread(self) -> list[MailEntry]:
         received = _entries(self._db, "chat = ? AND NOT sent AND read_at IS NULL ORDER BY key", self.key)
         return [each for each in received if each.state in ("queued", "held")]
 
@@ -165,9 +165,9 @@ class Mailbox:
         self._db.execute("DELETE FROM mail_peers WHERE chat = ?", (self.key,))
 
 
-class Line(Struct):
-    entry: Entry | None = None
-    peer: Peer | None = None
+class MailboxLine(Struct):
+    entry: MailEntry | None = None
+    peer: Contact | None = None
 
 
 def awaited(db: Connection) -> list[str]:
@@ -187,7 +187,7 @@ def due_to(db: Connection, chat_id: str) -> list[tuple[Mailbox, str, bool]]:
     return [(Mailbox(db, chat), message_id, bool(sent)) for chat, message_id, sent in rows]
 
 
-def search(db: Connection, asked: Inbox, mailbox: int | None, left_out: list[int]) -> list[Entry]:
+def search(db: Connection, asked: Inbox, mailbox: int | None, left_out: list[int]) -> list[MailEntry]:
     """The latest messages, in one mailbox or in all but those left out. One whose ends are both here comes twice."""
     conditions = {
         "chat = ?": mailbox,

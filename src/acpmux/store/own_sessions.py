@@ -6,7 +6,7 @@ from sqlite3 import Connection
 
 from msgspec import Struct
 
-from acpmux.store.record_table import Shelf
+from acpmux.store.record_table import RecordTable
 
 
 class _Session(Struct):
@@ -15,7 +15,7 @@ class _Session(Struct):
 
 class OwnSessions:
     def __init__(self, db: Connection) -> None:
-        self._shelf = Shelf(db, "own_sessions", _Session)
+        self._shelf = RecordTable(db, "own_sessions", _Session)
 
     def add(self, session: str) -> None:
         """Inside a transaction."""

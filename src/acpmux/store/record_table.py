@@ -13,7 +13,7 @@ from acpmux.wire import framing
 T = TypeVar("T", bound=msgspec.Struct)
 
 
-class Shelf(Generic[T]):
+class RecordTable(Generic[T]):
     def __init__(self, db: Connection, name: str, kind: type[T]) -> None:
         self._db = db
         self._name = name

@@ -10,7 +10,7 @@ import threading
 import time
 
 from acpmux.testing.script import Turn
-from acpmux.testing.session import Line, Session
+from acpmux.testing.session import Session, Stdout
 from acpmux.wire import framing
 from acpmux.wire.errors import AcpmuxError, unknown_method
 from acpmux.wire.framing import Json
@@ -43,7 +43,7 @@ def _log_in() -> None:
 class Agent:
     def __init__(self, flags: argparse.Namespace) -> None:
         self._flags = flags
-        self._line = Line()
+        self._line = Stdout()
         self._scripts: dict[str, str] = {}
         if flags.scripts:
             with open(flags.scripts) as file:

@@ -17,7 +17,7 @@ MODES = ("ask", "auto")
 MODELS = ("small", "large")
 
 
-class Line:
+class Stdout:
     """Stdout, shared by threads."""
 
     def __init__(self) -> None:
@@ -38,7 +38,7 @@ class Line:
 
 
 class Session:
-    def __init__(self, line: Line, session_id: str, opened_with: Json) -> None:
+    def __init__(self, line: Stdout, session_id: str, opened_with: Json) -> None:
         self.line = line
         self.id = session_id
         self.opened_with = opened_with

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from acpmux.tui.dialogs import Option, Pick, Write
+from acpmux.tui.dialogs import MenuChoice, Pick, Write
 from acpmux.tui.flows import pick
 from acpmux.wire.errors import AcpmuxError
 
@@ -17,19 +17,19 @@ async def _fill(app: Tui, chat_id: str, request: RequestRow, field: Field, probl
     """None leaves the field out."""
     title = request.title
     note = "\n".join(filter(None, [problem, field["label"], field["description"]]))
-    choices: list[tuple[Option, Any]] = [(Option(each["label"]), each["value"]) for each in field["choices"]]
+    choices: list[tuple[MenuChoice, Any]] = [(MenuChoice(each["label"]), each["value"]) for each in field["choices"]]
     if field["kind"] == "many":
         chosen, cursor = set(field["default"] if isinstance(field["default"], list) else ()), 0
         while True:
-            marked = [Option(f"[{'x' if value in chosen else ' '}] {option.label}") for option, value in choices]
-            if (cursor := await app.ask(Pick(title, [*marked, Option("Done")], cursor, note))) == len(choices):
+            marked = [MenuChoice(f"[{'x' if value in chosen else ' '}] {option.label}") for option, value in choices]
+            if (cursor := await app.ask(Pick(title, [*marked, MenuChoice("Done")], cursor, note))) == len(choices):
                 return [value for _, value in choices if value in chosen]
             chosen ^= {choices[cursor][1]}
     if field["kind"] == "boolean":
-        choices = [(Option("Yes"), True), (Option("No"), False)]
+        choices = [(MenuChoice("Yes"), True), (MenuChoice("No"), False)]
     if choices:
         default = next((number for number, (_, value) in enumerate(choices) if value == field["default"]), 0)
-        return await pick(app, title, choices + [(Option("Skip"), None)] * (not field["required"]), default, note)
+        return await pick(app, title, choices + [(MenuChoice("Skip"), None)] * (not field["required"]), default, note)
     key = chat_id, request.request_id, field["name"]
     dialog = Write(title, app.answers.get(key, "" if field["default"] is None else str(field["default"])), note)
     try:

@@ -13,14 +13,14 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal
 
-from acpmux.client.connector import Dialer
+from acpmux.client.connector import Connector
 from acpmux.tui import answering, flows, guide, messages, palette, toasts
 from acpmux.tui.chassis import Chassis
 from acpmux.tui.chats import Chats
 from acpmux.tui.connection import Connection
 from acpmux.tui.dialogs import Read
 from acpmux.tui.new_chat import NewChat
-from acpmux.tui.page.pane import RETRY_SECONDS, ChatPane, Strap
+from acpmux.tui.page.pane import RETRY_SECONDS, ChatPane, OptionalLine
 from acpmux.tui.page.request_card import RequestCard
 from acpmux.tui.page.transcript import Transcript
 from acpmux.tui.page.unsent_drafts import Leftovers
@@ -56,7 +56,7 @@ _ANYWHERE = {
 
 class Tui(Chassis):
     CSS_PATH = "app.tcss"
-    AUTO_FOCUS = "Editor, Read Pager"
+    AUTO_FOCUS = "PromptBox, Read Pager"
     BINDINGS: ClassVar[list[BindingType]] = [
         *(Binding(keys, action, priority=True) for keys, action in _ANYWHERE.items()),
         Binding("question_mark", "help"),
@@ -64,7 +64,7 @@ class Tui(Chassis):
         Binding("enter", "back"),
     ]
 
-    def __init__(self, dialer: Dialer, chat_id: str | None = None, opening: Opening | None = None) -> None:
+    def __init__(self, dialer: Connector, chat_id: str | None = None, opening: Opening | None = None) -> None:
         super().__init__()
         self.daemon = Connection(dialer, opening.channel if opening else None)
         self.chats, self.selected = opening.chats if opening else Chats(), chat_id
@@ -73,7 +73,11 @@ class Tui(Chassis):
         """What was typed into each field of a question, for when its window is opened again."""
         self._first_rows = opening.transcript if opening else None
         self.sidebar, self.pane = Sidebar(self.chats), ChatPane(self.daemon, self.chats, Leftovers(dialer.home))
-        self._welcome, self._toasts, self._footer = Strap(id="welcome"), Strap(id="toasts"), Strap(id="footer")
+        self._welcome, self._toasts, self._footer = (
+            OptionalLine(id="welcome"),
+            OptionalLine(id="toasts"),
+            OptionalLine(id="footer"),
+        )
         self._outage = ""
         self._was_listed = False
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from acpmux.client import shell
 from acpmux.client.channel import Channel, Disconnected
-from acpmux.client.connector import Dialer
+from acpmux.client.connector import Connector
 from acpmux.wire import framing
 from acpmux.wire.errors import AcpmuxError
 from acpmux.wire.framing import Json
@@ -19,7 +19,7 @@ _ATTEMPTS = 5
 
 
 class Connection:
-    def __init__(self, dialer: Dialer, channel: Channel | None = None) -> None:
+    def __init__(self, dialer: Connector, channel: Channel | None = None) -> None:
         self._dialer = dialer
         self._first = channel
         self._dialing = asyncio.Lock()

@@ -17,7 +17,7 @@ from textual.widgets import Static
 from acpmux.tui.chassis import Chassis
 from acpmux.tui.lines import Passage
 from acpmux.tui.menu import Menu
-from acpmux.tui.page.composer import Editor
+from acpmux.tui.page.composer import PromptBox
 from acpmux.tui.pager import Pager
 from acpmux.wire.text import visible
 
@@ -53,7 +53,7 @@ class Dialog(ModalScreen[T | None]):
             self.finish(None)
 
 
-class Option(NamedTuple):
+class MenuChoice(NamedTuple):
     label: str | Text
     detail: str = ""
 
@@ -61,7 +61,7 @@ class Option(NamedTuple):
 class _Options(Menu):
     """Makes the text of only those in view, since there is one for every chat."""
 
-    def __init__(self, options: Sequence[Option]) -> None:
+    def __init__(self, options: Sequence[MenuChoice]) -> None:
         super().__init__()
         self.options = options
         self.fitting: Sequence[int] = ()
@@ -74,7 +74,7 @@ class _Options(Menu):
 class Pick(Dialog[int]):
     """Gives the index of an option. Typing narrows them."""
 
-    def __init__(self, title: str, options: Sequence[Option], cursor: int = 0, note: str = "") -> None:
+    def __init__(self, title: str, options: Sequence[MenuChoice], cursor: int = 0, note: str = "") -> None:
         self._filter, self._menu = Static(id="filter"), _Options(options)
         super().__init__(title, note, "Enter picks · Esc closes", self._filter, self._menu)
         self._texts = [f"{label} {detail}".casefold() for label, detail in options]
@@ -122,7 +122,7 @@ class Pick(Dialog[int]):
 
 class Write(Dialog[str]):
     def __init__(self, title: str, initial: str = "", note: str = "") -> None:
-        self.editor = Editor(self.finish, initial)
+        self.editor = PromptBox(self.finish, initial)
         super().__init__(title, note, "Enter accepts · Esc closes", self.editor)
 
 

@@ -13,7 +13,7 @@ from rich.text import Text
 
 from acpmux.tui import lines
 from acpmux.tui.chats import address_of
-from acpmux.tui.dialogs import Option, Pick, Read, Write
+from acpmux.tui.dialogs import MenuChoice, Pick, Read, Write
 from acpmux.tui.lines import Passage
 from acpmux.tui.page import drawing
 from acpmux.tui.page.window import decoded
@@ -35,7 +35,7 @@ _ASIDE_SECONDS = 20
 _ATTACHMENT = re.compile(r"^\[(image|audio|resource|resource_link)(: .*)?\]$", re.MULTILINE)
 
 
-async def pick(app: Tui, title: str, options: Sequence[tuple[Option, T]], cursor: int = 0, note: str = "") -> T:
+async def pick(app: Tui, title: str, options: Sequence[tuple[MenuChoice, T]], cursor: int = 0, note: str = "") -> T:
     return options[await app.ask(Pick(title, [option for option, _ in options], cursor, note))][1]
 
 
@@ -69,7 +69,9 @@ async def run_action(app: Tui, chat_id: str, action: Action) -> None:
     params, title = dict(action["params"]), f"{action['label']['text']}: {app.chats.name(chat_id)}"
     for asked in action["asks"]:
         if choices := asked["choices"]:
-            options = [(Option(c["label"]["text"] + " ✓" * c["current"], c["detail"]), c["params"]) for c in choices]
+            options = [
+                (MenuChoice(c["label"]["text"] + " ✓" * c["current"], c["detail"]), c["params"]) for c in choices
+            ]
             current = next((number for number, choice in enumerate(choices) if choice["current"]), 0)
             params |= await pick(app, title, options, current, asked["label"]["text"])
         elif asked["param"]:
@@ -77,7 +79,7 @@ async def run_action(app: Tui, chat_id: str, action: Action) -> None:
             param, _, inner = asked["param"].partition(".")
             params[param] = {inner: text} if inner else text
     if warning := action["confirm"]:
-        ways = [(Option("No, leave it"), False), (Option(action["label"]["text"]), True)]
+        ways = [(MenuChoice("No, leave it"), False), (MenuChoice(action["label"]["text"]), True)]
         if not await pick(app, title, ways, note=warning["text"]):
             return
     if action["id"] == "shell":
@@ -126,7 +128,7 @@ async def search(app: Tui) -> None:
     for hit in found["hits"]:
         pieces = ((visible(piece), "bold yellow" * (number % 2)) for number, piece in enumerate(hit["snippet"]))
         name = visible(address(hit["machine"], hit["name"]))
-        options.append((Option(Text.assemble((f"{name}  ", "cyan"), *pieces)), hit))
+        options.append((MenuChoice(Text.assemble((f"{name}  ", "cyan"), *pieces)), hit))
     hit = await pick(app, f"Search: {words}", options, note=note)
     app.action_open(hit["sessionId"])
     await app.pane.go_to(hit["seq"])
@@ -134,9 +136,13 @@ async def search(app: Tui) -> None:
 
 async def edit_queue(app: Tui) -> None:
     chat_id, waiting = app.pane.chat_id, app.pane.page["queue"] if app.pane.page else []
-    listed = [(Option(visible(" ".join(each["prompt"].split()))), each["promptId"]) for each in waiting]
+    listed = [(MenuChoice(visible(" ".join(each["prompt"].split()))), each["promptId"]) for each in waiting]
     which = {"sessionId": chat_id, "promptId": await pick(app, "Queued prompts", listed)}
-    ways = [(Option("Run it next"), "first"), (Option("Take it back to edit"), "edit"), (Option("Remove it"), "remove")]
+    ways = [
+        (MenuChoice("Run it next"), "first"),
+        (MenuChoice("Take it back to edit"), "edit"),
+        (MenuChoice("Remove it"), "remove"),
+    ]
     if (way := await pick(app, "Queued prompt", ways)) == "first":
         await app.daemon.ask("queue_move", **which, position=1)
         return
@@ -152,5 +158,5 @@ async def edit_queue(app: Tui) -> None:
 
 async def subagents(app: Tui) -> None:
     children = app.chats.descendants(app.pane.chat_id)
-    options = [(Option(address_of(each), f"{standing(each)[2]}  {each['title'] or ''}"), each) for each in children]
+    options = [(MenuChoice(address_of(each), f"{standing(each)[2]}  {each['title'] or ''}"), each) for each in children]
     app.action_open((await pick(app, "Subagents", options))["sessionId"])

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from rich.text import Text
 
 from acpmux.tui.chassis import Closed
-from acpmux.tui.dialogs import Option, Write
+from acpmux.tui.dialogs import MenuChoice, Write
 from acpmux.tui.flows import pick
 from acpmux.wire.errors import AcpmuxError
 from acpmux.wire.link import LOCAL
@@ -21,9 +21,11 @@ if TYPE_CHECKING:
 _TITLE = "New chat"
 
 
-def _agent_option(agent: Agent) -> Option:
+def _agent_option(agent: Agent) -> MenuChoice:
     problem = agent["problem"]
-    return Option(Text(visible(agent["name"]), "dim" if problem else ""), "not ready" if problem else agent["title"])
+    return MenuChoice(
+        Text(visible(agent["name"]), "dim" if problem else ""), "not ready" if problem else agent["title"]
+    )
 
 
 class NewChat:
@@ -47,7 +49,7 @@ class NewChat:
                 ("Worktree", "a new one, on its own branch" if self._worktree else "no", self._toggle_worktree),
                 ("Sandbox", "yes" if self._sandbox else "no", self._toggle_sandbox),
             ]
-            options = [(Option(f"{label:<8}", value), change) for label, value, change in settings]
+            options = [(MenuChoice(f"{label:<8}", value), change) for label, value, change in settings]
             change, note = await pick(self._app, _TITLE, options, note=note), ""
             try:
                 if not change:
@@ -68,8 +70,8 @@ class NewChat:
             self._folder = os.getcwd() if machine == LOCAL else self._app.chats.last_folder(machine) or "~"
 
     async def _ask_machine(self) -> None:
-        others = [(Option(each["name"], each["status"]), each["name"]) for each in self._app.chats.machines]
-        machines = [(Option(LOCAL, "this machine"), LOCAL), *others]
+        others = [(MenuChoice(each["name"], each["status"]), each["name"]) for each in self._app.chats.machines]
+        machines = [(MenuChoice(LOCAL, "this machine"), LOCAL), *others]
         await self._use(await pick(self._app, f"{_TITLE}: on which machine?", machines))
 
     async def _ask_agent(self) -> None:

@@ -8,7 +8,7 @@ import threading
 from contextlib import closing, suppress
 from typing import TYPE_CHECKING
 
-from acpmux.client.connector import Dialer
+from acpmux.client.connector import Connector
 from acpmux.tui.chats import Chats, address_of
 from acpmux.wire.errors import AcpmuxError
 from acpmux.wire.text import visible
@@ -20,7 +20,7 @@ _SLOW_MACHINE_SECONDS = 0.2
 
 
 class Opening:
-    def __init__(self, dialer: Dialer, chat_id: str | None) -> None:
+    def __init__(self, dialer: Connector, chat_id: str | None) -> None:
         self._dialer = dialer
         self._chat_id = chat_id
         self.channel = dialer.open()
@@ -42,7 +42,7 @@ class Opening:
 
 
 def run(chat_id: str | None) -> None:
-    opening = Opening(dialer := Dialer(), chat_id)
+    opening = Opening(dialer := Connector(), chat_id)
     fetching = threading.Thread(target=opening.fetch, daemon=True)
     fetching.start()
     gc.disable()  # until the first paint: starting makes many objects and no garbage

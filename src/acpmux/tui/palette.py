@@ -8,18 +8,18 @@ from typing import TYPE_CHECKING
 
 from acpmux.tui import flows
 from acpmux.tui.chats import address_of
-from acpmux.tui.dialogs import Option
+from acpmux.tui.dialogs import MenuChoice
 from acpmux.tui.sidebar import standing
 
 if TYPE_CHECKING:
     from acpmux.tui.app import Tui
     from acpmux.wire.actions import Action
 
-Entry = tuple[Option, Callable[[], Awaitable[object]]]
+Entry = tuple[MenuChoice, Callable[[], Awaitable[object]]]
 
 
 def _own(app: Tui, label: str, key: str, action: str) -> Entry:
-    return Option(label, key), partial(app.run_action, action)
+    return MenuChoice(label, key), partial(app.run_action, action)
 
 
 async def _offered(app: Tui, chat_id: str) -> list[Action]:
@@ -65,7 +65,7 @@ async def _open(app: Tui, chat_id: str) -> None:
 
 def _of_chats(app: Tui) -> Iterator[Entry]:
     for chat in app.chats.latest_first():
-        option = Option(f"Go to {address_of(chat)}", f"{standing(chat)[2]}  {chat['title'] or ''}")
+        option = MenuChoice(f"Go to {address_of(chat)}", f"{standing(chat)[2]}  {chat['title'] or ''}")
         yield option, partial(_open, app, chat["sessionId"])
 
 
@@ -78,7 +78,7 @@ async def show(app: Tui, *, with_chats: bool) -> None:
     if chat_id:
         for action in await _offered(app, chat_id):
             key = "Esc" if action["id"] == "cancel" else ""
-            entries.append((Option(action["label"]["text"], key), partial(flows.run_action, app, chat_id, action)))
+            entries.append((MenuChoice(action["label"]["text"], key), partial(flows.run_action, app, chat_id, action)))
         entries += _of_page(app)
     entries += [*_of_moves(app), _own(app, "New chat", "Ctrl-N", "new"), _own(app, "Search", "Ctrl-F", "search")]
     if with_chats:

@@ -27,6 +27,8 @@ LOAD = _moves("move_load", params.Load, results.Loaded, "Step: have the agents l
 ADOPT = _moves("move_adopt", params.Adopt, Empty, "Step: own them. This alone decides a move.")
 VERDICT = _moves("move_verdict", params.OnMove, results.Verdict, "Step: say that it adopted, or that it never will.")
 THAW = _moves("move_thaw", params.OnChats, Empty, "Step: go on at the source.")
-RELEASE = _moves("move_release", params.Release, results.Outbox, "Step: give them up, and hand over what waited.")
+RELEASE = _moves(
+    "move_release", params.Release, results.WaitingPrompts, "Step: give them up, and hand over what waited."
+)
 DELIVER = _moves("move_deliver", params.Waiting, Empty, "Step: queue a prompt that waited.")
 DELIVERED = _moves("move_delivered", params.OnChats, Empty, "Step: forget what waited.")

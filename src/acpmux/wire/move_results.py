@@ -160,5 +160,5 @@ class WaitingPrompt(TypedDict):
     prompt: list[dict[str, Any]]
 
 
-class Outbox(TypedDict):
+class WaitingPrompts(TypedDict):
     prompts: list[WaitingPrompt]

@@ -45,14 +45,14 @@ class Call:
                 cleanup()
 
 
-class Unheard(Call):
+class SilentCall(Call):
     """A request that the daemon makes in a client's name, and whose response that client does not expect."""
 
     def _finish(self, frame: bytes) -> None:
         super()._finish(b"")
 
 
-class Inner(Unheard):
+class Inner(SilentCall):
     """The same, for a handler that awaits the response."""
 
     _numbers = itertools.count()

@@ -21,7 +21,7 @@ from acpmux.wire.framing import Json, dig
 _TAIL_BYTES = 1 << 20
 
 
-class Ending(NamedTuple):
+class TurnEnding(NamedTuple):
     error: Json | None = None
     """In the shape of an ACP error, with the HTTP status as its code. None for a turn that went well."""
 
@@ -46,11 +46,11 @@ class Endings:
     def time_of(self, entry: Json) -> float:
         return datetime.fromisoformat(entry["timestamp"]).timestamp()
 
-    def ending_in(self, entry: Json) -> Ending | None:
+    def ending_in(self, entry: Json) -> TurnEnding | None:
         """None for an entry that does not end a turn."""
         raise NotImplementedError
 
-    def since(self, began: float, folder: Path, session: str) -> Ending | None:
+    def since(self, began: float, folder: Path, session: str) -> TurnEnding | None:
         """The ending of the turn that began at this time, or None if the agent has not written it yet."""
         for file in folder.glob(self.files.format(glob.escape(session))):
             for entry in _newest_first(file):
@@ -65,13 +65,13 @@ class Endings:
 class Copilot(Endings):
     files = "session-state/{}/events.jsonl"
 
-    def ending_in(self, entry: Json) -> Ending | None:
+    def ending_in(self, entry: Json) -> TurnEnding | None:
         data = entry["data"]
         if entry["type"] == "session.error":
             is_limit = dig(data, "errorType") in ("rate_limit", "quota")
-            return Ending({"code": 429 if is_limit else dig(data, "statusCode"), "message": dig(data, "message")})
+            return TurnEnding({"code": 429 if is_limit else dig(data, "statusCode"), "message": dig(data, "message")})
         if entry["type"] == "assistant.message" and not dig(data, "toolRequests"):
-            return Ending()
+            return TurnEnding()
         return None
 
 
@@ -81,25 +81,25 @@ class Kimi(Endings):
     def time_of(self, entry: Json) -> float:
         return float(entry["time"]) / 1000
 
-    def ending_in(self, entry: Json) -> Ending | None:
+    def ending_in(self, entry: Json) -> TurnEnding | None:
         if entry["type"] != "turn.ended":
             return None
         if entry["reason"] != "failed":
-            return Ending()
+            return TurnEnding()
         error = entry.get("error")
-        return Ending({"code": dig(error, "details", "statusCode"), "message": dig(error, "message")})
+        return TurnEnding({"code": dig(error, "details", "statusCode"), "message": dig(error, "message")})
 
 
 class Pi(Endings):
     files = "sessions/*/*_{}.jsonl"
 
-    def ending_in(self, entry: Json) -> Ending | None:
+    def ending_in(self, entry: Json) -> TurnEnding | None:
         message = entry["message"]
         if dig(message, "role") != "assistant":
             return None
         if dig(message, "stopReason") != "error":
-            return Ending()
-        return Ending({"message": dig(message, "errorMessage")})
+            return TurnEnding()
+        return TurnEnding({"message": dig(message, "errorMessage")})
 
 
 BY_NAME = {each.__name__: each() for each in (Copilot, Kimi, Pi)}

@@ -13,7 +13,7 @@ _STEERING = ("config", "config.worktree", "commondir", "gitdir", "objects/info/a
 _INCLUDES = r"^include(if\..*)?\.path$"
 
 
-class Repository(NamedTuple):
+class GitFolders(NamedTuple):
     top: Path
     own: Path
     shared: Path
@@ -72,22 +72,22 @@ def _named_in(file: Path, lead: str = "") -> Path | None:
     return None
 
 
-def around(folder: Path) -> Repository | None:
+def around(folder: Path) -> GitFolders | None:
     """`folder` is a real path. The agent could have written its .git, so the repository must name the folder too."""
     if not (top := next((each for each in (folder, *folder.parents) if _is_top(each)), None)):
         return None
     if (entry := top / ".git").is_symlink():
         return None
     if entry.is_dir():
-        return Repository(top, entry, entry)
+        return GitFolders(top, entry, entry)
     if not (own := _named_in(entry, "gitdir: ")) or not os.path.exists(own / "HEAD"):
         return None
     if own.is_relative_to(folder):
-        return Repository(top, own, own)
+        return GitFolders(top, own, own)
     if own.parent.name == "worktrees" and os.path.exists(own / "../../HEAD") and _named_in(own / "gitdir") == entry:
-        return Repository(top, own, own.parent.parent)
+        return GitFolders(top, own, own.parent.parent)
     tree = _ask(Path("/"), "config", "--file", str(own / "config"), "core.worktree")  # a submodule's
-    return Repository(top, own, own) if tree and os.path.realpath(own / tree) == str(top) else None
+    return GitFolders(top, own, own) if tree and os.path.realpath(own / tree) == str(top) else None
 
 
 def _is_top(folder: Path) -> bool:

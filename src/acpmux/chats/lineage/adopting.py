@@ -15,7 +15,7 @@ from acpmux.agents.environment import chat_environment
 from acpmux.chats import creation, queue
 from acpmux.chats.chat import Chat
 from acpmux.chats.lineage import staging
-from acpmux.chats.lineage.staging import Site, Staged
+from acpmux.chats.lineage.staging import NewChatPlace, Staged
 from acpmux.chats.process import mcp_server, real_session
 from acpmux.chats.requests import policy_limit
 from acpmux.store.chats import Record
@@ -32,12 +32,12 @@ from acpmux.wire.text import update_of
 _BATCH = 200
 
 
-def _holders(site: Site) -> dict[str | None, Chat]:
+def _holders(site: NewChatPlace) -> dict[str | None, Chat]:
     """A chat that moved away counts, since it comes back to the memory that it left."""
     return {chat.record.real_session: chat for chat in (*site.roster.away.values(), *site.roster.chats.values())}
 
 
-async def _sessions_of(site: Site, spec: Spec, *, named: bool) -> list[AgentSession] | AcpmuxError:
+async def _sessions_of(site: NewChatPlace, spec: Spec, *, named: bool) -> list[AgentSession] | AcpmuxError:
     """An agent that nobody named is not downloaded or started unless it shows signs of use."""
     env = await site.host.listing_environment(await site.host.shell_of(site.shell))
     if not named and spec.carrier and not spec.own_folder(env | spec.env).exists():
@@ -54,7 +54,7 @@ async def _sessions_of(site: Site, spec: Spec, *, named: bool) -> list[AgentSess
         return error
 
 
-def _kept(site: Site, specs: list[Spec]) -> list[AgentSession]:
+def _kept(site: NewChatPlace, specs: list[Spec]) -> list[AgentSession]:
     """Those that a move set aside. Their agent may not list them, or only with a folder of another machine."""
     return [
         {"agent": each.agent, "agentSessionId": each.id, "cwd": each.cwd, "title": each.title, "activeAt": each.at}
@@ -63,7 +63,7 @@ def _kept(site: Site, specs: list[Spec]) -> list[AgentSession]:
     ]
 
 
-async def _survey(site: Site, agent: str | None) -> Adoptable:
+async def _survey(site: NewChatPlace, agent: str | None) -> Adoptable:
     config = site.host.config.read()
     specs = [catalog.find(config, agent)] if agent else list(catalog.specs(config).values())
     found: Adoptable = {"machine": LOCAL, "sessions": [], "problems": []}
@@ -81,7 +81,7 @@ async def _survey(site: Site, agent: str | None) -> Adoptable:
     return found
 
 
-async def adoptable(site: Site, agent: str | None, cwd: str | None) -> Adoptable:
+async def adoptable(site: NewChatPlace, agent: str | None, cwd: str | None) -> Adoptable:
     found = await _survey(site, agent)
     held = _holders(site).keys() | OwnSessions(site.host.db.connection).all()
     below = os.path.realpath(os.path.expanduser(cwd or "/"))
@@ -95,12 +95,12 @@ async def adoptable(site: Site, agent: str | None, cwd: str | None) -> Adoptable
     return found
 
 
-def _check_free(site: Site, session: str) -> None:
+def _check_free(site: NewChatPlace, session: str) -> None:
     if chat := _holders(site).get(session):
         raise AcpmuxError("session.adopted", f"That session is a chat already: {chat.name}", sessionId=chat.id)
 
 
-async def _find(site: Site, asked: AdoptSession) -> AgentSession:
+async def _find(site: NewChatPlace, asked: AdoptSession) -> AgentSession:
     wanted = asked.agent_session_id
     _check_free(site, wanted)
     found = await _survey(site, asked.agent)
@@ -180,7 +180,7 @@ def resume_command(config: Config, record: Record) -> str | None:
     return sessions.resume_command(spec, record.real_session, real_session.folder(record))
 
 
-async def adopt(site: Site, asked: AdoptSession) -> Chat:
+async def adopt(site: NewChatPlace, asked: AdoptSession) -> Chat:
     found, host = await _find(site, asked), site.host
     _check_free(site, session := found["agentSessionId"])
     config = host.config.read()

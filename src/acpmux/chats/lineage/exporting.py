@@ -18,7 +18,7 @@ from acpmux.chats import secrets
 from acpmux.chats.chat import Chat
 from acpmux.chats.host import Host
 from acpmux.chats.lineage import bundle, forking, markdown, masking
-from acpmux.chats.lineage.masking import Search
+from acpmux.chats.lineage.masking import SecretFinder
 from acpmux.chats.process import real_session, spare_memory
 from acpmux.store.chats import Record
 from acpmux.store.log import Event
@@ -32,7 +32,7 @@ _NOT_RECORDED = (
 )
 
 
-async def _pack_memory(host: Host, record: Record, archive: Path, search: Search) -> str | None:
+async def _pack_memory(host: Host, record: Record, archive: Path, search: SecretFinder) -> str | None:
     """Pack it with its secrets hidden. Returns why it could not be, or None."""
     if record.away or not forking.has_whole_memory(record):
         return f"{record.agent} has none of this history here."
@@ -58,7 +58,7 @@ def _write_markdown(file: IO[bytes], record: Record, events: Iterator[Event], ma
 async def export(host: Host, chat: Chat, asked: Export, file: IO[bytes]) -> Exported:
     record, last = chat.record, chat.progress.last_seq
     turns = sum(1 for _ in chat.rows.prompts.turns())
-    search = Search(record.secrets, await secrets.given_now(host, record))
+    search = SecretFinder(record.secrets, await secrets.given_now(host, record))
     await asyncio.to_thread(search.in_log, chat.events(0, last))
     search.in_pieces([(record.title or "").encode(errors="replace")])
     masks = search.masks()

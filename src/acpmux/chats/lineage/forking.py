@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from acpmux.agents import catalog
 from acpmux.chats.chat import Chat, in_progress, not_found
 from acpmux.chats.lineage import staging
-from acpmux.chats.lineage.staging import Site
+from acpmux.chats.lineage.staging import NewChatPlace
 from acpmux.chats.requests import policy_limit
 from acpmux.store.chats import Record
 from acpmux.wire.lineage_methods import Fork
@@ -21,7 +21,7 @@ def has_whole_memory(record: Record) -> bool:
     return bool(record.agent_has_memory and record.agent_session and not record.recap)
 
 
-async def fork(site: Site, source: Chat, asked: Fork) -> Chat:
+async def fork(site: NewChatPlace, source: Chat, asked: Fork) -> Chat:
     if source.record.away or source.record.freeze:
         raise source.transferred() if source.record.away else in_progress(source.name)
     config = site.host.config.read()

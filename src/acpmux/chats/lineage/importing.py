@@ -14,7 +14,7 @@ from acpmux.agents.catalog import Spec
 from acpmux.chats import creation, labels, settings
 from acpmux.chats.chat import Chat
 from acpmux.chats.lineage import bundle, staging
-from acpmux.chats.lineage.staging import Site, Staged
+from acpmux.chats.lineage.staging import NewChatPlace, Staged
 from acpmux.chats.requests import policy_limit
 from acpmux.store.chats import Record
 from acpmux.store.own_sessions import OwnSessions
@@ -30,7 +30,7 @@ def check_room(folder: str, size: int) -> None:
         raise AcpmuxError("store.full", f"There is no room for the bundle's {size:,} bytes. Free some disk space.")
 
 
-def _name(site: Site, asked: str | None, had: str) -> str:
+def _name(site: NewChatPlace, asked: str | None, had: str) -> str:
     if asked is not None:
         return asked
     try:
@@ -41,7 +41,7 @@ def _name(site: Site, asked: str | None, had: str) -> str:
     return had if is_free else site.roster.free_name(had, site.avoid_names)
 
 
-def _spec(site: Site, asked: str | None, had: str) -> Spec:
+def _spec(site: NewChatPlace, asked: str | None, had: str) -> Spec:
     config = site.host.config.read()
     if not asked and had not in catalog.specs(config):
         message = f"The bundle's agent is not set up here: {had[:100]}. Add it to config.toml, or choose one with -m."
@@ -73,7 +73,7 @@ async def _land_memory(reader: bundle.Reader, new: Staged, spec: Spec, cwd: str,
         raise AcpmuxError(error.reason, f"{error.message} {way_out}") from None
 
 
-async def import_bundle(site: Site, file: IO[bytes], asked: Import) -> Chat:
+async def import_bundle(site: NewChatPlace, file: IO[bytes], asked: Import) -> Chat:
     reader = await asyncio.to_thread(bundle.Reader, file)
     came, config = reader.manifest, site.host.config.read()
     check_room(site.host.home.state, reader.size)

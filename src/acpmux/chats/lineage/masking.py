@@ -40,7 +40,7 @@ def _batches(events: Iterable[Event]) -> Iterator[list[Event]]:
     yield batch
 
 
-class Search:
+class SecretFinder:
     """Looks for the secrets that have these fingerprints. `known` are values that some of them may have."""
 
     def __init__(self, fingerprints: Iterable[Fingerprint], known: set[str]) -> None:

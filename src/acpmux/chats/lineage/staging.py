@@ -22,7 +22,7 @@ from acpmux.chats.chat import Chat
 from acpmux.chats.host import Host
 from acpmux.chats.lineage.outline import Outline
 from acpmux.chats.roster import Roster
-from acpmux.store.chats import Progress, Record, pack
+from acpmux.store.chats import ChatProgress, Record, pack
 from acpmux.store.log import Event
 from acpmux.wire import framing
 from acpmux.wire.environment_methods import FromShell
@@ -30,7 +30,7 @@ from acpmux.wire.framing import Json
 
 
 @dataclass(frozen=True)
-class Site:
+class NewChatPlace:
     """Where a chat is to be made, and for whom."""
 
     host: Host
@@ -42,7 +42,7 @@ class Site:
 
 
 class Staged:
-    def __init__(self, site: Site, name: str) -> None:
+    def __init__(self, site: NewChatPlace, name: str) -> None:
         self._site = site
         self.id = str(uuid.uuid4())
         self.name = name
@@ -68,7 +68,7 @@ class Staged:
         roster, now = self._site.roster, time.time()
         self.add(self.outline.loose_ends(), now)
         rows, state = roster.away[self.id].rows, turn.State()
-        change = Change(rows, record, state, Progress(pack(state), self.last_seq, now), synced=True)
+        change = Change(rows, record, state, ChatProgress(pack(state), self.last_seq, now), synced=True)
         change.note(reason, message)
         change.apply(on.WakeAsked())
         change.log_status()
@@ -87,7 +87,7 @@ def _root(host: Host) -> Path:
 
 
 @asynccontextmanager
-async def staged(site: Site, name: str) -> AsyncIterator[Staged]:
+async def staged(site: NewChatPlace, name: str) -> AsyncIterator[Staged]:
     site.roster.check_free(name)
     new = Staged(site, name)
     new.folder.mkdir(mode=0o700, parents=True)

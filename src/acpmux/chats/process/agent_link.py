@@ -30,7 +30,7 @@ class AgentLink:
         self._chat = chat
         self.keeper = keeper
         self.intake = Intake(chat, config)
-        self._spool = spool.SpoolReader(keeper.berth.folder, chat.progress.spool_offset)
+        self._spool = spool.SpoolReader(keeper.keeper_folder.path, chat.progress.spool_offset)
         self._calls: dict[str, asyncio.Future[Json]] = {}
         self._discarded = 0
         self._next_read: asyncio.Handle | None = None
@@ -126,7 +126,7 @@ class AgentLink:
     def _spool_problem(self) -> AcpmuxError | None:
         if not self.keeper.out_of_space:
             return None
-        return StoreUnavailable(str(self.keeper.berth.folder), OSError(os.strerror(errno.ENOSPC)))
+        return StoreUnavailable(str(self.keeper.keeper_folder.path), OSError(os.strerror(errno.ENOSPC)))
 
     async def close(self) -> None:
         """End the agent's tree, and store the rest of its output."""
@@ -143,7 +143,7 @@ class AgentLink:
         record = self._chat.record
         message = f"{record.agent} {what}. {advice}".strip()
         noise = "" if self._chat.state.serving else "\n".join(self.intake.noise)
-        for stream, text in (("stdout", noise), ("stderr", spool.stderr_tail(self.keeper.berth.folder))):
+        for stream, text in (("stdout", noise), ("stderr", spool.stderr_tail(self.keeper.keeper_folder.path))):
             if text:
                 message += f"\nThe end of its {stream}:\n{faults.without_secrets(text, record.mcp_servers)}"
         return AcpmuxError(reason, message)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from acpmux.agents import opening
 from acpmux.agents.asking.limits import Limit
 from acpmux.agents.catalog import Spec
-from acpmux.agents.offer import Offer
+from acpmux.agents.offer import AgentCapabilities
 from acpmux.agents.reports import faults
 from acpmux.chats import history, settings
 from acpmux.chats.attention import usage
@@ -35,7 +35,9 @@ async def shake_hands(chat: Chat, link: AgentLink, spec: Spec) -> None:
         steers = dig(hello, "_meta", "steering", "supported") is True
         steering = {"steering": steers, "losesSteerOnDenial": spec.loses_steer_on_denial}
         reports = {"hidesFailures": bool(spec.endings), "quotaResetsAt": None}
-        change.offer = Offer(chat.offer.data | {"capabilities": hello.get("agentCapabilities"), **steering, **reports})
+        change.offer = AgentCapabilities(
+            chat.offer.data | {"capabilities": hello.get("agentCapabilities"), **steering, **reports}
+        )
         change.update(spent=usage.at_start(change.record.spent, running_totals=spec.running_token_totals))
     await _open_session(chat, link, spec)
     await _make_settings(chat, link, spec)

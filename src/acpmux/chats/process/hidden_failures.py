@@ -10,7 +10,7 @@ import psutil
 
 from acpmux.agents import catalog
 from acpmux.agents.reports import endings
-from acpmux.agents.reports.endings import Ending
+from acpmux.agents.reports.endings import TurnEnding
 from acpmux.chats.change import rpc_id
 from acpmux.chats.chat import Chat
 from acpmux.store.config import ConfigFile
@@ -56,15 +56,15 @@ class HiddenFailures:
         self.error = ending.error if ending else None
         return False
 
-    def _ending(self, prompt_id: str, keeper: psutil.Process) -> Ending | None:
+    def _ending(self, prompt_id: str, keeper: psutil.Process) -> TurnEnding | None:
         record, rows = self._chat.record, self._chat.rows
         spec = catalog.specs(self._config.last_good()).get(record.agent)
         prompt = rows.prompts.get(prompt_id)
         if not (spec and spec.endings and prompt and prompt.first_seq and record.agent_session):
-            return Ending()
+            return TurnEnding()
         try:
             # The keeper has the variables that the agent was started with, whichever daemon did that.
             folder = Path(record.cwd, spec.own_folder(keeper.environ()))
         except psutil.Error:
-            return Ending()
+            return TurnEnding()
         return endings.BY_NAME[spec.endings].since(rows.log.get(prompt.first_seq).at, folder, record.agent_session)

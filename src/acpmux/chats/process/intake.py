@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from acpmux.agents import catalog
-from acpmux.agents.offer import Offer
+from acpmux.agents.offer import AgentCapabilities
 from acpmux.agents.reports import activity, faults, quota
 from acpmux.chats import labels, settings, steering
 from acpmux.chats import turn_events as on
@@ -153,7 +153,7 @@ class Intake:
             # Stored, since an agent does not repeat it when the same limit refuses a later turn.
             offer, resets_at = change.offer or self._chat.offer, quota.reset_in_update(params)
             if resets_at != offer.data.get("quotaResetsAt"):
-                change.offer = Offer(offer.data | {"quotaResetsAt": resets_at})
+                change.offer = AgentCapabilities(offer.data | {"quotaResetsAt": resets_at})
         elif method == "$/cancel_request":
             for request in change.state.requests:
                 if request.agent_id == dig(params, "requestId"):

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from acpmux.agents.catalog import Spec
 from acpmux.agents.launch import Launch
-from acpmux.agents.offer import Offer
+from acpmux.agents.offer import AgentCapabilities
 from acpmux.wire.framing import Json
 from acpmux.wire.home import Home
 
@@ -20,7 +20,7 @@ INTRODUCTION = (
 )
 
 
-def takes_system_prompt(offer: Offer) -> bool:
+def takes_system_prompt(offer: AgentCapabilities) -> bool:
     """There the introduction outlasts `/clear` and compaction. Any other agent gets it before its first prompt."""
     return offer.can("sessionCapabilities", "systemPrompt")
 

@@ -85,7 +85,7 @@ def _is_unaccounted(state: State) -> bool:
     return not state.turn and state.activity == "working"
 
 
-def _patience(state: State, config: Config, *, in_tool_call: bool) -> float:
+def _silence_limit(state: State, config: Config, *, in_tool_call: bool) -> float:
     """How many seconds of silence end an own turn."""
     if state.activity == "working":
         return _LOST_SIGN_SECONDS
@@ -110,7 +110,7 @@ async def judge_silence(chat: Chat, config: ConfigFile, tool_calls: OpenToolCall
         if _is_unaccounted(state):
             return _PAUSE_SECONDS
         if state.turn and state.turn.own and not state.requests:
-            return _patience(state, config.last_good(), in_tool_call=bool(tool_calls))
+            return _silence_limit(state, config.last_good(), in_tool_call=bool(tool_calls))
         return None
 
     def act(change: Change) -> None:
@@ -128,7 +128,7 @@ async def judge_silence(chat: Chat, config: ConfigFile, tool_calls: OpenToolCall
         if seconds is None:
             await chat.watchers.until(lambda: allowed() is not None)
         elif (remaining := chat.progress.active_at + seconds - time.time()) <= 0:
-            await chat.insist(act)
+            await chat.change_until_stored(act)
         else:
             with suppress(TimeoutError):
                 async with asyncio.timeout(min(remaining, seconds)):

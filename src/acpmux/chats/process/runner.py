@@ -8,7 +8,7 @@ import os
 
 from acpmux.agents import catalog, launch, opening
 from acpmux.agents.asking import rules
-from acpmux.agents.keeper_link import Berth, KeeperLink
+from acpmux.agents.keeper_link import KeeperFolder, KeeperLink
 from acpmux.agents.sandbox.bubblewrap import Sandbox
 from acpmux.chats import relocation, secrets
 from acpmux.chats import turn_events as on
@@ -30,12 +30,12 @@ class Runner:
         self._chat = chat
         self._host = host
         self._task: asyncio.Task[None] | None = None
-        self.berth = Berth(host.home, chat.rows.key)
+        self.keeper_folder = KeeperFolder(host.home, chat.rows.key)
 
     async def adopt(self) -> None:
         """Reconnect to the keeper that an earlier daemon left, changing nothing yet."""
         if self._chat.state.phase != "off":
-            self._chat.agent = AgentLink(self._chat, await KeeperLink.adopt(self.berth), self._host.config)
+            self._chat.agent = AgentLink(self._chat, await KeeperLink.adopt(self.keeper_folder), self._host.config)
 
     def begin(self) -> None:
         self._chat.watchers.add(self._reconcile)
@@ -51,7 +51,7 @@ class Runner:
             link.end_calls(AcpmuxError("agent.stopped", "The agent was stopped."))
 
     async def _apply(self, event: on.Event) -> None:
-        await self._chat.insist(lambda change: change.apply(event))
+        await self._chat.change_until_stored(lambda change: change.apply(event))
 
     async def _run(self) -> None:
         chat = self._chat
@@ -79,7 +79,7 @@ class Runner:
         else:
             if chat.agent:
                 chat.agent.keeper.note_helpers()
-            await chat.insist(self._mark_ready)
+            await chat.change_until_stored(self._mark_ready)
             if chat.agent:
                 chat.agent.read()
 
@@ -107,17 +107,17 @@ class Runner:
         if chat.record.sandboxed:
             how = await Sandbox(host.home, config.sandbox).around(spec, how, cwd, self._sandbox_folder())
         try:
-            keeper = await KeeperLink.launch(self.berth, how, cwd)
+            keeper = await KeeperLink.launch(self.keeper_folder, how, cwd)
         except OSError as error:
             if error.filename == cwd:
                 raise AcpmuxError("folder.missing", f"Cannot enter the chat's folder: {error}") from None
-            raise StoreUnavailable(str(self.berth.folder), error) from None
+            raise StoreUnavailable(str(self.keeper_folder.path), error) from None
         # Known before the agent runs, so that nothing of its tree is ever taken for the person.
         link = chat.agent = AgentLink(chat, keeper, host.config)
         link.open()
         keeper.start(how.command)
         self._reconcile()
-        seconds = opening.patience(how, config.start_timeout_seconds)
+        seconds = opening.start_timeout(how, config.start_timeout_seconds)
         try:
             async with asyncio.timeout(seconds):
                 await handshake.shake_hands(chat, link, spec)
@@ -171,7 +171,7 @@ class Runner:
                 async with asyncio.timeout(self._host.config.last_good().cancel_grace_seconds):
                     await heeded(prompt_id)
             except TimeoutError:
-                await chat.insist(restart)
+                await chat.change_until_stored(restart)
                 return
 
     async def _end(self) -> None:
@@ -199,10 +199,10 @@ class Runner:
 
         chat.agent = None
         if chat.record.continued_in:
-            await chat.insist(real_session.settle)
+            await chat.change_until_stored(real_session.settle)
         while chat.record.next_cwd:
-            await relocation.carry_out(chat, self._host, self.berth.folder / "relocation")
-            self.berth.clear()
+            await relocation.carry_out(chat, self._host, self.keeper_folder.path / "relocation")
+            self.keeper_folder.clear()
         # First, or a daemon that died in between would read this spool again from its start.
-        self.berth.clear()
-        await chat.insist(bury)
+        self.keeper_folder.clear()
+        await chat.change_until_stored(bury)

@@ -66,7 +66,7 @@ async def _look(chat: Chat, link: AgentLink) -> None:
             change.touch()
 
     if turn.step(chat.state, checked)[0] != chat.state:
-        await chat.insist(store)
+        await chat.change_until_stored(store)
 
 
 async def _rest(chat: Chat, seconds: float) -> None:
@@ -96,4 +96,4 @@ async def when_idle(chat: Chat, link: AgentLink, config: ConfigFile) -> None:
             looked_at = time.time()
             await _look(chat, link)
             if not chat.state.background and looked_at >= chat.progress.active_at + limit:
-                await chat.insist(lambda change: change.apply(on.IdleExpired()))
+                await chat.change_until_stored(lambda change: change.apply(on.IdleExpired()))

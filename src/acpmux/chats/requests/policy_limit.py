@@ -14,7 +14,7 @@ from acpmux.agents import catalog
 from acpmux.agents.asking import limits
 from acpmux.agents.asking.limits import Limit
 from acpmux.agents.catalog import Spec
-from acpmux.agents.offer import Offer
+from acpmux.agents.offer import AgentCapabilities
 from acpmux.chats.chat import Chat
 from acpmux.store.chats import Record
 from acpmux.store.config import Config
@@ -64,7 +64,7 @@ def check_start(chat: Chat, spec: Spec, env: dict[str, str]) -> None:
         raise refusal(chat.record, limit)
     if limit != _at_start(chat):
         with chat.change(synced=False) as change:
-            change.offer = Offer(chat.offer.data | {_KEY: msgspec.to_builtins(limit)})
+            change.offer = AgentCapabilities(chat.offer.data | {_KEY: msgspec.to_builtins(limit)})
 
 
 def _at_start(chat: Chat) -> Limit:

@@ -35,7 +35,7 @@ class Prompt(Entry):
         )
 
 
-class Plan(Entry):
+class PlanUpdate(Entry):
     def __init__(self, event: Event) -> None:
         super().__init__(event)
         self._latest = event
@@ -86,7 +86,7 @@ class Note(Entry):
         return NoteRow(reason=clip.line(reason), text=clip.text(text), **common)
 
 
-class Ending(Entry):
+class TurnEnd(Entry):
     def _make(self, chat_id: str, clip: Clip, common: Common) -> Row:
         data = self.event.data
         error, stop = data["error"], data["stopReason"] and clip.line(data["stopReason"])

@@ -11,7 +11,7 @@ from msgspec import UNSET
 from acpmux.chats.transcript import tools
 from acpmux.chats.transcript.asking import Asking
 from acpmux.chats.transcript.clip import is_picture
-from acpmux.chats.transcript.entries import Ending, Image, Mail, Note, Plan, Prompt
+from acpmux.chats.transcript.entries import Image, Mail, Note, PlanUpdate, Prompt, TurnEnd
 from acpmux.chats.transcript.entry import Entry
 from acpmux.chats.transcript.passage import Passage, dangling
 from acpmux.store.log import Event
@@ -106,12 +106,12 @@ class Fold:
         elif kind == "steered" or (kind == "turn_started" and not event.data.get("messages")):
             self._begin(Prompt(event))
         elif kind == "turn_ended":
-            self._begin(Ending(event))
+            self._begin(TurnEnd(event))
         elif kind == "plan":
-            if isinstance(self.open, Plan):
+            if isinstance(self.open, PlanUpdate):
                 self.open.replace(event)
             else:
-                self._begin(Plan(event))
+                self._begin(PlanUpdate(event))
         elif kind == "request_opened":
             self._begin(self._requests.setdefault(event.data["requestId"], Asking(event)))
         elif kind == "request_closed":

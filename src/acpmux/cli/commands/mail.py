@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from acpmux.cli.command import CHAT, Run, arg, command, flag, positive, prompt_id, read_text, usage
 from acpmux.cli.output import describe, display, tables
-from acpmux.client.connector import Dialer
+from acpmux.client.connector import Connector
 from acpmux.wire import link
 
 if TYPE_CHECKING:
@@ -154,7 +154,7 @@ def mcp(run: Run) -> None:
     if os.isatty(0) or run.args.json:
         raise usage("This is for an agent to run, and acpmux gives it to each of its own.")
     if not (path := os.environ.get("ACPMUX_SOCKET")):
-        (dialer := Dialer()).open().close()
+        (dialer := Connector()).open().close()
         path = dialer.home.socket
     # Its own interpreter, without all that a command imports.
     relay = os.path.join(os.path.dirname(__file__), "..", "..", "mcp", "relay.py")

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from typing import TYPE_CHECKING, TextIO
 
 from acpmux.cli.conversation.asker import Asker
-from acpmux.cli.conversation.keyboard import Keyboard, Line, PlainKeyboard
+from acpmux.cli.conversation.keyboard import Keyboard, PlainKeyboard, TypedLine
 from acpmux.cli.conversation.live import Silence, on_terminal
 from acpmux.cli.output import describe
 from acpmux.cli.output.printer import TranscriptPrinter
@@ -109,7 +109,7 @@ class _Attached:
         self._asker.see(batch)
         self._silence.check(self._status)
 
-    def _take(self, line: Line) -> None:
+    def _take(self, line: TypedLine) -> None:
         if line.echo:
             self._printer.aside(line.echo, None)
         if line.is_answer and self._asker.is_asking and line.text.strip() != "/cancel":

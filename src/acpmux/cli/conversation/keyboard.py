@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import NamedTuple, Protocol
 
 
-class Line(NamedTuple):
+class TypedLine(NamedTuple):
     text: str
     is_answer: bool
     echo: str = ""
@@ -21,7 +21,7 @@ class Keyboard(Protocol):
     fd: int
     """Readable when `next_line` has something."""
 
-    def next_line(self) -> Line | None:
+    def next_line(self) -> TypedLine | None:
         """None when no line is whole yet. Raises EOFError at the end of input."""
 
     def ask(self) -> None:
@@ -35,7 +35,7 @@ class PlainKeyboard:
         self.fd = fd
         self._asking = False
 
-    def next_line(self) -> Line | None:
+    def next_line(self) -> TypedLine | None:
         """Lines that come together are given together."""
         if not select.select([self.fd], [], [], 0)[0]:
             return None
@@ -44,7 +44,7 @@ class PlainKeyboard:
             data += (more := os.read(self.fd, 1 << 16))
         if not data:
             raise EOFError
-        return Line(data.decode("utf-8-sig", errors="replace"), self._asking)
+        return TypedLine(data.decode("utf-8-sig", errors="replace"), self._asking)
 
     def ask(self) -> None:
         termios.tcflush(self.fd, termios.TCIFLUSH)

@@ -28,7 +28,7 @@ from prompt_toolkit.layout import BufferControl, ConditionalContainer, Formatted
 from prompt_toolkit.layout.processors import BeforeInput
 from prompt_toolkit.output.vt100 import Vt100_Output
 
-from acpmux.cli.conversation.keyboard import Line
+from acpmux.cli.conversation.keyboard import TypedLine
 
 _PAUSE_SECONDS = 1.0
 """Keys that follow each other faster than this still belong to the prompt, though a request came between them."""
@@ -196,7 +196,7 @@ class LineEditor(io.StringIO):
             self._screen.flush()
         self._app.invalidate()
 
-    def next_line(self) -> Line | None:
+    def next_line(self) -> TypedLine | None:
         if select.select([self.fd], [], [], 0)[0]:
             os.read(self.fd, 1)
             if not self._lines:
@@ -204,9 +204,9 @@ class LineEditor(io.StringIO):
                 raise EOFError
             text, request = self._lines.popleft()
             if request is None:
-                return Line(text, is_answer=False)
+                return TypedLine(text, is_answer=False)
             if request == self._asking:
-                return Line(text, is_answer=True, echo=_ANSWER + text)
+                return TypedLine(text, is_answer=True, echo=_ANSWER + text)
         return None
 
     def ask(self) -> None:

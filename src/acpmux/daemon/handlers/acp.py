@@ -23,8 +23,8 @@ from acpmux.daemon.editors import shapes
 from acpmux.daemon.editors.viewer import Viewer
 from acpmux.machines import directory
 from acpmux.mail import holds
-from acpmux.mail.letters import Address
-from acpmux.store.mail import Entry
+from acpmux.mail.letters import Correspondent
+from acpmux.store.mail import MailEntry
 from acpmux.wire import acp, link, methods, params, summaries
 from acpmux.wire.errors import AcpmuxError, invalid
 from acpmux.wire.framing import Json, dig
@@ -175,16 +175,16 @@ async def delete_session(ctx: Context, request: acp.OnSession) -> Json:
 
 def _as_mail(ctx: Context, chat: Chat, content: list[Json], prompt_id: str) -> tuple[str, Callable[[], object]]:
     """The id of the message that an agent's prompt is, and what stores it."""
-    mail, key = mailing.prompt_as_mail(ctx, Address(chat.id, chat.name), content, prompt_id)
+    mail, key = mailing.prompt_as_mail(ctx, Correspondent(chat.id, chat.name), content, prompt_id)
 
     def store() -> None:
         post = ctx.connection.services.part(mailing.post_of)
-        entry = mail if isinstance(mail, Entry) else post.store_now(mailing.sender(ctx), mail, key)
+        entry = mail if isinstance(mail, MailEntry) else post.store_now(mailing.sender(ctx), mail, key)
         if not chat.rows.prompts.get(entry.letter.id):  # ACP has no other way to say that no turn will answer it
             why = holds.advice(entry.letter, str(entry.reason)) if entry.state == "held" else "It was taken back."
             raise AcpmuxError("mail.held" if entry.state == "held" else "prompt.removed", why)
 
-    return (mail.letter if isinstance(mail, Entry) else mail).id, store
+    return (mail.letter if isinstance(mail, MailEntry) else mail).id, store
 
 
 @handlers.add(methods.SESSION_PROMPT)

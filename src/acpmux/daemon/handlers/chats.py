@@ -20,7 +20,7 @@ from acpmux.daemon.context import Context, Handlers
 from acpmux.daemon.spares import Spares
 from acpmux.machines import directory
 from acpmux.mail import delivery, holds
-from acpmux.store.mail import Entry
+from acpmux.store.mail import MailEntry
 from acpmux.wire import methods, params, results
 from acpmux.wire.errors import AcpmuxError
 
@@ -53,7 +53,7 @@ async def _send_as_mail(ctx: Context, p: params.Send) -> results.Accepted:
     seq = directory.shown(before)["lastSeq"] + 1 if before else 0
     entry, key = mailing.prompt_as_mail(ctx, to, p.prompt, p.prompt_id)
     message, begins = await post.follow_up(
-        entry if isinstance(entry, Entry) else post.store(mailing.sender(ctx), entry, key)
+        entry if isinstance(entry, MailEntry) else post.store(mailing.sender(ctx), entry, key)
     )
     chat = ctx.directory.get(str(to.id))
     prompt = chat.rows.prompts.get(message["id"]) if isinstance(chat, Chat) else None

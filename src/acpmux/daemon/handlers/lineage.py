@@ -13,7 +13,7 @@ from typing import IO, Any
 from acpmux.chats import creation, steering
 from acpmux.chats.chat import Chat
 from acpmux.chats.lineage import adopting, bundle, exporting, forking, importing, staging
-from acpmux.chats.lineage.staging import Site
+from acpmux.chats.lineage.staging import NewChatPlace
 from acpmux.chats.summary import detail
 from acpmux.daemon.connection import Connection
 from acpmux.daemon.context import Context, Handlers
@@ -41,9 +41,9 @@ def _clear_leftovers(services: Services) -> None:
     services.run(staging.clear_leftovers(services.roster, staging.leftovers(services.host)))
 
 
-def _site(ctx: Context, avoid_names: Sequence[str] = ()) -> Site:
+def _site(ctx: Context, avoid_names: Sequence[str] = ()) -> NewChatPlace:
     names = [*avoid_names, *(chat.name for chat in ctx.directory)]
-    return Site(ctx.host, ctx.roster, ctx.connection.origin, names, ctx.connection.shell)
+    return NewChatPlace(ctx.host, ctx.roster, ctx.connection.origin, names, ctx.connection.shell)
 
 
 @contextmanager

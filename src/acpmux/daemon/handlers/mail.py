@@ -16,7 +16,7 @@ from acpmux.daemon.mailing import post_of
 from acpmux.daemon.services import Services
 from acpmux.machines.machine import Machine
 from acpmux.mail import delivery, letters
-from acpmux.mail.letters import Address
+from acpmux.mail.letters import Correspondent
 from acpmux.mail.news import Herald
 from acpmux.mail.post import Sender
 from acpmux.store import mail
@@ -128,7 +128,7 @@ def _check_reply(parent: Letter, thread: str | None) -> None:
         raise invalid(f"A notice takes no reply. Write to the chat that it is about: {parent.sender_name}")
 
 
-def _other_end(ctx: Context, sender: Sender, parent: Letter) -> Address:
+def _other_end(ctx: Context, sender: Sender, parent: Letter) -> Correspondent:
     author, recipient = letters.ends(parent)
     if sender.address.id not in (author.id, recipient.id):
         message = f"Only the two ends of thread {parent.thread} write in it. Send a new message instead."

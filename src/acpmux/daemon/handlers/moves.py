@@ -12,8 +12,8 @@ from acpmux.daemon.context import Context, Handlers
 from acpmux.machines import directory
 from acpmux.machines.lifecycle import Setup
 from acpmux.machines.link import streams
-from acpmux.moves.command import Order
-from acpmux.moves.steps import Io
+from acpmux.moves.command import MoveCommand
+from acpmux.moves.steps import StepContext
 from acpmux.wire import link
 from acpmux.wire import move_methods as methods
 from acpmux.wire import move_params as params
@@ -73,7 +73,7 @@ async def move(ctx: Context, p: params.Move) -> results.Moves:
         await _make_a_machine(ctx, p)
     names = {chat.id: link.address(directory.machine_of(chat), chat.name) for chat in ctx.directory}
     moves, stops = [], []
-    order = Order(ctx.host, ctx.roster, services.fleet, services.mover, p, ctx.say)
+    order = MoveCommand(ctx.host, ctx.roster, services.fleet, services.mover, p, ctx.say)
     for chat_id, outcome in (await order.carry_out(chat_ids)).items():
         if isinstance(outcome, AcpmuxError):
             if not ctx.call.done:
@@ -126,7 +126,7 @@ def _serve_step(method: Method[Any, Any]) -> None:
     async def step(ctx: Context, p: Any) -> Any:
         services = ctx.connection.services
         stream = services.streams.pop(getattr(p, "stream_id", None) or "", None)
-        return await services.mover.here.run(method, p, Io(ctx.say, own_person=False, given_stream=stream))
+        return await services.mover.here.run(method, p, StepContext(ctx.say, own_person=False, given_stream=stream))
 
 
 for _method in METHODS.values():

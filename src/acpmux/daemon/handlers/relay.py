@@ -11,12 +11,12 @@ from acpmux.chats import labels
 from acpmux.daemon import callers, mailing, narrowing
 from acpmux.daemon.context import Context, Handlers
 from acpmux.daemon.services import Services, families_of
-from acpmux.machines.families import Essence
+from acpmux.machines.families import FamilyFields
 from acpmux.machines.family_reporter import KinTeller
 from acpmux.machines.machine import Machine
 from acpmux.mail import letters
 from acpmux.store.database import StoreUnavailable
-from acpmux.store.mail import Peer
+from acpmux.store.mail import Contact
 from acpmux.wire import mail_methods as methods
 from acpmux.wire import mail_params as params
 from acpmux.wire import mail_results as results
@@ -34,13 +34,13 @@ def begin(services: Services) -> None:
     services.part(families_of).listeners.add(partial(_introduce, services))
 
 
-def _introduce(services: Services, chat_id: str, before: Essence | None) -> None:
+def _introduce(services: Services, chat_id: str, before: FamilyFields | None) -> None:
     """Note a far child in its parent's mailbox, so that what it wrote is taken even after it has been removed."""
     now = None if before else services.part(families_of).known.get(chat_id)
     parent = services.roster.chats.get(now.parent or "") if now and services.fleet.chat(chat_id) else None
     if now and parent and not parent.rows.mail.peer(chat_id):
         with suppress(StoreUnavailable), services.host.db.transaction(synced=False):
-            parent.rows.mail.put_peer(Peer(chat_id, now.name))
+            parent.rows.mail.put_peer(Contact(chat_id, now.name))
 
 
 def _from_dialed(services: Services, machine: Machine, hand: params.Hand) -> params.Hand:

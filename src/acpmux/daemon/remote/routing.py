@@ -27,7 +27,7 @@ _FRESH = (methods.INFO, mail_methods.MESSAGE, mail_methods.CHILDREN)
 _NAMING = (methods.NEW, lineage_methods.ADOPT, lineage_methods.FORK, lineage_methods.IMPORT)
 
 
-def patience(ctx: Context, method: Method[Any, Any], typed: Any) -> float | None:
+def startup_wait(ctx: Context, method: Method[Any, Any], typed: Any) -> float | None:
     """How old a daemon that is still making its first dials should be before it answers this from its mirrors."""
     if not (fleet := ctx.directory.fleet) or not fleet.is_starting:
         return None

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from typing import cast
 
-from acpmux.daemon.changes import Changes
+from acpmux.daemon.changes import ChangedChats
 from acpmux.daemon.connection import Connection
 from acpmux.daemon.context import Context
 from acpmux.daemon.views import actions
@@ -47,7 +47,7 @@ class Lister:
     """One connection's. It holds what was last sent, and the ids of the chats that have changed since."""
 
     def __init__(self, connection: Connection) -> None:
-        self._changes = Changes(connection.services)
+        self._changes = ChangedChats(connection.services)
         connection.on_close.append(self._changes.close)
         self._cursor = ""
         self._surroundings: object = None

@@ -34,13 +34,13 @@ def _origin_of(url: str) -> str:
 
 
 @dataclass(frozen=True)
-class Address:
+class ListenAddress:
     host: str
     """The one that it listens on."""
     public: str | None
 
     @classmethod
-    def of(cls, config: WebConfig) -> Address:
+    def of(cls, config: WebConfig) -> ListenAddress:
         address = cls(config.host.strip().strip("[]").lower(), config.public_url and _origin_of(config.public_url))
         if _bracketed(address.host) in _EVERYWHERE and not address.public:
             message = f"web.host is {address.host}, so set web.public_url to the address that browsers use."

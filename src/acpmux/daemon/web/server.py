@@ -16,7 +16,7 @@ from acpmux.wire import limits
 from acpmux.wire.errors import AcpmuxError
 
 if TYPE_CHECKING:
-    from acpmux.daemon.web.site import Site
+    from acpmux.daemon.web.site import WebSite
 
 _PROTOCOL = "acpmux"
 _KEY_PROTOCOL = "acpmux.key."
@@ -49,7 +49,7 @@ def _describe(user_agent: str) -> str:
 
 
 class Server:
-    def __init__(self, site: Site, files: Path) -> None:
+    def __init__(self, site: WebSite, files: Path) -> None:
         self._site = site
         self._files = files
         self._cookie = f"acpmux-{site.daemon_id[:12]}"  # several daemons may share a host name

@@ -12,12 +12,12 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from acpmux.store.database import Database, StoreUnavailable
-from acpmux.store.record_table import Shelf
+from acpmux.store.record_table import RecordTable
 
 LINK_SECONDS = 600
 
 
-class Link(Struct):
+class OneTimeLink(Struct):
     hash: str
     chat: str | None
     expires_at: float
@@ -48,8 +48,8 @@ def _hash(secret: str) -> str:
 class SignIns:
     def __init__(self, db: Database) -> None:
         self._db = db
-        self._links = Shelf(db.connection, "web_links", Link)
-        self._sign_ins = Shelf(db.connection, "sign_ins", SignIn)
+        self._links = RecordTable(db.connection, "web_links", OneTimeLink)
+        self._sign_ins = RecordTable(db.connection, "sign_ins", SignIn)
 
     def all(self) -> list[SignIn]:
         return self._sign_ins.all()
@@ -58,9 +58,9 @@ class SignIns:
         """Whether some browser could get in."""
         return bool(self.all()) or any(link.expires_at > time.time() for link in self._links.all())
 
-    def make_link(self, chat: str | None) -> tuple[str, Link]:
+    def make_link(self, chat: str | None) -> tuple[str, OneTimeLink]:
         secret = secrets.token_urlsafe(32)
-        link = Link(_hash(secret), chat, time.time() + LINK_SECONDS)
+        link = OneTimeLink(_hash(secret), chat, time.time() + LINK_SECONDS)
         with self._db.transaction(synced=True):
             for each in self._links.all():
                 if each.expires_at <= time.time():

@@ -17,11 +17,11 @@ from msgspec import Struct
 from acpmux.daemon import callers
 from acpmux.daemon.connection import Connection
 from acpmux.daemon.services import Services
-from acpmux.daemon.web.address import Address
+from acpmux.daemon.web.address import ListenAddress
 from acpmux.daemon.web.scope import ScopedDirectory
 from acpmux.daemon.web.sign_ins import SignIn, SignIns
 from acpmux.store.config import WebConfig
-from acpmux.store.record_table import Shelf
+from acpmux.store.record_table import RecordTable
 from acpmux.wire.errors import AcpmuxError
 from acpmux.wire.peer import Peer
 
@@ -40,18 +40,18 @@ class _Port(Struct):
     number: int
 
 
-class Site:
+class WebSite:
     def __init__(self, services: Services) -> None:
         self._services = services
         self._db = services.host.db
-        self._ports = Shelf(self._db.connection, "web", _Port)
+        self._ports = RecordTable(self._db.connection, "web", _Port)
         self._changing = asyncio.Lock()
         self._server: Server | None = None
         self._open: dict[asyncio.BaseTransport, str] = {}
         self.sign_ins = SignIns(self._db)
         self.daemon_id = self._db.meta("daemon_id")
         self.build = services.build
-        self.address = Address.of(WebConfig())
+        self.address = ListenAddress.of(WebConfig())
         self.port = 0
 
     async def come_back(self) -> None:
@@ -66,7 +66,7 @@ class Site:
                 await asyncio.sleep(_RETRY_SECONDS)
 
     async def listen(self, config: WebConfig, *, may_change_port: bool) -> None:
-        address = Address.of(config)
+        address = ListenAddress.of(config)
         async with self._changing:
             kept = self._ports.get("port")
             port = config.port or (kept.number if kept else 0)

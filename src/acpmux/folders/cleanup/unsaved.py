@@ -36,8 +36,8 @@ def find(folders: Iterable[str], saved: Collection[str] = (), *, strictly: bool 
     paths = sorted({os.path.realpath(folder) for folder in folders})
     paths = [path for path in paths if set(saved).isdisjoint(_lineage(path))]
 
-    def look(pushed: set[str] | None) -> Search:
-        search = Search(paths, saved, strictly=strictly, pushed=pushed)
+    def look(pushed: set[str] | None) -> UnsavedFinder:
+        search = UnsavedFinder(paths, saved, strictly=strictly, pushed=pushed)
         for path in paths:
             search.start_at(path)
         search.finish()
@@ -46,7 +46,7 @@ def find(folders: Iterable[str], saved: Collection[str] = (), *, strictly: bool 
     return up_to_date(look)
 
 
-def up_to_date(look: Callable[[set[str] | None], Search]) -> list[Unsaved]:
+def up_to_date(look: Callable[[set[str] | None], UnsavedFinder]) -> list[Unsaved]:
     """Remotes take a while to answer, and work goes on. So an all-clear is checked again, with what they confirmed."""
     first = look(None)
     return first.rows if first.rows or not first.only_on_remotes else look(first.only_on_remotes).rows
@@ -56,7 +56,7 @@ def _lineage(path: str) -> list[str]:
     return [path, *map(str, PurePath(path).parents)]
 
 
-class Search:
+class UnsavedFinder:
     def __init__(
         self, paths: list[str], saved: Collection[str] = (), *, strictly: bool, pushed: set[str] | None
     ) -> None:

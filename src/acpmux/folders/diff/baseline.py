@@ -17,7 +17,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from acpmux.folders import disk, places
-from acpmux.folders.diff.scratch_index import Budget, OverBudget, Workbench
+from acpmux.folders.diff.scratch_index import Budget, OverBudget, ScratchIndex
 from acpmux.folders.git.repository import GitError, is_work_tree
 from acpmux.wire import framing, macos
 from acpmux.wire.errors import AcpmuxError
@@ -54,10 +54,10 @@ def root_of(cwd: str) -> tuple[str, bool]:
 
 
 @contextmanager
-def workbench(state: str, root: str, *, in_git: bool) -> Iterator[Workbench]:
+def workbench(state: str, root: str, *, in_git: bool) -> Iterator[ScratchIndex]:
     os.makedirs(folder := os.path.join(state, "baselines", "scratch"), mode=0o700, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
-        yield Workbench(root, scratch, in_git=in_git)
+        yield ScratchIndex(root, scratch, in_git=in_git)
 
 
 def take(state: str, chat_id: str, cwd: str) -> None:

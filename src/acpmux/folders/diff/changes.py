@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 
 from acpmux.folders.diff import baseline
 from acpmux.folders.diff.baseline import Baseline
-from acpmux.folders.diff.scratch_index import LARGE, Budget, OverBudget, Workbench
+from acpmux.folders.diff.scratch_index import LARGE, Budget, OverBudget, ScratchIndex
 from acpmux.folders.failures import examples
 from acpmux.folders.git.repository import GitError
 from acpmux.folders.git.runner import Git, lines_of
@@ -66,7 +66,7 @@ def since_start(state: str, chat_id: str, cwd: str, began: float, paths: Sequenc
         raise AcpmuxError("diff.failed", f"{root} could not be compared: {error}") from None
 
 
-def _check_compared(bench: Workbench, path: str, trees: Sequence[str]) -> None:
+def _check_compared(bench: ScratchIndex, path: str, trees: Sequence[str]) -> None:
     """Or a slip of the finger would read as "nothing has changed"."""
     if path == "." or any(bench.git.run("ls-tree", tree, "--", path) for tree in trees):
         return
@@ -77,13 +77,13 @@ def _check_compared(bench: Workbench, path: str, trees: Sequence[str]) -> None:
     raise AcpmuxError("resource.not_found", message)
 
 
-def _submodules(bench: Workbench, tree: str) -> list[str]:
+def _submodules(bench: ScratchIndex, tree: str) -> list[str]:
     entries = bench.git.run("ls-tree", "-r", "-d", "-z", tree).split("\0")
     return [entry.partition("\t")[2] for entry in entries if entry.startswith(SUBMODULE)]
 
 
 def _old_tree(
-    bench: Workbench, start: Baseline | None, pack: bytes, began: float, notes: list[str], *, in_git: bool
+    bench: ScratchIndex, start: Baseline | None, pack: bytes, began: float, notes: list[str], *, in_git: bool
 ) -> str:
     """The baseline's, or failing that the nearest commit's."""
     git, why = bench.git, "How the folder was when the chat began is not recorded"
@@ -104,7 +104,7 @@ def _old_tree(
     return commit or git.run("hash-object", "-t", "tree", "--stdin").strip()
 
 
-def _commits(bench: Workbench, start: Baseline | None, began: float) -> list[Commit]:
+def _commits(bench: ScratchIndex, start: Baseline | None, began: float) -> list[Commit]:
     if not bench.head():
         return []
     # By date too, or a switch to an older branch would list that branch's commits.

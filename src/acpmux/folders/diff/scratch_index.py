@@ -41,7 +41,7 @@ def _fingerprint(path: str, size: int) -> bytes:
     return f"{size} {digest.hexdigest()}\n".encode()
 
 
-class Workbench:
+class ScratchIndex:
     """Every method raises GitError or OSError."""
 
     def __init__(self, root: str, scratch: str, *, in_git: bool) -> None:

@@ -15,7 +15,7 @@ from acpmux.folders.ledger import Ledger
 from acpmux.folders.sync import contents
 from acpmux.folders.sync.blobs import objects
 from acpmux.folders.sync.progress import progress
-from acpmux.folders.sync.worker_stream import Line
+from acpmux.folders.sync.worker_stream import WorkerStream
 
 LARGEST_POINTER = 1024
 _ID = re.compile("[0-9a-f]{64}")
@@ -69,7 +69,7 @@ class Store:
         disk.write_whole(cache, lines_of([*needed, key]), durable=False)
         return needed
 
-    def take(self, line: Line, asked: Collection[str]) -> None:
+    def take(self, line: WorkerStream, asked: Collection[str]) -> None:
         while header := next(run := line.drink(), None):
             if (oid := header.decode("ascii", "replace")) not in asked:
                 raise refused("The other side sent an LFS object that was not asked for")
@@ -102,7 +102,7 @@ class Store:
                 os.link(other.path(oid), self.path(oid))
 
 
-def pour(line: Line, files: dict[str, str]) -> None:
+def pour(line: WorkerStream, files: dict[str, str]) -> None:
     """`files` has the path of each object. Each is a run that opens with its id, and an empty run ends them."""
 
     def run(oid: str) -> Iterator[bytes]:

@@ -28,7 +28,7 @@ from acpmux.folders.snapshot import (
     stash_section,
     stashes,
 )
-from acpmux.folders.sync.worker_stream import Line
+from acpmux.folders.sync.worker_stream import WorkerStream
 
 REMOTES, STASH = "refs/remotes/", "refs/stash"
 _FEW = 200
@@ -119,7 +119,9 @@ def _as_stored(git: Git, paths: list[str]) -> Section:
 
 
 class Losses:
-    def __init__(self, before: Snapshot, after: Snapshot, gits: Mapping[str, Git], sender: Line | None = None) -> None:
+    def __init__(
+        self, before: Snapshot, after: Snapshot, gits: Mapping[str, Git], sender: WorkerStream | None = None
+    ) -> None:
         """`gits` are the repositories of `before`. `sender` is asked about history that has not arrived."""
         self.before, self.after, self.gits, self._sender = before, after, gits, sender
         self.replaced: list[Version] = []

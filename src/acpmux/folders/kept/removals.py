@@ -14,7 +14,7 @@ from acpmux.folders.kept.losses import REMOTES, STASH, Losses, Tip, Version
 from acpmux.folders.ledger import Ledger
 from acpmux.folders.snapshot import Snapshot, blob_of, prefixes, repository_of
 from acpmux.folders.sync.blobs import Blobs
-from acpmux.folders.sync.peer_source import Supply
+from acpmux.folders.sync.peer_source import PeerSource
 
 Rows = list[dict[str, str]]
 
@@ -27,7 +27,7 @@ def by_sync(
     ours: Snapshot,
     result: Snapshot,
     gits: Mapping[str, Git],
-    supply: Supply,
+    supply: PeerSource,
     renamed: Mapping[str, str] | None = None,
 ) -> Rows:
     """Call it after the fetch, and before the apply. `renamed` has the new path of each file whose edits follow it."""
@@ -122,7 +122,7 @@ class _Edits:
     lines as they are committed, and so the edit is gone. If it conflicts, the other side has rewritten those lines.
     """
 
-    def __init__(self, ledger: Ledger, losses: Losses, supply: Supply, renamed: Mapping[str, str]) -> None:
+    def __init__(self, ledger: Ledger, losses: Losses, supply: PeerSource, renamed: Mapping[str, str]) -> None:
         self._ledger, self._losses, self._supply, self._renamed = ledger, losses, supply, renamed
         self.folder = f"{ledger.folder}/staging/edits"
         self._blobs = Blobs(f"{self.folder}/texts", self.folder)

@@ -16,8 +16,8 @@ from acpmux.folders.merging.texts import WorkingTexts
 from acpmux.folders.snapshot import blob_of, repository_of
 from acpmux.folders.sync import contents, fetch_history
 from acpmux.folders.sync.blobs import Blobs
-from acpmux.folders.sync.fetch_history import History
-from acpmux.folders.sync.peer_source import Supply
+from acpmux.folders.sync.fetch_history import HistoryFetch
+from acpmux.folders.sync.peer_source import PeerSource
 from acpmux.folders.sync.scan import Scan
 
 
@@ -25,12 +25,12 @@ class Sources:
     def __init__(
         self,
         ledger: Ledger,
-        supply: Supply,
+        supply: PeerSource,
         scan: Scan,
         blobs: Blobs,
         staging: str,
         bases: list[str],
-        history_of: Callable[[str], History],
+        history_of: Callable[[str], HistoryFetch],
     ) -> None:
         """`bases` are the digests of the ancestor."""
         self._ledger, self._supply, self._scan, self._blobs = ledger, supply, scan, blobs

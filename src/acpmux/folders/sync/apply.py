@@ -15,7 +15,7 @@ from acpmux.folders.failures import Changed
 from acpmux.folders.git import write_state
 from acpmux.folders.git.repository import GitError
 from acpmux.folders.git.runner import Git
-from acpmux.folders.ledger import Ledger, Record
+from acpmux.folders.ledger import FolderRecord, Ledger
 from acpmux.folders.sync import later_work, permissions
 from acpmux.folders.sync.progress import progress
 from acpmux.folders.sync.swap import Step, Swap, settle_folders
@@ -50,7 +50,7 @@ def uninterrupted() -> Iterator[None]:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
-def commit(ledger: Ledger, kind: str, source: str, then: Record) -> None:
+def commit(ledger: Ledger, kind: str, source: str, then: FolderRecord) -> None:
     """`source` is a change's folder, or for ARRIVAL the staged tree. If it raises, the folder is as it was."""
     progress.begin("applying")
     with uninterrupted():
@@ -87,7 +87,7 @@ def _complete(ledger: Ledger) -> None:
         ledger.save(pending["then"])
 
 
-def _arrive(ledger: Ledger, tree: str, then: Record) -> None:
+def _arrive(ledger: Ledger, tree: str, then: FolderRecord) -> None:
     root = ledger.root
     try:
         if os.path.isdir(tree):

@@ -17,7 +17,7 @@ from acpmux.folders.snapshot import Snapshot
 from acpmux.folders.sync import names, vetting
 from acpmux.folders.sync.packing import is_partial, missing_option
 from acpmux.folders.sync.progress import progress
-from acpmux.folders.sync.worker_stream import Line
+from acpmux.folders.sync.worker_stream import WorkerStream
 
 # Old histories have these flaws, and none of them touches a path.
 _HARMLESS = (
@@ -42,10 +42,10 @@ def create(path: str, state: Snapshot) -> Git:
     return git
 
 
-class History:
+class HistoryFetch:
     """One repository of the sender's, and what the receiver lacks of it."""
 
-    def __init__(self, line: Line, prefix: str, state: Snapshot) -> None:
+    def __init__(self, line: WorkerStream, prefix: str, state: Snapshot) -> None:
         self._line, self.prefix = line, prefix
         self._format = "sha256" if state["config"].get(travelling_config.FORMAT) == "sha256" else "sha1"
         self._is_partial = any(key.endswith((".promisor", ".partialclone")) for key in state["config"])

@@ -17,8 +17,8 @@ from acpmux.folders.snapshot import Section, Snapshot, differing, prefixes, repo
 from acpmux.folders.sync import fetch_history, names, permissions
 from acpmux.folders.sync.blobs import Blobs
 from acpmux.folders.sync.contents import Cache, entry_at
-from acpmux.folders.sync.fetch_history import History
-from acpmux.folders.sync.peer_source import Supply
+from acpmux.folders.sync.fetch_history import HistoryFetch
+from acpmux.folders.sync.peer_source import PeerSource
 from acpmux.folders.sync.progress import progress
 from acpmux.folders.sync.safeguards import Safeguards
 
@@ -33,7 +33,7 @@ def refuse_merging_names(wanted: Snapshot, folding: tuple[bool, bool]) -> None:
             raise refused("This disk would take these names for one. Rename all but one of them", *merging)
 
 
-class Landing:
+class FirstLanding:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
         self._scratch = ledger.make_scratch(beside=True)
@@ -46,7 +46,9 @@ class Landing:
         self._begun: set[str] = set()
         self._repositories: set[str] = set()
 
-    def build(self, supply: Supply, wanted: Snapshot, given: Git | None = None, original: str | None = None) -> None:
+    def build(
+        self, supply: PeerSource, wanted: Snapshot, given: Git | None = None, original: str | None = None
+    ) -> None:
         """After `look`. `given` is the top repository, if that is a worktree of `original`, which has the history."""
         files = wanted["files"]
         safeguards = Safeguards(supply, snapshot.empty(), wanted)
@@ -54,7 +56,7 @@ class Landing:
         stale = [path for path in differing(self._found, files) if files.get(path)]
         with ExitStack() as locks:
             own = [prefix for prefix in prefixes(wanted) if prefix or not given]
-            histories = [History(supply.line, prefix, repository_of(wanted, prefix)) for prefix in own]
+            histories = [HistoryFetch(supply.line, prefix, repository_of(wanted, prefix)) for prefix in own]
             # A second worktree waits for the first one's objects, and then borrows them.
             for key in sorted({each.key for each in histories}):
                 locks.enter_context(locked(self._ledger.state, f"repository {key}"))
@@ -131,10 +133,10 @@ class Landing:
     def _path(self, prefix: str) -> str:
         return f"{self.tree}/{prefix}".rstrip("/")
 
-    def _note(self, each: History) -> str:
+    def _note(self, each: HistoryFetch) -> str:
         return os.path.join(self._ledger.state, "repositories", short_hash(each.key))
 
-    def _source(self, each: History) -> tuple[str | None, list[str]]:
+    def _source(self, each: HistoryFetch) -> tuple[str | None, list[str]]:
         """A repository here that has objects of this one, in staging or where it landed, and its tips."""
         *paths, tips = os.fsdecode(disk.read_or_none(self._note(each)) or b"").split("\0")
         for path in (self._path(each.prefix), *paths):
@@ -142,13 +144,13 @@ class Landing:
                 return path, tips.split()
         return None, []
 
-    def _compare(self, each: History) -> None:
+    def _compare(self, each: HistoryFetch) -> None:
         source, tips = self._source(each)
         if source and not disk.blocker(self.tree, f"{each.prefix}."):
             with suppress(GitError):
                 each.compare(Git(source), tips)
 
-    def _fetch(self, each: History, wanted: Snapshot) -> Git:
+    def _fetch(self, each: HistoryFetch, wanted: Snapshot) -> Git:
         path, (source, tips) = self._path(each.prefix), self._source(each)
         git = fetch_history.create(path, repository_of(wanted, each.prefix))
         if source and source != path:

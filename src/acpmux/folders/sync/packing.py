@@ -11,7 +11,7 @@ from acpmux.folders import disk
 from acpmux.folders.git.runner import Git, lines_of
 from acpmux.folders.sync.contents import CHUNK
 from acpmux.folders.sync.progress import progress
-from acpmux.folders.sync.worker_stream import Line
+from acpmux.folders.sync.worker_stream import WorkerStream
 
 _PACK = ("pack-objects", "--revs", "--quiet", "--delta-base-offset")
 
@@ -61,7 +61,7 @@ class Packer(ExitStack):
         self._output = self._running.enter_context(there.started(*command, given=lines_of(wants)))[1]
         self._early = git, wants
 
-    def pour_whole(self, line: Line, git: Git, wants: list[str], folder: str) -> None:
+    def pour_whole(self, line: WorkerStream, git: Git, wants: list[str], folder: str) -> None:
         if self._early != (git, wants):
             self.start_whole(git, wants, folder)
         name = self._output.read().decode().strip()
@@ -73,7 +73,7 @@ class Packer(ExitStack):
         line.flush()
         self.close()
 
-    def pour_thin(self, line: Line, git: Git, wants: list[str], haves: list[str], shallow: list[str]) -> None:
+    def pour_thin(self, line: WorkerStream, git: Git, wants: list[str], haves: list[str], shallow: list[str]) -> None:
         if self._early and self._early[0] is git:
             self.close()
         bounds = [f"--shallow {commit}" for commit in git.existing(shallow)]

@@ -16,15 +16,15 @@ from acpmux.folders.ledger import Ledger
 from acpmux.folders.snapshot import Snapshot, blob_of
 from acpmux.folders.sync import vetting
 from acpmux.folders.sync.blobs import Blobs
-from acpmux.folders.sync.fetch_history import History
+from acpmux.folders.sync.fetch_history import HistoryFetch
 from acpmux.folders.sync.progress import progress
-from acpmux.folders.sync.worker_stream import Line
+from acpmux.folders.sync.worker_stream import WorkerStream
 
 _SPARE_BYTES = 16 << 20
 
 
-class Supply:
-    def __init__(self, line: Line, ledger: Ledger, mode: str, offer: dict[str, Any]) -> None:
+class PeerSource:
+    def __init__(self, line: WorkerStream, ledger: Ledger, mode: str, offer: dict[str, Any]) -> None:
         self.line, self._ledger, self.mode = line, ledger, mode
         self.ancestors = vetting.ancestors(offer["ancestors"])
         self.digest: str = offer["digest"]
@@ -76,7 +76,7 @@ class Supply:
             self._grants.accept(self._included, self.ancestors)
             self._grants.save()
 
-    def measure(self, histories: Collection[History], blobs: Collection[str], room: int, where: str) -> int:
+    def measure(self, histories: Collection[HistoryFetch], blobs: Collection[str], room: int, where: str) -> int:
         """The bytes that are still to come. `room` is what else will be written."""
         packs = [history.range() for history in histories if history.wants or history.lfs]
         if self.mode != "dry":

@@ -120,7 +120,7 @@ def _suited(mode: int, entry: str) -> int:
     return mode | (mode & 0o444) >> 2 if entry.startswith(EXECUTABLE) else mode & 0o666
 
 
-class Change:
+class PermissionChange:
     """What a sync into an existing folder does to permissions. It sets the `modes` of `result`."""
 
     def __init__(

@@ -46,14 +46,14 @@ class Sources(Protocol):
     def settled(self) -> Settled | None: ...
 
 
-class Plan(NamedTuple):
+class SyncPlan(NamedTuple):
     result: Snapshot
     outcome: Outcome
 
 
 def plan(
     base: Snapshot | None, ours: Snapshot, theirs: Snapshot, sources: Sources, outcome: Outcome, *, for_chat: bool
-) -> Plan:
+) -> SyncPlan:
     """`for_chat` says that a chat comes with it, which must find its own commits checked out."""
     return _Planner(base or agreed(ours, theirs), ours, theirs, sources, outcome, for_chat).run()
 
@@ -81,7 +81,7 @@ class _Planner:
     def _owner(self, path: str) -> str | None:
         return next((prefix for prefix in reversed(self._prefixes) if path.startswith(prefix)), None)
 
-    def run(self) -> Plan:
+    def run(self) -> SyncPlan:
         base, ours, theirs, result = self._base, self._ours, self._theirs, self._result
         if "dropped" in theirs:  # so that equal folders have equal digests
             result["dropped"] = theirs["dropped"]
@@ -101,7 +101,7 @@ class _Planner:
                 self._outcome.conflict(
                     f"One machine has a file, and the other a folder, at {examples(blocked)}.", blocked
                 )
-        return Plan(result, self._outcome)
+        return SyncPlan(result, self._outcome)
 
     def _take_files(self, paths: set[str], merged: Merged) -> bool:
         """Whether that changes any of the receiver's files."""

@@ -13,21 +13,21 @@ from acpmux.folders.git import travelling_config
 from acpmux.folders.git.repository import GitError
 from acpmux.folders.git.runner import Git
 from acpmux.folders.kept import keeping, removals
-from acpmux.folders.ledger import Ledger, Record, Sync, folder_for, locked
+from acpmux.folders.ledger import FolderRecord, Ledger, Sync, folder_for, locked
 from acpmux.folders.merging.outcome import Outcome
 from acpmux.folders.snapshot import Snapshot
 from acpmux.folders.sync import apply, messages, vetting
-from acpmux.folders.sync.first_landing import Landing
-from acpmux.folders.sync.peer_source import Supply
+from acpmux.folders.sync.first_landing import FirstLanding
+from acpmux.folders.sync.peer_source import PeerSource
 from acpmux.folders.sync.progress import never_freed, progress
 from acpmux.folders.sync.scan import Scan
 from acpmux.folders.sync.sender import as_left
 from acpmux.folders.sync.update import Update
-from acpmux.folders.sync.worker_stream import VERSION, Line
+from acpmux.folders.sync.worker_stream import VERSION, WorkerStream
 from acpmux.wire.errors import AcpmuxError, invalid
 
 
-def receive(job: dict[str, Any], line: Line) -> dict[str, Any]:
+def receive(job: dict[str, Any], line: WorkerStream) -> dict[str, Any]:
     if (job["into"] or job["worktree"]) and not job["own_person"]:
         raise refused("Only this machine's person may choose where a folder lands")
     progress.begin("waiting for the other side")
@@ -40,13 +40,13 @@ def receive(job: dict[str, Any], line: Line) -> dict[str, Any]:
     renames.follow(job["state"], root)
     _greet(job, line, root)
     if job["worktree"]:
-        from acpmux.folders.sync.worktree_landing import Sidetrack
+        from acpmux.folders.sync.worktree_landing import WorktreeLanding
 
-        return Sidetrack(job, line, root).receive()
+        return WorktreeLanding(job, line, root).receive()
     return Receiver(job, line, root, folder_id, name).receive()
 
 
-def _greet(job: dict[str, Any], line: Line, root: str) -> None:
+def _greet(job: dict[str, Any], line: WorkerStream, root: str) -> None:
     is_empty = not os.path.lexists(root) and not os.path.isdir(f"{folder_for(job['state'], root)}/snapshots")
     old_includes = grants.old_paths_at(job["state"], root)
     line.tell({"version": VERSION, "dry": job["mode"] == "dry", "empty": is_empty, "old_includes": old_includes})
@@ -72,7 +72,7 @@ def _place(job: dict[str, Any], folder_id: str, name: str) -> str:
     return root
 
 
-def _receive_for_chat(job: dict[str, Any], line: Line, folder_id: str, name: str) -> dict[str, Any]:
+def _receive_for_chat(job: dict[str, Any], line: WorkerStream, folder_id: str, name: str) -> dict[str, Any]:
     """Lands in the first copy that suits. A place with no copy yet always does."""
     known = places.copies(job["state"], name, folder_id)
     known.sort(key=lambda root: not own_copy.is_in_use(root, job["chat_folders"]))
@@ -92,7 +92,13 @@ def _receive_for_chat(job: dict[str, Any], line: Line, folder_id: str, name: str
 
 class Receiver:
     def __init__(
-        self, job: dict[str, Any], line: Line, root: str, folder_id: str, name: str, offer: dict[str, Any] | None = None
+        self,
+        job: dict[str, Any],
+        line: WorkerStream,
+        root: str,
+        folder_id: str,
+        name: str,
+        offer: dict[str, Any] | None = None,
     ) -> None:
         """`offer` is the sender's, if it has been heard already."""
         self.job, self.line, self.root, self.folder_id, self.name = job, line, root, folder_id, name
@@ -150,14 +156,14 @@ class Receiver:
             self.ledger.drop_staging()
         raise own_copy.Unsuitable(why)
 
-    def hear_offer(self) -> Supply:
+    def hear_offer(self) -> PeerSource:
         progress.begin("waiting for the other side")
         self.offer = self.offer or self.line.hear(messages.OFFER)
-        self.supply = Supply(self.line, self.ledger, self.mode, self.offer)
+        self.supply = PeerSource(self.line, self.ledger, self.mode, self.offer)
         return self.supply
 
     def land(self) -> dict[str, Any]:
-        landing = Landing(self.ledger)
+        landing = FirstLanding(self.ledger)
         landing.look()  # while the sender reads its own
         supply = self.hear_offer()
         self.note_prepared()
@@ -221,7 +227,7 @@ class Receiver:
             self.supply.keep(with_ancestors=False)
             self.ledger.save({**record, "prepared": {**record["prepared"], self.job["token"]: self.supply.digest}})
 
-    def _after(self, change: str | None, made: str | None) -> Record:
+    def _after(self, change: str | None, made: str | None) -> FolderRecord:
         was = self.ledger.record["ancestors"]
         sync: Sync = {"token": self.job["token"], "change": change, "made": made, "was": was}
         return self.ledger.after_sync(

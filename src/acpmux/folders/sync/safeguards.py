@@ -21,7 +21,7 @@ from acpmux.folders.snapshot import (
     stashes,
 )
 from acpmux.folders.sync import permissions
-from acpmux.folders.sync.peer_source import Supply
+from acpmux.folders.sync.peer_source import PeerSource
 
 _SECRET = re.compile(
     r"(.*\.)?env(\..*|rc)?|.*\.(pem|key|p8|p12|pfx|ppk|jks|keystore|kdbx|ovpn|tfstate|tfvars)|id_(rsa|dsa|ecdsa|ed25519)[\w-]*"
@@ -38,7 +38,7 @@ def looks_secret(path: str) -> bool:
     return bool(_SECRET.fullmatch(os.path.basename(path))) and not path.lower().endswith(_TEMPLATE)
 
 
-def name_secrets(supply: Supply, arriving: Iterable[str]) -> None:
+def name_secrets(supply: PeerSource, arriving: Iterable[str]) -> None:
     tracked = supply.theirs.get("index:", {})
     suspects = (path for path in arriving if path not in tracked and looks_secret(path))
     if secrets := [path for path in suspects if not is_tracked(supply.theirs, path)]:
@@ -51,7 +51,7 @@ def name_secrets(supply: Supply, arriving: Iterable[str]) -> None:
 class Safeguards:
     """Its warnings go to the supply. For a first landing, `ours` is an empty snapshot."""
 
-    def __init__(self, supply: Supply, ours: Snapshot, result: Snapshot) -> None:
+    def __init__(self, supply: PeerSource, ours: Snapshot, result: Snapshot) -> None:
         self._supply, self._ours, self._result = supply, ours, result
         self._stored: dict[str, Section] = {}
         self._written = [path for path in differing(ours["files"], result["files"]) if path in result["files"]]
@@ -130,7 +130,7 @@ def _working_filters(git: Git) -> set[str]:
     return {name for name, each in filters.configured(travelling_config.last_read(git)).items() if each.command}
 
 
-def check_history(supply: Supply, prefix: str, git: Git, ours: Snapshot) -> None:
+def check_history(supply: PeerSource, prefix: str, git: Git, ours: Snapshot) -> None:
     """Refuses or names what was stored without a filter that works here. `ours` is the state of this repository."""
     if not (working := _working_filters(git)):
         return

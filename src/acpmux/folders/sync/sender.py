@@ -22,13 +22,13 @@ from acpmux.folders.sync.blobs import Blobs, objects
 from acpmux.folders.sync.packing import Packer
 from acpmux.folders.sync.progress import never_freed, progress
 from acpmux.folders.sync.scan import Scan
-from acpmux.folders.sync.worker_stream import VERSION, Line
+from acpmux.folders.sync.worker_stream import VERSION, WorkerStream
 from acpmux.wire.errors import invalid
 
 _MOST_LEFT = 1000
 
 
-def send(job: dict[str, Any], line: Line) -> dict[str, Any]:
+def send(job: dict[str, Any], line: WorkerStream) -> dict[str, Any]:
     refuse_too_wide(root := os.path.realpath(job["folder"]))
     if not os.path.isdir(root):
         raise invalid(printable(f"There is no such folder: {root}"))
@@ -51,7 +51,7 @@ def as_left(left: dict[str, str]) -> list[dict[str, str]]:
 
 
 class _Sender:
-    def __init__(self, ledger: Ledger, line: Line, packer: Packer) -> None:
+    def __init__(self, ledger: Ledger, line: WorkerStream, packer: Packer) -> None:
         self._ledger, self._line, self._packer = ledger, line, packer
         apply.finish(ledger)
         ledger.notice_replacement()

@@ -11,7 +11,7 @@ from acpmux.folders.git import read_state, write_state
 from acpmux.folders.git.runner import Git
 from acpmux.folders.kept import keeping, kept_record, removals
 from acpmux.folders.kept.losses import Losses, taken_back, with_changes
-from acpmux.folders.ledger import Ledger, Record, Sync, locked, new_id, records
+from acpmux.folders.ledger import FolderRecord, Ledger, Sync, locked, new_id, records
 from acpmux.folders.snapshot import (
     SUBMODULE,
     Snapshot,
@@ -53,7 +53,7 @@ def undo(job: dict[str, Any]) -> dict[str, Any]:
     return result | {"rescued": [kept_record.folder_for(state, kept_id) for kept_id in result["kept"]]}
 
 
-def _mentions(record: Record, token: str) -> bool:
+def _mentions(record: FolderRecord, token: str) -> bool:
     pending = record["pending"]
     tokens = [*record["prepared"], *(sync["token"] for sync in record["syncs"])]
     return token in tokens or bool(pending and _mentions(pending["then"], token))
@@ -88,7 +88,7 @@ class _Undoing:
         if later and (self._job["aborted"] or not all(map(_wrote_nothing, later))):
             why = "Nothing was undone, because a later sync relies on it. Undo that first"
             raise self._with_kept(conflict(f"{why}: {self._ledger.root}", []))
-        then: Record = {**record, "syncs": earlier, "ancestors": sync["was"]}
+        then: FolderRecord = {**record, "syncs": earlier, "ancestors": sync["was"]}
         # What it sent since then descends from the undone sync, and the folder no longer does.
         if record["ancestors"].get(record["copy"]) != sync["was"].get(record["copy"]):
             then["copy"] = new_id()
@@ -98,7 +98,7 @@ class _Undoing:
             return self._take_back(sync["change"], then)
         return self._only_forget(then)
 
-    def _only_forget(self, then: Record) -> int:
+    def _only_forget(self, then: FolderRecord) -> int:
         if not self._job["dry_run"]:
             self._ledger.save(then)
         return 0
@@ -114,7 +114,7 @@ class _Undoing:
         if not self._job["dry_run"] and (kept_id := keeping.keep(self._ledger, losses, "an undo", digest)):
             self._result["kept"].append(kept_id)
 
-    def _take_back(self, change: str, then: Record) -> int:
+    def _take_back(self, change: str, then: FolderRecord) -> int:
         ledger, journal = self._ledger, apply.read_journal(change)
         if later := _later_changes(ledger.root, journal):
             raise self._with_kept(conflict(_CHANGED, later))
@@ -127,7 +127,7 @@ class _Undoing:
             apply.commit(ledger, apply.BACKWARDS, change, then)
         return _count(journal)
 
-    def _remove_landing(self, digest: str, then: Record) -> int:
+    def _remove_landing(self, digest: str, then: FolderRecord) -> int:
         """A first landing goes only if all that is in it is still as it landed, or can be rebuilt."""
         ledger, root, landed = self._ledger, self._ledger.root, self._ledger.snapshot(digest)
         assert landed
@@ -247,7 +247,7 @@ def _added_since(ledger: Ledger, scan: Scan, landed: Snapshot) -> list[str]:
     return later
 
 
-def _remove(ledger: Ledger, then: Record, worktree: Git | None, landed: Snapshot) -> None:
+def _remove(ledger: Ledger, then: FolderRecord, worktree: Git | None, landed: Snapshot) -> None:
     with apply.uninterrupted():
         disk.remove_tree(trash := f"{ledger.make_scratch(beside=True)}/staging/undone")
         os.makedirs(os.path.dirname(trash), exist_ok=True)

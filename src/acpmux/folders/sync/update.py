@@ -24,10 +24,10 @@ from acpmux.folders.snapshot import (
 )
 from acpmux.folders.sync import apply, contents, fetch_history, names, permissions
 from acpmux.folders.sync.blobs import Blobs
-from acpmux.folders.sync.fetch_history import History
+from acpmux.folders.sync.fetch_history import HistoryFetch
 from acpmux.folders.sync.first_landing import refuse_merging_names
-from acpmux.folders.sync.peer_source import Supply
-from acpmux.folders.sync.plan import Plan, plan
+from acpmux.folders.sync.peer_source import PeerSource
+from acpmux.folders.sync.plan import SyncPlan, plan
 from acpmux.folders.sync.progress import progress
 from acpmux.folders.sync.safeguards import Safeguards
 from acpmux.folders.sync.scan import IGNORED, PLACEHOLDER, REBUILDABLE, Scan
@@ -36,7 +36,7 @@ from acpmux.folders.sync.swap import REPOSITORY, Step
 
 class Update:
     def __init__(
-        self, ledger: Ledger, supply: Supply, scan: Scan, outcome: Outcome, *, is_related: bool, for_chat: bool
+        self, ledger: Ledger, supply: PeerSource, scan: Scan, outcome: Outcome, *, is_related: bool, for_chat: bool
     ) -> None:
         """Plans, and raises a conflict or a refusal."""
         self._ledger, self._supply, self._scan, self._root = ledger, supply, scan, ledger.root
@@ -44,7 +44,7 @@ class Update:
         self._staging = f"{self._scratch}/staging"
         self._blobs = Blobs(ledger.texts, self._staging)
         self._gits = dict(scan.gits)
-        self._histories: dict[str, History] = {}
+        self._histories: dict[str, HistoryFetch] = {}
         self.git_birth = ""
         """That of the top git folder, once one is staged."""
         self._bases = ancestry.common(ledger.record["ancestors"], supply.ancestors) if is_related else []
@@ -63,7 +63,7 @@ class Update:
         }
         self._files = self._file_steps(differing(ours["files"], result["files"]))
         is_copy = places.is_landing(ledger.record)
-        self._modes = permissions.Change(
+        self._modes = permissions.PermissionChange(
             self._root, self._base, ours, supply.theirs, result, outcome.renamed, may_widen=is_copy
         )
         if private := self._modes.kept_private:
@@ -71,7 +71,7 @@ class Update:
         self._safeguards = Safeguards(supply, ours, result)
         self.changed = len(self._files) + len(self._steps) + len(self._born) + self._modes.count
 
-    def _plan(self, outcome: Outcome, *, for_chat: bool) -> Plan:
+    def _plan(self, outcome: Outcome, *, for_chat: bool) -> SyncPlan:
         ours, theirs = self._scan.snapshot, self._supply.theirs
         if ignored := self._ignored_here():
             # They are not deleted. Whether they are unchanged is for `_file_steps` to see.
@@ -160,9 +160,9 @@ class Update:
             found += self._files_in(path) if entry.is_dir(follow_symlinks=False) else [path]
         return found
 
-    def _history_of(self, prefix: str) -> History:
+    def _history_of(self, prefix: str) -> HistoryFetch:
         if prefix not in self._histories:
-            each = History(self._supply.line, prefix, repository_of(self._supply.theirs, prefix))
+            each = HistoryFetch(self._supply.line, prefix, repository_of(self._supply.theirs, prefix))
             sides = [self._scan.snapshot, self._base or {}, *filter(None, map(self._ledger.snapshot, self._prepared()))]
             tips = [tip for side in sides for tip in read_state.tips(repository_of(side, prefix))]
             if git := self._gits.get(prefix):

@@ -26,7 +26,7 @@ _LINGER_SECONDS = 3
 _REASONS = ("sync_conflict", "sync.refused", "sync.no_space", "sync.failed", "validation.invalid")
 
 
-class Line:
+class WorkerStream:
     def __init__(self, stream: socket.socket) -> None:
         stream.setblocking(True)
         self._stream = stream

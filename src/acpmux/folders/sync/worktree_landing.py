@@ -20,19 +20,19 @@ from acpmux.folders.merging import settled
 from acpmux.folders.merging.branches import branch_of
 from acpmux.folders.snapshot import Snapshot, prefixes, repository_of, stashes
 from acpmux.folders.sync import safeguards
-from acpmux.folders.sync.fetch_history import History
-from acpmux.folders.sync.first_landing import Landing
+from acpmux.folders.sync.fetch_history import HistoryFetch
+from acpmux.folders.sync.first_landing import FirstLanding
 from acpmux.folders.sync.names import through_files
 from acpmux.folders.sync.receiver import Receiver
 from acpmux.folders.sync.scan import Scan
-from acpmux.folders.sync.worker_stream import Line
+from acpmux.folders.sync.worker_stream import WorkerStream
 from acpmux.wire.errors import invalid
 
 
-class Sidetrack(Receiver):
+class WorktreeLanding(Receiver):
     """The worktree is a folder of its own, with a new id, so the original stays where the old id leads."""
 
-    def __init__(self, job: dict[str, Any], line: Line, original: str) -> None:
+    def __init__(self, job: dict[str, Any], line: WorkerStream, original: str) -> None:
         if not is_work_tree(original):
             raise invalid(printable(f"A worktree needs a git working copy, and there is none at {original}"))
         self._original = Git(original)
@@ -69,7 +69,7 @@ class Sidetrack(Receiver):
             raise refused("The new worktree's branch exists. Delete it, or choose another name", self._branch)
         self._branch = self._their_own_branch(ours, theirs) or self._branch
         self.warnings.append(self._next_steps())
-        history = History(self.line, "", theirs)
+        history = HistoryFetch(self.line, "", theirs)
         history.compare(git, read_state.tips(ours))
         supply.measure([history], supply.outside_git(supply.theirs["files"]), supply.size, self.root)
         wanted = {**supply.theirs, "head:": self._head(theirs)}
@@ -80,7 +80,7 @@ class Sidetrack(Receiver):
         if self.mode != "apply":  # git would list a worktree in staging
             safeguards.name_secrets(supply, wanted["files"])
             return self.arrive("", wanted, snapshot.digest(wanted))
-        landing = Landing(self.ledger)
+        landing = FirstLanding(self.ledger)
         self._discard(landing.tree)
         try:
             if self._branch in read_state.busy_branches(git) | {ours["head"]["HEAD"][len(SYMBOLIC) :]}:
@@ -114,7 +114,7 @@ class Sidetrack(Receiver):
             state, path = repository_of(theirs, prefix), f"{self._original.path}/{prefix[:-1]}"
             commit = state["head"]["commit"]
             if commit and os.path.realpath(path) == path and is_work_tree(path):
-                git, history = Git(path), History(self.line, prefix, state)
+                git, history = Git(path), HistoryFetch(self.line, prefix, state)
                 ours = read_state.read(git)[0]
                 history.compare(git, read_state.tips(ours))
                 if commit in history.wants:

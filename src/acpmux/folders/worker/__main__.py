@@ -19,7 +19,7 @@ from typing import Any
 
 from acpmux.folders import failures
 from acpmux.folders.sync.progress import progress
-from acpmux.folders.sync.worker_stream import Line
+from acpmux.folders.sync.worker_stream import WorkerStream
 
 _REPORT_SECONDS = 0.25
 _saying = threading.Lock()
@@ -49,7 +49,7 @@ def _watch(main: int) -> None:
             return
 
 
-def work(job: dict[str, Any], line: Line | None) -> dict[str, Any]:
+def work(job: dict[str, Any], line: WorkerStream | None) -> dict[str, Any]:
     try:
         if job["type"] == "Restore":
             from acpmux.folders.kept.restoring import restore
@@ -84,7 +84,7 @@ def main() -> None:
     descriptors = socket.recv_fds(socket.socket(fileno=os.dup(0)), 1, 1)[1]
     if not (given := sys.stdin.buffer.readline()).endswith(b"\n"):
         return
-    line = Line(socket.socket(fileno=descriptors[0])) if descriptors else None
+    line = WorkerStream(socket.socket(fileno=descriptors[0])) if descriptors else None
     with suppress(Cancelled):
         signal.signal(signal.SIGTERM, _cancel)
         threading.Thread(target=_watch, args=(threading.get_ident(),), daemon=True).start()

@@ -10,7 +10,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from acpmux.machines.providers.steps import Plan, Step, run
+from acpmux.machines.providers.steps import ProviderPlan, Step, run
 from acpmux.store.config import KubernetesConfig
 from acpmux.wire.errors import AcpmuxError
 
@@ -30,14 +30,14 @@ _UNASKED = "--interactive=false"
 _MAIN = 'trap "exit 0" TERM; while :; do sleep 3600 & wait $!; done'
 
 
-def plan(options: KubernetesConfig, unique: str, name: str, owner: str) -> Plan:
+def plan(options: KubernetesConfig, unique: str, name: str, owner: str) -> ProviderPlan:
     scope = {"context": options.context, "namespace": options.namespace}
     kubectl = ["kubectl", *(f"--{flag}={value}" for flag, value in scope.items() if value)]
     labels = {_OWNER: owner[:63], _MACHINE: unique}
     ours = "--selector=" + ",".join(f"{key}={value}" for key, value in labels.items())
     theirs = [f"--field-selector=metadata.name={unique}", f"--selector={_OWNER}!={labels[_OWNER]}"]
     manifest = json.dumps(_manifest(options, unique, name, labels), indent=1, ensure_ascii=False)
-    return Plan(
+    return ProviderPlan(
         "kubernetes",
         create=[
             # `apply` is what makes a second run safe, but it would also adopt anything that has the name.
@@ -59,7 +59,7 @@ def plan(options: KubernetesConfig, unique: str, name: str, owner: str) -> Plan:
     )
 
 
-async def pin(planned: Plan, env: dict[str, str]) -> Plan:
+async def pin(planned: ProviderPlan, env: dict[str, str]) -> ProviderPlan:
     """Name the context and the namespace in every command.
 
     Otherwise, after `kubectl config use-context`, destroy would find nothing in the other cluster and report success.

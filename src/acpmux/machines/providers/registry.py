@@ -6,14 +6,14 @@ import hashlib
 import re
 
 from acpmux.machines.providers import kubernetes, skypilot
-from acpmux.machines.providers.steps import Plan, Step, run
+from acpmux.machines.providers.steps import ProviderPlan, Step, run
 from acpmux.store.config import BUILT_IN_PROVIDERS, Config, CustomProviderConfig, KubernetesConfig, SkyPilotConfig
 from acpmux.wire.errors import AcpmuxError, did_you_mean, invalid
 
-__all__ = ["Plan", "Step", "pin", "plan", "run"]
+__all__ = ["ProviderPlan", "Step", "pin", "plan", "run"]
 
 
-def plan(config: Config, provider: str | None, name: str, owner: str) -> Plan:
+def plan(config: Config, provider: str | None, name: str, owner: str) -> ProviderPlan:
     """What makes, reaches and destroys the machine `name` of the daemon whose id, in hex, is `owner`. Pure."""
     known = BUILT_IN_PROVIDERS | config.providers
     if not (chosen := provider or config.default_provider):
@@ -34,7 +34,7 @@ def plan(config: Config, provider: str | None, name: str, owner: str) -> Plan:
     raise AcpmuxError("provider.unknown", f"{chosen!r} is not a provider. {did_you_mean(chosen, list(known))}")
 
 
-async def pin(planned: Plan, env: dict[str, str]) -> Plan:
+async def pin(planned: ProviderPlan, env: dict[str, str]) -> ProviderPlan:
     """The plan with the engine's present defaults written in. Call it once, before the plan is stored or run."""
     return await kubernetes.pin(planned, env) if planned.provider == "kubernetes" else planned
 
@@ -46,13 +46,13 @@ def _unique_name(name: str, owner: str) -> str:
     return "-".join(filter(None, ["acpmux", readable, digest]))
 
 
-def _custom(provider: str, commands: CustomProviderConfig, unique: str, name: str) -> Plan:
+def _custom(provider: str, commands: CustomProviderConfig, unique: str, name: str) -> ProviderPlan:
     def fill(command: list[str]) -> list[str]:
         # Not str.format, which would trip over the braces of JSON, Go templates and ${VARIABLE}.
         return [word.replace("{name}", name).replace("{unique_name}", unique) for word in command]
 
     install = f"Install it, or correct [providers.{provider}] in config.toml."
-    return Plan(
+    return ProviderPlan(
         provider,
         create=[Step(fill(commands.create), install=install)],
         destroy=[Step(fill(commands.destroy), install=install)],

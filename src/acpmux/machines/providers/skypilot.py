@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from typing import Any
 
-from acpmux.machines.providers.steps import Plan, Step
+from acpmux.machines.providers.steps import ProviderPlan, Step
 from acpmux.store.config import SkyPilotConfig
 
 _INSTALL = (
@@ -41,7 +41,7 @@ fi
 """
 
 
-def plan(options: SkyPilotConfig, unique: str, owner: str) -> Plan:
+def plan(options: SkyPilotConfig, unique: str, owner: str) -> ProviderPlan:
     sized = options.instance_type or options.gpus
     resources: dict[str, Any] = {
         "infra": options.infra,
@@ -55,7 +55,7 @@ def plan(options: SkyPilotConfig, unique: str, owner: str) -> Plan:
     # As the task's job, whose end and exit status `sky launch` waits for.
     task = {"resources": {key: value for key, value in resources.items() if value is not None}, "run": _SETUP}
     launch = ["sky", "launch", "--yes", f"--cluster={unique}"]
-    return Plan(
+    return ProviderPlan(
         "skypilot",
         create=[Step(launch, document=json.dumps(task, indent=1, ensure_ascii=False), install=_INSTALL)],
         destroy=[

@@ -36,7 +36,7 @@ class Step(Struct, frozen=True, omit_defaults=True):
     hint: str = ""
 
 
-class Plan(Struct, frozen=True):
+class ProviderPlan(Struct, frozen=True):
     """Exactly one of `destination` (for ssh) and `connect` (a prefix that runs a command there) is set."""
 
     provider: str

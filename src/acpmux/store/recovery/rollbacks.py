@@ -7,7 +7,7 @@ from sqlite3 import Connection
 from msgspec import Struct
 from msgspec.structs import replace
 
-from acpmux.store.record_table import Shelf
+from acpmux.store.record_table import RecordTable
 
 _KEY = "last"
 
@@ -29,12 +29,12 @@ class Rollback(Struct, frozen=True):
 
 
 def read(db: Connection) -> Rollback:
-    return Shelf(db, "rollbacks", Rollback).get(_KEY) or Rollback()
+    return RecordTable(db, "rollbacks", Rollback).get(_KEY) or Rollback()
 
 
 def save(db: Connection, rollback: Rollback) -> None:
     """Inside a transaction."""
-    Shelf(db, "rollbacks", Rollback).put(_KEY, rollback)
+    RecordTable(db, "rollbacks", Rollback).put(_KEY, rollback)
 
 
 def note(db: Connection, strangers: int = 0) -> None:

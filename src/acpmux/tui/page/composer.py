@@ -26,7 +26,7 @@ _EDITS = {binding.key: binding.action for binding in Binding.make_bindings(TextA
 cast(dict[str, Any], ANSI_SEQUENCES_KEYS)["\x1b\r"] = (Keys.ControlJ,)
 
 
-class Editor(TextArea):
+class PromptBox(TextArea):
     """Enter submits, and a paste never does."""
 
     def __init__(self, accept: Callable[[str], None], text: str = "") -> None:
@@ -75,7 +75,7 @@ class Editor(TextArea):
         self.type_in(event.text)
 
 
-class Composer(Editor):
+class Composer(PromptBox):
     def __init__(self, send: Callable[[str], None], completions: Menu, history: Callable[[], list[str]]) -> None:
         super().__init__(send)
         self.commands: list[SlashCommand] = []

@@ -35,7 +35,7 @@ _KEPT_ROWS = 1000
 _FAR_PAGE = 500
 
 
-class Strap(Static):
+class OptionalLine(Static):
     """Text that takes no room while it is empty."""
 
     def put(self, text: Text) -> None:
@@ -56,8 +56,12 @@ class ChatPane(Widget):
         self.transcript, self._completions = Transcript(), Menu()
         self.composer = Composer(self.send, self._completions, self._history)
         self.card = RequestCard(self.composer)
-        self._heading, self._subagents = Strap(classes="line"), Strap(classes="line")
-        self._notices, self._queue, self.sending = Strap(id="notices"), Strap(id="queue"), Strap(id="sending")
+        self._heading, self._subagents = OptionalLine(classes="line"), OptionalLine(classes="line")
+        self._notices, self._queue, self.sending = (
+            OptionalLine(id="notices"),
+            OptionalLine(id="queue"),
+            OptionalLine(id="sending"),
+        )
         self._borders = Text(), Text()
         self._wants_request = False
         self._paging = asyncio.Lock()

@@ -14,7 +14,7 @@ from textual.widgets import Static
 
 from acpmux.tui.page import drawing
 from acpmux.tui.page.banners import counted
-from acpmux.tui.page.composer import Editor
+from acpmux.tui.page.composer import PromptBox
 from acpmux.tui.pager import Pager
 from acpmux.wire.rows import Answer, RequestRow
 
@@ -42,7 +42,7 @@ class RequestCard(Widget, can_focus=True):
         request: RequestRow
         answer: Answer
 
-    def __init__(self, composer: Editor) -> None:
+    def __init__(self, composer: PromptBox) -> None:
         super().__init__()
         self._composer = composer
         self.request: RequestRow | None = None
