@@ -8,15 +8,9 @@ from acpmux.wire import methods
 _SIMPLE = {"integer": "number", "number": "number", "string": "string", "boolean": "boolean", "null": "null"}
 
 
-def _name(name: str) -> str:
-    """A name that two modules have comes with its module: acpmux.wire.rows.Answer is RowsAnswer."""
-    *path, own = name.split(".")
-    return "".join(path[-1:]).title().replace("_", "") + own
-
-
 def _type(schema: dict[str, Any]) -> str:
     if "$ref" in schema:
-        return _name(schema["$ref"].rpartition("/")[2])
+        return str(schema["$ref"].rpartition("/")[2])
     if "anyOf" in schema:
         return " | ".join(map(_type, schema["anyOf"]))
     if "enum" in schema:
@@ -39,7 +33,7 @@ def _type(schema: dict[str, Any]) -> str:
 def main() -> None:
     schema = methods.schema()
     for name, each in sorted(schema["$defs"].items()):
-        print(f"export type {_name(name)} = {_type(each)};")
+        print(f"export type {name} = {_type(each)};")
     print("export interface Methods {")
     for name, each in schema["methods"].items():
         if name.startswith("_acpmux/"):

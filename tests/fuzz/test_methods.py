@@ -9,7 +9,8 @@ import pytest
 
 from acpmux.client import AcpmuxError
 from acpmux.machines import mirror
-from acpmux.wire import environment_methods, methods
+from acpmux.wire import methods
+from acpmux.wire.methods import environment as environment_methods
 from acpmux.wire.table import Access
 from tests.fuzz.parameters import Maker
 from tests.fuzz.pen import Caller, Dialing, FencedFar, Log

@@ -9,7 +9,7 @@ import pytest
 from acpmux.machines.link.lanes import DATA, HEADER, OPEN
 from acpmux.wire import methods
 from acpmux.wire.methods import METHODS
-from acpmux.wire.tool_methods import TOOLS
+from acpmux.wire.methods.tools import TOOLS
 from tests.acp.editor import Editors
 from tests.machines.impostor import Impostor
 from tests.mux import Wire

@@ -10,7 +10,7 @@ from mcp.client.stdio import stdio_client
 
 from acpmux.chats.process.mcp_server import INTRODUCTION
 from acpmux.client.channel import Channel
-from acpmux.wire.tool_methods import TOOLS
+from acpmux.wire.methods.tools import TOOLS
 from tests.mail.acting import acting, environment, id_of, refusal, until_mail
 from tests.moves.working_copy import make_dirty
 from tests.mux import ACPMUX, Wire

@@ -17,7 +17,7 @@ from acpmux.agents.launch import Launch
 from acpmux.wire import acp
 from acpmux.wire.errors import AcpmuxError
 from acpmux.wire.framing import Json, dig
-from acpmux.wire.lineage_methods import AgentSession
+from acpmux.wire.methods.lineage import AgentSession
 
 _MOST = 2000
 _TITLE_CHARS = 200

@@ -23,9 +23,8 @@ from acpmux.store.mail import MailEntry
 from acpmux.wire import framing
 from acpmux.wire.errors import cancelled
 from acpmux.wire.framing import Json
-from acpmux.wire.mail_params import Letter
-from acpmux.wire.mail_results import Delivery
-from acpmux.wire.results import PromptStatus
+from acpmux.wire.methods.mail import Letter
+from acpmux.wire.results import Delivery, PromptStatus
 
 _OWN_TURN = "[The agent went on by itself.]"
 """It stands where a prompt would, for readers that know only turns with prompts."""

@@ -14,8 +14,8 @@ from acpmux.store.chats import Record
 from acpmux.store.config import ConfigFile
 from acpmux.store.database import Database
 from acpmux.store.variables import Shell, VariableFiles, Variables
-from acpmux.wire.environment_methods import FromShell
 from acpmux.wire.home import Home
+from acpmux.wire.methods.environment import FromShell
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from acpmux.chats.chat import Chat
 from acpmux.wire import framing
 from acpmux.wire.errors import AcpmuxError
 from acpmux.wire.framing import Json, dig
-from acpmux.wire.steer_methods import Steered
+from acpmux.wire.methods.steer import Steered
 
 RPC_PREFIX = "steer-"
 _ANSWER_SECONDS = 10

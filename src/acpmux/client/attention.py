@@ -9,7 +9,8 @@ from acpmux.client.calls import Calls
 from acpmux.wire.text import mend
 
 if TYPE_CHECKING:
-    from acpmux.wire import attention_methods, results
+    from acpmux.wire import results
+    from acpmux.wire.methods import attention as attention_methods
 
 
 class AttentionCalls(Calls):

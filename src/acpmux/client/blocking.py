@@ -20,7 +20,8 @@ from acpmux.client.web import WebCalls
 from acpmux.wire import link
 
 if TYPE_CHECKING:
-    from acpmux.wire import environment_methods, results
+    from acpmux.wire import results
+    from acpmux.wire.methods import environment as environment_methods
 
 
 class Client(LineageCalls, AttentionCalls, DoctorCalls, FolderCalls, MachineCalls, MailCalls, WebCalls):

@@ -18,7 +18,7 @@ from acpmux.wire.home import Home
 
 if TYPE_CHECKING:
     from acpmux.client.service import Launchd, Systemd
-    from acpmux.wire.recovery_methods import RestoredStore
+    from acpmux.wire.methods.recovery import RestoredStore
     from acpmux.wire.results import Daemon
 
 _RESTART_SECONDS = 10

@@ -9,8 +9,8 @@ from acpmux.wire import link
 from acpmux.wire.errors import AcpmuxError
 
 if TYPE_CHECKING:
-    from acpmux.wire.doctor_methods import Finding, Findings
-    from acpmux.wire.recovery_methods import BackedUp, RestoredStore
+    from acpmux.wire.methods.doctor import Finding, Findings
+    from acpmux.wire.methods.recovery import BackedUp, RestoredStore
 
 
 class DoctorCalls(Calls):

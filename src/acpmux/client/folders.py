@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, cast
 from acpmux.client.calls import Calls, Path, absolute
 
 if TYPE_CHECKING:
-    from acpmux.wire.diff_methods import Diff
-    from acpmux.wire.gc_methods import Collected, Restored
+    from acpmux.wire.methods.diff import Diff
+    from acpmux.wire.methods.gc import Collected, Restored
 
 
 class FolderCalls(Calls):

@@ -8,7 +8,9 @@ from typing import IO, TYPE_CHECKING, cast
 from acpmux.client.calls import Calls, Path, Progress, Prompt, where
 
 if TYPE_CHECKING:
-    from acpmux.wire import lineage_methods, results, steer_methods
+    from acpmux.wire import results
+    from acpmux.wire.methods import lineage as lineage_methods
+    from acpmux.wire.methods import steer as steer_methods
 
 _PIECE = 1 << 20
 

@@ -9,7 +9,8 @@ from acpmux.client.calls import Calls, Path, Progress, absolute
 from acpmux.wire.framing import Json
 
 if TYPE_CHECKING:
-    from acpmux.wire import move_params, move_results, results
+    from acpmux.wire import results
+    from acpmux.wire.methods import moves as move_methods
 
 
 class MachineCalls(Calls):
@@ -52,7 +53,7 @@ class MachineCalls(Calls):
         *chats: str,
         machine: str | None = None,
         path: Path | None = None,
-        when: move_params.When = "refuse",
+        when: move_methods.When = "refuse",
         includes: Sequence[str] = (),
         back: bool = False,
         worktree: bool = False,
@@ -61,7 +62,7 @@ class MachineCalls(Calls):
         create: bool = False,
         with_children: bool = False,
         on_progress: Progress = None,
-    ) -> move_results.Moves:
+    ) -> move_methods.Moves:
         """Move chats, or with none named all, to a machine. With `back` they come to this one, from `machine`.
 
         A chat that does not get there is in `stops`, with its error. `create` lets a provider make a first machine.
@@ -69,11 +70,11 @@ class MachineCalls(Calls):
         params = {"sessionIds": chats, "all": not chats, "target": machine, "path": path and absolute(path)}
         params |= {"when": when, "includes": includes, "back": back, "worktree": worktree}
         params |= {"dryRun": dry_run, "wait": wait, "create": create, "withChildren": with_children}
-        return cast("move_results.Moves", self.call("_acpmux/move", params, repeatable=True, on_progress=on_progress))
+        return cast("move_methods.Moves", self.call("_acpmux/move", params, repeatable=True, on_progress=on_progress))
 
-    def abandon_move(self, chat: str) -> move_results.Abandoned:
+    def abandon_move(self, chat: str) -> move_methods.Abandoned:
         """Go on here as a new chat, when the machine that a chat went to is gone for good."""
-        return cast("move_results.Abandoned", self._once("move_abandon", chat=chat))
+        return cast("move_methods.Abandoned", self._once("move_abandon", chat=chat))
 
     def sync(
         self,
@@ -88,7 +89,7 @@ class MachineCalls(Calls):
         copy: str | None = None,
         into: Path | None = None,
         on_progress: Progress = None,
-    ) -> move_results.Synced:
+    ) -> move_methods.Synced:
         """Send the working copy around `path` to a machine, take its changes, or undo the last of those.
 
         A push `for_chat` lands in a copy of its own if the one there has other work. `copy` names the copy to pull.
@@ -97,4 +98,4 @@ class MachineCalls(Calls):
         params: Json = {"action": action, "path": absolute(path), "target": machine, "includes": includes}
         params |= {"worktree": worktree, "dryRun": dry_run, "forChat": for_chat, "copy": copy}
         params |= {"into": into and absolute(into)}
-        return cast("move_results.Synced", self.call("_acpmux/sync", params, on_progress=on_progress))
+        return cast("move_methods.Synced", self.call("_acpmux/sync", params, on_progress=on_progress))

@@ -11,7 +11,8 @@ from acpmux.wire.errors import AcpmuxError
 
 if TYPE_CHECKING:
     from acpmux.wire import results
-    from acpmux.wire.mail_results import Message, Messages, Unsent
+    from acpmux.wire.methods.mail import Messages, Unsent
+    from acpmux.wire.results import Message
 
 
 class MailCalls(Calls):

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, cast
 from acpmux.client.calls import Calls
 
 if TYPE_CHECKING:
-    from acpmux.wire import web_methods
+    from acpmux.wire.methods import web as web_methods
 
 
 class WebCalls(Calls):

@@ -26,8 +26,8 @@ from acpmux.machines.directory import AnyChat, Directory
 from acpmux.store.config import AlertsConfig
 from acpmux.store.record_table import RecordTable
 from acpmux.wire import link
-from acpmux.wire.attention_results import Alert
 from acpmux.wire.errors import AcpmuxError
+from acpmux.wire.results import Alert
 from acpmux.wire.text import visible
 
 log = logging.getLogger(__name__)

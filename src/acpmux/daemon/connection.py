@@ -25,11 +25,12 @@ from acpmux.machines.directory import Directory
 from acpmux.machines.link.lanes import Lane
 from acpmux.machines.machine import Machine
 from acpmux.store.recovery import damage
-from acpmux.wire import mail_methods, methods
-from acpmux.wire.environment_methods import FromShell
+from acpmux.wire import methods
 from acpmux.wire.errors import AcpmuxError, invalid, unknown_method
 from acpmux.wire.framing import Json
 from acpmux.wire.methods import Method
+from acpmux.wire.methods import mail as mail_methods
+from acpmux.wire.methods.environment import FromShell
 from acpmux.wire.peer import Call, Peer
 
 log = logging.getLogger(__name__)

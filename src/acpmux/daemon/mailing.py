@@ -22,7 +22,7 @@ from acpmux.store.record_table import RecordTable
 from acpmux.wire import framing
 from acpmux.wire.errors import AcpmuxError, invalid
 from acpmux.wire.framing import Json
-from acpmux.wire.mail_params import Letter
+from acpmux.wire.methods.mail import Letter
 
 _OWN_TAGS = "acpmux."
 

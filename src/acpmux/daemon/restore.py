@@ -15,7 +15,7 @@ from acpmux.store.recovery import damage, restoring
 from acpmux.wire import framing
 from acpmux.wire.errors import AcpmuxError
 from acpmux.wire.home import Home
-from acpmux.wire.recovery_methods import RestoredStore
+from acpmux.wire.methods.recovery import RestoredStore
 
 
 def _restore(home: Home, *, only_check: bool) -> RestoredStore:

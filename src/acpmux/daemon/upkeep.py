@@ -15,9 +15,9 @@ from acpmux.store import space
 from acpmux.store.database import StoreDamaged
 from acpmux.store.recovery import backups, damage
 from acpmux.store.recovery.backups import Backup
-from acpmux.wire.doctor_methods import Finding
 from acpmux.wire.errors import AcpmuxError
-from acpmux.wire.gc_methods import Item
+from acpmux.wire.methods.doctor import Finding
+from acpmux.wire.methods.gc import Item
 
 log = logging.getLogger(__name__)
 

@@ -22,8 +22,8 @@ from acpmux.folders.git import runner
 from acpmux.machines.install import build, over_shell
 from acpmux.machines.logout import Logind
 from acpmux.wire import link, macos, service
-from acpmux.wire.doctor_methods import Finding, State
 from acpmux.wire.errors import AcpmuxError
+from acpmux.wire.methods.doctor import Finding, State
 
 _SECONDS = 10
 _FULL_BYTES, _LOW_BYTES = 100 << 20, 1 << 30

@@ -9,7 +9,7 @@ from acpmux.machines.link.lanes import Link
 from acpmux.machines.machine import Machine
 from acpmux.wire import link as names
 from acpmux.wire.errors import AcpmuxError
-from acpmux.wire.mail_params import Kin
+from acpmux.wire.methods.mail import Kin
 from acpmux.wire.results import Chat
 
 

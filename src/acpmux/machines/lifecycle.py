@@ -19,9 +19,10 @@ from acpmux.machines.link import dialing, route
 from acpmux.machines.machine import Machine, pause_after
 from acpmux.machines.providers import registry
 from acpmux.store.machines import MachineRecord, Route
-from acpmux.wire import gc_methods, methods
+from acpmux.wire import methods
 from acpmux.wire.errors import AcpmuxError, invalid
 from acpmux.wire.framing import Json
+from acpmux.wire.methods import gc as gc_methods
 from acpmux.wire.results import Linked
 
 _BOOT_SECONDS = 300

@@ -11,7 +11,8 @@ from acpmux.machines.link import dialing
 from acpmux.machines.link.lanes import Lane, Link
 from acpmux.store.database import Database, StoreUnavailable
 from acpmux.store.record_table import RecordTable
-from acpmux.wire import framing, methods, recovery_methods
+from acpmux.wire import framing, methods
+from acpmux.wire.methods import recovery as recovery_methods
 
 _GATHER_SECONDS = 0.2
 

@@ -26,10 +26,9 @@ from acpmux.machines.retries import Retries
 from acpmux.mail import delivery, receipts
 from acpmux.store import mail
 from acpmux.store.mail import Mailbox, MailEntry
-from acpmux.wire import mail_methods
 from acpmux.wire.errors import AcpmuxError
-from acpmux.wire.mail_params import Hand
-from acpmux.wire.mail_results import Handed
+from acpmux.wire.methods import mail as mail_methods
+from acpmux.wire.methods.mail import Hand, Handed
 
 _PATIENCE_SECONDS = 5
 _PASSING = ("machine.outdated", "machine.error", "chat.transferred", "internal")

@@ -17,8 +17,8 @@ from acpmux.store.config import GuardConfig
 from acpmux.store.mail import Contact, MailEntry
 from acpmux.wire import limits
 from acpmux.wire.errors import AcpmuxError
-from acpmux.wire.mail_params import Letter
-from acpmux.wire.mail_results import Message, Unsent
+from acpmux.wire.methods.mail import Letter, Unsent
+from acpmux.wire.results import Message
 
 
 def counts_of(peer: Contact) -> guard.Counts:

@@ -17,8 +17,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from acpmux.store.config import GuardConfig
-from acpmux.wire.mail_params import Letter
-from acpmux.wire.mail_results import GuardReason
+from acpmux.wire.methods.mail import Letter
+from acpmux.wire.results import GuardReason
 
 _SHORT_CHARS = 300
 

@@ -12,7 +12,7 @@ from acpmux.mail import letters
 from acpmux.store.chats import TAKEN_OVER as TAKEN_OVER
 from acpmux.store.chats import Record
 from acpmux.store.mail import MailEntry
-from acpmux.wire.mail_params import Letter
+from acpmux.wire.methods.mail import Letter
 
 _WHY = {
     "alternating": "the chats have been answering each other with no work in between",

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from acpmux.wire import limits
 from acpmux.wire.errors import AcpmuxError, invalid
-from acpmux.wire.mail_params import Letter
+from acpmux.wire.methods.mail import Letter
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 

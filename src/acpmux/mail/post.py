@@ -19,8 +19,8 @@ from acpmux.mail.letters import Correspondent
 from acpmux.store import mail
 from acpmux.store.mail import Contact, Mailbox, MailEntry
 from acpmux.wire.errors import AcpmuxError, invalid
-from acpmux.wire.mail_params import Hand, Letter
-from acpmux.wire.mail_results import Message, Unsent
+from acpmux.wire.methods.mail import Hand, Letter, Unsent
+from acpmux.wire.results import Message
 
 
 class Sender(NamedTuple):

@@ -6,7 +6,7 @@ from acpmux.chats.change import Change
 from acpmux.chats.chat import Chat
 from acpmux.mail import holds, letters
 from acpmux.store.mail import MailEntry
-from acpmux.wire.mail_params import Letter
+from acpmux.wire.methods.mail import Letter
 
 MOST_AT_ONCE = 100
 

@@ -20,14 +20,13 @@ from acpmux.moves.move import Move
 from acpmux.moves.mover import RESTARTED, Mover, Outcome
 from acpmux.moves.steps import Say
 from acpmux.wire import link
-from acpmux.wire import move_methods as methods
-from acpmux.wire import move_params as params
 from acpmux.wire.errors import AcpmuxError, invalid
-from acpmux.wire.move_results import Offered, Receipt
+from acpmux.wire.methods import moves as methods
+from acpmux.wire.methods.moves import Offered, Receipt
 
 
 class MoveCommand:
-    def __init__(self, host: Host, roster: Roster, fleet: Fleet, mover: Mover, asked: params.Move, say: Say) -> None:
+    def __init__(self, host: Host, roster: Roster, fleet: Fleet, mover: Mover, asked: methods.Move, say: Say) -> None:
         self._host = host
         self._roster = roster
         self._fleet = fleet

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping
 from typing import Literal, NamedTuple
 
-from acpmux.wire.recovery_methods import Copy
+from acpmux.wire.methods.recovery import Copy
 
 Action = Literal["yield", "advance", "split", "revive", "remove"]
 """What a daemon does with its copy.

@@ -35,9 +35,8 @@ from acpmux.moves.steps import MoveEnding, StepContext
 from acpmux.moves.terminal_turns import KeptMemory
 from acpmux.store.record_table import RecordTable
 from acpmux.wire import framing
-from acpmux.wire import move_params as params
-from acpmux.wire import move_results as results
 from acpmux.wire.errors import AcpmuxError, invalid
+from acpmux.wire.methods import moves as move_methods
 from acpmux.wire.results import Empty, Memory
 
 log = logging.getLogger(__name__)
@@ -45,7 +44,7 @@ log = logging.getLogger(__name__)
 
 class Arrival(Struct, frozen=True):
     id: str
-    chats: list[params.Traveller]
+    chats: list[move_methods.Traveller]
     root: str | None = None
     is_worktree: bool = False
     memory: dict[str, Memory] | None = None
@@ -103,23 +102,23 @@ class Destination:
             raise steps.stale()
         return chat
 
-    async def _environment_to_check(self, chat: params.Traveller) -> dict[str, str]:
+    async def _environment_to_check(self, chat: move_methods.Traveller) -> dict[str, str]:
         """Where it lands is not known yet. One that comes home is checked with the variables that it had here."""
         if (before := self._roster.away.get(chat.chat_id)) and self._host.variables.get(chat.chat_id):
             return (await self._host.chat_environment(before.record)).env
         return await self._host.environment.get()
 
-    async def _launch(self, chat: params.Traveller, cwd: str, env: dict[str, str]) -> tuple[Spec, Launch]:
+    async def _launch(self, chat: move_methods.Traveller, cwd: str, env: dict[str, str]) -> tuple[Spec, Launch]:
         spec = catalog.find(self._host.config.read(), chat.agent)
         return spec, await launch.resolve(spec, env, cwd, remote_origin=self._host.is_remote(chat.origin))
 
-    def _limit(self, chat: params.Traveller, env: dict[str, str], cwd: str) -> limits.Limit:
+    def _limit(self, chat: move_methods.Traveller, env: dict[str, str], cwd: str) -> limits.Limit:
         return limits.of(catalog.find(self._host.config.read(), chat.agent), env, cwd)
 
     def _sandbox(self) -> Sandbox:
         return Sandbox(self._host.home, self._host.config.read().sandbox)
 
-    async def check(self, p: params.Check, io: StepContext) -> results.Checked:
+    async def check(self, p: move_methods.Check, io: StepContext) -> move_methods.Checked:
         for chat in p.chats:
             self._roster.check_free(chat.name, arriving=chat.chat_id)
         carriers, checked = [], []
@@ -142,7 +141,7 @@ class Destination:
         have = {each.chat_id: self._staged_chat(each.chat_id).progress.last_seq for each in p.chats if not p.dry_run}
         return {"host": socket.gethostname(), "have": have, "carriers": carriers}
 
-    async def _reserve(self, p: params.Check) -> None:
+    async def _reserve(self, p: move_methods.Check) -> None:
         ids = {chat.chat_id for chat in p.chats}
         while not self._endings.get(p.move_id) and (
             earlier := next((each for each in self._arrivals.all() if ids & {c.chat_id for c in each.chats}), None)
@@ -161,7 +160,7 @@ class Destination:
         for chat in p.chats:
             self._roster.expect(chat.chat_id, chat.name)
 
-    async def receive_folder(self, p: params.ReceiveFolder, io: StepContext) -> results.ReceivedFolder:
+    async def receive_folder(self, p: move_methods.ReceiveFolder, io: StepContext) -> move_methods.ReceivedFolder:
         if not p.for_move:
             return await self._folders.receive(p, io)
         with self._step(p.token) as arrival:
@@ -171,7 +170,7 @@ class Destination:
                 self._save(replace(arrival, root=received["path"], is_worktree=bool(p.worktree), merged=merged))
             return received
 
-    async def take(self, p: params.TakeChats, io: StepContext) -> results.Have:
+    async def take(self, p: move_methods.TakeChats, io: StepContext) -> move_methods.Have:
         with self._step(p.move_id) as arrival:
             chats = {each.chat_id: self._staged_chat(each.chat_id) for each in arrival.chats}
             have = {chat_id: chat.rows.log.last_seq() for chat_id, chat in chats.items()}
@@ -189,7 +188,7 @@ class Destination:
                             file.write(data)
             return {"have": have, "size": parts.size}
 
-    def _sealed(self, move_id: str, chat: params.Traveller) -> Sealed:
+    def _sealed(self, move_id: str, chat: move_methods.Traveller) -> Sealed:
         try:
             sealed = msgspec.convert(framing.load(self._staging(move_id, chat.chat_id, "chat").read_bytes()), Sealed)
         except (OSError, ValueError, RecursionError) as error:
@@ -204,7 +203,7 @@ class Destination:
             raise steps.stale()
         return sealed
 
-    async def load(self, p: params.Load, io: StepContext) -> results.Loaded:
+    async def load(self, p: move_methods.Load, io: StepContext) -> move_methods.Loaded:
         with self._step(p.move_id) as arrival:
             if not arrival.root:
                 raise steps.stale()
@@ -220,7 +219,7 @@ class Destination:
             self._save(replace(arrival, memory=came, kept=kept))
             return {"memory": came, "warnings": warnings}
 
-    async def _policy_warnings(self, arrival: Arrival, chat: params.Traveller, io: StepContext) -> list[str]:
+    async def _policy_warnings(self, arrival: Arrival, chat: move_methods.Traveller, io: StepContext) -> list[str]:
         """A chat that comes home may get a policy that does not hold for its agent. It still comes, and then waits."""
         terms = self._terms(arrival, chat, io)
         warnings = [terms.warning] if terms.warning else []
@@ -231,7 +230,7 @@ class Destination:
             warnings.append(f"{chat.name} will not start. {why} {policy_limit.way_to_go_on(chat.name, limit)}")
         return warnings
 
-    def _terms(self, arrival: Arrival, chat: params.Traveller, io: StepContext) -> homecoming.Terms:
+    def _terms(self, arrival: Arrival, chat: move_methods.Traveller, io: StepContext) -> homecoming.Terms:
         came = self._sealed(arrival.id, chat).record
         return homecoming.terms(self._host, self._roster, came, person_is_here=io.own_person)
 
@@ -240,7 +239,7 @@ class Destination:
             memory.restore(self._staging(move_id, chat_id, backup))
 
     async def _load_memory(
-        self, arrival: Arrival, chat: params.Traveller, io: StepContext
+        self, arrival: Arrival, chat: move_methods.Traveller, io: StepContext
     ) -> tuple[Memory, KeptMemory | None]:
         record, cwd = self._sealed(arrival.id, chat).record, _subfolder(str(arrival.root), chat.subfolder)
         sandboxed = record.sandboxed or self._staged_chat(chat.chat_id).record.sandboxed
@@ -270,7 +269,7 @@ class Destination:
         seconds = self._host.config.last_good().start_timeout_seconds
         return "native" if await probe.load(spec, how, session, cwd, seconds=seconds) else "transcript", kept
 
-    async def adopt(self, p: params.Adopt, io: StepContext) -> Empty:
+    async def adopt(self, p: move_methods.Adopt, io: StepContext) -> Empty:
         if self._endings.get(p.move_id) == MoveEnding("adopted"):
             return {}
         with self._step(p.move_id) as arrival:
@@ -302,7 +301,7 @@ class Destination:
         shutil.rmtree(self._staging(arrival.id), ignore_errors=True)
         return {}
 
-    async def deliver(self, p: params.Waiting, io: StepContext) -> Empty:
+    async def deliver(self, p: move_methods.Waiting, io: StepContext) -> Empty:
         if p.sender:
             raise invalid("Only mail has a sender, and it waits in its sender's mailbox.")
         if not (chat := self._roster.chats.get(p.chat_id)):
@@ -312,7 +311,7 @@ class Destination:
         queue.accept(chat, p.prompt, p.prompt_id)
         return {}
 
-    async def verdict(self, p: params.OnMove, io: StepContext) -> results.Verdict:
+    async def verdict(self, p: move_methods.OnMove, io: StepContext) -> move_methods.Verdict:
         """Whether it adopted. If not, it now never will, and what was staged is taken back."""
         if not (adopted := self._endings.get(p.move_id) == MoveEnding("adopted")):
             await self._end(p.move_id)
@@ -331,7 +330,9 @@ class Destination:
 
     async def _take_back(self, arrival: Arrival) -> None:
         try:
-            await self._folders.undo(params.UndoFolder(arrival.id), StepContext(lambda *_: None, own_person=False))
+            await self._folders.undo(
+                move_methods.UndoFolder(arrival.id), StepContext(lambda *_: None, own_person=False)
+            )
         except AcpmuxError as error:
             if error.reason == "sync.no_space":  # the driver asks again
                 raise

@@ -19,9 +19,9 @@ from acpmux.moves.watchdog import Watchdog
 from acpmux.store.database import StoreUnavailable
 from acpmux.store.record_table import RecordTable
 from acpmux.wire import link
-from acpmux.wire import move_methods as methods
 from acpmux.wire.errors import AcpmuxError
 from acpmux.wire.framing import Json
+from acpmux.wire.methods import moves as methods
 
 log = logging.getLogger(__name__)
 

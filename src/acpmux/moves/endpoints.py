@@ -21,11 +21,11 @@ from acpmux.moves.source import Source
 from acpmux.moves.steps import Say, StepContext
 from acpmux.store.database import StoreUnavailable
 from acpmux.wire import link
-from acpmux.wire import move_methods as methods
 from acpmux.wire.errors import AcpmuxError
 from acpmux.wire.framing import Json
 from acpmux.wire.methods import OWNERSHIP, Method
-from acpmux.wire.move_results import ReceivedFolder
+from acpmux.wire.methods import moves as methods
+from acpmux.wire.methods.moves import ReceivedFolder
 
 R = TypeVar("R")
 S = TypeVar("S")

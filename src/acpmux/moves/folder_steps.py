@@ -16,16 +16,15 @@ from acpmux.folders.worker import job, running
 from acpmux.folders.worker.pool import Spare
 from acpmux.moves.steps import MoveEnding, StepContext, endings
 from acpmux.store.record_table import RecordTable
-from acpmux.wire import move_params as params
-from acpmux.wire import move_results as results
 from acpmux.wire.errors import AcpmuxError, invalid
+from acpmux.wire.methods import moves as move_methods
 
 _AFTER_LINK_SECONDS = 3
 # Two Pythons that start at once would hold up the answer, and the exit of the command that waits for it.
 _AFTER_JOB_SECONDS = 0.05
 
 
-def _left(listed: list[job.Left]) -> list[results.Left]:
+def _left(listed: list[job.Left]) -> list[move_methods.Left]:
     return [{"path": each.path, "reason": each.reason} for each in listed]
 
 
@@ -68,7 +67,7 @@ class FolderSteps:
         if not self._readying or self._readying.done():
             self._readying = asyncio.create_task(ready())
 
-    async def send(self, p: params.SendFolder, io: StepContext) -> results.SentFolder:
+    async def send(self, p: move_methods.SendFolder, io: StepContext) -> move_methods.SentFolder:
         if not (root := places.root_of(p.path) if p.path else places.locate(self.state, p.folder_id or "")):
             raise AcpmuxError("resource.not_found", "It has no copy of this folder. `acpmux sync push` makes one.")
         asked = job.Send(root, p.includes, p.to, self._host.db.meta("daemon_id"), state=self.state)
@@ -81,7 +80,7 @@ class FolderSteps:
             "warnings": sent.warnings,
         }
 
-    async def receive(self, p: params.ReceiveFolder, io: StepContext) -> results.ReceivedFolder:
+    async def receive(self, p: move_methods.ReceiveFolder, io: StepContext) -> move_methods.ReceivedFolder:
         if (p.into or p.worktree) and not io.own_person:
             raise invalid("A folder from another machine lands only under ~/work.")
         asked = job.Receive(
@@ -125,7 +124,7 @@ class FolderSteps:
             self._unprepared.remove(key)
         return [problem] if problem else []
 
-    async def undo(self, p: params.UndoFolder, io: StepContext) -> results.UndoneFolder:
+    async def undo(self, p: move_methods.UndoFolder, io: StepContext) -> move_methods.UndoneFolder:
         aborted = endings(self._host.db).get(p.token) == MoveEnding("refused")
         chats = {chat.name: chat.record.cwd for chat in self._roster.chats.values()}
         asked = job.Undo(p.token, p.dry_run, aborted, chats, state=self.state)

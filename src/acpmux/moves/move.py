@@ -13,8 +13,7 @@ from acpmux.moves import advice
 from acpmux.moves.state import State
 from acpmux.wire import link
 from acpmux.wire.errors import AcpmuxError
-from acpmux.wire.move_params import When
-from acpmux.wire.move_results import Left, Offered, Receipt, ReceivedFolder
+from acpmux.wire.methods.moves import Left, Offered, Receipt, ReceivedFolder, When
 from acpmux.wire.results import Chat, Memory
 from acpmux.wire.way_out import WayOut
 

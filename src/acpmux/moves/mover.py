@@ -22,7 +22,7 @@ from acpmux.moves.undoable import Undoable, UndoableSync
 from acpmux.store.record_table import RecordTable
 from acpmux.wire import kept_commands, link
 from acpmux.wire.errors import AcpmuxError, invalid
-from acpmux.wire.move_results import Receipt
+from acpmux.wire.methods.moves import Receipt
 
 Outcome = Receipt | AcpmuxError
 

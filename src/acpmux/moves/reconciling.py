@@ -20,9 +20,9 @@ from acpmux.moves import copies
 from acpmux.moves.mover import Mover
 from acpmux.moves.recovery import Recovery
 from acpmux.store.tombstones import EVERYWHERE
-from acpmux.wire import recovery_methods as methods
 from acpmux.wire.errors import AcpmuxError
-from acpmux.wire.recovery_methods import Copy, Verdict
+from acpmux.wire.methods import recovery as methods
+from acpmux.wire.methods.recovery import Copy, Verdict
 
 log = logging.getLogger(__name__)
 

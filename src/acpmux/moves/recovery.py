@@ -32,7 +32,7 @@ from acpmux.store.recovery import rollbacks
 from acpmux.store.search import search_index
 from acpmux.wire import link
 from acpmux.wire.errors import AcpmuxError
-from acpmux.wire.recovery_methods import Copies, Copy, Verdict
+from acpmux.wire.methods.recovery import Copies, Copy, Verdict
 
 log = logging.getLogger(__name__)
 

@@ -24,8 +24,9 @@ from acpmux.moves.move import Move
 from acpmux.moves.mover import Mover
 from acpmux.store.record_table import RecordTable
 from acpmux.store.tombstones import EVERYWHERE
-from acpmux.wire import methods, recovery_methods
+from acpmux.wire import methods
 from acpmux.wire.errors import AcpmuxError
+from acpmux.wire.methods import recovery as recovery_methods
 from acpmux.wire.results import Removed
 
 log = logging.getLogger(__name__)

@@ -28,9 +28,8 @@ from acpmux.moves.chat_stream import Parts, Sealed
 from acpmux.moves.steps import MoveEnding, StepContext
 from acpmux.store.chats import Away, Fingerprint, pack
 from acpmux.wire import framing
-from acpmux.wire import move_params as params
-from acpmux.wire import move_results as results
 from acpmux.wire.errors import AcpmuxError
+from acpmux.wire.methods import moves as move_methods
 from acpmux.wire.results import Empty
 
 _HEARTBEAT_SECONDS = 5
@@ -77,7 +76,7 @@ class Source:
             raise not_found(chat_id)
         return chat
 
-    def _frozen_by(self, p: params.OnChats) -> list[Chat]:
+    def _frozen_by(self, p: move_methods.OnChats) -> list[Chat]:
         chats = filter(None, (self._roster.chats.get(each) or self._roster.away.get(each) for each in p.epochs))
         return [
             chat
@@ -85,7 +84,7 @@ class Source:
             if chat.record.freeze and (chat.record.freeze.move_id, chat.record.epoch) == (p.move_id, p.epochs[chat.id])
         ]
 
-    async def offer(self, p: params.Offer, io: StepContext) -> results.Offered:
+    async def offer(self, p: move_methods.Offer, io: StepContext) -> move_methods.Offered:
         chat = self._owned(p.chat_id)
         record, freeze = chat.record, chat.record.freeze
         if not p.path and not os.path.isdir(record.cwd):
@@ -101,7 +100,7 @@ class Source:
             async with self._packed_memory(chat):  # so that memory which is missing stops no turn
                 pass
         others = (each for each in self._roster.chats.values() if each is not chat)
-        offered: results.Offered = {
+        offered: move_methods.Offered = {
             "name": record.name,
             "agent": record.agent,
             "epoch": record.epoch,
@@ -128,7 +127,7 @@ class Source:
             offered["ownFolder"] = places.root_of(record.cwd)
         return offered
 
-    async def freeze(self, p: params.Freeze, io: StepContext) -> results.Stopped:
+    async def freeze(self, p: move_methods.Freeze, io: StepContext) -> move_methods.Stopped:
         chats = list(map(self._owned, p.epochs))
         if self._endings.get(p.move_id) or any(chat.record.epoch != p.epochs[chat.id] for chat in chats):
             raise steps.stale()
@@ -164,7 +163,7 @@ class Source:
             message = f"{chat.name} went to another folder while the old one was copied. Move it again."
             raise AcpmuxError("folder.changed", message, retryable=True)
 
-    async def _until_turns_end(self, p: params.Freeze, chats: list[Chat], io: StepContext) -> None:
+    async def _until_turns_end(self, p: move_methods.Freeze, chats: list[Chat], io: StepContext) -> None:
         while self._frozen_by(p) == chats and (chat := next((each for each in chats if each.state.turn), None)):
             io.say(f"Waiting for the turn of {chat.name}{', which waits for you' if chat.state.requests else ''}", 0, 0)
             with suppress(TimeoutError):
@@ -175,7 +174,7 @@ class Source:
         if self._frozen_by(p) != chats:
             raise steps.stale()
 
-    async def send(self, p: params.SendChats, io: StepContext) -> Empty:
+    async def send(self, p: move_methods.SendChats, io: StepContext) -> Empty:
         chats = list(map(self._owned, p.since))
         freezes = [chat.record.freeze for chat in chats]
         if p.sealed and not all(each and each.sealed and each.move_id == p.move_id for each in freezes):
@@ -195,7 +194,7 @@ class Source:
             await parts.write("", "end")
         return {}
 
-    async def _printed_secrets(self, p: params.SendChats, chat: Chat, archive: Path | None) -> set[Fingerprint]:
+    async def _printed_secrets(self, p: move_methods.SendChats, chat: Chat, archive: Path | None) -> set[Fingerprint]:
         """The fingerprints of the secrets that are in what this move carries.
 
         The others stay here, since a fingerprint would let the other machine try out guesses at a weak password.
@@ -256,12 +255,12 @@ class Source:
             await memory.pack(spec, how, record.real_session, real_session.folder(record), archive)
             yield archive
 
-    async def interrupt(self, p: params.OnChats, io: StepContext) -> Empty:
+    async def interrupt(self, p: move_methods.OnChats, io: StepContext) -> Empty:
         for chat in self._frozen_by(p):
             freezing.interrupt(chat)
         return {}
 
-    async def thaw(self, p: params.OnChats, io: StepContext) -> Empty:
+    async def thaw(self, p: move_methods.OnChats, io: StepContext) -> Empty:
         with self._host.db.transaction(synced=True):
             self._endings.put(p.move_id, MoveEnding("thawed"))
         for chat in self._frozen_by(p):
@@ -270,8 +269,8 @@ class Source:
                     freezing.thaw(chat, change)
         return {}
 
-    async def release(self, p: params.Release, io: StepContext) -> results.WaitingPrompts:
-        prompts: list[results.WaitingPrompt] = []
+    async def release(self, p: move_methods.Release, io: StepContext) -> move_methods.WaitingPrompts:
+        prompts: list[move_methods.WaitingPrompt] = []
         for chat in self._frozen_by(p):
             assert chat.record.freeze
             if not chat.record.away:
@@ -280,7 +279,7 @@ class Source:
                 prompts.append({"chatId": chat.id, "promptId": prompt_id, "sender": sender, "prompt": content})
         return {"prompts": prompts}
 
-    async def delivered(self, p: params.OnChats, io: StepContext) -> Empty:
+    async def delivered(self, p: move_methods.OnChats, io: StepContext) -> Empty:
         for chat in self._frozen_by(p):
             if chat.record.away:
                 with chat.change(of_move=True) as change:

@@ -16,11 +16,10 @@ from acpmux.moves.steps import Say
 from acpmux.moves.undoable import Undoable, UndoableSync
 from acpmux.moves.watchdog import Watchdog
 from acpmux.wire import kept_commands
-from acpmux.wire import move_methods as methods
-from acpmux.wire import move_params as params
 from acpmux.wire.errors import AcpmuxError, invalid
 from acpmux.wire.framing import Json
-from acpmux.wire.move_results import Synced
+from acpmux.wire.methods import moves as methods
+from acpmux.wire.methods.moves import Synced
 
 
 class Syncer:
@@ -31,7 +30,7 @@ class Syncer:
         self._undoable = Undoable(host.db)
         self._running: dict[tuple[object, ...], tuple[asyncio.Task[Synced], set[Say]]] = {}
 
-    async def sync(self, p: params.Sync, say: Say) -> Synced:
+    async def sync(self, p: methods.Sync, say: Say) -> Synced:
         """The same command again joins the one that runs."""
         if p.worktree and p.action != "pull":
             raise invalid("--worktree goes with pull.")
@@ -50,7 +49,7 @@ class Syncer:
         listeners.add(say)
         return {**await task, "subfolder": os.path.relpath(os.path.realpath(p.path), os.path.realpath(root))}
 
-    async def _watched(self, p: params.Sync, root: str, there: End, listeners: set[Say]) -> Synced:
+    async def _watched(self, p: methods.Sync, root: str, there: End, listeners: set[Say]) -> Synced:
         async with Watchdog(self._host) as watchdog:
 
             def say(doing: str, done: int, total: int) -> None:
@@ -70,7 +69,7 @@ class Syncer:
                     error.details["wayOut"] = way
                 raise
 
-    async def _copy(self, p: params.Sync, root: str, there: End, say: Say) -> Synced:
+    async def _copy(self, p: methods.Sync, root: str, there: End, say: Say) -> Synced:
         pushed, token = p.action == "push", os.urandom(12).hex()
         sender, receiver = (self._here, there) if pushed else (there, self._here)
         folder_id = places.identify(self._here.folders.state, root)
@@ -122,7 +121,7 @@ class Syncer:
         machine = self._fleet.with_id(done.other)
         return endpoints.RemoteEnd(machine) if done.pushed and machine else self._here
 
-    async def _undo(self, p: params.Sync, root: str, receiver: End) -> Synced:
+    async def _undo(self, p: methods.Sync, root: str, receiver: End) -> Synced:
         done = self._last(root, p.target)
         await receiver.check_ownership()
         try:

@@ -16,8 +16,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from acpmux.wire import framing
-from acpmux.wire.mail_params import Inbox, Letter
-from acpmux.wire.mail_results import Delivery, Message
+from acpmux.wire.methods.mail import Inbox, Letter
+from acpmux.wire.results import Delivery, Message
 
 PERSON = 0
 """The key of the person's mailbox, which also keeps what removed chats still owed."""

@@ -31,7 +31,7 @@ from acpmux.wire.text import visible
 
 if TYPE_CHECKING:
     from acpmux.tui.opening import Opening
-    from acpmux.wire.view_methods import MoveNotice
+    from acpmux.wire.methods.views import MoveNotice
 
 _ROOM_FOR_BOTH = 60
 _WATCHING_SECONDS = 30

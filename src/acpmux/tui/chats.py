@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 from acpmux.wire.link import address
 
 if TYPE_CHECKING:
+    from acpmux.wire.methods.views import ChatList, ListedChat, ListedMachine, MoveNotice
     from acpmux.wire.results import Chat
-    from acpmux.wire.view_methods import ChatList, ListedChat, ListedMachine, MoveNotice
 
 _STOPPED_AT_HAND = 5
 

@@ -24,9 +24,9 @@ from acpmux.wire.text import visible
 if TYPE_CHECKING:
     from acpmux.tui.app import Tui
     from acpmux.wire.actions import Action
-    from acpmux.wire.attention_methods import Found
-    from acpmux.wire.diff_methods import Diff
-    from acpmux.wire.gc_methods import Restored
+    from acpmux.wire.methods.attention import Found
+    from acpmux.wire.methods.diff import Diff
+    from acpmux.wire.methods.gc import Restored
 
 T = TypeVar("T")
 

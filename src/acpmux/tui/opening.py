@@ -14,7 +14,7 @@ from acpmux.wire.errors import AcpmuxError
 from acpmux.wire.text import visible
 
 if TYPE_CHECKING:
-    from acpmux.wire.view_methods import Transcript
+    from acpmux.wire.methods.views import Transcript
 
 _SLOW_MACHINE_SECONDS = 0.2
 

@@ -13,8 +13,8 @@ from acpmux.tui.menu import Menu
 from acpmux.wire.link import LOCAL
 
 if TYPE_CHECKING:
+    from acpmux.wire.methods.views import ListedChat
     from acpmux.wire.results import Chat, Status
-    from acpmux.wire.view_methods import ListedChat
 
 SIGNS: dict[Status, tuple[str, str]] = {
     "idle": ("○", ""),

@@ -12,7 +12,7 @@ from acpmux.wire.link import LOCAL
 if TYPE_CHECKING:
     from acpmux.tui.lines import Passage
     from acpmux.wire.actions import Action
-    from acpmux.wire.view_methods import MoveNotice
+    from acpmux.wire.methods.views import MoveNotice
 
 _SHOWN = 3
 _DETAILS = 3

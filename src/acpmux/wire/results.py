@@ -2,8 +2,6 @@
 
 from typing import Any, Literal, NotRequired, TypedDict
 
-from acpmux.wire.attention_results import Alert, Need, Usage
-
 Policy = Literal["deny-all", "ask", "approve-reads", "approve-edits", "approve-all"]
 """From narrow to wide."""
 Status = Literal["idle", "running", "waiting", "asleep", "moving", "failed", "closed", "unreachable"]
@@ -23,6 +21,51 @@ class Error(TypedDict):
     retryable: bool
     resetsAt: NotRequired[float]
     """With `agent.rate_limited`, if the agent says: when it can go on, in seconds since the epoch."""
+
+
+Why = Literal["waiting", "failed", "move", "held", "stopped", "finished"]
+"""`move` did not finish, `held` is mail, `stopped` has prompts queued, and `finished` is a reply that is unread."""
+
+
+class Need(TypedDict):
+    why: Why
+    since: float
+    message: str
+    """One line. It can quote the agent: show it as text."""
+    command: str
+    """What to do next is `acpmux COMMAND CHAT`."""
+
+
+class Alert(TypedDict):
+    why: Why
+    seq: int
+    """The event that it is about."""
+    message: str
+
+
+class Tokens(TypedDict):
+    """Summed over turns. None is what no turn reported."""
+
+    total: int | None
+    input: int | None
+    output: int | None
+    thought: int | None
+    cachedRead: int | None
+    cachedWrite: int | None
+
+
+class ContextWindow(TypedDict):
+    used: int
+    size: int
+
+
+class Usage(TypedDict):
+    """As the agent reports it. None is unknown, not zero."""
+
+    tokens: Tokens | None
+    context: ContextWindow | None
+    cost: dict[str, float] | None
+    """An amount for each currency."""
 
 
 class Chat(TypedDict):
@@ -317,3 +360,30 @@ class Progress(TypedDict):
     text: str
     done: int
     total: int
+
+
+Delivery = Literal["queued", "held", "delivered", "failed", "unsent", "retracted"]
+GuardReason = Literal["alternating", "repeating", "cap"]
+
+# None stands for the person.
+_Ends = TypedDict("_Ends", {"from": str | None, "fromName": str | None, "to": str | None, "toName": str | None})
+
+
+class MessageText(_Ends):
+    id: str
+    threadId: str
+    replyTo: str | None
+    kind: Literal["message", "notice"]
+    """A notice is acpmux's own word about the chat in `from`. It takes no reply."""
+    body: str
+    byPerson: bool
+    """The person typed it, as themselves or in place of the chat in `from`."""
+    createdAt: float
+    reason: str | None
+    """Why it is held (`alternating`, `repeating`, `cap`, `taken_over`), has failed, or has not left yet."""
+
+
+class Message(MessageText):
+    state: Delivery
+    advice: NotRequired[str]
+    """For its sender, when it does not go straight to the agent."""

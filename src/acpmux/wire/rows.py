@@ -7,8 +7,7 @@ from typing import Any, Literal, TypedDict
 
 from msgspec import Struct
 
-from acpmux.wire.mail_results import Message
-from acpmux.wire.results import Error, TurnStatus
+from acpmux.wire.results import Error, Message, TurnStatus
 
 
 class Picture(TypedDict):

@@ -14,7 +14,7 @@ from acpmux.store.chats import ChatRows
 from acpmux.store.log import Event
 from acpmux.store.marks import Mark
 from acpmux.store.prompts import Prompt
-from acpmux.wire.attention_results import Why
+from acpmux.wire.results import Why
 from acpmux.wire.text import Reply, mend, update_of
 
 _MESSAGE_CHARS = 200

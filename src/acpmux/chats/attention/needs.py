@@ -11,8 +11,8 @@ from acpmux.chats.feed import Subscription
 from acpmux.store.chats import Record
 from acpmux.store.marks import Mark
 from acpmux.wire import results
-from acpmux.wire.attention_results import Alert, Need, Why
 from acpmux.wire.errors import AcpmuxError
+from acpmux.wire.results import Alert, Need, Why
 
 
 def needs(chat: results.Chat, marks: Mapping[str, Mark]) -> list[Need]:

@@ -12,8 +12,8 @@ from typing import Any, TypeGuard, TypeVar, cast
 from msgspec.structs import replace
 
 from acpmux.store.marks import Spent
-from acpmux.wire.attention_results import Tokens, Usage
 from acpmux.wire.framing import Json, dig
+from acpmux.wire.results import Tokens, Usage
 from acpmux.wire.text import mend
 
 N = TypeVar("N", int, float)

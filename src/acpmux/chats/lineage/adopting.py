@@ -25,8 +25,8 @@ from acpmux.store.own_sessions import OwnSessions
 from acpmux.store.variables import Variables
 from acpmux.wire.errors import AcpmuxError, invalid
 from acpmux.wire.framing import Json, dig
-from acpmux.wire.lineage_methods import Adoptable, AdoptSession, AgentSession
 from acpmux.wire.link import LOCAL
+from acpmux.wire.methods.lineage import Adoptable, AdoptSession, AgentSession
 from acpmux.wire.text import update_of
 
 _BATCH = 200

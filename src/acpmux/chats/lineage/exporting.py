@@ -23,8 +23,8 @@ from acpmux.chats.process import real_session, spare_memory
 from acpmux.store.chats import Record
 from acpmux.store.log import Event
 from acpmux.wire.errors import AcpmuxError
-from acpmux.wire.lineage_methods import Export, Exported
 from acpmux.wire.link import LOCAL
+from acpmux.wire.methods.lineage import Export, Exported
 
 _NOT_RECORDED = (
     "Part of this chat ran under acpmux 0.1.0, outside acpmux, or before an import. acpmux cannot know which secrets"

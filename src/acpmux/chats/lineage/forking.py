@@ -13,7 +13,7 @@ from acpmux.chats.lineage import staging
 from acpmux.chats.lineage.staging import NewChatPlace
 from acpmux.chats.requests import policy_limit
 from acpmux.store.chats import Record
-from acpmux.wire.lineage_methods import Fork
+from acpmux.wire.methods.lineage import Fork
 
 
 def has_whole_memory(record: Record) -> bool:

@@ -20,7 +20,7 @@ from acpmux.store.chats import Record
 from acpmux.store.own_sessions import OwnSessions
 from acpmux.store.variables import Variables
 from acpmux.wire.errors import AcpmuxError, invalid
-from acpmux.wire.lineage_methods import Import
+from acpmux.wire.methods.lineage import Import
 
 
 def check_room(folder: str, size: int) -> None:

@@ -25,8 +25,8 @@ from acpmux.chats.roster import Roster
 from acpmux.store.chats import ChatProgress, Record, pack
 from acpmux.store.log import Event
 from acpmux.wire import framing
-from acpmux.wire.environment_methods import FromShell
 from acpmux.wire.framing import Json
+from acpmux.wire.methods.environment import FromShell
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from acpmux.chats.transcript.clip import Clip, is_picture
 from acpmux.chats.transcript.entry import Common, Entry
 from acpmux.store.log import Event
 from acpmux.wire.framing import dig
-from acpmux.wire.mail_results import Message
+from acpmux.wire.results import Message
 from acpmux.wire.rows import EndRow, ImageRow, MailRow, NoteRow, PlanEntry, PlanRow, PromptRow, Row
 from acpmux.wire.showing import visible_json
 from acpmux.wire.text import prompt_text, update_of

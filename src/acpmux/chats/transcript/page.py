@@ -10,8 +10,8 @@ from acpmux.chats import queue
 from acpmux.chats.chat import Chat
 from acpmux.wire import framing, results
 from acpmux.wire.framing import Json, dig
+from acpmux.wire.methods.views import Page, Picker, SettingChoice, SlashCommand
 from acpmux.wire.showing import visible_json
-from acpmux.wire.view_methods import Page, Picker, SettingChoice, SlashCommand
 
 _QUEUED_CHARS = 2000
 _POLICIES: dict[results.Policy, str] = {

@@ -9,7 +9,7 @@ from acpmux.cli.command import Run, arg, command
 from acpmux.cli.output import display
 
 if TYPE_CHECKING:
-    from acpmux.wire.doctor_methods import Finding
+    from acpmux.wire.methods.doctor import Finding
 
 _STYLES = {"ok": "green", "warning": "yellow", "problem": "red"}
 _NARROWEST = 30

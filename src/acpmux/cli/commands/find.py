@@ -11,7 +11,7 @@ from acpmux.wire import link
 from acpmux.wire.text import visible
 
 if TYPE_CHECKING:
-    from acpmux.wire.attention_methods import Hit
+    from acpmux.wire.methods.attention import Hit
 
 
 def _print_hit(hit: Hit) -> None:

@@ -15,8 +15,8 @@ from acpmux.wire import link
 from acpmux.wire.text import visible
 
 if TYPE_CHECKING:
-    from acpmux.wire.diff_methods import ChangedFile, Diff
-    from acpmux.wire.gc_methods import Item, PutBack
+    from acpmux.wire.methods.diff import ChangedFile, Diff
+    from acpmux.wire.methods.gc import Item, PutBack
 
 Line = tuple[str, str | None]
 """With its style."""

@@ -19,7 +19,7 @@ from acpmux.wire import link
 from acpmux.wire.errors import AcpmuxError
 
 if TYPE_CHECKING:
-    from acpmux.wire.lineage_methods import AgentSession
+    from acpmux.wire.methods.lineage import AgentSession
     from acpmux.wire.results import ChatDetail
 
 _NEWEST = 20

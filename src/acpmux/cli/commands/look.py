@@ -12,7 +12,7 @@ from acpmux.wire.errors import AcpmuxError
 from acpmux.wire.text import update_of
 
 if TYPE_CHECKING:
-    from acpmux.wire.attention_methods import FamilyUsage
+    from acpmux.wire.methods.attention import FamilyUsage
     from acpmux.wire.results import Chat, Event, Turn
 
 

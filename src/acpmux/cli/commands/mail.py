@@ -13,7 +13,7 @@ from acpmux.client.connector import Connector
 from acpmux.wire import link
 
 if TYPE_CHECKING:
-    from acpmux.wire.mail_results import Message
+    from acpmux.wire.results import Message
 
 _UNSENT = {
     "unsent": "Unsent: it never reached the agent.",

@@ -11,7 +11,7 @@ from acpmux.client import AcpmuxError
 from acpmux.wire.way_out import WayOut, without_advice
 
 if TYPE_CHECKING:
-    from acpmux.wire.move_results import Moves, Stop, Synced
+    from acpmux.wire.methods.moves import Moves, Stop, Synced
 
 _INCLUDE = arg("--include", action="append", default=[], metavar="GLOB", help="ignored files that travel too")
 _DRY_RUN = flag("--dry-run", help="say what would happen, and change nothing")

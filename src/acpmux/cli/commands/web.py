@@ -15,7 +15,7 @@ from acpmux.wire import link
 from acpmux.wire.errors import AcpmuxError
 
 if TYPE_CHECKING:
-    from acpmux.wire.web_methods import SignInLink
+    from acpmux.wire.methods.web import SignInLink
 
 # A process of its own, or a browser that it starts would hold this terminal.
 _OPEN = "import sys, webbrowser; webbrowser.open(sys.stdin.read())"

@@ -9,9 +9,8 @@ from acpmux.cli.output import describe, display
 from acpmux.wire import summaries
 
 if TYPE_CHECKING:
-    from acpmux.wire.attention_methods import FamilyUsage
-    from acpmux.wire.attention_results import ContextWindow, Tokens
-    from acpmux.wire.results import Chat, ChatDetail
+    from acpmux.wire.methods.attention import FamilyUsage
+    from acpmux.wire.results import Chat, ChatDetail, ContextWindow, Tokens
 
 _TOKEN_KINDS = {
     "input": "in",

@@ -8,7 +8,7 @@ from acpmux.wire import link
 from acpmux.wire.text import visible
 
 if TYPE_CHECKING:
-    from acpmux.wire.move_results import Left, Receipt, Synced
+    from acpmux.wire.methods.moves import Left, Receipt, Synced
 
 _LISTED = 12
 _LISTED_REMOVALS = 50

@@ -9,8 +9,8 @@ from acpmux.chats.summary import summary
 from acpmux.daemon.alerts import Alerter
 from acpmux.daemon.context import Context, Handlers
 from acpmux.machines import directory
-from acpmux.wire import attention_methods as methods
 from acpmux.wire import results
+from acpmux.wire.methods import attention as methods
 
 handlers = Handlers()
 handlers.at_start(Alerter)

@@ -12,8 +12,9 @@ from acpmux.daemon.context import Context, Handlers
 from acpmux.daemon.services import Services
 from acpmux.folders.diff import baseline, changes
 from acpmux.folders.sync import names
-from acpmux.wire import diff_methods, link
+from acpmux.wire import link
 from acpmux.wire.errors import invalid
+from acpmux.wire.methods import diff as diff_methods
 
 handlers = Handlers()
 

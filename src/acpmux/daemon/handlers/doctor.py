@@ -11,8 +11,8 @@ from acpmux.machines.checkup import Checkup, finding, from_message
 from acpmux.machines.install import build
 from acpmux.machines.machine import Machine
 from acpmux.wire import link
-from acpmux.wire.doctor_methods import DOCTOR, Examine, Finding, Findings
 from acpmux.wire.errors import AcpmuxError
+from acpmux.wire.methods.doctor import DOCTOR, Examine, Finding, Findings
 
 handlers = Handlers()
 handlers.at_start(StayingAwake)

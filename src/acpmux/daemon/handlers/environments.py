@@ -11,9 +11,9 @@ from acpmux.chats.process import sleep
 from acpmux.daemon.context import Context, Handlers
 from acpmux.daemon.services import Services
 from acpmux.store.variables import Variables
-from acpmux.wire import environment_methods as methods
 from acpmux.wire import params, results
 from acpmux.wire.errors import AcpmuxError, invalid
+from acpmux.wire.methods import environment as methods
 
 handlers = Handlers()
 

@@ -16,18 +16,20 @@ from acpmux.machines import directory
 from acpmux.machines.directory import AnyChat
 from acpmux.mail import delivery, holds
 from acpmux.store.database import StoreUnavailable
-from acpmux.wire import mail_methods, mail_params, mail_results, methods, params, results, steer_methods, summaries
+from acpmux.wire import methods, params, results, summaries
 from acpmux.wire.errors import AcpmuxError
+from acpmux.wire.methods import mail as mail_methods
+from acpmux.wire.methods import steer as steer_methods
 
 handlers = Handlers()
 
 
 @handlers.add(mail_methods.CHILDREN)
-def children(ctx: Context, p: mail_params.ListChildren) -> mail_results.Children:
+def children(ctx: Context, p: mail_methods.ListChildren) -> mail_methods.Children:
     found = ctx.connection.services.part(families_of).descendants(ctx.any_chat(p.session_id).id)
     shown = (directory.shown(chat) for chat in found if ctx.directory.get(chat.id) is chat and ctx.reaches(chat))
     listed = sorted((chat for chat in shown if summaries.age_key(chat) > (p.cursor or "")), key=summaries.age_key)
-    page: mail_results.Children = {"sessions": listed[: p.limit]}
+    page: mail_methods.Children = {"sessions": listed[: p.limit]}
     return {**page, "nextCursor": summaries.age_key(listed[p.limit - 1])} if len(listed) > p.limit else page
 
 
@@ -74,7 +76,7 @@ def note_detach(ctx: Context, p: params.OnChat) -> None:
 
 
 @handlers.add(mail_methods.AGENT_HOLD)
-async def hold(ctx: Context, p: mail_params.Hold) -> results.Chat:
+async def hold(ctx: Context, p: mail_methods.Hold) -> results.Chat:
     chat, services = ctx.chat(p.session_id), ctx.connection.services
     if not p.held and managers.is_held(chat) and (parent := services.part(families_of).known.get(chat.parent or "")):
         await services.part(narrowing.Narrower).narrow([chat], parent.policy, by_person=True)  # kept from it till now
@@ -83,7 +85,7 @@ async def hold(ctx: Context, p: mail_params.Hold) -> results.Chat:
 
 
 @handlers.add(mail_methods.RELEASE)
-def release_from(ctx: Context, p: mail_params.Release) -> results.Empty:
+def release_from(ctx: Context, p: mail_methods.Release) -> results.Empty:
     holds.release_now(ctx.chat(p.session_id), p.sender)
     return {}
 

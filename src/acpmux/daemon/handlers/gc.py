@@ -16,8 +16,9 @@ from acpmux.folders.kept import keeping, kept_record
 from acpmux.folders.worker import job, running
 from acpmux.machines.install import old_builds
 from acpmux.store.chats import ChatRows
-from acpmux.wire import gc_methods, kept_commands, link
+from acpmux.wire import kept_commands, link
 from acpmux.wire.errors import invalid
+from acpmux.wire.methods import gc as gc_methods
 
 handlers = Handlers()
 

@@ -20,9 +20,10 @@ from acpmux.daemon.context import Context, Handlers
 from acpmux.daemon.services import Services
 from acpmux.mail import holds
 from acpmux.store.database import StoreUnavailable
-from acpmux.wire import lineage_methods as methods
-from acpmux.wire import params, results, steer_methods
+from acpmux.wire import params, results
 from acpmux.wire.errors import AcpmuxError, invalid
+from acpmux.wire.methods import lineage as methods
+from acpmux.wire.methods import steer as steer_methods
 
 handlers = Handlers()
 

@@ -20,12 +20,10 @@ from acpmux.mail.letters import Correspondent
 from acpmux.mail.news import Herald
 from acpmux.mail.post import Sender
 from acpmux.store import mail
-from acpmux.wire import mail_methods as methods
-from acpmux.wire import mail_params as params
-from acpmux.wire import mail_results as results
 from acpmux.wire.errors import AcpmuxError, invalid
-from acpmux.wire.mail_params import Letter
-from acpmux.wire.results import Outage
+from acpmux.wire.methods import mail as methods
+from acpmux.wire.methods.mail import Letter
+from acpmux.wire.results import Message, Outage
 
 handlers = Handlers()
 
@@ -39,7 +37,7 @@ def begin(services: Services) -> None:
     courier.go()
 
 
-def _here(ctx: Context, asked: params.Inbox, chat: Chat | None) -> dict[str, results.Message]:
+def _here(ctx: Context, asked: methods.Inbox, chat: Chat | None) -> dict[str, Message]:
     gone = [each.rows.key for each in ctx.roster.away.values() if each is not chat]
     entries = mail.search(ctx.host.db.connection, asked, chat.rows.key if chat else None, gone)
     found = {each.letter.id: each for each in sorted(entries, key=lambda each: not each.sent)}
@@ -50,11 +48,11 @@ def _here(ctx: Context, asked: params.Inbox, chat: Chat | None) -> dict[str, res
 
 
 async def _gather(
-    ctx: Context, asked: params.Inbox, machines: list[Machine], found: dict[str, results.Message]
+    ctx: Context, asked: methods.Inbox, machines: list[Machine], found: dict[str, Message]
 ) -> list[Outage]:
     """Add what those machines have. Each is believed about the mail of its own chats."""
     outages: list[Outage] = []
-    one_more = replace(asked, limit=min(asked.limit + 1, params.LONGEST_PAGE))
+    one_more = replace(asked, limit=min(asked.limit + 1, methods.LONGEST_PAGE))
 
     async def ask(machine: Machine) -> None:
         try:
@@ -76,7 +74,7 @@ async def _gather(
     return outages
 
 
-async def _list(ctx: Context, asked: params.Inbox) -> results.Messages:
+async def _list(ctx: Context, asked: methods.Inbox) -> methods.Messages:
     chat = ctx.any_chat(asked.chat) if asked.chat else ctx.any_chat("@") if ctx.agent else None
     if chat is None or isinstance(chat, Chat):
         found = _here(ctx, asked, chat)
@@ -91,8 +89,8 @@ async def _list(ctx: Context, asked: params.Inbox) -> results.Messages:
 
 
 @handlers.add(methods.INBOX)
-async def inbox(ctx: Context, p: params.Inbox) -> results.Messages:
-    if (own := ctx.own_chat) and ctx.any_chat(p.chat or "@") is own and p == params.Inbox(p.chat, limit=p.limit):
+async def inbox(ctx: Context, p: methods.Inbox) -> methods.Messages:
+    if (own := ctx.own_chat) and ctx.any_chat(p.chat or "@") is own and p == methods.Inbox(p.chat, limit=p.limit):
         delivery.collect(own, p.limit, notices=False)
     listed = await _list(ctx, p)
     if agent := ctx.agent:  # what has not been let through must not reach an agent this way
@@ -101,14 +99,14 @@ async def inbox(ctx: Context, p: params.Inbox) -> results.Messages:
     return listed
 
 
-def _as_letter(message: results.Message) -> Letter:
+def _as_letter(message: Message) -> Letter:
     ends = message["from"], message["fromName"], message["to"], message["toName"]
     return Letter(message["id"], message["threadId"], *ends, message["body"], message["createdAt"], message["kind"])
 
 
-async def _find(ctx: Context, message_id: str) -> results.Message:
+async def _find(ctx: Context, message_id: str) -> Message:
     """The person looks on every machine. An agent's own mail is on this one."""
-    asked, outages = params.Inbox(id=message_id), []
+    asked, outages = methods.Inbox(id=message_id), []
     found = _here(ctx, asked, ctx.own_chat) if ctx.own_chat else {}
     found = found or _here(ctx, asked, None)
     if not found and ctx.by_person and (fleet := ctx.directory.fleet):
@@ -138,7 +136,7 @@ def _other_end(ctx: Context, sender: Sender, parent: Letter) -> Correspondent:
 
 
 @handlers.add(methods.MESSAGE)
-async def message(ctx: Context, p: params.Write) -> results.Message:
+async def message(ctx: Context, p: methods.Write) -> Message:
     post, sender = ctx.connection.services.part(post_of), mailing.sender(ctx)
     if p.reply_to is None and (p.to is None or p.thread_id):
         raise invalid("Give `to`, or `replyTo` to write in a thread.")
@@ -156,7 +154,7 @@ async def message(ctx: Context, p: params.Write) -> results.Message:
 
 
 @handlers.before(methods.APP_REPLY)
-def check_place(ctx: Context, p: params.ReplyInPlace) -> None:
+def check_place(ctx: Context, p: methods.ReplyInPlace) -> None:
     if not p.text.strip():
         raise AcpmuxError("reply.text_required", "The reply is empty.")
     letters.check_body(p.text)
@@ -167,7 +165,7 @@ def check_place(ctx: Context, p: params.ReplyInPlace) -> None:
 
 
 @handlers.add(methods.APP_REPLY)
-async def reply_in_place(ctx: Context, p: params.ReplyInPlace) -> results.Replied:
+async def reply_in_place(ctx: Context, p: methods.ReplyInPlace) -> methods.Replied:
     post, chat = ctx.connection.services.part(post_of), ctx.chat(p.session_id)
     got, sender, key = chat.rows.mail.get(p.reply_to, sent=False), Sender.of(chat), f"in place {p.reply_id}"
     if not got or (got.letter.sender, got.letter.thread, got.letter.kind) != (p.to, p.thread_id, "message"):
@@ -180,7 +178,7 @@ async def reply_in_place(ctx: Context, p: params.ReplyInPlace) -> results.Replie
 
 
 @handlers.add(methods.UNSEND)
-async def unsend(ctx: Context, p: params.OnMessage) -> results.Unsent:
+async def unsend(ctx: Context, p: methods.OnMessage) -> methods.Unsent:
     letter = _as_letter(found := await _find(ctx, p.id))
     if (agent := ctx.agent) and (letter.sender != agent.id or letter.kind == "notice" or found["byPerson"]):
         raise refused("Only its sender or the person may unsend a message.")

@@ -15,11 +15,9 @@ from acpmux.machines.link import streams
 from acpmux.moves.command import MoveCommand
 from acpmux.moves.steps import StepContext
 from acpmux.wire import link
-from acpmux.wire import move_methods as methods
-from acpmux.wire import move_params as params
-from acpmux.wire import move_results as results
 from acpmux.wire.errors import AcpmuxError, invalid
 from acpmux.wire.methods import METHODS, Method
+from acpmux.wire.methods import moves as methods
 
 handlers = Handlers()
 
@@ -32,7 +30,7 @@ def _check_drives(ctx: Context) -> None:
         raise invalid("The daemon where the command runs drives a move.")
 
 
-def _chosen(ctx: Context, p: params.Move) -> list[str]:
+def _chosen(ctx: Context, p: methods.Move) -> list[str]:
     if p.all == bool(p.session_ids):
         raise invalid("Name the chats, or give --all.")
     if p.back and p.target:
@@ -48,7 +46,7 @@ def _chosen(ctx: Context, p: params.Move) -> list[str]:
     return [chat.id for chat in ctx.directory if not isinstance(chat, Chat) and chat.id in ctx.roster.away]
 
 
-async def _make_a_machine(ctx: Context, p: params.Move) -> None:
+async def _make_a_machine(ctx: Context, p: methods.Move) -> None:
     if not (provider := ctx.host.config.read().default_provider):
         way_out = "`acpmux machine add` adds one, and with default_provider in config.toml a move can make one."
         raise AcpmuxError("machine.none", f"There is no other machine. {way_out}")
@@ -61,7 +59,7 @@ async def _make_a_machine(ctx: Context, p: params.Move) -> None:
 
 
 @handlers.add(methods.MOVE)
-async def move(ctx: Context, p: params.Move) -> results.Moves:
+async def move(ctx: Context, p: methods.Move) -> methods.Moves:
     _check_drives(ctx)
     services, chat_ids = ctx.connection.services, _chosen(ctx, p)
     if p.path and len(chat_ids) > 1 and not p.back:
@@ -78,7 +76,7 @@ async def move(ctx: Context, p: params.Move) -> results.Moves:
         if isinstance(outcome, AcpmuxError):
             if not ctx.call.done:
                 services.mover.mark_told(chat_id)
-            stop: results.Stop = {"ok": False, "sessionId": chat_id, "name": names[chat_id], "error": outcome.summary()}
+            stop: methods.Stop = {"ok": False, "sessionId": chat_id, "name": names[chat_id], "error": outcome.summary()}
             if "paths" in outcome.details:
                 stop["paths"] = outcome.details["paths"]
             if "wayOut" in outcome.details:
@@ -92,20 +90,20 @@ async def move(ctx: Context, p: params.Move) -> results.Moves:
 
 
 @handlers.add(methods.ABANDON)
-async def abandon(ctx: Context, p: params.Abandon) -> results.Abandoned:
+async def abandon(ctx: Context, p: methods.Abandon) -> methods.Abandoned:
     _check_drives(ctx)
     chat, dropped = await ctx.connection.services.mover.abandon(ctx.any_chat(p.chat))
     return {"ok": True, "session": summary(chat), "dropped": dropped}
 
 
 @handlers.add(methods.SYNC)
-async def sync(ctx: Context, p: params.Sync) -> results.Synced:
+async def sync(ctx: Context, p: methods.Sync) -> methods.Synced:
     _check_drives(ctx)
     return await ctx.connection.services.syncer.sync(p, ctx.say)
 
 
 @handlers.add(methods.STREAM)
-async def open_stream(ctx: Context, p: params.Stream) -> None:
+async def open_stream(ctx: Context, p: methods.Stream) -> None:
     if not ctx.connection.over_link:
         raise invalid("Only a lane of a link becomes a stream.")
     waiting, (ours, theirs) = ctx.connection.services.streams, socket.socketpair()

@@ -13,8 +13,9 @@ from acpmux.daemon.services import Services
 from acpmux.daemon.views.listing import listed
 from acpmux.machines import directory
 from acpmux.machines.directory import AnyChat, Directory
-from acpmux.wire import attention_methods, link, methods, params, results, summaries
+from acpmux.wire import link, methods, params, results, summaries
 from acpmux.wire.errors import AcpmuxError
+from acpmux.wire.methods import attention as attention_methods
 
 handlers = Handlers()
 

@@ -11,8 +11,8 @@ from acpmux.daemon.upkeep import Upkeep
 from acpmux.machines.link.lanes import Lane
 from acpmux.machines.witnesses import Witnesses
 from acpmux.moves.reconciling import Reconciler
-from acpmux.wire import recovery_methods as methods
 from acpmux.wire.errors import invalid
+from acpmux.wire.methods import recovery as methods
 from acpmux.wire.params import OnMachine, Params
 from acpmux.wire.results import Empty
 

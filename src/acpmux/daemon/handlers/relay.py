@@ -17,10 +17,8 @@ from acpmux.machines.machine import Machine
 from acpmux.mail import letters
 from acpmux.store.database import StoreUnavailable
 from acpmux.store.mail import Contact
-from acpmux.wire import mail_methods as methods
-from acpmux.wire import mail_params as params
-from acpmux.wire import mail_results as results
 from acpmux.wire.errors import AcpmuxError
+from acpmux.wire.methods import mail as methods
 from acpmux.wire.results import Empty
 from acpmux.wire.summaries import for_outsiders
 
@@ -43,7 +41,7 @@ def _introduce(services: Services, chat_id: str, before: FamilyFields | None) ->
             parent.rows.mail.put_peer(Contact(chat_id, now.name))
 
 
-def _from_dialed(services: Services, machine: Machine, hand: params.Hand) -> params.Hand:
+def _from_dialed(services: Services, machine: Machine, hand: methods.Hand) -> methods.Hand:
     families, letter = services.part(families_of), hand.letter
     sender, recipient = (families.directory.get(each or "") for each in (letter.sender, letter.to))
     if not letter.sender:
@@ -55,10 +53,10 @@ def _from_dialed(services: Services, machine: Machine, hand: params.Hand) -> par
     typed = letter.by_person and mailing.is_vouched(services, letter)
     letter = replace(letter, by_person=typed, sender_name=sender.name if sender else letter.sender_name)
     is_family = sender and recipient and families.are_family(sender, recipient)
-    return params.Hand(letter, hand.withdraw, not (is_family or _was_written_here(services, letter)))
+    return methods.Hand(letter, hand.withdraw, not (is_family or _was_written_here(services, letter)))
 
 
-def _was_written_here(services: Services, letter: params.Letter) -> bool:
+def _was_written_here(services: Services, letter: methods.Letter) -> bool:
     """Before its sender moved away, when it could write to any chat."""
     kept = services.roster.away.get(str(letter.sender))
     entry = kept and kept.rows.mail.get(letter.id, sent=True)
@@ -66,7 +64,7 @@ def _was_written_here(services: Services, letter: params.Letter) -> bool:
 
 
 @handlers.add(methods.HAND)
-async def hand(ctx: Context, p: params.Hand) -> results.Handed:
+async def hand(ctx: Context, p: methods.Hand) -> methods.Handed:
     services, caller, letter = ctx.connection.services, ctx.connection.caller, p.letter
     if letter.body or not letter.receipts:
         letters.check_body(letter.body)
@@ -90,7 +88,7 @@ async def hand(ctx: Context, p: params.Hand) -> results.Handed:
 
 
 @handlers.add(methods.KIN)
-def take_kin(ctx: Context, p: params.Kin) -> Empty:
+def take_kin(ctx: Context, p: methods.Kin) -> Empty:
     services = ctx.connection.services
     if not ctx.by_person or not (dialer := services.fleet.dialers.get(ctx.connection.origin or "")):
         raise callers.refused("Only the machine that dialed tells of relatives.")

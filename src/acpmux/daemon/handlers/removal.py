@@ -6,7 +6,8 @@ from acpmux.daemon.context import Context, Handlers
 from acpmux.daemon.handlers.recovery import dialer_of
 from acpmux.daemon.services import remover_of
 from acpmux.store.tombstones import EVERYWHERE
-from acpmux.wire import methods, params, recovery_methods, results
+from acpmux.wire import methods, params, results
+from acpmux.wire.methods import recovery as recovery_methods
 
 handlers = Handlers()
 handlers.at_start(lambda services: services.part(remover_of))

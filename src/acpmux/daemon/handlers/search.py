@@ -8,10 +8,10 @@ from acpmux.chats.attention.indexer import CATCH_UP_SECONDS
 from acpmux.daemon.context import Context, Handlers
 from acpmux.daemon.services import Services, indexer_of
 from acpmux.machines.machine import Machine
-from acpmux.wire import attention_methods as methods
 from acpmux.wire import link
-from acpmux.wire.attention_methods import Found, Hit
 from acpmux.wire.errors import AcpmuxError, invalid
+from acpmux.wire.methods import attention as methods
+from acpmux.wire.methods.attention import Found, Hit
 
 handlers = Handlers()
 

@@ -14,12 +14,12 @@ from acpmux import __version__
 from acpmux.chats.process import mcp_server as given
 from acpmux.daemon.context import Context, Handlers
 from acpmux.mail import delivery, letters
-from acpmux.wire import link, mail_methods, methods, results, summaries
-from acpmux.wire import tool_methods as tools
+from acpmux.wire import link, methods, results, summaries
 from acpmux.wire.errors import AcpmuxError, did_you_mean, invalid, unknown_method
 from acpmux.wire.framing import Json, dig
-from acpmux.wire.mail_results import Message
-from acpmux.wire.methods import Method
+from acpmux.wire.methods import Method, tools
+from acpmux.wire.methods import mail as mail_methods
+from acpmux.wire.results import Message
 from acpmux.wire.text import mend
 
 handlers = Handlers()

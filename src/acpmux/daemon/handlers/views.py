@@ -22,8 +22,8 @@ from acpmux.daemon.views.notices import Notices
 from acpmux.machines import directory
 from acpmux.machines.directory import AnyChat
 from acpmux.wire import params, results
-from acpmux.wire import view_methods as views
 from acpmux.wire.errors import AcpmuxError
+from acpmux.wire.methods import views
 from acpmux.wire.showing import visible_json
 
 T = TypeVar("T")

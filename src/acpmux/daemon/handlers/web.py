@@ -6,8 +6,9 @@ from acpmux.daemon.context import Context, Handlers
 from acpmux.daemon.services import Services
 from acpmux.daemon.web.sign_ins import SignIn
 from acpmux.daemon.web.site import FILES, WebSite
-from acpmux.wire import params, results, web_methods
+from acpmux.wire import params, results
 from acpmux.wire.errors import AcpmuxError
+from acpmux.wire.methods import web as web_methods
 
 handlers = Handlers()
 

@@ -20,10 +20,10 @@ from acpmux.wire import acp, framing, link, methods
 from acpmux.wire.editor_resume import Bookmark
 from acpmux.wire.framing import Json, RequestId, dig
 from acpmux.wire.methods import Method
+from acpmux.wire.methods.views import TRANSCRIPT
 from acpmux.wire.peer import Call, Peer
 from acpmux.wire.showing import visible_json
 from acpmux.wire.text import visible
-from acpmux.wire.view_methods import TRANSCRIPT
 
 log = logging.getLogger(__name__)
 

@@ -14,10 +14,14 @@ from acpmux.daemon.services import remover_of
 from acpmux.machines.directory import AnyChat
 from acpmux.machines.machine import Machine
 from acpmux.machines.mirror import RemoteChat
-from acpmux.wire import lineage_methods, link, mail_methods, methods, move_methods, tool_methods
+from acpmux.wire import link, methods
 from acpmux.wire.errors import AcpmuxError, cancelled
 from acpmux.wire.framing import Json, dig
 from acpmux.wire.methods import Method
+from acpmux.wire.methods import lineage as lineage_methods
+from acpmux.wire.methods import mail as mail_methods
+from acpmux.wire.methods import moves as move_methods
+from acpmux.wire.methods import tools as tool_methods
 
 if TYPE_CHECKING:
     from acpmux.daemon.context import Context

@@ -9,22 +9,19 @@ from acpmux.daemon import callers
 from acpmux.daemon.context import Context
 from acpmux.daemon.services import Services
 from acpmux.machines.machine import Machine
-from acpmux.wire import (
-    diff_methods,
-    environment_methods,
-    gc_methods,
-    lineage_methods,
-    link,
-    mail_methods,
-    methods,
-    view_methods,
-)
+from acpmux.wire import link, methods
 from acpmux.wire.actions import Action, ActionId, Ask, Choice, Label
 from acpmux.wire.errors import AcpmuxError
 from acpmux.wire.framing import Json
 from acpmux.wire.methods import Method
+from acpmux.wire.methods import diff as diff_methods
+from acpmux.wire.methods import environment as environment_methods
+from acpmux.wire.methods import gc as gc_methods
+from acpmux.wire.methods import lineage as lineage_methods
+from acpmux.wire.methods import mail as mail_methods
+from acpmux.wire.methods import views as view_methods
+from acpmux.wire.methods.views import Picker
 from acpmux.wire.results import Chat
-from acpmux.wire.view_methods import Picker
 from acpmux.wire.way_out import WayOut
 
 _ACTIONS: dict[ActionId, tuple[str, Method[Any, Any]]] = {

@@ -14,9 +14,9 @@ from acpmux.daemon.views.notices import Notices
 from acpmux.machines.directory import AnyChat
 from acpmux.machines.machine import Machine
 from acpmux.wire import summaries
+from acpmux.wire.methods.views import ChatList, ListedChat, ListedMachine, MoveNotice
 from acpmux.wire.results import Chat
 from acpmux.wire.showing import visible_json
-from acpmux.wire.view_methods import ChatList, ListedChat, ListedMachine, MoveNotice
 
 _DRAFT_CHARS = 200
 

@@ -12,11 +12,12 @@ from acpmux.daemon.context import Context
 from acpmux.daemon.services import Services
 from acpmux.daemon.views import actions
 from acpmux.moves.move import Move, reported
-from acpmux.wire import link, move_methods, move_params
+from acpmux.wire import link
 from acpmux.wire.errors import AcpmuxError
-from acpmux.wire.move_results import Moves, Receipt
+from acpmux.wire.methods import moves as move_methods
+from acpmux.wire.methods.moves import Moves, Receipt
+from acpmux.wire.methods.views import MoveNotice, StartMove
 from acpmux.wire.results import Chat, Error
-from acpmux.wire.view_methods import MoveNotice, StartMove
 from acpmux.wire.way_out import without_advice
 
 _DONE_SECONDS = 60
@@ -129,7 +130,7 @@ class Notices:
 
     async def _run(self, ctx: Context, chat_id: str, attempt: _Attempt) -> None:
         asked, services = attempt.asked, self._services
-        move = move_params.Move(
+        move = move_methods.Move(
             [chat_id, *asked.together_with],
             back=asked.back,
             target=asked.target,

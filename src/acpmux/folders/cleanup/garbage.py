@@ -17,7 +17,7 @@ from acpmux.folders.ledger import PRIVATE, Ledger
 from acpmux.folders.sync.later_work import unsynced_work
 from acpmux.folders.sync.safeguards import looks_secret
 from acpmux.wire.errors import AcpmuxError
-from acpmux.wire.gc_methods import Item, Kind
+from acpmux.wire.methods.gc import Item, Kind
 
 _MOST_NAMES = 1000
 

@@ -15,8 +15,8 @@ from acpmux.folders.failures import examples
 from acpmux.folders.git.repository import GitError
 from acpmux.folders.git.runner import Git, lines_of
 from acpmux.folders.snapshot import SUBMODULE
-from acpmux.wire.diff_methods import ChangedFile, Commit
 from acpmux.wire.errors import AcpmuxError
+from acpmux.wire.methods.diff import ChangedFile, Commit
 
 _NOW = Budget(files=50_000, size=1 << 30)
 _MOST_FILES = 2000

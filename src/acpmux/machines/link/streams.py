@@ -11,8 +11,9 @@ from typing import cast
 
 from acpmux.machines.link import dialing
 from acpmux.machines.machine import Machine
-from acpmux.wire import framing, methods, move_methods
+from acpmux.wire import framing, methods
 from acpmux.wire.framing import Json
+from acpmux.wire.methods import moves as move_methods
 
 
 class _Half(asyncio.Protocol):

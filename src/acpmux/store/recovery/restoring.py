@@ -27,7 +27,7 @@ from acpmux.store.recovery.backups import Backup
 from acpmux.store.tombstones import Tombstones
 from acpmux.wire import framing
 from acpmux.wire.home import Home
-from acpmux.wire.recovery_methods import RestoredStore
+from acpmux.wire.methods.recovery import RestoredStore
 
 _UNREADABLE = (sqlite3.DatabaseError, ValueError, TypeError)
 _SHARED = {

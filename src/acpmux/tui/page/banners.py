@@ -14,8 +14,8 @@ from acpmux.tui.sidebar import standing
 from acpmux.wire.text import visible
 
 if TYPE_CHECKING:
+    from acpmux.wire.methods.views import ListedChat, Page
     from acpmux.wire.results import Chat
-    from acpmux.wire.view_methods import ListedChat, Page
 
 _SILENT_SECONDS = 30
 _QUEUE_LINES = 3

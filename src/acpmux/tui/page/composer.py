@@ -17,7 +17,7 @@ from acpmux.tui.menu import Menu
 from acpmux.wire.text import visible
 
 if TYPE_CHECKING:
-    from acpmux.wire.view_methods import SlashCommand
+    from acpmux.wire.methods.views import SlashCommand
 
 _NEW_LINE = ("ctrl+j", "alt+enter", "shift+enter")
 _EDITS = {binding.key: binding.action for binding in Binding.make_bindings(TextArea.BINDINGS)}

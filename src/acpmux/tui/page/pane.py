@@ -28,7 +28,7 @@ from acpmux.wire.rows import PromptRow, RequestRow
 from acpmux.wire.text import visible
 
 if TYPE_CHECKING:
-    from acpmux.wire import view_methods as views
+    from acpmux.wire.methods import views
 
 RETRY_SECONDS = 0.5
 _KEPT_ROWS = 1000

@@ -13,7 +13,7 @@ from typing import Annotated, Literal, TypedDict
 from msgspec import Meta
 
 from acpmux.wire.actions import Action, ActionId
-from acpmux.wire.move_params import When
+from acpmux.wire.methods.moves import When
 from acpmux.wire.params import ChatRef, Count, Key, OnChat, Params
 from acpmux.wire.results import Chat, Empty, Error, QueuedPrompt
 from acpmux.wire.rows import RequestRow, Row
@@ -54,8 +54,8 @@ class StartMove(AboutChat):
     worktree: bool = False
     create: bool = False
     path: str | None = None
-    includes: list[str] = []  # noqa: RUF012 (msgspec copies a default)
-    together_with: list[ChatRef] = []  # noqa: RUF012
+    includes: list[str] = []
+    together_with: list[ChatRef] = []
     """Other chats of the same folder, which move with it."""
 
 

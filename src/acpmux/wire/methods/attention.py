@@ -4,9 +4,8 @@ from typing import Annotated, Literal, TypedDict
 
 from msgspec import Meta
 
-from acpmux.wire.attention_results import Tokens
 from acpmux.wire.params import ChatRef, Count, List, OnChat, Params
-from acpmux.wire.results import Chat, Chats, Outage
+from acpmux.wire.results import Chat, Chats, Outage, Tokens
 from acpmux.wire.table import Access, add
 
 QUERY_CHARS = 1000

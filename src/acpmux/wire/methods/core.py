@@ -1,32 +1,15 @@
-"""The method table. Dispatch, access checks, `acpmux daemon schema` and the reference page all come from it."""
+"""The standard ACP methods, and the basic ones for chats, machines and terminals.
+
+Their types are in `wire/acp.py`, `wire/params.py` and `wire/results.py`, since other topics build on them.
+"""
 
 from typing import Any, TypeVar
 
 import msgspec
 
-from acpmux.wire import (  # noqa: F401  (each adds its rows)
-    acp,
-    attention_methods,
-    diff_methods,
-    doctor_methods,
-    environment_methods,
-    gc_methods,
-    lineage_methods,
-    mail_methods,
-    move_methods,
-    params,
-    recovery_methods,
-    results,
-    steer_methods,
-    tool_methods,
-    view_methods,
-    web_methods,
-)
+from acpmux.wire import acp, params, results
 from acpmux.wire.framing import Json
-from acpmux.wire.table import METHODS as METHODS
-from acpmux.wire.table import Access as Access
-from acpmux.wire.table import Capability, add
-from acpmux.wire.table import Method as Method
+from acpmux.wire.table import Access, Capability, Method, add
 
 P = TypeVar("P", bound=msgspec.Struct)
 
@@ -104,22 +87,3 @@ TERMINAL_INPUT = _terminals("terminal_input", params.TerminalInput, results.Empt
 
 FOR_DIALED: frozenset[Method[Any, Any]] = frozenset({INFO, ATTACH, DETACH, HISTORY, QUEUE, PENDING, WAIT, STOP})
 """What a dialed machine may do for one of its chats, to that chat's descendants."""
-
-CAPABILITIES = sorted({move_methods.SYNC_FORMAT, *(method.capability for method in METHODS.values())})
-
-
-def schema() -> Json:
-    table = list(METHODS.values())
-    types = [each for method in table for each in (method.params, method.result)]
-    schemas, definitions = msgspec.json.schema_components(types)
-    methods = {
-        method.name: {
-            "summary": method.summary,
-            "access": method.access.value,
-            "capability": method.capability,
-            "params": takes,
-            "result": gives,
-        }
-        for method, takes, gives in zip(table, schemas[::2], schemas[1::2], strict=True)
-    }
-    return {"methods": methods, "$defs": definitions}

@@ -6,9 +6,8 @@ import msgspec
 from msgspec import Meta
 
 from acpmux.wire.framing import Json
-from acpmux.wire.mail_results import Message
 from acpmux.wire.params import Key, Params
-from acpmux.wire.results import Status
+from acpmux.wire.results import Message, Status
 from acpmux.wire.table import Access, Method, add
 
 P = TypeVar("P", bound=msgspec.Struct)

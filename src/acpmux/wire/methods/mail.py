@@ -1,11 +1,12 @@
-"""Typed parameters of the methods for mail and families."""
+"""The methods for mail, families and take-over, with their types."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NotRequired, TypedDict
 
 from msgspec import Meta, Struct
 
-from acpmux.wire.mail_results import Delivery
 from acpmux.wire.params import ChatRef, Count, Key, OnChat, Params
+from acpmux.wire.results import Chat, Delivery, Empty, Message, MessageText, Outage
+from acpmux.wire.table import Access, Capability, add
 
 LONGEST_PAGE = 1000
 
@@ -115,3 +116,55 @@ class Kin(Params):
     removed: list[str]
     chiefs: dict[str, str]
     held_homes: list[str]
+
+
+class Unsent(MessageText):
+    state: Literal["unsent", "retracted", "too_late"]
+
+
+class Messages(TypedDict):
+    messages: list[Message]
+    more: bool
+    """There are older ones."""
+    unreachable: list[Outage]
+
+
+class MessageRef(TypedDict):
+    id: str
+    threadId: str
+
+
+class Replied(TypedDict):
+    agentMessage: MessageRef
+
+
+class Children(TypedDict):
+    sessions: list[Chat]
+    nextCursor: NotRequired[str]
+
+
+class Handed(TypedDict):
+    """What became of a message at its recipient."""
+
+    state: Delivery
+    reason: str | None
+    seq: int
+    session: Chat | None
+    """Its recipient, for a machine that may know of it."""
+
+
+ANYONE, FAMILY, PERSON, LINKED = Access.ANYONE, Access.FAMILY, Access.PERSON, Access.LINK
+
+
+_mail = Capability("mail-v1").add
+MESSAGE = _mail("message", Write, Message, ANYONE, "Send or answer a message. A `key` sends once.")
+APP_REPLY = _mail("app_reply", ReplyInPlace, Replied, PERSON, "Answer in an attached chat's place.")
+UNSEND = _mail("unsend", OnMessage, Unsent, ANYONE, "Take a message back, as its sender or the person.")
+INBOX = _mail("inbox", Inbox, Messages, FAMILY, "List the latest messages, oldest first.")
+
+HAND = _mail("mail_hand", Hand, Handed, LINKED, "Pass a message to its recipient's machine.")
+RELEASE = _mail("mail_release", Release, Empty, PERSON, "Release what the guard holds from one sender.")
+KIN = _mail("kin", Kin, Empty, LINKED, "Tell a dialed machine of its chats' relatives elsewhere.")
+
+CHILDREN = add("_acpmux/children", ListChildren, Children, FAMILY, "List descendants, in pages.", "children-v1")
+AGENT_HOLD = add("_acpmux/agent_hold", Hold, Chat, PERSON, "Take a chat over, or hand it back.", "agent-hold-v1")
