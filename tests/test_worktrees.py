@@ -9,7 +9,7 @@ import pytest
 from acpmux.folders import worktrees
 from acpmux.folders.git import remotes
 from acpmux.folders.git.includes import included
-from acpmux.folders.git.repository import GitError
+from acpmux.git_runner import GitError
 from acpmux.wire.errors import AcpmuxError
 from tests import test_unsaved
 from tests.test_unsaved import COMMIT, sh, write

@@ -25,8 +25,9 @@ from acpmux.chats.host import Host
 from acpmux.chats.process import real_session, sleep, spare_memory
 from acpmux.folders import ledger, worktrees
 from acpmux.folders.diff import baseline
-from acpmux.folders.git.repository import GitError, Repository
+from acpmux.folders.git.repository import Repository
 from acpmux.folders.sync import names
+from acpmux.git_runner import GitError
 from acpmux.store.chats import Record
 from acpmux.wire.errors import AcpmuxError, invalid
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import errno
 from collections.abc import Iterable
 
-from acpmux.folders.git.repository import GitError
+from acpmux.git_runner import GitError
 from acpmux.wire.errors import AcpmuxError
 
 _EXAMPLES = 5

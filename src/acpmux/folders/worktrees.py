@@ -9,21 +9,21 @@ import json
 import os
 import re
 import shutil
-import subprocess
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from acpmux import git_runner
 from acpmux.folders.cleanup.unsaved import UnsavedFinder, up_to_date
 from acpmux.folders.git import includes
-from acpmux.folders.git.repository import GitError, Repository, is_work_tree
+from acpmux.folders.git.repository import Repository, is_work_tree
+from acpmux.git_runner import GitError
 from acpmux.wire.errors import AcpmuxError
 
 # In the git folder of each worktree that was made here. It names the branch, which HEAD may leave.
 _MARK = "acpmux-included.json"
-_ELSEWHERE = {"GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY", "GIT_NAMESPACE"}
 _UNFINISHED = {
     "MERGE_HEAD": "merge",
     "rebase-merge": "rebase",
@@ -42,17 +42,7 @@ class Worktree(NamedTuple):
 
 
 def _git(folder: str, *arguments: str) -> str:
-    """Unlike Repository's, this may take long and reach a remote, as a checkout with LFS or a partial clone does."""
-    env = {key: value for key, value in os.environ.items() if key not in _ELSEWHERE}
-    env |= {"LC_ALL": "C", "GIT_TERMINAL_PROMPT": "0"}
-    try:
-        done = subprocess.run(["git", "-C", folder, *arguments], input=b"", capture_output=True, env=env)
-    except FileNotFoundError:
-        raise GitError("git is not installed") from None
-    if done.returncode:
-        said = done.stderr.decode(errors="replace").strip().removeprefix("fatal: ").rstrip(".")
-        raise GitError(said or f"git {arguments[0]} failed")
-    return os.fsdecode(done.stdout).removesuffix("\n")
+    return git_runner.run(git_runner.CHECKOUT, folder, *arguments).stdout.removesuffix("\n")
 
 
 def _branches(git_folder: str) -> list[str]:

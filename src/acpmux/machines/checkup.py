@@ -12,13 +12,12 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from acpmux import __version__
+from acpmux import __version__, git_runner
 from acpmux.agents import catalog, launch, probe
 from acpmux.agents.catalog import Spec
 from acpmux.agents.sandbox import bubblewrap
 from acpmux.chats.host import Host
 from acpmux.chats.roster import Roster
-from acpmux.folders.git import runner
 from acpmux.machines.install import build, over_shell
 from acpmux.machines.logout import Logind
 from acpmux.wire import link, macos, service
@@ -114,8 +113,8 @@ class Checkup:
 
     def _program(self, name: str, if_missing: State) -> list[Finding]:
         if version := _version(name, self._env):
-            if name == "git" and runner.is_too_old(version):
-                fix = f"Install git {runner.OLDEST} or newer. Then run `acpmux daemon restart`."
+            if name == "git" and git_runner.is_too_old(version):
+                fix = f"Install git {git_runner.OLDEST} or newer. Then run `acpmux daemon restart`."
                 return [finding(name, "problem", f"{version} is too old for moves, syncs and diffs", fix)]
             return [finding(name, "ok", version)]
         detail = "it does not run" if shutil.which(name, path=self._env["PATH"]) else "not on the daemon's PATH"

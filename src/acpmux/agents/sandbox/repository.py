@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import os
-import subprocess
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-_SECONDS = 20
+from acpmux import git_runner
+
 _STEERING = ("config", "config.worktree", "commondir", "gitdir", "objects/info/alternates")
 _INCLUDES = r"^include(if\..*)?\.path$"
 
@@ -48,9 +48,9 @@ class GitFolders(NamedTuple):
 
 
 def _ask(folder: Path, *arguments: str) -> str:
-    with suppress(OSError, subprocess.TimeoutExpired):
-        done = subprocess.run(["git", "-C", folder, *arguments], input=b"", capture_output=True, timeout=_SECONDS)
-        return os.fsdecode(done.stdout).removesuffix("\n")
+    """What a `git config` command prints. It is empty if the key is not set, or if git fails."""
+    with suppress(git_runner.GitError, OSError):
+        return git_runner.run(git_runner.READ_CONFIG, folder, *arguments).stdout.removesuffix("\n")
     return ""
 
 

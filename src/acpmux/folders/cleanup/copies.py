@@ -14,12 +14,13 @@ from acpmux.folders import ancestry, ledger, places
 from acpmux.folders.cleanup import still_saved
 from acpmux.folders.failures import examples
 from acpmux.folders.git import lfs, write_state
-from acpmux.folders.git.repository import OWN_REFS, GitError, Repository
+from acpmux.folders.git.repository import OWN_REFS, Repository
 from acpmux.folders.ledger import Ledger
 from acpmux.folders.snapshot import Snapshot, blob_of, differing, prefixes, repository_of
 from acpmux.folders.sync import contents
 from acpmux.folders.sync.later_work import unsynced_work
 from acpmux.folders.sync.scan import PLACEHOLDER, REBUILDABLE, Scan
+from acpmux.git_runner import GitError
 from acpmux.wire.errors import AcpmuxError
 
 NO_WORD = "no other machine is known to have it as it is now"

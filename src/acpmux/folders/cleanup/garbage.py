@@ -10,12 +10,13 @@ from dataclasses import dataclass, field
 from acpmux.folders import disk, ledger, places, worktrees
 from acpmux.folders.cleanup import copies, unsaved
 from acpmux.folders.failures import examples
-from acpmux.folders.git.repository import GitError, Repository, is_work_tree
-from acpmux.folders.git.runner import Git
+from acpmux.folders.git.plumbing import Git
+from acpmux.folders.git.repository import Repository, is_work_tree
 from acpmux.folders.kept import keeping, kept_record
 from acpmux.folders.ledger import PRIVATE, Ledger
 from acpmux.folders.sync.later_work import unsynced_work
 from acpmux.folders.sync.safeguards import looks_secret
+from acpmux.git_runner import GitError
 from acpmux.wire.errors import AcpmuxError
 from acpmux.wire.methods.gc import Item, Kind
 

@@ -10,9 +10,10 @@ from collections.abc import Generator, Iterable
 from contextlib import closing
 
 from acpmux.folders.git import read_state
+from acpmux.folders.git.plumbing import Git
 from acpmux.folders.git.repository import OWN_REFS
-from acpmux.folders.git.runner import Git, lines_of
 from acpmux.folders.snapshot import SUBMODULE, Snapshot, blob_of, prefixes, repository_of
+from acpmux.git_runner import lines_of
 
 _AT_REST = {"HEAD", "commit", "info/sparse-checkout"}
 _LISTING = ("rev-list", "--objects", "--no-object-names", "--missing=allow-any")

@@ -14,7 +14,8 @@ from acpmux.folders.cleanup.rebuildable import FOLDERS, is_rebuildable_file, is_
 from acpmux.folders.failures import printable
 from acpmux.folders.git import remotes
 from acpmux.folders.git.placeholders import is_placeholder
-from acpmux.folders.git.repository import OWN_REFS, GitError, Repository, is_git_folder, is_work_tree
+from acpmux.folders.git.repository import OWN_REFS, Repository, is_git_folder, is_work_tree
+from acpmux.git_runner import GitError
 
 _EXAMPLES = 3
 # A walk stops at this many files. The answer is "not safe" by then, and more would only refine a count.

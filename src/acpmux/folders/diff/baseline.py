@@ -18,7 +18,8 @@ from msgspec import Meta, Struct
 
 from acpmux.folders import disk, places
 from acpmux.folders.diff.scratch_index import Budget, OverBudget, ScratchIndex
-from acpmux.folders.git.repository import GitError, is_work_tree
+from acpmux.folders.git.repository import is_work_tree
+from acpmux.git_runner import GitError
 from acpmux.wire import framing, macos
 from acpmux.wire.errors import AcpmuxError
 

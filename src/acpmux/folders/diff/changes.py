@@ -12,9 +12,9 @@ from acpmux.folders.diff import baseline
 from acpmux.folders.diff.baseline import Baseline
 from acpmux.folders.diff.scratch_index import LARGE, Budget, OverBudget, ScratchIndex
 from acpmux.folders.failures import examples
-from acpmux.folders.git.repository import GitError
-from acpmux.folders.git.runner import Git, lines_of
+from acpmux.folders.git.plumbing import Git
 from acpmux.folders.snapshot import SUBMODULE
+from acpmux.git_runner import GitError, lines_of
 from acpmux.wire.errors import AcpmuxError
 from acpmux.wire.methods.diff import ChangedFile, Commit
 

@@ -12,9 +12,10 @@ from typing import NamedTuple
 
 from acpmux.folders.cleanup.rebuildable import FOLDERS
 from acpmux.folders.git import placeholders
-from acpmux.folders.git.runner import Git, lines_of
+from acpmux.folders.git.plumbing import Git
 from acpmux.folders.ledger import PRIVATE
 from acpmux.folders.snapshot import EXECUTABLE, FILE
+from acpmux.git_runner import lines_of
 
 LARGE = 1 << 20
 """A file past this size is told only by a fingerprint."""

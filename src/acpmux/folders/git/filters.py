@@ -14,9 +14,10 @@ from typing import NamedTuple
 
 from acpmux.folders import disk
 from acpmux.folders.git import lfs, travelling_config
-from acpmux.folders.git.runner import Git, lines_of
+from acpmux.folders.git.plumbing import Git
 from acpmux.folders.snapshot import FILE, Section, Snapshot
 from acpmux.folders.sync import contents
+from acpmux.git_runner import lines_of
 
 _MARK = ": acpmux stand-in; "
 _COPIES = "acpmux-unfiltered"

@@ -6,7 +6,7 @@ import re
 
 from acpmux.folders import disk
 from acpmux.folders.git import travelling_config
-from acpmux.folders.git.runner import Git
+from acpmux.folders.git.plumbing import Git
 
 _OF_LFS = re.compile(rb'#!/bin/sh\ncommand -v git-lfs [^\n]*\ngit lfs [a-z-]+ "\$@"\n?')
 

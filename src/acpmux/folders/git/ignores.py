@@ -7,7 +7,8 @@ import re
 
 from acpmux.folders import disk
 from acpmux.folders.git import placeholders
-from acpmux.folders.git.runner import Git, lines_of
+from acpmux.folders.git.plumbing import Git
+from acpmux.git_runner import lines_of
 
 _SCRUB_MARK = "# claude-code scrub-mode stubs"
 

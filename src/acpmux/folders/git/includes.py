@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from acpmux.folders.git.repository import GitError, Repository, is_work_tree
+from acpmux.folders.git.repository import Repository, is_work_tree
+from acpmux.git_runner import GitError
 
 LIST = ".worktreeinclude"
 

@@ -10,12 +10,13 @@ from contextlib import suppress
 
 from acpmux.folders import disk
 from acpmux.folders.failures import failed, refused
-from acpmux.folders.git.runner import Git, lines_of
+from acpmux.folders.git.plumbing import Git
 from acpmux.folders.ledger import Ledger
 from acpmux.folders.sync import contents
 from acpmux.folders.sync.blobs import objects
 from acpmux.folders.sync.progress import progress
 from acpmux.folders.sync.worker_stream import WorkerStream
+from acpmux.git_runner import lines_of
 
 LARGEST_POINTER = 1024
 _ID = re.compile("[0-9a-f]{64}")

@@ -7,9 +7,10 @@ import re
 
 from acpmux.folders import disk
 from acpmux.folders.git import travelling_config
-from acpmux.folders.git.repository import GitError, has_reftable
-from acpmux.folders.git.runner import Git
+from acpmux.folders.git.plumbing import Git
+from acpmux.folders.git.repository import has_reftable
 from acpmux.folders.snapshot import SUBMODULE, Section, Snapshot, stash_section
+from acpmux.git_runner import GitError
 
 SYMBOLIC = "ref: "
 PARKED = "refs/acpmux/"
@@ -48,7 +49,7 @@ def read_refs(git: Git) -> Section:
         if not name.startswith("refs/prefetch/"):
             refs[name] = SYMBOLIC + target if target else value
     # git passes over a broken ref, which would then count as deleted.
-    if broken := re.search(r"broken ref (refs/(?!remotes/)\S+)", git.complaints):
+    if broken := re.search(r"broken ref (refs/(?!remotes/)\S+)", git.stderr):
         raise GitError(f"{broken[1]} is broken in {git.path}. Repair or delete it.")
     return refs
 

@@ -4,16 +4,13 @@ from __future__ import annotations
 
 import os
 import re
-import subprocess
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-_TIMEOUT_SECONDS = 120
-# The other GIT_ variables can point git at another repository or index.
-_KEPT = ("GIT_EXEC_PATH", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM")
-_SET = {"LC_ALL": "C", "GIT_OPTIONAL_LOCKS": "0", "GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": ""}
-_OPTIONS = ("-c", "core.fsmonitor=", "-c", "core.untrackedCache=false", "-c", "log.showSignature=false")
+from acpmux import git_runner
+from acpmux.git_runner import GitError, lines_of
+
 _SUBMODULE = "160000"
 # The settings by which `status`, `hash-object` or asking a remote runs a program.
 _PROGRAM = re.compile(
@@ -22,19 +19,11 @@ _PROGRAM = re.compile(
 )
 _ENTRY = re.compile(rb"\b[0-9a-f]{40,64}\b")
 OWN_REFS = ("--exclude=refs/remotes/*", "--exclude=refs/prefetch/*", "--all")
-"""Those that no fetch moves or deletes."""
-
-
-class GitError(Exception):
-    pass
-
-
-def environment() -> dict[str, str]:
-    return {key: value for key, value in os.environ.items() if not key.startswith("GIT_") or key in _KEPT} | _SET
+"""The arguments that select every ref which no fetch moves or deletes."""
 
 
 def is_work_tree(folder: str) -> bool:
-    """Whether it has a .git. An empty folder of that name, which sandboxes leave, is none."""
+    """Whether the folder has a .git. An empty folder of that name, which sandboxes leave, does not count."""
     with suppress(OSError):
         return bool(os.listdir(os.path.join(folder, ".git")))
     return os.path.lexists(os.path.join(folder, ".git"))
@@ -46,15 +35,17 @@ def has_reftable(git_folder: str) -> bool:
 
 
 def is_git_folder(folder: str) -> bool:
+    """Whether the folder looks like a .git folder or a bare repository."""
     return all(os.path.lexists(os.path.join(folder, name)) for name in ("HEAD", "objects", "refs"))
 
 
 class Repository:
-    """Every method raises GitError or OSError."""
+    """One repository, which git reads with the `INSPECT` profile. Every method raises GitError or OSError."""
 
     def __init__(self, path: str, *, bare: bool = False) -> None:
         self.path = path
         self.warnings: list[str] = []
+        """git's warnings so far about parts that it could not read."""
         # A removed submodule's git folder still names its work tree, and git would fail to enter that.
         self._where = ("--git-dir=.", "--work-tree=.") if bare else ()
         self.git_folder = self._folder("--git-dir")
@@ -64,33 +55,23 @@ class Repository:
             raise GitError("its .git is damaged, or belongs to another folder")
 
     def _git(self, *arguments: str, given: bytes = b"") -> str:
-        command = ["git", "-C", self.path, *self._where, *_OPTIONS, *arguments]
-        try:
-            done = subprocess.run(
-                command, input=given, capture_output=True, env=environment(), timeout=_TIMEOUT_SECONDS
-            )
-        except FileNotFoundError:
-            raise GitError("git is not installed") from None
-        except subprocess.TimeoutExpired:
-            raise GitError(f"git {arguments[0]} took over {_TIMEOUT_SECONDS} seconds") from None
-        said = done.stderr.decode(errors="replace").splitlines()
-        if done.returncode:
-            raise GitError(said[0].removeprefix("fatal: ") if said else f"git {arguments[0]} failed")
-        # git passes over what it cannot read, with only a line like these.
-        self.warnings += [line for line in said if "could not open dir" in line or "broken ref" in line]
-        return os.fsdecode(done.stdout)
+        output = git_runner.run(git_runner.INSPECT, self.path, *self._where, *arguments, given=given)
+        # git skips what it cannot read and still succeeds, with only a warning like these.
+        lines = output.stderr.splitlines()
+        self.warnings += [line for line in lines if "could not open dir" in line or "broken ref" in line]
+        return output.stdout
 
     def _folder(self, option: str) -> str:
         return os.path.realpath(os.path.join(self.path, self._git("rev-parse", option).removesuffix("\n")))
 
     def programs(self) -> list[str]:
-        """The keys with which its own config, and not the person's, names one."""
+        """The keys by which the repository's own config, as opposed to the person's, names a program to run."""
         words = self._git("config", "--list", "--show-scope", "--name-only", "-z").split("\0")[:-1]
         settings = zip(words[::2], words[1::2], strict=True)
         return [key for scope, key in settings if scope in ("local", "worktree") and _PROGRAM.fullmatch(key)]
 
     def status(self) -> list[tuple[str, str]]:
-        """Each path with its two letters. A folder that is untracked or ignored as a whole is one entry."""
+        """Each path in `git status`, after its two letters. A wholly untracked or ignored folder is one entry."""
         options = ("--untracked-files=normal", "--ignored=matching", "--ignore-submodules=dirty", "--no-renames")
         entries = self._git("status", "--porcelain", "-z", *options).split("\0")[:-1]
         return [(entry[:2], entry[3:].removesuffix("/")) for entry in entries]
@@ -100,7 +81,9 @@ class Repository:
 
     def beyond_status(self) -> tuple[list[str], list[str]]:
         """The changed files that status was told to overlook, and the tracked folders that it does not look into."""
-        overlooked, folders, submodules = {}, set(), []
+        overlooked: dict[str, str] = {}
+        folders: set[str] = set()
+        submodules = []
         for entry in self._git("ls-files", "--stage", "-v", "-z").split("\0")[:-1]:
             facts, _, name = entry.partition("\t")
             flag, mode, blob, _ = facts.split()
@@ -112,14 +95,17 @@ class Repository:
             elif flag == "S" or flag.islower():  # skip-worktree, assume-unchanged
                 overlooked[name] = blob
         nested = [folder for folder in sorted(folders) if is_work_tree(os.path.join(self.path, folder))]
-        return [name for name, blob in self._hashes(list(overlooked)) if blob != overlooked[name]], submodules + nested
+        changed = [name for name, blob in self._hashes(list(overlooked)) if blob != overlooked[name]]
+        return changed, submodules + nested
 
     def _hashes(self, names: list[str]) -> Iterator[tuple[str, str]]:
+        """Each of these files that exists, with the id that git would give its contents."""
         files = []
         for name in names:
-            if os.path.islink(path := os.path.join(self.path, name)):
+            path = os.path.join(self.path, name)
+            if os.path.islink(path):
                 yield name, self._git("hash-object", "--stdin", given=os.fsencode(os.readlink(path))).strip()
-            elif os.path.isfile(path):  # a sparse checkout leaves most of them out
+            elif os.path.isfile(path):  # A sparse checkout leaves most such files out.
                 files.append(name)
         for start in range(0, len(files), 200):
             batch = files[start : start + 200]
@@ -132,16 +118,17 @@ class Repository:
         return [name.removeprefix("refs/").removeprefix("heads/") for name in names]
 
     def tips(self, *refs: str) -> set[str]:
+        """The commits that these refs point at. A ref that does not exist is skipped."""
         return set(self._git("rev-list", "--no-walk", "--ignore-missing", *refs, "--").split())
 
     def commits(self, tips: Iterable[str], *, but: Iterable[str]) -> list[str]:
-        """Those that `tips` reach and `but` do not, newest first."""
-        given = "".join([*(f"{tip}\n" for tip in tips), *(f"^{tip}\n" for tip in but)])
-        return self._git("rev-list", "--stdin", given=given.encode()).split()
+        """The commits that `tips` reach and `but` do not, newest first."""
+        given = lines_of([*tips, *(f"^{tip}" for tip in but)])
+        return self._git("rev-list", "--stdin", given=given).split()
 
     def existing(self, ids: Iterable[str]) -> set[str]:
-        """The commits among these that it has, with a tag as its commit."""
-        given = "".join(f"{each}\n" for each in ids).encode()
+        """The commits among `ids` that the repository has. A tag counts as its commit."""
+        given = lines_of(ids)
         listing = ("rev-list", "--no-walk", "--ignore-missing", "--missing=allow-any", "--stdin")
         return set(self._git(*listing, given=given).split())
 
@@ -153,12 +140,12 @@ class Repository:
         top = Path(self.shared_folder, "logs")
         logs = [Path(self.git_folder, "logs/HEAD") if ref == "HEAD" else top / ref for ref in refs]
         logs = logs or [top / "HEAD", *top.glob("refs/heads/**/*"), *top.glob("refs/tags/**/*")]
-        # Not `git reflog`, which leaves out where a ref was before its first entry.
+        # The files are read directly, because `git reflog` leaves out where a ref was before its first entry.
         lines = (line for log in logs if log.is_file() for line in log.read_bytes().splitlines())
-        return self.existing({each.decode() for line in lines for each in _ENTRY.findall(line[:130])})
+        return self.existing({commit.decode() for line in lines for commit in _ENTRY.findall(line[:130])})
 
     def lfs_objects(self) -> list[str]:
-        """No sync carries these, and a push only if LFS's hook ran."""
+        """The paths of the LFS objects that are stored here. A push carries them only if LFS's hook ran."""
         return sorted(str(path) for path in Path(self.shared_folder, "lfs/objects").rglob("*") if path.is_file())
 
     def hooks(self) -> list[str]:
@@ -175,17 +162,21 @@ class Repository:
         return any(map(self.has_marker, ("rebase-merge/autostash", "rebase-apply/autostash", "MERGE_AUTOSTASH")))
 
     def has_marker(self, name: str) -> bool:
-        """Whether an operation in progress has left this in the git folder, as a file, a folder or a ref."""
+        """Whether an operation in progress has left `name` in the git folder, as a file, a folder or a ref."""
         if os.path.lexists(os.path.join(self.git_folder, name)):
             return True
         return has_reftable(self.git_folder) and bool(self._git("for-each-ref", "--include-root-refs", name))
 
     def work_trees(self) -> Iterator[str]:
-        """The main one and the linked ones. `git worktree list` cannot print every path before git 2.36."""
+        """The paths of the main work tree and the linked ones.
+
+        They are read from the git folder, because before git 2.36 `git worktree list` cannot print every path.
+        """
         if os.path.basename(self.shared_folder) == ".git":
             yield os.path.dirname(self.shared_folder)
+        linked = os.path.join(self.shared_folder, "worktrees")
         with suppress(FileNotFoundError):
-            for name in sorted(os.listdir(linked := os.path.join(self.shared_folder, "worktrees"))):
+            for name in sorted(os.listdir(linked)):
                 entry = os.path.join(linked, name)
                 with suppress(FileNotFoundError, NotADirectoryError), open(f"{entry}/gitdir", "rb") as file:
                     pointer = os.fsdecode(file.read()).removesuffix("\n")

@@ -8,7 +8,7 @@ from weakref import WeakKeyDictionary
 
 from acpmux.folders import disk
 from acpmux.folders.git import ignores
-from acpmux.folders.git.runner import Git
+from acpmux.folders.git.plumbing import Git
 from acpmux.folders.snapshot import Section
 
 FORMAT = "extensions.objectformat"

@@ -7,9 +7,10 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from acpmux.folders.git import filters, lfs, read_state
-from acpmux.folders.git.runner import Git, lines_of
+from acpmux.folders.git.plumbing import Git
 from acpmux.folders.snapshot import Snapshot, differing
 from acpmux.folders.sync.blobs import objects
+from acpmux.git_runner import lines_of
 
 _ENCRYPTED = b"\0GITCRYPT\0"
 _CHANGE = re.compile(r"\n?:.* 100\d{3} (?:[0-9a-f]{40,64} )+([0-9a-f]{40,64}) \w+")

@@ -9,10 +9,11 @@ from contextlib import nullcontext, suppress
 from acpmux.folders import disk
 from acpmux.folders.failures import Changed
 from acpmux.folders.git import read_state, travelling_config
+from acpmux.folders.git.plumbing import Git
 from acpmux.folders.git.read_state import OPERATION_FOLDERS, ROOT_REFS, SYMBOLIC
-from acpmux.folders.git.repository import GitError, has_reftable
-from acpmux.folders.git.runner import Git, lines_of
+from acpmux.folders.git.repository import has_reftable
 from acpmux.folders.snapshot import Section, Snapshot, differing, stashes
+from acpmux.git_runner import GitError, lines_of
 
 Steps = dict[str, dict[str, list[str | None]]]
 """For each kind of section, the keys that change, with the value before and after."""

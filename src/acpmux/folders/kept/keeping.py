@@ -16,14 +16,15 @@ from contextlib import suppress
 from acpmux.folders import disk
 from acpmux.folders.cleanup import still_saved
 from acpmux.folders.git import read_state
-from acpmux.folders.git.repository import GitError, is_work_tree
-from acpmux.folders.git.runner import Git
+from acpmux.folders.git.plumbing import Git
+from acpmux.folders.git.repository import is_work_tree
 from acpmux.folders.kept import kept_history, kept_record
 from acpmux.folders.kept.kept_record import Commits, File, Kept
 from acpmux.folders.kept.losses import REMOTES, Losses, in_index, taken_back
 from acpmux.folders.ledger import KEPT, Ledger, locked, new_id, rescue
 from acpmux.folders.snapshot import Snapshot, blob_of, empty, parents, prefixes, sections_of
 from acpmux.folders.sync import apply, blobs, contents
+from acpmux.git_runner import GitError
 from acpmux.wire.errors import AcpmuxError
 
 _UNDONE = "undone"

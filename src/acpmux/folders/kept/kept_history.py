@@ -12,11 +12,11 @@ from contextlib import suppress
 
 from acpmux.folders import disk
 from acpmux.folders.git import travelling_config
-from acpmux.folders.git.repository import GitError
-from acpmux.folders.git.runner import Git, lines_of
+from acpmux.folders.git.plumbing import Git
 from acpmux.folders.ledger import short_hash
 from acpmux.folders.sync import contents, fetch_history
 from acpmux.folders.sync.packing import is_partial, missing_option
+from acpmux.git_runner import GitError, lines_of
 
 _PINS = "refs/kept/"
 

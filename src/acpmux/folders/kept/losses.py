@@ -14,8 +14,7 @@ from typing import NamedTuple
 
 from acpmux.folders.cleanup import still_saved
 from acpmux.folders.git import filters, read_state, unfiltered
-from acpmux.folders.git.repository import GitError
-from acpmux.folders.git.runner import Git
+from acpmux.folders.git.plumbing import Git
 from acpmux.folders.git.write_state import Steps
 from acpmux.folders.snapshot import (
     Section,
@@ -29,6 +28,7 @@ from acpmux.folders.snapshot import (
     stashes,
 )
 from acpmux.folders.sync.worker_stream import WorkerStream
+from acpmux.git_runner import GitError
 
 REMOTES, STASH = "refs/remotes/", "refs/stash"
 _FEW = 200

@@ -8,13 +8,13 @@ from collections.abc import Callable, Mapping
 from acpmux.folders import disk
 from acpmux.folders.failures import printable
 from acpmux.folders.git import filters, read_state
-from acpmux.folders.git.repository import GitError
-from acpmux.folders.git.runner import Git
+from acpmux.folders.git.plumbing import Git
 from acpmux.folders.kept.losses import REMOTES, STASH, Losses, Tip, Version
 from acpmux.folders.ledger import Ledger
 from acpmux.folders.snapshot import Snapshot, blob_of, prefixes, repository_of
 from acpmux.folders.sync.blobs import Blobs
 from acpmux.folders.sync.peer_source import PeerSource
+from acpmux.git_runner import GitError
 
 Rows = list[dict[str, str]]
 

@@ -11,9 +11,9 @@ from typing import Any
 from acpmux.folders import disk, places
 from acpmux.folders.failures import printable
 from acpmux.folders.git import read_state
+from acpmux.folders.git.plumbing import Git
 from acpmux.folders.git.read_state import SYMBOLIC
 from acpmux.folders.git.repository import is_work_tree
-from acpmux.folders.git.runner import Git
 from acpmux.folders.kept import kept_history, kept_record
 from acpmux.folders.kept.keeping import make_parents
 from acpmux.folders.kept.kept_record import Commits, File, Kept

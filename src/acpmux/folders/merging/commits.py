@@ -16,12 +16,12 @@ from typing import NamedTuple
 from acpmux.folders import disk
 from acpmux.folders.ancestry import UNKNOWN
 from acpmux.folders.git import read_state
-from acpmux.folders.git.repository import GitError
-from acpmux.folders.git.runner import Git, lines_of
+from acpmux.folders.git.plumbing import Git
 from acpmux.folders.merging.texts import StagedTexts
 from acpmux.folders.snapshot import Section, Snapshot, blob_of
 from acpmux.folders.sync import contents, fetch_history
 from acpmux.folders.sync.blobs import Blobs
+from acpmux.git_runner import GitError, lines_of
 
 _STEERS_A_MERGE = re.compile(
     r"merge\.(.+\.(driver|recursive|name)|renames|renamelimit|directoryrenames|default)"
@@ -164,7 +164,7 @@ class Commits:
             return Joined(commit, is_rebased=False)
         paths = {entry.partition("\t")[2] for entry in git.run("ls-files", "--unmerged", "-z").split("\0")[:-1]}
         kinds = set(re.findall(r"^CONFLICT \((.*?)\)", said, re.MULTILINE))
-        same_lines = kinds == {"content"} and "Cannot merge binary" not in said + git.complaints
+        same_lines = kinds == {"content"} and "Cannot merge binary" not in said + git.stderr
 
         def lacking(side: str) -> set[str]:
             return set(git.run("diff-index", "--cached", "--name-only", "-z", side).split("\0")[:-1]) - paths

@@ -14,7 +14,7 @@ from typing import NamedTuple, Protocol, TypedDict
 
 from acpmux.folders import ancestry, disk
 from acpmux.folders.ancestry import Ancestors
-from acpmux.folders.git.runner import Git
+from acpmux.folders.git.plumbing import Git
 from acpmux.folders.ledger import Ledger
 from acpmux.folders.merging.listings import Versions, is_plain_file
 from acpmux.folders.snapshot import Section, Snapshot, blob_of, differing

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import cached_property
 
 from acpmux.folders import ancestry, disk
-from acpmux.folders.git.runner import Git, lines_of
+from acpmux.folders.git.plumbing import Git
 from acpmux.folders.ledger import Ledger, short_hash
 from acpmux.folders.merging import settled
 from acpmux.folders.merging.commits import Commits
@@ -19,6 +19,7 @@ from acpmux.folders.sync.blobs import Blobs
 from acpmux.folders.sync.fetch_history import HistoryFetch
 from acpmux.folders.sync.peer_source import PeerSource
 from acpmux.folders.sync.scan import Scan
+from acpmux.git_runner import lines_of
 
 
 class Sources:

@@ -8,12 +8,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Container, Iterable
 
 from acpmux.folders import disk
-from acpmux.folders.git.repository import GitError
-from acpmux.folders.git.runner import Git
+from acpmux.folders.git.plumbing import Git
 from acpmux.folders.merging.listings import Versions
 from acpmux.folders.snapshot import Section, blob_of, paths_with
 from acpmux.folders.sync import contents
 from acpmux.folders.sync.blobs import LARGEST_TEXT, Blobs, is_text, objects
+from acpmux.git_runner import GitError
 
 _MOST_COMPARED = 1000
 """As git's own limit. With more files gone or added than this, only a file that is unchanged counts as renamed."""

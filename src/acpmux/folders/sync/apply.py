@@ -13,12 +13,12 @@ from typing import NotRequired, TypedDict
 from acpmux.folders import disk
 from acpmux.folders.failures import Changed
 from acpmux.folders.git import write_state
-from acpmux.folders.git.repository import GitError
-from acpmux.folders.git.runner import Git
+from acpmux.folders.git.plumbing import Git
 from acpmux.folders.ledger import FolderRecord, Ledger
 from acpmux.folders.sync import later_work, permissions
 from acpmux.folders.sync.progress import progress
 from acpmux.folders.sync.swap import Step, Swap, settle_folders
+from acpmux.git_runner import GitError
 
 FORWARDS, BACKWARDS, ARRIVAL = "apply", "undo", "land"
 

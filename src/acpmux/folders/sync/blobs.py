@@ -7,11 +7,11 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 from acpmux.folders import disk
-from acpmux.folders.git.repository import GitError
-from acpmux.folders.git.runner import Git
+from acpmux.folders.git.plumbing import Git
 from acpmux.folders.snapshot import EXECUTABLE, LINK, blob_of
 from acpmux.folders.sync import contents
 from acpmux.folders.sync.progress import progress
+from acpmux.git_runner import GitError
 
 LARGEST_TEXT = 2 << 20
 _SNIFFED = 8000  # as git does

@@ -11,13 +11,13 @@ from typing import Any
 from acpmux.folders import disk
 from acpmux.folders.failures import refused
 from acpmux.folders.git import lfs, travelling_config
-from acpmux.folders.git.repository import GitError
-from acpmux.folders.git.runner import Git, lines_of
+from acpmux.folders.git.plumbing import Git
 from acpmux.folders.snapshot import Snapshot
 from acpmux.folders.sync import names, vetting
 from acpmux.folders.sync.packing import is_partial, missing_option
 from acpmux.folders.sync.progress import progress
 from acpmux.folders.sync.worker_stream import WorkerStream
+from acpmux.git_runner import GitError, lines_of
 
 # Old histories have these flaws, and none of them touches a path.
 _HARMLESS = (

@@ -10,8 +10,7 @@ from contextlib import ExitStack, suppress
 from acpmux.folders import disk, snapshot
 from acpmux.folders.failures import examples, failed, refused
 from acpmux.folders.git import lfs, read_state, write_state
-from acpmux.folders.git.repository import GitError
-from acpmux.folders.git.runner import Git, lines_of
+from acpmux.folders.git.plumbing import Git
 from acpmux.folders.ledger import Ledger, locked, short_hash
 from acpmux.folders.snapshot import Section, Snapshot, differing, prefixes, repository_of
 from acpmux.folders.sync import fetch_history, names, permissions
@@ -21,6 +20,7 @@ from acpmux.folders.sync.fetch_history import HistoryFetch
 from acpmux.folders.sync.peer_source import PeerSource
 from acpmux.folders.sync.progress import progress
 from acpmux.folders.sync.safeguards import Safeguards
+from acpmux.git_runner import GitError, lines_of
 
 _FEW = 200
 _RAW = b"* -text -eol -crlf -filter -ident -working-tree-encoding\n"

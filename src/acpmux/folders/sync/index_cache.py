@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from acpmux.folders import ancestry, disk
 from acpmux.folders.git import read_state
-from acpmux.folders.git.runner import Git
+from acpmux.folders.git.plumbing import Git
 from acpmux.folders.ledger import Ledger
 from acpmux.folders.snapshot import Section
 

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from acpmux.folders import disk
 from acpmux.folders.git import hooks, read_state, write_state
-from acpmux.folders.git.runner import Git, lines_of
+from acpmux.folders.git.plumbing import Git
 from acpmux.folders.snapshot import NOTHING
+from acpmux.git_runner import lines_of
 
 
 def later_work(root: str, prefix: str, arrived: write_state.Steps) -> list[str]:

@@ -8,10 +8,11 @@ from contextlib import ExitStack
 from typing import IO
 
 from acpmux.folders import disk
-from acpmux.folders.git.runner import Git, lines_of
+from acpmux.folders.git.plumbing import Git
 from acpmux.folders.sync.contents import CHUNK
 from acpmux.folders.sync.progress import progress
 from acpmux.folders.sync.worker_stream import WorkerStream
+from acpmux.git_runner import lines_of
 
 _PACK = ("pack-objects", "--revs", "--quiet", "--delta-base-offset")
 

@@ -10,7 +10,7 @@ from typing import Any
 from acpmux.folders import ancestry, disk, snapshot
 from acpmux.folders.failures import examples, failed, no_space, refused
 from acpmux.folders.git import lfs
-from acpmux.folders.git.runner import Git
+from acpmux.folders.git.plumbing import Git
 from acpmux.folders.grants import Grants
 from acpmux.folders.ledger import Ledger
 from acpmux.folders.snapshot import Snapshot, blob_of

@@ -10,8 +10,7 @@ from typing import Any
 from acpmux.folders import ancestry, disk, grants, own_copy, places, renames, snapshot
 from acpmux.folders.failures import Changed, examples, printable, refused
 from acpmux.folders.git import travelling_config
-from acpmux.folders.git.repository import GitError
-from acpmux.folders.git.runner import Git
+from acpmux.folders.git.plumbing import Git
 from acpmux.folders.kept import keeping, removals
 from acpmux.folders.ledger import FolderRecord, Ledger, Sync, folder_for, locked
 from acpmux.folders.merging.outcome import Outcome
@@ -24,6 +23,7 @@ from acpmux.folders.sync.scan import Scan
 from acpmux.folders.sync.sender import as_left
 from acpmux.folders.sync.update import Update
 from acpmux.folders.sync.worker_stream import VERSION, WorkerStream
+from acpmux.git_runner import GitError
 from acpmux.wire.errors import AcpmuxError, invalid
 
 

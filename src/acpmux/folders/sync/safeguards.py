@@ -9,7 +9,7 @@ from collections.abc import Iterable
 
 from acpmux.folders.failures import examples, printable, refused
 from acpmux.folders.git import filters, ignores, travelling_config, unfiltered
-from acpmux.folders.git.runner import Git
+from acpmux.folders.git.plumbing import Git
 from acpmux.folders.snapshot import (
     Section,
     Snapshot,

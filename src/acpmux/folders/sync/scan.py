@@ -11,14 +11,15 @@ from functools import cached_property
 
 from acpmux.folders.cleanup.rebuildable import is_rebuildable_file, is_rebuildable_folder
 from acpmux.folders.git import ignores, placeholders, read_state
-from acpmux.folders.git.repository import GitError, is_work_tree
-from acpmux.folders.git.runner import Git
+from acpmux.folders.git.plumbing import Git
+from acpmux.folders.git.repository import is_work_tree
 from acpmux.folders.grants import Grants
 from acpmux.folders.ledger import PRIVATE, Ledger
 from acpmux.folders.snapshot import SUBMODULE, Section, Snapshot, all_parents, empty, is_tracked, parents, sections_of
 from acpmux.folders.sync import index_cache, names, permissions
 from acpmux.folders.sync.contents import Cache
 from acpmux.folders.sync.progress import progress
+from acpmux.git_runner import GitError
 
 IGNORED = "ignored by git"
 REBUILDABLE = "can be rebuilt"

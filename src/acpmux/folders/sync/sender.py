@@ -11,8 +11,7 @@ from acpmux.folders import ancestry, disk, renames, snapshot
 from acpmux.folders.cleanup import still_saved
 from acpmux.folders.failures import printable, refused
 from acpmux.folders.git import filters, hooks, lfs, read_state
-from acpmux.folders.git.repository import GitError
-from acpmux.folders.git.runner import Git
+from acpmux.folders.git.plumbing import Git
 from acpmux.folders.ledger import Ledger, locked, secret_name, short_hash
 from acpmux.folders.merging import settled
 from acpmux.folders.places import refuse_too_wide
@@ -23,6 +22,7 @@ from acpmux.folders.sync.packing import Packer
 from acpmux.folders.sync.progress import never_freed, progress
 from acpmux.folders.sync.scan import Scan
 from acpmux.folders.sync.worker_stream import VERSION, WorkerStream
+from acpmux.git_runner import GitError
 from acpmux.wire.errors import invalid
 
 _MOST_LEFT = 1000

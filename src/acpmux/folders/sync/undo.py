@@ -8,7 +8,7 @@ from typing import Any
 from acpmux.folders import disk
 from acpmux.folders.failures import conflict, examples
 from acpmux.folders.git import read_state, write_state
-from acpmux.folders.git.runner import Git
+from acpmux.folders.git.plumbing import Git
 from acpmux.folders.kept import keeping, kept_record, removals
 from acpmux.folders.kept.losses import Losses, taken_back, with_changes
 from acpmux.folders.ledger import FolderRecord, Ledger, Sync, locked, new_id, records

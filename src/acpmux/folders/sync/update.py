@@ -8,7 +8,7 @@ import os
 from acpmux.folders import ancestry, disk, places
 from acpmux.folders.failures import conflict, examples, failed, refused
 from acpmux.folders.git import read_state, write_state
-from acpmux.folders.git.runner import Git
+from acpmux.folders.git.plumbing import Git
 from acpmux.folders.ledger import Ledger, new_id, short_hash
 from acpmux.folders.merging.outcome import Outcome
 from acpmux.folders.merging.sources import Sources

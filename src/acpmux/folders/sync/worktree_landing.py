@@ -12,9 +12,9 @@ from typing import Any
 from acpmux.folders import disk, ledger, snapshot
 from acpmux.folders.failures import conflict, printable, refused
 from acpmux.folders.git import read_state, write_state
+from acpmux.folders.git.plumbing import Git
 from acpmux.folders.git.read_state import PARKED, SYMBOLIC
-from acpmux.folders.git.repository import GitError, is_work_tree
-from acpmux.folders.git.runner import Git
+from acpmux.folders.git.repository import is_work_tree
 from acpmux.folders.ledger import Ledger, locked, secret_name
 from acpmux.folders.merging import settled
 from acpmux.folders.merging.branches import branch_of
@@ -26,6 +26,7 @@ from acpmux.folders.sync.names import through_files
 from acpmux.folders.sync.receiver import Receiver
 from acpmux.folders.sync.scan import Scan
 from acpmux.folders.sync.worker_stream import WorkerStream
+from acpmux.git_runner import GitError
 from acpmux.wire.errors import invalid
 
 
