@@ -11,10 +11,11 @@ from typing import TYPE_CHECKING, TypeVar
 import msgspec
 
 from acpmux.agents.offer import AgentCapabilities
-from acpmux.chats import turn, turn_events
+from acpmux.chats import turn, turn_events, whereabouts
 from acpmux.chats.attention import marking
 from acpmux.chats.change import Change
 from acpmux.chats.feed import Feed
+from acpmux.chats.whereabouts import Act, Whereabouts
 from acpmux.store.chats import ChatRows, Record
 from acpmux.store.database import Database, StoreUnavailable
 from acpmux.store.log import Event, Log
@@ -106,7 +107,9 @@ class Chat:
 
     @property
     def status(self) -> Status:
-        return "closed" if self.record.away else "failed" if self._stall else self.state.status
+        if not self.whereabouts.is_owned:
+            return "closed"
+        return "failed" if self._stall else self.state.status
 
     @property
     def error(self) -> Error | None:
@@ -125,14 +128,19 @@ class Chat:
             self.watchers.notify()
 
     def transferred(self) -> AcpmuxError:
-        where = self.record.away.host if self.record.away else ""
-        return AcpmuxError(
-            "chat.transferred", f"{self.name} has moved to {where}. This is only its record from before."
-        )
+        """The error for asking something of a chat that has moved to another machine."""
+        message = f"{self.name} has moved to {self.whereabouts.host}. This is only its record from before."
+        return AcpmuxError("chat.transferred", message)
 
     @property
-    def sealed(self) -> bool:
-        return self.record.freeze is not None and self.record.freeze.sealed
+    def whereabouts(self) -> Whereabouts:
+        return whereabouts.of(self.record)
+
+    def check_accepts(self, act: Act) -> None:
+        """Refuse what the chat cannot do because it is being moved, or has moved."""
+        now = self.whereabouts
+        if not now.accepts(act):
+            raise in_progress(self.name) if now.is_owned else self.transferred()
 
     @contextmanager
     def change(self, *, synced: bool = True, of_move: bool = False) -> Iterator[Change]:
@@ -144,8 +152,8 @@ class Chat:
     def begin(self, *, synced: bool = True, of_move: bool = False) -> Change:
         if self.removed:
             raise not_found(self.record.name)
-        if not of_move and (self.record.away or self.sealed):
-            raise self.transferred() if self.record.away else in_progress(self.name)
+        if not of_move:
+            self.check_accepts("change")
         return Change(self.rows, self.record, self.state, self.progress, synced)
 
     def take(self, change: Change) -> None:

@@ -120,7 +120,7 @@ async def remove(roster: Roster, chat: Chat, *, everywhere: bool = False) -> str
     A mere record of a chat, or a chat that may have moved, speaks for other machines' copies only with `everywhere`.
     """
     may_have_moved = chat.state.doubted and rollbacks.read(chat.db.connection).is_open
-    is_only_a_copy = (chat.record.away or may_have_moved) and not everywhere
+    is_only_a_copy = (not chat.whereabouts.is_owned or may_have_moved) and not everywhere
     await roster.remove(chat, tombstones.HERE if is_only_a_copy else tombstones.EVERYWHERE)
     forget_files(roster, chat.id)
     if not chat.record.worktree:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from msgspec.structs import replace
 
-from acpmux.chats import freezing, turn
+from acpmux.chats import freezing, turn, whereabouts
 from acpmux.chats import turn_events as on
 from acpmux.chats.change import Change
 from acpmux.chats.chat import Chat
 from acpmux.chats.roster import Roster
-from acpmux.store.chats import Away, pack
+from acpmux.store.chats import pack
 from acpmux.store.prompts import Row
 from acpmux.wire.errors import AcpmuxError
 
@@ -29,7 +29,7 @@ def pause(chat: Chat, message: str) -> None:
         if not chat.state.doubted:
             change.note("store.restored", _RESTORED)
         change.apply(doubted(message))
-        if chat.record.freeze:  # its move has ended since, one way or the other
+        if chat.whereabouts.is_frozen:  # its move has ended since, one way or the other
             freezing.thaw(chat, change)
 
 
@@ -71,9 +71,10 @@ def _prompts_until(chat: Chat, seq: int) -> list[Row]:
     return kept
 
 
-def become_record(roster: Roster, chat: Chat, away: Away, epoch: int, shared: int) -> None:
+def become_record(roster: Roster, chat: Chat, yielded: whereabouts.Yielded, shared: int) -> None:
     """As if it had moved away. Its log is cut where the owner's differs, since a move back only appends to it."""
-    record, state = replace(chat.record, away=away, epoch=epoch, freeze=None, marks={}), turn.State()
+    record = replace(whereabouts.step(chat.record, yielded), marks={})
+    state = turn.State()
     progress = replace(chat.progress, state=pack(state), last_seq=shared)
     with chat.db.transaction(synced=True):
         chat.rows.prompts.replace_all(_prompts_until(chat, shared))
@@ -87,11 +88,11 @@ def become_record(roster: Roster, chat: Chat, away: Away, epoch: int, shared: in
 def revive(roster: Roster, kept: Chat, epoch: int, message: str) -> None:
     """Make a chat of its record again. It is paused, since the prompts that left with it may have run."""
     name = kept.name if roster.is_free(kept.name) else roster.free_name(kept.name, ())
-    record = replace(kept.record, name=name, epoch=epoch, away=None)
+    record = replace(whereabouts.step(kept.record, whereabouts.Revived(epoch)), name=name)
     change = Change(kept.rows, record, replace(kept.state, frozen=False), kept.progress, synced=True)
     change.note("store.restored", message)
     change.apply(doubted(message))
-    if record.freeze:
+    if whereabouts.of(record).is_frozen:
         freezing.thaw(kept, change)
     change.log_status()
     with kept.db.transaction(synced=True):

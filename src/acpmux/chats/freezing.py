@@ -5,12 +5,10 @@ from __future__ import annotations
 import time
 from functools import partial
 
-from msgspec.structs import replace
-
 from acpmux.chats import turn_events as on
+from acpmux.chats import whereabouts
 from acpmux.chats.change import Change
 from acpmux.chats.chat import Chat
-from acpmux.store.chats import Freeze
 from acpmux.store.prompts import Prompt
 from acpmux.wire.framing import Json
 
@@ -21,11 +19,15 @@ _INTERRUPTED = (
 )
 
 
+def _step(change: Change, event: whereabouts.Event) -> None:
+    change.record = whereabouts.step(change.record, event)
+
+
 def freeze(chat: Chat, move_id: str, destination: str, root: str) -> None:
     """No further turn begins. The one that runs can still be answered and cancelled."""
     chat.state.check_undoubted()
     with chat.change() as change:
-        change.update(freeze=Freeze(move_id, destination, root, time.time()))
+        _step(change, whereabouts.Froze(move_id, destination, root, time.time()))
         change.log("freeze_begun", {})
         change.apply(on.Frozen())
 
@@ -45,23 +47,22 @@ def interrupt(chat: Chat) -> None:
 
 
 def seal(chat: Chat) -> None:
-    assert chat.record.freeze and chat.state.phase == "off"
+    assert chat.state.phase == "off"
     with chat.change() as change:
-        change.update(freeze=replace(chat.record.freeze, sealed=True, at=time.time()))
+        _step(change, whereabouts.Sealed(time.time()))
 
 
 def keep_for_later(chat: Chat, prompt_id: str, sender: str | None, content: list[Json]) -> Prompt:
     """Put a prompt in a frozen chat's outbox. Its events begin wherever the chat goes on."""
-    assert chat.record.freeze
     seq = chat.progress.last_seq + 1
     with chat.change(of_move=True) as change:
-        change.update(freeze=replace(chat.record.freeze, outbox=[*chat.record.freeze.outbox, prompt_id]))
+        _step(change, whereabouts.PromptKept(prompt_id))
         change.writes.append(lambda: chat.rows.prompts.add(prompt_id, sender, content, seq))
     return Prompt(prompt_id, "queued", sender, seq)
 
 
 def outbox(chat: Chat) -> list[tuple[str, str | None, list[Json]]]:
-    waiting = chat.record.freeze.outbox if chat.record.freeze else []
+    waiting = chat.whereabouts.waiting_prompts
     return [(prompt_id, *chat.rows.prompts.waiting(prompt_id)) for prompt_id in waiting]
 
 
@@ -69,6 +70,13 @@ def thaw(chat: Chat, change: Change) -> None:
     for prompt_id, sender, content in outbox(chat):
         change.writes.append(partial(chat.rows.prompts.forget, prompt_id))
         change.accept(prompt_id, sender, content)
-    change.update(freeze=None)
+    _step(change, whereabouts.Thawed())
     change.note("move.stopped", "The move did not finish, and the chat goes on here.")
     change.apply(on.Thawed())
+
+
+def forget_waiting(kept: Chat) -> None:
+    """Stop keeping the prompts that were to follow a chat that has left."""
+    if kept.whereabouts.state == "forwarding":
+        with kept.change(of_move=True) as change:
+            _step(change, whereabouts.Forwarded())

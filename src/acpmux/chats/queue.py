@@ -9,7 +9,7 @@ import msgspec
 
 from acpmux.chats import freezing
 from acpmux.chats import turn_events as on
-from acpmux.chats.chat import Chat, in_progress
+from acpmux.chats.chat import Chat
 from acpmux.store.prompts import Prompt, is_own
 from acpmux.wire import acp, limits, results
 from acpmux.wire.errors import AcpmuxError, invalid
@@ -49,13 +49,12 @@ def checked(chat: Chat, content: list[Json]) -> list[Json]:
 
 def waiting_ids(chat: Chat) -> list[str]:
     """Those in the queue, and then those that came while it was frozen."""
-    return [each.prompt_id for each in chat.state.queue] + (chat.record.freeze.outbox if chat.record.freeze else [])
+    return [each.prompt_id for each in chat.state.queue] + chat.whereabouts.waiting_prompts
 
 
 def check_room(chat: Chat) -> None:
     chat.state.check_undoubted()
-    waiting = chat.record.freeze.outbox if chat.record.freeze else ()
-    if len(chat.state.queue) + len(waiting) >= limits.QUEUED_PROMPTS:
+    if len(chat.state.queue) + len(chat.whereabouts.waiting_prompts) >= limits.QUEUED_PROMPTS:
         message = f"{chat.record.name} is at the limit of {limits.QUEUED_PROMPTS} queued prompts. Wait, or remove some."
         raise AcpmuxError("limit.queue", message, retryable=True)
 
@@ -70,7 +69,8 @@ def accept(chat: Chat, content: list[Json], prompt_id: str | None) -> Prompt:
         return seen
     check_room(chat)
     prompt_id = prompt_id or new_id()
-    if chat.sealed and not chat.record.away:
+    chat.check_accepts("prompt")
+    if not chat.whereabouts.accepts("change"):
         return freezing.keep_for_later(chat, prompt_id, None, checked(chat, content))
     with chat.change() as change:
         # An agent whose folder was renamed would make the old one again. Its next start says what to do instead.
@@ -101,8 +101,7 @@ def listed(chat: Chat) -> results.Queue:
 
 
 def _waiting(chat: Chat, prompt_id: str) -> str:
-    if chat.sealed:
-        raise in_progress(chat.name)
+    chat.check_accepts("change")
     if any(each.prompt_id == prompt_id for each in chat.state.queue):
         return prompt_id
     seen = chat.rows.prompts.get(prompt_id)

@@ -8,14 +8,12 @@ import logging
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
-from msgspec.structs import replace
-
-from acpmux.chats import labels, turn
+from acpmux.chats import labels, turn, whereabouts
 from acpmux.chats import turn_events as on
 from acpmux.chats.chat import Chat, Watchers, in_progress
 from acpmux.chats.host import Host
 from acpmux.chats.process.runner import Runner
-from acpmux.store.chats import Away, ChatProgress, ChatRows, Record, pack
+from acpmux.store.chats import ChatProgress, ChatRows, Record, pack
 from acpmux.store.database import StoreUnavailable
 from acpmux.store.tombstones import Tombstones
 from acpmux.wire.errors import AcpmuxError
@@ -52,7 +50,7 @@ class Roster:
                     rows.remove(chat.record.cwd)
                 continue
             self.tombstones.discard(chat.id)  # of a removal that was cut short, and so never acknowledged
-            if chat.record.away:
+            if not chat.whereabouts.is_owned:
                 self.away[chat.id] = chat
                 chat.watchers.add(partial(self._changed, chat))
             else:
@@ -126,7 +124,7 @@ class Roster:
             if kept := self.away.get(chat_id):
                 kept.rows.log.truncate(kept.progress.last_seq)
             else:
-                record = Record(chat_id, name, "", "", "deny-all", 0, away=Away(None))
+                record = whereabouts.placeholder(chat_id, name)
                 rows = ChatRows.create(db.connection, record, ChatProgress(pack(turn.State())))
         self.away[chat_id] = kept or Chat(db, rows)
         self._reserved[chat_id] = name.casefold()
@@ -137,7 +135,7 @@ class Roster:
 
     def stop_expecting(self, chat_id: str) -> None:
         self._reserved.pop(chat_id, None)
-        if (kept := self.away.get(chat_id)) and kept.record.away == Away(None):
+        if (kept := self.away.get(chat_id)) and kept.whereabouts.state == "arriving":
             self._delete(kept)
         elif kept:
             with self._host.db.transaction(synced=False):
@@ -152,9 +150,10 @@ class Roster:
         self._moved(chat)
         return chat
 
-    def depart(self, chat: Chat, away: Away) -> None:
+    def depart(self, chat: Chat, host: str) -> None:
+        """Give up a sealed chat, which the machine called `host` has adopted."""
         # Not through `change`, whose watchers would see a closed chat before they could find the live one.
-        record = replace(chat.record, away=away)
+        record = whereabouts.step(chat.record, whereabouts.Released(host))
         with self._host.db.transaction(synced=True):
             chat.rows.save_record(record)
         chat.record = record
@@ -184,16 +183,16 @@ class Roster:
 
     def _delete(self, chat: Chat) -> None:
         with self._host.db.transaction(synced=True):
-            chat.rows.remove(chat.record.cwd, owes_mail=not chat.record.away)
+            chat.rows.remove(chat.record.cwd, owes_mail=chat.whereabouts.is_owned)
         self.forget(chat)
         self._purge_soon()
 
     async def remove(self, chat: Chat, tombstone: str) -> None:
-        if chat.record.freeze or chat.id in self._reserved:
+        if not chat.whereabouts.accepts("removal") or chat.id in self._reserved:
             raise in_progress(chat.name)
         while chat.state.phase != "off":  # a prompt can wake it again while it stops
             await stop(chat)
-        if chat.record.freeze:
+        if not chat.whereabouts.accepts("removal"):
             raise in_progress(chat.name)
         if chat.removed:
             return

@@ -29,7 +29,7 @@ _REFUSALS = (-32600, -32601, -32602)
 def _obstacle(chat: Chat) -> str | None:
     if not chat.offer.data.get("steering"):
         return f"{chat.record.agent} cannot be steered"
-    if chat.state.frozen:
+    if not chat.whereabouts.accepts("work"):
         return f"{chat.name} is being moved"
     if not chat.state.turn or chat.state.phase != "ready":
         return "No turn is running"

@@ -44,8 +44,9 @@ def summary(chat: Chat) -> results.Chat:
     }
     if chat.status == "idle" and chat.state.background:
         shown["awake"] = [each.text for each in chat.state.background]
-    if record.away:
-        shown.update({"transferredTo": record.away.host, "queued": 0, "error": None, "heldMail": 0, "heldFrom": []})
+    if not chat.whereabouts.is_owned:
+        shown["transferredTo"] = chat.whereabouts.host
+        shown.update({"queued": 0, "error": None, "heldMail": 0, "heldFrom": []})
     needs.describe(shown, record)
     return shown
 

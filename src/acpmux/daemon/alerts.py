@@ -104,7 +104,9 @@ class Alerter:
             yield {"why": "move", "seq": 0, "message": stop.message}
 
     def _due(self, chat: Chat) -> Iterator[Alert]:
-        for alert in [] if chat.sealed else needs.alerts(chat, "due"):  # or wherever it goes on
+        if not chat.whereabouts.accepts("change"):  # its alerts are sent by the machine where it goes on
+            return
+        for alert in needs.alerts(chat, "due"):
             mark = chat.record.marks[alert["why"]]
             if 0 <= time.time() - mark.since < self._config().delay_seconds:
                 self._changes.add(chat.id)

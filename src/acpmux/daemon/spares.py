@@ -52,7 +52,7 @@ class Spares:
         before = self._kept.pop(chat.id, None) or _moment(chat)
         if not chat.removed:
             self._kept[chat.id] = _moment(chat)
-        if not chat.removed and not chat.record.away:
+        if not chat.removed and chat.whereabouts.is_owned:
             await spare_memory.keep(self._host, chat.record)
         is_left = chat.removed or before.session != spare_memory.session_of(chat.record)
         if before.session and is_left and not self._is_needed(before.session):

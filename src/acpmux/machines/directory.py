@@ -35,7 +35,7 @@ def machine_of(chat: AnyChat) -> str:
 
 def is_record(chat: AnyChat) -> bool:
     """Whether it is only what a chat left behind when it moved."""
-    return isinstance(chat, Chat) and chat.record.away is not None
+    return isinstance(chat, Chat) and not chat.whereabouts.is_owned
 
 
 class Directory:

@@ -104,7 +104,7 @@ class Fleet:
     def begin(self, accept: Callable[[Machine], asyncio.Protocol]) -> None:
         self._accept, self._began = accept, asyncio.get_running_loop().time()
         for chat in (*self._roster.chats.values(), *self._roster.away.values()):  # a crash may have come in between
-            if chat.record.away.daemon_id if chat.record.away else chat.record.epoch:
+            if chat.whereabouts.went_to or chat.record.epoch:
                 self._moved_here_or_away(chat)
         for machine in self.machines.values():
             if machine.record.linked:
@@ -227,8 +227,8 @@ class Fleet:
         return [each.chat_id for each in self._addresses.values() if each.daemon_id == machine.daemon_id]
 
     def _moved_here_or_away(self, chat: Chat) -> None:
-        if away := chat.record.away:
-            self.readdress(chat.id, str(away.daemon_id), chat.record.epoch + 1)
+        if went_to := chat.whereabouts.went_to:
+            self.readdress(chat.id, went_to, chat.record.epoch + 1)
         else:
             self.readdress(chat.id, self._host.db.meta("daemon_id"), chat.record.epoch)
 

@@ -73,9 +73,9 @@ class Reporter(asyncio.Protocol):
             self._timer = None
         while self._due and not self._congested:
             chat = self._due.pop(next(iter(self._due)))
-            if chat.removed or chat.record.away:
+            if chat.removed or not chat.whereabouts.is_owned:
                 self._told.pop(chat.id, None)
-                went = chat.record.away and chat.record.away.daemon_id
+                went = chat.whereabouts.went_to
                 self._write({"removed": chat.id} | ({"movedTo": went, "epoch": chat.record.epoch + 1} if went else {}))
             else:
                 self._told[chat.id] = _essence(chat)

@@ -89,7 +89,7 @@ def _waiting(chat: Chat) -> list[MailEntry]:
 
 
 def _read(chat: Chat, entries: list[MailEntry]) -> None:
-    if entries and not chat.sealed:
+    if entries and chat.whereabouts.accepts("change"):
         with chat.change() as change:
             for entry in entries:
                 change.settle(entry, "delivered")

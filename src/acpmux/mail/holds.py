@@ -85,7 +85,7 @@ def release(chat: Chat, change: Change, sender: str | None = None) -> None:
 
 def release_now(chat: Chat, sender: str | None = None) -> None:
     """The same, as a change of its own."""
-    if chat.record.guarded and not chat.sealed:
+    if chat.record.guarded and chat.whereabouts.accepts("change"):
         with chat.change() as change:
             release(chat, change, sender)
 

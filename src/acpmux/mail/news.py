@@ -78,7 +78,7 @@ class Herald:
             self._changed(chat)
 
     def _changed(self, chat: Chat) -> None:
-        if not chat.parent or chat.removed or chat.record.away or chat.state.frozen or chat.state.closed:
+        if not chat.parent or chat.removed or not chat.whereabouts.accepts("work") or chat.state.closed:
             return
         if chat.state.doubted:  # which is no news for an agent, and often ends by itself
             return
@@ -86,7 +86,7 @@ class Herald:
             asyncio.get_running_loop().call_soon(self._send, chat, news)  # a listener may not write
 
     def _send(self, chat: Chat, news: _News) -> None:
-        if chat.removed or chat.sealed or chat.rows.mail.with_key(news.key):
+        if chat.removed or not chat.whereabouts.accepts("change") or chat.rows.mail.with_key(news.key):
             return
         hops, length, _ = work.chain(chat)  # a loop through notices is a loop too
         body = visible(f"Your child {chat.name} {news.text}{_quote(chat, news.turn)}")

@@ -84,7 +84,9 @@ class Post:
     def _direct(self, letter: Letter) -> Chat | None:
         """Its recipient, if that is here, can take it, and is owed nothing older."""
         chat = self._roster.chats.get(letter.to or "")
-        return chat if chat and not chat.sealed and not next(self.courier.due_to(chat.id), None) else None
+        if not chat or not chat.whereabouts.accepts("change") or next(self.courier.due_to(chat.id), None):
+            return None
+        return chat
 
     def _check_follows(self, author: Chat | None, to: str) -> None:
         """Mail leaves a dialed machine only from a chat, within a family or a thread. No other is acknowledged."""
@@ -92,11 +94,11 @@ class Post:
         chat = directory.get(to)
         if not author and chat and chat is self._fleet.relative(to):
             raise AcpmuxError("caller.refused", f"{chat.name} is on the machine that dials this one. Write from there.")
-        if not self._fleet.dialers or not isinstance(chat, Chat) or not (chat.sealed or chat.record.away):
+        if not self._fleet.dialers or not isinstance(chat, Chat) or chat.whereabouts.accepts("change"):
             return
         is_family = author and {author.id, *directory.ancestors(author)} & {to, *directory.ancestors(chat)}
         if not is_family and not (author and (peer := author.rows.mail.peer(to)) and peer.name):
-            raise chat.transferred() if chat.record.away else in_progress(chat.name)
+            chat.check_accepts("change")
 
     def store(self, sender: Sender, letter: Letter, key: str | None) -> MailEntry:
         """In one transaction: the sender's copy, and for a recipient on this machine its place in the queue."""

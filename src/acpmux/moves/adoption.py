@@ -13,7 +13,7 @@ import msgspec
 from msgspec.structs import replace
 
 from acpmux.agents.offer import AgentCapabilities
-from acpmux.chats import freezing, labels, queue, turn
+from acpmux.chats import freezing, labels, queue, turn, whereabouts
 from acpmux.chats import turn_events as on
 from acpmux.chats.change import Change
 from acpmux.chats.chat import Chat
@@ -23,7 +23,7 @@ from acpmux.folders.diff import baseline
 from acpmux.moves import chat_stream, homecoming
 from acpmux.moves.chat_stream import Sealed
 from acpmux.moves.terminal_turns import KeptMemory
-from acpmux.store.chats import ChatProgress, ChatRows, Record, pack
+from acpmux.store.chats import ChatProgress, ChatRows, Record, localized, pack
 from acpmux.store.kept_sessions import kept_sessions
 from acpmux.store.mail import MailboxLine
 from acpmux.store.prompts import Row
@@ -98,17 +98,14 @@ def prepare(
     labels.check_tags(came.tags)
     if kept.rows.log.last_seq() != sealed.last_seq:
         raise chat_stream.unreadable("its log is not whole")
-    record = replace(came, epoch=came.epoch + 1, cwd=cwd, scratch=False, freeze=None, away=None, always_allowed=[])
-    # These name this machine's programs and folders, so they never come from another.
-    record = replace(record, mcp_servers=before.mcp_servers, additional_directories=before.additional_directories)
+    record = whereabouts.step(localized(came, before), whereabouts.Adopted(came.epoch))
     record = replace(record, worktree=worktree or before.worktree)
-    record = replace(record, sandboxed=came.sandboxed or before.sandboxed, sandbox_folder=None)
-    record = replace(record, next_cwd=None, memory_left=None, born_here=homecoming.was_born_here(before))
+    record = replace(record, sandboxed=came.sandboxed or before.sandboxed)
+    record = replace(record, born_here=homecoming.was_born_here(before))
     record = replace(record, secrets=list(dict.fromkeys([*before.secrets, *came.secrets])))
     # Back in the worktree that its agent had gone into, it has its own folder and that folder's baseline again.
     reenters = cwd != before.cwd and cwd == real_session.folder(before)
     record = replace(record, cwd=before.cwd if reenters else cwd, entered=cwd if reenters else None)
-    record = replace(record, continued_in=None, bound_to=None)
     left = sealed.state
     state = turn.State(
         queue=left.queue, failure=left.failure, closed=left.closed, frozen=True, background=left.returning
@@ -151,7 +148,7 @@ def start_anew(roster: Roster, chat: Chat, policy: Policy) -> tuple[Chat, list[s
     name = chat.name if roster.is_free(chat.name, chat) else roster.free_name(chat.name, ())
     settings = {key: value for key, value in chat.record.settings.items() if key != "mode"}
     record: Record = replace(chat.record, id=str(uuid.uuid4()), name=name, policy=policy, settings=settings)
-    record = replace(record, epoch=0, freeze=None, away=None, creation_key=None, always_allowed=[])
+    record = replace(whereabouts.step(record, whereabouts.StartedAnew()), creation_key=None, always_allowed=[])
     change = Change(chat.rows, record, turn.State(), chat.progress, synced=True)
     for prompt_id in waiting:
         change.finish(prompt_id, "removed", "prompt_removed", {})

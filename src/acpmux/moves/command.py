@@ -56,7 +56,9 @@ class MoveCommand:
         stopped = {each for each, outcome in outcomes.items() if isinstance(outcome, AcpmuxError)}
         planned = outcomes.keys() - stopped if self._asked.dry_run else ()
         working = [chat for chat in self._roster.chats.values() if chat.id not in planned]
-        still_here = [chat.name for chat in working if chat.id in stopped or chat.state.busy or chat.state.frozen]
+        still_here = [
+            chat.name for chat in working if chat.id in stopped or chat.state.busy or chat.whereabouts.is_frozen
+        ]
         for outcome in outcomes.values():
             if not isinstance(outcome, AcpmuxError) and outcome["machine"] != link.LOCAL:
                 outcome.update({"stillHere": still_here, "mayGoOffline": outcome["mayGoOffline"] and not still_here})
@@ -75,7 +77,7 @@ class MoveCommand:
         move = Move(os.urandom(12).hex(), {}, start.daemon_id, end.daemon_id, asked.when, includes=asked.includes)
         move.receipt_unread = True
         if comes_here:
-            left = kept.record.away if (kept := self._roster.away.get(chat_id)) else None
+            left = kept.whereabouts if (kept := self._roster.away.get(chat_id)) else None
             # A folder that is gone may have been renamed, and is then found by its id.
             move.into = asked.path or (left.root if left and left.root and os.path.isdir(left.root) else None)
             move.chose_path = bool(asked.path)

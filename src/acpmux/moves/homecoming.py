@@ -9,10 +9,11 @@ from dataclasses import dataclass
 
 from acpmux.agents import catalog
 from acpmux.agents.catalog import Spec
+from acpmux.chats import whereabouts
 from acpmux.chats.host import Host
 from acpmux.chats.requests import policies
 from acpmux.chats.roster import Roster
-from acpmux.store.chats import Away, Record
+from acpmux.store.chats import Record
 from acpmux.wire.results import Policy
 
 _PLANNING_MODE = "plan"
@@ -31,12 +32,12 @@ class Terms:
 def _as_it_left(roster: Roster, chat_id: str) -> Record | None:
     """None for a chat that has never been here."""
     kept = roster.away.get(chat_id)
-    return kept.record if kept and kept.record.away != Away(None) else None
+    return kept.record if kept and kept.whereabouts.state != "arriving" else None
 
 
 def was_born_here(before: Record) -> bool:
     """`before` is the record that a chat left on this machine, or the empty one of a chat that is expected."""
-    return before.born_here or (before.epoch == 0 and not before.origin and before.away != Away(None))
+    return before.born_here or (before.epoch == 0 and not before.origin and whereabouts.of(before).state != "arriving")
 
 
 def _limit(host: Host, roster: Roster, chat_id: str, parent_id: str | None) -> tuple[Policy, str]:

@@ -206,13 +206,13 @@ class Mover:
     def owner(self, chat: AnyChat) -> End:
         if not isinstance(chat, Chat):
             return RemoteEnd(chat.machine)
-        if chat.record.away:
+        if not chat.whereabouts.is_owned:
             raise chat.transferred()
         return self.here
 
     async def abandon(self, found: AnyChat) -> tuple[Chat, list[str]]:
         chat = self._roster.chats.get(found.id) or self._roster.away.get(found.id)
-        if not chat or not (chat.record.freeze or chat.record.away) or not chat.progress.last_seq:
+        if not chat or chat.whereabouts.state == "here" or not chat.progress.last_seq:
             raise invalid(
                 f"{found.name} is not frozen here and did not leave from here, so there is nothing to abandon."
             )

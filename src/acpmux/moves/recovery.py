@@ -15,7 +15,7 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from acpmux.agents import strays
-from acpmux.chats import creation, doubt, freezing
+from acpmux.chats import creation, doubt, freezing, whereabouts
 from acpmux.chats import roster as rosters
 from acpmux.chats.chat import Chat
 from acpmux.chats.host import Host
@@ -26,7 +26,6 @@ from acpmux.moves import adoption
 from acpmux.moves.destination import Arrival
 from acpmux.moves.move import Move
 from acpmux.store import mail
-from acpmux.store.chats import Away
 from acpmux.store.record_table import RecordTable
 from acpmux.store.recovery import rollbacks
 from acpmux.store.search import search_index
@@ -193,9 +192,9 @@ class Recovery:
 
     def copy(self, chat_id: str) -> Copy | None:
         chat = self._roster.chats.get(chat_id) or self._roster.away.get(chat_id)
-        if not chat or chat.record.away == Away(None):
+        if not chat or chat.whereabouts.state == "arriving":
             return None
-        return {"epoch": chat.record.epoch, "wentTo": chat.record.away.daemon_id if chat.record.away else None}
+        return {"epoch": chat.record.epoch, "wentTo": chat.whereabouts.went_to}
 
     def copies(self, asker: str | None) -> Copies:
         found = {each: copy for each in (*self._roster.chats, *self._roster.away) if (copy := self.copy(each))}
@@ -226,7 +225,7 @@ class Recovery:
         root = None
         with suppress(AcpmuxError, OSError):
             root = os.path.realpath(await asyncio.to_thread(places.root_of, chat.record.cwd))
-        if chat.record.freeze:
+        if chat.whereabouts.is_frozen:
             with chat.change(of_move=True) as change:
                 change.apply(doubt.doubted(f"It has moved to {verdict.host}."))
                 freezing.thaw(chat, change)
@@ -237,8 +236,8 @@ class Recovery:
         if doubt.last_work(chat) > verdict.shared:
             self._split(chat, f"The chat had moved to {verdict.host}, and went on here too after a restore.")
         else:
-            away, shared = Away(verdict.owner, verdict.host, root), min(verdict.shared, chat.progress.last_seq)
-            doubt.become_record(self._roster, chat, away, max(verdict.epoch - 1, 0), shared)
+            yielded = whereabouts.Yielded(verdict.owner or "", verdict.host, root, max(verdict.epoch - 1, 0))
+            doubt.become_record(self._roster, chat, yielded, min(verdict.shared, chat.progress.last_seq))
 
     def _split(self, chat: Chat, why: str) -> None:
         """Keep a history that no other copy has, as a new chat."""

@@ -10,7 +10,7 @@ import asyncio
 import logging
 from contextlib import suppress
 
-from acpmux.chats import creation
+from acpmux.chats import creation, freezing
 from acpmux.chats.chat import Chat, in_progress
 from acpmux.chats.host import Host
 from acpmux.chats.roster import Roster
@@ -112,9 +112,7 @@ class Remover:
         return removed
 
     async def _drop_record(self, kept: Chat) -> str | None:
-        if kept.record.freeze:  # prompts that wait to follow the chat, and now never will
-            with kept.change(of_move=True) as change:
-                change.update(freeze=None)
+        freezing.forget_waiting(kept)  # they have no chat left to follow
         return await creation.remove(self._roster, kept, everywhere=True)
 
     async def forget(self, chat_ids: list[str]) -> None:

@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from acpmux.agents import catalog, launch, memory, probe
 from acpmux.chats import freezing, secrets
 from acpmux.chats import turn_events as on
-from acpmux.chats.chat import Chat, folder_gone, in_progress, not_found
+from acpmux.chats.chat import Chat, folder_gone, not_found
 from acpmux.chats.host import Host
 from acpmux.chats.lineage.masking import SecretFinder
 from acpmux.chats.process import real_session, sleep, spare_memory
@@ -26,7 +26,7 @@ from acpmux.folders.diff import baseline
 from acpmux.moves import chat_stream, steps
 from acpmux.moves.chat_stream import Parts, Sealed
 from acpmux.moves.steps import MoveEnding, StepContext
-from acpmux.store.chats import Away, Fingerprint, pack
+from acpmux.store.chats import Fingerprint, pack, portable
 from acpmux.wire import framing
 from acpmux.wire.errors import AcpmuxError
 from acpmux.wire.methods import moves as move_methods
@@ -37,6 +37,11 @@ _HEARTBEAT_SECONDS = 5
 
 def _is_busy(chat: Chat) -> bool:
     return chat.state.busy or bool(chat.state.requests)
+
+
+def _is_frozen_by(chat: Chat, move_id: str) -> bool:
+    move = chat.whereabouts.move
+    return move is not None and move.move_id == move_id
 
 
 def _below(root: str, path: str) -> str | None:
@@ -78,15 +83,12 @@ class Source:
 
     def _frozen_by(self, p: move_methods.OnChats) -> list[Chat]:
         chats = filter(None, (self._roster.chats.get(each) or self._roster.away.get(each) for each in p.epochs))
-        return [
-            chat
-            for chat in chats
-            if chat.record.freeze and (chat.record.freeze.move_id, chat.record.epoch) == (p.move_id, p.epochs[chat.id])
-        ]
+        return [chat for chat in chats if _is_frozen_by(chat, p.move_id) and chat.record.epoch == p.epochs[chat.id]]
 
     async def offer(self, p: move_methods.Offer, io: StepContext) -> move_methods.Offered:
         chat = self._owned(p.chat_id)
-        record, freeze = chat.record, chat.record.freeze
+        record = chat.record
+        freeze = chat.whereabouts.move
         if not p.path and not os.path.isdir(record.cwd):
             gone = folder_gone(record)
             if record.epoch and not io.own_person:
@@ -132,8 +134,7 @@ class Source:
         if self._endings.get(p.move_id) or any(chat.record.epoch != p.epochs[chat.id] for chat in chats):
             raise steps.stale()
         for chat in chats:
-            if chat.record.freeze:
-                raise in_progress(chat.name)
+            chat.check_accepts("work")
             self._check_folder(chat)
             if p.when == "refuse" and _is_busy(chat):
                 raise busy(chat.name)
@@ -147,7 +148,7 @@ class Source:
         for chat in chats:
             chat.apply(on.Vacated())
         await self._roster.watchers.until(
-            lambda: all(chat.state.phase == "off" or not chat.state.frozen for chat in chats)
+            lambda: all(chat.state.phase == "off" or not chat.whereabouts.is_frozen for chat in chats)
         )
         if self._frozen_by(p) != chats:
             raise steps.stale()
@@ -169,15 +170,16 @@ class Source:
             with suppress(TimeoutError):
                 async with asyncio.timeout(_HEARTBEAT_SECONDS):
                     await self._roster.watchers.until(
-                        lambda: not any(each.state.turn and each.state.frozen for each in chats)
+                        lambda: not any(each.state.turn and each.whereabouts.is_frozen for each in chats)
                     )
         if self._frozen_by(p) != chats:
             raise steps.stale()
 
     async def send(self, p: move_methods.SendChats, io: StepContext) -> Empty:
         chats = list(map(self._owned, p.since))
-        freezes = [chat.record.freeze for chat in chats]
-        if p.sealed and not all(each and each.sealed and each.move_id == p.move_id for each in freezes):
+        if p.sealed and not all(
+            chat.whereabouts.state == "sealed" and _is_frozen_by(chat, p.move_id) for chat in chats
+        ):
             raise steps.stale()
         async with chat_stream.parts(io.stream) as parts:
             for chat in chats:
@@ -217,13 +219,11 @@ class Source:
     async def _send_rest(self, chat: Chat, printed: set[Fingerprint], parts: Parts) -> None:
         record = chat.record
         for row in chat.rows.prompts.export():
-            if not chat.record.freeze or row[0] not in chat.record.freeze.outbox:
+            if row[0] not in chat.whereabouts.waiting_prompts:
                 await parts.write(chat.id, "prompts", framing.dump(row) + b"\n")
         for line in chat.rows.mail.export():
             await parts.write(chat.id, "mail", line)
-        # An editor's servers hold its keys, and like its folders and the worktree they are this machine's.
-        bare = replace(record, freeze=None, worktree=None, mcp_servers=[], additional_directories=[], always_allowed=[])
-        bare = replace(bare, secrets=list(printed), memory_left=None, cwd=real_session.folder(record), entered=None)
+        bare = replace(portable(record), secrets=list(printed), cwd=real_session.folder(record))
         state, folder = self._host.home.state, real_session.folder(record)
         name = await asyncio.to_thread(real_session.baseline_name, state, record, folder)
         start = await asyncio.to_thread(baseline.for_travel, state, name, folder)
@@ -264,7 +264,7 @@ class Source:
         with self._host.db.transaction(synced=True):
             self._endings.put(p.move_id, MoveEnding("thawed"))
         for chat in self._frozen_by(p):
-            if not chat.record.away:
+            if chat.whereabouts.is_owned:
                 with chat.change(of_move=True) as change:
                     freezing.thaw(chat, change)
         return {}
@@ -272,16 +272,13 @@ class Source:
     async def release(self, p: move_methods.Release, io: StepContext) -> move_methods.WaitingPrompts:
         prompts: list[move_methods.WaitingPrompt] = []
         for chat in self._frozen_by(p):
-            assert chat.record.freeze
-            if not chat.record.away:
-                self._roster.depart(chat, Away(chat.record.freeze.destination, p.host, chat.record.freeze.root))
+            if chat.whereabouts.is_owned:
+                self._roster.depart(chat, p.host)
             for prompt_id, sender, content in freezing.outbox(chat):
                 prompts.append({"chatId": chat.id, "promptId": prompt_id, "sender": sender, "prompt": content})
         return {"prompts": prompts}
 
     async def delivered(self, p: move_methods.OnChats, io: StepContext) -> Empty:
         for chat in self._frozen_by(p):
-            if chat.record.away:
-                with chat.change(of_move=True) as change:
-                    change.update(freeze=None)
+            freezing.forget_waiting(chat)
         return {}

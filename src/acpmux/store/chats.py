@@ -21,7 +21,7 @@ TAKEN_OVER = "taken_over"
 
 
 class Freeze(Struct, frozen=True, omit_defaults=True):
-    """The move that holds a chat. It outlasts the chat's leaving until its outbox has been sent on."""
+    """The move that froze a chat. It stays after the chat has left, until the prompts in `outbox` have followed."""
 
     move_id: str
     destination: str
@@ -51,7 +51,10 @@ class Fingerprint(Struct, frozen=True, array_like=True):
 
 
 class Record(Struct, frozen=True, omit_defaults=True):
-    """Stored as JSON, so a new field with a default needs no migration."""
+    """What a chat is. It is stored as JSON, so a new field with a default needs no migration.
+
+    A field travels with a chat that moves, unless `_KEPT_FOR_RETURN` or `_VOID_AFTER_MOVE` below lists it.
+    """
 
     id: str
     name: str
@@ -93,7 +96,7 @@ class Record(Struct, frozen=True, omit_defaults=True):
     continued_in: str | None = None
     """The session that its running agent has gone on in, while it still answers to `agent_session`."""
     entered: str | None = None
-    """Another worktree of its repository, which its agent has gone into. Read it through `whereabouts.folder`."""
+    """Another worktree of its repository, which its agent has gone into. Read it through `real_session.folder`."""
     bound_to: str | None = None
     """The folder that its agent has moved its session to, and outside which it would not open that session."""
     agent_has_memory: bool = False
@@ -113,6 +116,7 @@ class Record(Struct, frozen=True, omit_defaults=True):
     """How often it has moved."""
     freeze: Freeze | None = None
     away: Away | None = None
+    """This and `freeze` are read and set only through chats/whereabouts.py."""
     worktree: tuple[str, str] | None = None
     """The path and branch of the worktree that was made for it on this machine."""
     next_cwd: str | None = None
@@ -139,6 +143,34 @@ class Record(Struct, frozen=True, omit_defaults=True):
     def guarded(self) -> list[str]:
         """The senders whose mail the guard holds."""
         return [sender for sender, reasons in self.holds.items() if reasons.keys() - {TAKEN_OVER}]
+
+
+# These fields are about one machine: they name its programs, folders and keys, or say what the person allowed there.
+# A move neither sends them nor takes them from another machine. A chat that comes back has the first group again.
+_KEPT_FOR_RETURN = ("freeze", "away", "born_here", "worktree", "mcp_servers", "additional_directories")
+_VOID_AFTER_MOVE = (
+    "always_allowed",
+    "scratch",
+    "sandbox_folder",
+    "next_cwd",
+    "entered",
+    "bound_to",
+    "continued_in",
+    "memory_left",
+)
+
+
+def portable(record: Record) -> Record:
+    """The record without what it says about one machine."""
+    fields = msgspec.structs.asdict(record)
+    for name in (*_KEPT_FOR_RETURN, *_VOID_AFTER_MOVE):
+        del fields[name]
+    return Record(**fields)
+
+
+def localized(came: Record, before: Record) -> Record:
+    """A record from another machine, with this machine's own fields from `before`, the record that it had here."""
+    return msgspec.structs.replace(portable(came), **{name: getattr(before, name) for name in _KEPT_FOR_RETURN})
 
 
 class ChatProgress(Struct):

@@ -35,9 +35,9 @@ def break_daemon():
         begin(runner)
 
     @instead(Roster, "depart")
-    def keep_a_moved_chat(depart, roster, chat, away):
+    def keep_a_moved_chat(depart, roster, chat, host):
         if chat.name != "broken4":
-            return depart(roster, chat, away)
+            return depart(roster, chat, host)
         with chat.change(of_move=True) as change:
             return freezing.thaw(chat, change)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from contextlib import suppress
 
+from acpmux.chats import whereabouts
 from acpmux.chats.attention import marking, usage
 from acpmux.chats.chat import Chat
 from acpmux.chats.feed import Subscription
@@ -45,15 +46,16 @@ def needs(chat: results.Chat, marks: Mapping[str, Mark]) -> list[Need]:
 def describe(shown: results.Chat, record: Record) -> None:
     """Complete a summary."""
     shown["usage"] = usage.shown(record.spent)
-    shown["unread"] = "finished" in record.marks and not record.away
-    shown["needs"] = None if record.away else next(iter(needs(shown, record.marks)), None)
+    is_owned = whereabouts.of(record).is_owned
+    shown["unread"] = is_owned and "finished" in record.marks
+    shown["needs"] = next(iter(needs(shown, record.marks)), None) if is_owned else None
     if record.alert_error:
         shown["alertError"] = record.alert_error
 
 
 def alerts(chat: Chat, state: str) -> list[Alert]:
     """Those in this state that still hold. A reply waits until the queue is done."""
-    if chat.record.away:
+    if not chat.whereabouts.is_owned:
         return []
     holds: dict[Why, bool] = {
         "waiting": True,

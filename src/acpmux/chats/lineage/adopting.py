@@ -12,7 +12,7 @@ from typing import Any
 from acpmux.agents import catalog, launch, sessions
 from acpmux.agents.catalog import Spec
 from acpmux.agents.environment import chat_environment
-from acpmux.chats import creation, queue
+from acpmux.chats import creation, queue, whereabouts
 from acpmux.chats.chat import Chat
 from acpmux.chats.lineage import staging
 from acpmux.chats.lineage.staging import NewChatPlace, Staged
@@ -175,7 +175,7 @@ class Replay:
 def resume_command(config: Config, record: Record) -> str | None:
     """The other way: what opens a chat's session in its agent's own terminal."""
     spec = catalog.specs(config).get(record.agent)
-    if not (spec and record.real_session and record.agent_has_memory) or record.away:
+    if not (spec and record.real_session and record.agent_has_memory) or not whereabouts.of(record).is_owned:
         return None
     return sessions.resume_command(spec, record.real_session, real_session.folder(record))
 

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from acpmux import __version__
 from acpmux.agents import catalog, launch, memory
 from acpmux.agents.carriers.carrier import replaced
-from acpmux.chats import secrets
+from acpmux.chats import secrets, whereabouts
 from acpmux.chats.chat import Chat
 from acpmux.chats.host import Host
 from acpmux.chats.lineage import bundle, forking, markdown, masking
@@ -34,7 +34,7 @@ _NOT_RECORDED = (
 
 async def _pack_memory(host: Host, record: Record, archive: Path, search: SecretFinder) -> str | None:
     """Pack it with its secrets hidden. Returns why it could not be, or None."""
-    if record.away or not forking.has_whole_memory(record):
+    if not whereabouts.of(record).is_owned or not forking.has_whole_memory(record):
         return f"{record.agent} has none of this history here."
     try:
         spec = catalog.find(host.config.last_good(), record.agent)

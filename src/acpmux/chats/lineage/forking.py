@@ -8,7 +8,7 @@ import time
 from msgspec.structs import replace
 
 from acpmux.agents import catalog
-from acpmux.chats.chat import Chat, in_progress, not_found
+from acpmux.chats.chat import Chat, not_found
 from acpmux.chats.lineage import staging
 from acpmux.chats.lineage.staging import NewChatPlace
 from acpmux.chats.requests import policy_limit
@@ -22,8 +22,7 @@ def has_whole_memory(record: Record) -> bool:
 
 
 async def fork(site: NewChatPlace, source: Chat, asked: Fork) -> Chat:
-    if source.record.away or source.record.freeze:
-        raise source.transferred() if source.record.away else in_progress(source.name)
+    source.check_accepts("work")
     config = site.host.config.read()
     agent = catalog.find(config, asked.agent or source.record.agent).name
     name = site.roster.free_name(source.name, site.avoid_names) if asked.name is None else asked.name

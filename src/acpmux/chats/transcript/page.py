@@ -54,8 +54,9 @@ def _being_read(chat: Chat) -> list[str]:
 
 def fingerprint(chat: Chat, summary: results.Chat) -> str:
     """It changes when the page does, and is the same in every daemon. Making it costs much less than the page."""
-    state, freeze = chat.state, chat.record.freeze
-    waiting = [each.prompt_id for each in state.queue], freeze and freeze.outbox, [each.seq for each in state.requests]
+    state = chat.state
+    queued = [prompt.prompt_id for prompt in state.queue]
+    waiting = queued, chat.whereabouts.waiting_prompts or None, [request.seq for request in state.requests]
     steady = {key: value for key, value in summary.items() if key not in ("lastSeq", "activeAt")}
     parts = [steady, waiting, state.turn and state.turn.prompt_id, state.paused, chat.offer.data]
     return hashlib.blake2s(framing.dump(parts), digest_size=8).hexdigest()

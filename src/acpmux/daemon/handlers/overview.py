@@ -68,7 +68,7 @@ def pending(ctx: Context, p: params.Pending) -> results.Requests:
 
 
 def _needs_person(chat: AnyChat) -> bool:
-    queued = chat.state.queue and not chat.record.away if isinstance(chat, Chat) else chat.last_seen["queued"]
+    queued = chat.state.queue and chat.whereabouts.is_owned if isinstance(chat, Chat) else chat.last_seen["queued"]
     # A failure lasts until the person acts, so one that was last seen still holds. A request may have been answered.
     failed = (chat.status if isinstance(chat, Chat) else chat.last_seen["status"]) == "failed"
     return failed or chat.status == "waiting" or (chat.status == "closed" and bool(queued))
