@@ -44,6 +44,8 @@ class Turn(Struct, frozen=True, omit_defaults=True):
     """The agent signalled a model error, and may still end the turn as a normal one."""
     spoiled: Error | None = None
     """The turn fails with this when it ends, whatever the agent says then."""
+    given_up: Error | None = None
+    """The daemon cancelled the turn because of this error, so the turn ends as failed and not as cancelled."""
     own: bool = False
     """The agent began it, with no prompt."""
     empty: bool = False
@@ -81,6 +83,11 @@ class State(Struct, frozen=True, omit_defaults=True):
     def returning(self) -> tuple[Background, ...]:
         """What will go on in the agent's next process too."""
         return tuple(each for each in self.background if each.returns)
+
+    @property
+    def subagents(self) -> int:
+        """How many of the agent's own subagents are at work."""
+        return sum(work.kind == "subagent" for work in self.background)
 
     @property
     def awaits_output(self) -> bool:
@@ -188,6 +195,12 @@ def _react(state: State, event: Event) -> Step:
             due = state.queue[0].prompt_id
             effects += [on.BeginTurn(due, send=False), on.EndTurn(due, "cancelled", "cancelled", None)]
             return replace(state, queue=state.queue[1:]), effects
+        case on.CancelAsked() if state.subagents and not state.turn and state.phase == "ready":
+            # ACP can cancel only a turn, so a subagent that outlives its turn stops only with the agent's process.
+            state, effects = _cancel(state)
+            return replace(state, phase="stopping"), effects
+        case on.TurnGivenUp(error) if state.turn and not state.turn.cancelling:
+            return _cancel(replace(state, turn=replace(state.turn, given_up=error)))
         case on.CancelAsked():
             return _cancel(state)
         case on.StopAsked():
@@ -298,9 +311,9 @@ def _end_turn(state: State, answer: on.TurnAnswered) -> Step:
     cancelled = turn.cancelling or answer.stop_reason == "cancelled"
     if state.activity == "working" and (cancelled or answer.error):  # it says otherwise only later, if at all
         state = replace(state, activity="resting")
-    if cancelled:
+    if cancelled and not turn.given_up:
         return state, [on.EndTurn(turn.prompt_id, "cancelled", "cancelled", None)]
-    error = answer.error or turn.spoiled
+    error = turn.given_up or answer.error or turn.spoiled
     if not error:
         return state, [on.EndTurn(turn.prompt_id, "completed", answer.stop_reason, None, void=turn.empty)]
     # An agent reads its login when it starts.
@@ -314,6 +327,11 @@ def _bury(state: State, error: Error) -> Step:
     state = replace(state, activity="unknown", rested_at=None, background=state.returning)
     if not turn:
         return state, effects
+    if turn.given_up:
+        return replace(state, failure=turn.given_up), [
+            *effects,
+            on.EndTurn(turn.prompt_id, "failed", None, turn.given_up),
+        ]
     if turn.cancelling:
         return state, [*effects, on.EndTurn(turn.prompt_id, "cancelled", "cancelled", None)]
     # Later prompts may count on work that was never done, so they wait for the person.

@@ -67,7 +67,7 @@ class WakeAsked(Struct, frozen=True):
 
 
 class CancelAsked(Struct, frozen=True):
-    """Cancel open requests, and the turn or else the prompt that only waits for the agent to start."""
+    """Cancel open requests and the turn. With no turn, cancel the prompt that is due, or else the subagents."""
 
 
 class StopAsked(Struct, frozen=True):
@@ -136,6 +136,12 @@ class TurnAnswered(Struct, frozen=True):
 
 class TurnSpoiled(Struct, frozen=True):
     """See `Turn.spoiled`."""
+
+    error: Error
+
+
+class TurnGivenUp(Struct, frozen=True):
+    """The agent would go on waiting for a model that does not answer. See `Turn.given_up`."""
 
     error: Error
 
@@ -216,6 +222,7 @@ Event = (
     | ErrorFlagged
     | TurnAnswered
     | TurnSpoiled
+    | TurnGivenUp
     | WorkReported
     | RestReported
     | OutputSeen

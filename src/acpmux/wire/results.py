@@ -100,6 +100,10 @@ class Chat(TypedDict):
     usage: NotRequired[Usage]
     awake: NotRequired[list[str]]
     """Why an idle chat is not put to sleep: its timers, subagents and background jobs, in words."""
+    subagents: NotRequired[int]
+    """How many of the agent's own subagents work on while the chat is idle. `cancel` stops them."""
+    workingIn: NotRequired[str]
+    """The worktree that the agent has gone into, while it works there and not in `cwd`."""
     ended: NotRequired[list[str]]
     """From `stop`: the timers, subagents and commands that ended with the agent."""
     alertError: NotRequired[str]
