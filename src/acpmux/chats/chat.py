@@ -120,6 +120,15 @@ class Chat:
         prompt = self.state.turn and self.rows.prompts.get(self.state.turn.prompt_id)
         return prompt.first_seq if prompt else None
 
+    def flag_mail(self) -> None:
+        """Have the courier look at this chat's mailbox again."""
+        self.owes_mail = True
+        self.watchers.notify()
+
+    def clear_mail_flag(self) -> None:
+        """Note that the courier has taken up what was new in the mailbox."""
+        self.owes_mail = False
+
     def set_stall(self, cause: AcpmuxError | None) -> None:
         """Show that work cannot be stored. That cannot be stored either, so it lives in memory."""
         stall = cause.summary() if cause else None

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import itertools
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 
 from acpmux.chats import labels, turn, whereabouts
@@ -17,6 +17,7 @@ from acpmux.store.chats import ChatProgress, ChatRows, Record, pack
 from acpmux.store.database import StoreUnavailable
 from acpmux.store.tombstones import Tombstones
 from acpmux.wire.errors import AcpmuxError
+from acpmux.wire.signals import Signal
 
 log = logging.getLogger(__name__)
 
@@ -33,13 +34,15 @@ class Roster:
         self.away: dict[str, Chat] = {}
         """What is kept of chats that moved away, and the logs of those on their way here. They hold no name."""
         self._reserved: dict[str, str] = {}
-        self.chiefs: dict[str, str] = {}
+        self._chiefs: dict[str, str] = {}
+        self.chiefs: Mapping[str, str] = self._chiefs
         """The home of each chat that is tagged as a Chief, on any machine."""
-        self.on_moved: set[Callable[[Chat], None]] = set()
+        self.moved: Signal[Chat] = Signal()
+        """A chat has arrived on this machine, or has left it."""
         self.watchers = Watchers()
         """Told of a change to any chat, on any machine."""
-        self.listeners: set[Callable[[Chat], None]] = set()
-        """Told which chat of this machine changed."""
+        self.changed: Signal[Chat] = Signal()
+        """A chat of this machine has changed. A listener must not change a chat itself."""
 
     async def load(self, *, restored: bool) -> None:
         """Read the store and find the keepers. No chat changes until `begin`."""
@@ -69,9 +72,19 @@ class Roster:
         return runner
 
     def _changed(self, chat: Chat) -> None:
-        for listener in list(self.listeners):
-            listener(chat)
+        self.changed.emit(chat)
         self.watchers.notify()
+
+    def set_chiefs(self, chiefs: Mapping[str, str], affected: Iterable[str]) -> None:
+        """Replace the known Chiefs. If they differ, the `affected` chats count as changed, as their summaries have."""
+        if chiefs == self._chiefs:
+            return
+        # In place, because every chat reads this same mapping.
+        self._chiefs.clear()
+        self._chiefs.update(chiefs)
+        for chat_id in affected:
+            if chat := self.chats.get(chat_id):
+                chat.watchers.notify()
 
     def keepers(self) -> Iterator[tuple[int, Chat]]:
         for chat in self.chats.values():
@@ -166,8 +179,7 @@ class Roster:
         self._moved(chat)
 
     def _moved(self, chat: Chat) -> None:
-        for listener in list(self.on_moved):
-            listener(chat)
+        self.moved.emit(chat)
         self._changed(chat)
 
     def _strike(self, chat: Chat) -> None:

@@ -18,11 +18,13 @@ from msgspec.structs import replace
 
 from acpmux.chats.attention import marking, needs
 from acpmux.chats.chat import Chat
+from acpmux.chats.host import Host
 from acpmux.daemon import alert_programs
-from acpmux.daemon.changes import ChangedChats
-from acpmux.daemon.services import Services
+from acpmux.daemon.changes import ChatChanges
+from acpmux.daemon.tasks import Tasks
 from acpmux.machines import directory
 from acpmux.machines.directory import AnyChat, Directory
+from acpmux.moves.mover import Mover
 from acpmux.store.config import AlertsConfig
 from acpmux.store.record_table import RecordTable
 from acpmux.wire import link
@@ -62,19 +64,18 @@ def _body(alert: Alert) -> str:
 
 
 class Alerter:
-    def __init__(self, services: Services) -> None:
-        self._services = services
-        self._host = services.host
-        self._directory = Directory(services.roster, services.fleet)
+    def __init__(self, host: Host, chats: Directory, mover: Mover, changes: ChatChanges, tasks: Tasks) -> None:
+        self._host = host
+        self._directory = chats
+        self._mover = mover
+        self._tasks = tasks
         self._shelf = RecordTable(self._host.db.connection, "alerts", Told)
         self._told = {each.chat_id: each for each in self._shelf.all()}
         self._stalled: set[str] = set()
         self._timer: asyncio.TimerHandle | None = None
-        self._changes = ChangedChats(services, (chat.id for chat in self._directory))
-        services.roster.watchers.add(self._soon)
-        self._soon()
+        self._changes = changes.track(chat.id for chat in chats)
 
-    def _soon(self) -> None:
+    def sweep_soon(self) -> None:
         self._timer = self._timer or asyncio.get_running_loop().call_later(_SWEEP_SECONDS, self._sweep)
 
     def _sweep(self) -> None:
@@ -84,12 +85,12 @@ class Alerter:
             try:
                 for alert in self._raise(chat):
                     news.append((chat, alert))
-                    self._services.run(self._run_command(chat, alert))
+                    self._tasks.start(self._run_command(chat, alert))
                 news += [(chat, alert) for alert in self._raised_elsewhere(chat)]
             except AcpmuxError:  # the disk is full, and the next change tries again
                 self._changes.add(chat.id)
         if news:
-            self._services.run(self._show(news))
+            self._tasks.start(self._show(news))
 
     def _config(self) -> AlertsConfig:
         return self._host.config.last_good().alerts
@@ -98,7 +99,7 @@ class Alerter:
         if isinstance(chat, Chat):
             yield from self._stall(chat)
             yield from self._due(chat)
-        mover, told = self._services.mover, self._told_of(chat)
+        mover, told = self._mover, self._told_of(chat)
         if (move := mover.stopped(chat.id)) and move.id != told.move_id and (stop := mover.unheard_stop(chat.id)):
             self._keep(replace(told, move_id=move.id))
             yield {"why": "move", "seq": 0, "message": stop.message}
@@ -110,7 +111,7 @@ class Alerter:
             mark = chat.record.marks[alert["why"]]
             if 0 <= time.time() - mark.since < self._config().delay_seconds:
                 self._changes.add(chat.id)
-                self._soon()
+                self.sweep_soon()
                 continue
             self._note_shown(chat, alert)  # for when the chat has moved, and is reported with this alert
             with chat.change() as change:

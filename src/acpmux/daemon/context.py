@@ -3,23 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import msgspec
 
 from acpmux.chats.chat import Chat, in_progress
 from acpmux.chats.family import Parent
 from acpmux.daemon import callers
-from acpmux.daemon.services import Services, families_of
+from acpmux.daemon.connection import Connection
 from acpmux.machines.directory import AnyChat
 from acpmux.store.variables import Shell
 from acpmux.wire import framing
 from acpmux.wire.errors import AcpmuxError
 from acpmux.wire.methods import Access, Method
 from acpmux.wire.peer import Call, Inner
-
-if TYPE_CHECKING:
-    from acpmux.daemon.connection import Connection
 
 P = TypeVar("P", bound=msgspec.Struct)
 R = TypeVar("R")
@@ -33,7 +30,6 @@ class Handlers(dict[str, Handler[Any, Any]]):
     def __init__(self) -> None:
         super().__init__()
         self.hooks: list[tuple[str, Hook]] = []
-        self.starters: list[Callable[[Services], object]] = []
 
     def before(self, *hooked: Method[Any, Any]) -> Callable[[Hook], Hook]:
         """Run this at every daemon that a call passes, whichever machine then answers it."""
@@ -43,10 +39,6 @@ class Handlers(dict[str, Handler[Any, Any]]):
             return hook
 
         return register
-
-    def at_start(self, starter: Callable[[Services], object]) -> None:
-        """Run this once the chats and machines are loaded, before the first client."""
-        self.starters.append(starter)
 
     def add(self, method: Method[P, R]) -> Callable[[Handler[P, R]], None]:
         return lambda handler: self.__setitem__(method.name, handler)
@@ -58,6 +50,7 @@ class Context:
     def __init__(self, connection: Connection, call: Call, access: Access) -> None:
         self.connection = connection
         self.call = call
+        self.services = connection.services
         self.host = connection.services.host
         self.roster = connection.services.roster
         self.directory = connection.directory
@@ -103,7 +96,7 @@ class Context:
 
     def reaches(self, chat: AnyChat) -> bool:
         if isinstance(caller := self.connection.caller, callers.DialedMachine):
-            return caller.chat_id in self.connection.services.part(families_of).recorded_line(chat)[1:]
+            return caller.chat_id in self.services.families.recorded_line(chat)[1:]
         return callers.reaches(caller, self._access, chat, self.directory)
 
     def any_chat(self, reference: str) -> AnyChat:

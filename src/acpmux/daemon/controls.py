@@ -12,8 +12,6 @@ from acpmux.chats.chat import Chat
 from acpmux.chats.requests import policies, policy_limit
 from acpmux.daemon.callers import refused
 from acpmux.daemon.context import Context
-from acpmux.daemon.narrowing import Narrower
-from acpmux.daemon.services import families_of
 from acpmux.machines import directory
 from acpmux.mail import holds
 from acpmux.store.prompts import Prompt
@@ -50,10 +48,10 @@ async def set_policy(ctx: Context, chat: Chat, policy: results.Policy, *, or_sto
         await policy_limit.check_change(ctx.host, chat, policy)
         _check_caller(ctx, chat, policy)  # the person may have narrowed it meanwhile
     narrows = policies.is_wider(chat.record.policy, policy)
-    services = ctx.connection.services
-    below = services.part(families_of).descendants(chat.id) if narrows else []
+    services = ctx.services
+    below = services.families.descendants(chat.id) if narrows else []
     behind, _ = await asyncio.gather(
-        services.part(Narrower).narrow(below, policy, by_person=ctx.by_person),  # first, or a crash could lose it
+        services.narrower.narrow(below, policy, by_person=ctx.by_person),  # first, or a crash could lose it
         settings.set_policy(chat, services.host.config.last_good(), policy),
     )
     if not behind:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 
 from acpmux.daemon.context import Context
-from acpmux.daemon.services import families_of
 from acpmux.machines import directory
 from acpmux.machines.families import FamilyFields
 from acpmux.wire import framing
@@ -16,15 +15,15 @@ class Descendants:
         self._ctx = ctx
         self._peer = ctx.connection.peer
         self._chat_id = chat_id
-        self._families = ctx.connection.services.part(families_of)
+        self._families = ctx.services.families
         self._told: set[str] = set()
         self._due = dict.fromkeys(chat.id for chat in self._families.descendants(chat_id))
         self._draining: asyncio.Task[None] | None = None
-        self._families.listeners.add(self._changed)
+        self._families.changed.connect(self._changed)
         self._send()
 
     def stop(self) -> None:
-        self._families.listeners.discard(self._changed)
+        self._families.changed.disconnect(self._changed)
         if self._draining:
             self._draining.cancel()
 

@@ -12,11 +12,11 @@ from acpmux.chats import managers
 from acpmux.chats.chat import Chat
 from acpmux.daemon.callers import refused
 from acpmux.daemon.context import Context
-from acpmux.daemon.services import Services, families_of
 from acpmux.machines import directory
 from acpmux.mail import letters
 from acpmux.mail.letters import Correspondent
-from acpmux.mail.post import Post, Sender
+from acpmux.mail.post import Sender
+from acpmux.store.database import Database
 from acpmux.store.mail import MailEntry
 from acpmux.store.record_table import RecordTable
 from acpmux.wire import framing
@@ -27,15 +27,11 @@ from acpmux.wire.methods.mail import Letter
 _OWN_TAGS = "acpmux."
 
 
-def post_of(services: Services) -> Post:
-    return Post(services.host, services.roster, services.fleet)
-
-
 def sender(ctx: Context) -> Sender:
     if own := ctx.own_chat:
         return Sender.of(own)
     if agent := ctx.agent:
-        known = ctx.connection.services.fleet.relative(agent.id)
+        known = ctx.services.fleet.relative(agent.id)
         return Sender(Correspondent(agent.id, known.name if known else agent.id[:8]))
     return Sender(letters.PERSON)
 
@@ -45,12 +41,12 @@ def recipient(ctx: Context, reference: str) -> Correspondent:
         chat = ctx.any_chat(reference) if reference == "@" else ctx.directory.find(reference)
     except AcpmuxError as error:
         # A chat on a dialed machine does not see those that it has written with elsewhere.
-        peers = ctx.own_chat.rows.mail.peers() if ctx.own_chat and ctx.connection.services.fleet.dialers else ()
+        peers = ctx.own_chat.rows.mail.peers() if ctx.own_chat and ctx.services.fleet.dialers else ()
         known = [each for each in peers if each.name and reference.casefold() in (each.id, each.name.casefold())]
         if error.reason not in ("chat.not_found", "chat.transferred") or len(known) != 1:
             raise
         return Correspondent(known[0].id, known[0].name)
-    if isinstance(chat, Chat) and directory.is_record(chat) and not ctx.connection.services.fleet.dialers:
+    if isinstance(chat, Chat) and directory.is_record(chat) and not ctx.services.fleet.dialers:
         raise chat.transferred()
     return Correspondent(chat.id, chat.name)
 
@@ -64,7 +60,7 @@ def prompt_as_mail(
     ctx: Context, to: Correspondent, content: list[Json], prompt_id: str | None
 ) -> tuple[Letter | MailEntry, str | None]:
     """The message that an agent's prompt is, or the entry that the same prompt made before, and its key."""
-    post, author = ctx.connection.services.part(post_of), sender(ctx)
+    post, author = ctx.services.post, sender(ctx)
     if to.id == author.address.id:
         raise refused("An agent cannot prompt its own chat.")
     key = prompt_id and f"to {to.id} {prompt_id}"
@@ -80,22 +76,22 @@ class _Vouched(Struct):
     pass
 
 
-def _vouches(services: Services) -> RecordTable[_Vouched]:
-    return RecordTable(services.host.db.connection, "replies", _Vouched)
+def _vouches(db: Database) -> RecordTable[_Vouched]:
+    return RecordTable(db.connection, "replies", _Vouched)
 
 
 def _digest(*parts: str | None) -> str:
     return hashlib.sha256(framing.dump(parts)).hexdigest()
 
 
-def vouch(services: Services, chat_id: str, parent: str, text: str) -> None:
+def vouch(db: Database, chat_id: str, parent: str, text: str) -> None:
     """Note a reply that the person types in place of another machine's chat, whose word for that would not count."""
-    with services.host.db.transaction(synced=True):
-        _vouches(services).put(_digest(chat_id, parent, text), _Vouched())
+    with db.transaction(synced=True):
+        _vouches(db).put(_digest(chat_id, parent, text), _Vouched())
 
 
-def is_vouched(services: Services, letter: Letter) -> bool:
-    return _vouches(services).get(_digest(letter.sender, letter.parent, letter.body)) is not None
+def is_vouched(db: Database, letter: Letter) -> bool:
+    return _vouches(db).get(_digest(letter.sender, letter.parent, letter.body)) is not None
 
 
 def check_control(ctx: Context, chat: Chat) -> None:
@@ -110,7 +106,7 @@ def check_tags(ctx: Context, chat: Chat | None, add: Mapping[str, str], remove: 
     keys, tags = {*add, *remove}, chat.record.tags if chat else {}
     if any(key.startswith(_OWN_TAGS) for key in keys):
         raise refused(f"Only the person may change a tag that starts with {_OWN_TAGS}")
-    families, chiefs = ctx.connection.services.part(families_of), (each.get(managers.CHIEF_TAG) for each in (tags, add))
+    families, chiefs = ctx.services.families, (each.get(managers.CHIEF_TAG) for each in (tags, add))
     if (managers.UNDER_TAG in keys and managers.HOLD_TAG in tags) or (
         managers.CHIEF_TAG in keys and any(map(families.is_needed_chief, chiefs))
     ):

@@ -14,12 +14,14 @@ from msgspec import Struct
 from acpmux.agents.asking import limits
 from acpmux.chats import settings
 from acpmux.chats.chat import Chat
+from acpmux.chats.host import Host
 from acpmux.chats.requests import policies
-from acpmux.daemon.services import Services, families_of
+from acpmux.daemon.tasks import Tasks
 from acpmux.machines import directory
 from acpmux.machines.dialer import Dialer
 from acpmux.machines.directory import AnyChat
-from acpmux.machines.families import FamilyFields
+from acpmux.machines.families import Families, FamilyFields
+from acpmux.machines.fleet import Fleet
 from acpmux.machines.retries import Retries
 from acpmux.store.record_table import RecordTable
 from acpmux.wire import methods
@@ -46,20 +48,22 @@ def _was_moving(chat: AnyChat) -> bool:
 
 
 class Narrower:
-    def __init__(self, services: Services) -> None:
-        self._services = services
-        self._families = services.part(families_of)
-        self._shelf = RecordTable(services.host.db.connection, "narrowings", Owed)
+    def __init__(self, host: Host, fleet: Fleet, families: Families, tasks: Tasks) -> None:
+        self._host = host
+        self._fleet = fleet
+        self._families = families
+        self._tasks = tasks
+        self._shelf = RecordTable(host.db.connection, "narrowings", Owed)
         self._owed = {each.chat_id: each for each in self._shelf.all()}
         self._rounds: dict[str, asyncio.Task[AcpmuxError | None]] = {}
         self._retries = Retries(self._start)
-        for machine in services.fleet.machines.values():
+
+    def begin(self) -> None:
+        for machine in self._fleet.machines.values():
             for chat_id, policy in machine.record.narrowings.items():
                 self._owe([Owed(chat_id, policy)])
             machine.update(narrowings={})
-        self._families.listeners.add(self._changed)
-        services.fleet.before_link.add(self._go)  # so that it is sent before the prompts that waited for the link
-        self._go()
+        self.send_owed()
 
     async def narrow(self, chats: list[AnyChat], policy: Policy, *, by_person: bool) -> list[AnyChat]:
         """Returns once those that can take it now have it, with the others."""
@@ -80,12 +84,12 @@ class Narrower:
 
     def _owe(self, debts: list[Owed]) -> None:
         if news := {each.chat_id: each.joined(self._owed.get(each.chat_id, each)) for each in debts}:
-            with self._services.host.db.transaction(synced=True):
+            with self._host.db.transaction(synced=True):
                 for chat_id, owed in news.items():
                     self._shelf.put(chat_id, owed)
             self._owed |= news
 
-    def _go(self) -> None:
+    def send_owed(self) -> None:
         for chat_id in self._owed:
             self._start(chat_id)
 
@@ -97,7 +101,7 @@ class Narrower:
         try:
             while (owed := self._owed.get(chat_id)) and await self._settle(owed):
                 if self._owed[chat_id] == owed:
-                    with self._services.host.db.transaction(synced=False):
+                    with self._host.db.transaction(synced=False):
                         self._shelf.remove(chat_id)
                     del self._owed[chat_id]
         except AcpmuxError as error:
@@ -112,7 +116,7 @@ class Narrower:
         """False while it must wait for the chat to change."""
         chat = self._families.directory.get(owed.chat_id)
         if not chat or directory.is_record(chat):
-            return not self._services.fleet.addressee(owed.chat_id)  # which may not have reported it yet
+            return not self._fleet.addressee(owed.chat_id)  # which may not have reported it yet
         if not isinstance(chat, Chat) and isinstance(chat.machine, Dialer):
             return True  # that machine does it itself, when it hears of the parent's policy
         if chat.status in ("moving", "unreachable"):
@@ -120,7 +124,7 @@ class Narrower:
         shown, policy = directory.shown(chat), owed.policy
         if policies.is_wider(shown["policy"], policy) and (owed.by_person or not shown["held"]):
             if isinstance(chat, Chat):
-                await settings.set_policy(chat, self._services.host.config.last_good(), policy)
+                await settings.set_policy(chat, self._host.config.last_good(), policy)
             else:
                 params = {"sessionId": chat.id, "values": {"policy": policy}}
                 parent = {"chatId": chat.parent, "policy": policy, "descendants": [chat.id]}
@@ -134,14 +138,14 @@ class Narrower:
                     await chat.machine.ask(methods.SET, params | {"orStop": True}, acting_for=acting_for)
         return True
 
-    def _changed(self, chat_id: str, before: FamilyFields | None) -> None:
+    def on_family_change(self, chat_id: str, before: FamilyFields | None) -> None:
         """A dialed machine cannot reach the descendants that its chat has elsewhere, or soon will, so this one does."""
         self._start(chat_id)
         families, now = self._families, self._families.known.get(chat_id)
-        if before and now and policies.is_wider(before.policy, now.policy) and self._services.fleet.chat(chat_id):
+        if before and now and policies.is_wider(before.policy, now.policy) and self._fleet.chat(chat_id):
             below = (each for each in families.descendants(chat_id) if chat_id in families.recorded_line(each))
             apart = [each for each in below if directory.machine_of(each) != now.machine or _was_moving(each)]
-            self._services.run(self._pass_on(apart, now.policy))
+            self._tasks.start(self._pass_on(apart, now.policy))
 
     async def _pass_on(self, chats: list[AnyChat], policy: Policy) -> None:
         try:

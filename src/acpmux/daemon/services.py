@@ -1,66 +1,70 @@
-"""What all the connections of a daemon share."""
+"""The long-lived objects that handlers use. daemon/wiring.py builds and connects them."""
 
 from __future__ import annotations
 
 import asyncio
 import socket
-from collections.abc import Callable, Coroutine
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from acpmux.chats.attention.indexer import Indexer
+from acpmux.chats.chat import Chat
 from acpmux.chats.host import Host
 from acpmux.chats.roster import Roster
+from acpmux.daemon.changes import ChatChanges, Selection
+from acpmux.daemon.narrowing import Narrower
+from acpmux.daemon.tasks import Tasks
+from acpmux.daemon.upkeep import Upkeep
+from acpmux.daemon.views.notices import Notices
+from acpmux.daemon.web.site import WebSite
 from acpmux.machines.families import Families
 from acpmux.machines.fleet import Fleet
+from acpmux.machines.witnesses import Witnesses
+from acpmux.mail.courier import Courier
+from acpmux.mail.post import Post
 from acpmux.moves.mover import Mover
 from acpmux.moves.recovery import Recovery
 from acpmux.moves.removal import Remover
 from acpmux.moves.syncing import Syncer
 
-if TYPE_CHECKING:
-    from acpmux.daemon.context import Handler, Hook
 
-R = TypeVar("R")
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Services:
+    """What all connections share. A handler reaches it as `ctx.services`.
+
+    None of the objects in here is given `Services` itself. Each takes just the others that it needs.
+    """
+
+    build: str
+    """The id of the build of acpmux that this daemon runs."""
     host: Host
+    tasks: Tasks
+    leaving: asyncio.Event
+    """Setting this makes the daemon exit."""
+
     roster: Roster
     fleet: Fleet
+    families: Families
+    narrower: Narrower
+    post: Post
+    courier: Courier
+
     mover: Mover
     syncer: Syncer
+    remover: Remover
     recovery: Recovery
-    handlers: dict[str, Handler[Any, Any]]
-    build: str
-    hooks: dict[str, list[Hook]]
-    leaving: asyncio.Event = field(default_factory=asyncio.Event)
-    tasks: set[asyncio.Task[None]] = field(default_factory=set)
+    witnesses: Witnesses
+
+    changes: ChatChanges
+    needing_person: Selection
+    """The chats, on any machine, that `acpmux ls --needs-me` lists."""
+    notices: Notices
+    indexer: Indexer
+    upkeep: Upkeep
+    site: WebSite
+
     terminals: set[int] = field(default_factory=set)
-    """The pids of the terminals that the person opened."""
+    """The pids of the terminals that the person has opened."""
     streams: dict[str, socket.socket] = field(default_factory=dict)
-    """Those that wait for the step that takes them."""
-    parts: dict[object, Any] = field(default_factory=dict)
-
-    def part(self, make: Callable[[Services], R]) -> R:
-        """A topic's long-lived object, made at its first use."""
-        if make not in self.parts:
-            self.parts[make] = make(self)
-        return cast(R, self.parts[make])
-
-    def run(self, work: Coroutine[Any, Any, None]) -> None:
-        self.tasks.add(task := asyncio.create_task(work))
-        task.add_done_callback(self.tasks.discard)
-
-
-def families_of(services: Services) -> Families:
-    return Families(services.roster, services.fleet)
-
-
-def remover_of(services: Services) -> Remover:
-    return Remover(services.host, services.roster, services.fleet, services.mover)
-
-
-def indexer_of(services: Services) -> Indexer:
-    return Indexer(services.host, services.roster)
+    """The byte streams that another machine has opened, by id, until the step of a move or sync takes each."""
+    creations: dict[str, asyncio.Task[Chat]] = field(default_factory=dict)
+    """The adoptions, forks and imports that are under way, by their caller's key, so that a repeat can join one."""

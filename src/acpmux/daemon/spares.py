@@ -6,8 +6,9 @@ import asyncio
 from typing import NamedTuple
 
 from acpmux.chats.chat import Chat
+from acpmux.chats.host import Host
 from acpmux.chats.process import spare_memory
-from acpmux.daemon.services import Services
+from acpmux.chats.roster import Roster
 
 
 class _Moment(NamedTuple):
@@ -27,21 +28,19 @@ def _moment(chat: Chat) -> _Moment:
 
 
 class Spares:
-    def __init__(self, services: Services) -> None:
-        self._host = services.host
-        self._roster = services.roster
+    def __init__(self, host: Host, roster: Roster) -> None:
+        self._host = host
+        self._roster = roster
         self._kept = {chat.id: _moment(chat) for chat in self._roster.away.values()}
         self._due = dict(self._roster.chats)
         self._changed = asyncio.Event()
-        self._roster.listeners.add(self._note)
-        services.run(self._run())
 
-    def _note(self, chat: Chat) -> None:
+    def on_change(self, chat: Chat) -> None:
         if chat.removed or _moment(chat) != self._kept.get(chat.id):
             self._due[chat.id] = chat
             self._changed.set()
 
-    async def _run(self) -> None:
+    async def run(self) -> None:
         while True:
             while self._due:
                 await self._look_after(self._due.popitem()[1])

@@ -24,14 +24,8 @@ from acpmux.agents.environment.daemon_environment import Environment
 from acpmux.agents.sandbox import bubblewrap
 from acpmux.chats.host import Host
 from acpmux.chats.roster import Roster
-from acpmux.daemon.connection import serve_dialed, serve_socket
-from acpmux.daemon.handlers.table import HANDLERS, HOOKS, STARTERS
-from acpmux.daemon.services import Services
-from acpmux.machines.fleet import Fleet
-from acpmux.machines.install import build
+from acpmux.daemon import accepting, wiring
 from acpmux.moves import recovery
-from acpmux.moves.mover import Mover
-from acpmux.moves.syncing import Syncer
 from acpmux.store.config import ConfigFile
 from acpmux.store.database import Database, StoreDamaged, StoreUnavailable
 from acpmux.store.recovery import backups, damage
@@ -105,24 +99,16 @@ async def _serve(home: Home, use_login_shell: bool, on_ready: Callable[[], None]
     loop.set_exception_handler(partial(_on_stray_error, host.db))
     restored = await recovery.prepare(host)
     roster = Roster(host)
-    fleet = Fleet(host, roster)
-    mover = Mover(host, roster, fleet)
-    syncer, doubts = Syncer(host, fleet, mover.here), recovery.Recovery(host, roster, fleet)
-    services = Services(host, roster, fleet, mover, syncer, doubts, HANDLERS, build.identify(), HOOKS)
     await roster.load(restored=restored)
     if not set(processes.ancestry(os.getpid()) or ()).isdisjoint(pid for pid, _ in roster.keepers()):
         raise AcpmuxError("caller.refused", "An agent cannot start its own daemon. Ask the person to run `acpmux ls`.")
     home.write_shim()
+    leaving = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-        loop.add_signal_handler(number, services.leaving.set)
-    services.recovery.begin()
-    roster.begin()
-    fleet.begin(partial(serve_dialed, services))
-    mover.begin()
-    for starter in STARTERS:
-        starter(services)
+        loop.add_signal_handler(number, leaving.set)
+    services = wiring.start(host, roster, leaving)
     # asyncio replaces a stale socket, which is safe under the lock.
-    server = await loop.create_unix_server(partial(serve_socket, services), home.socket, backlog=512)
+    server = await loop.create_unix_server(partial(accepting.from_socket, services), home.socket, backlog=512)
     os.chmod(home.socket, 0o600)
     with suppress(OSError):  # a full disk must not keep the person out
         bubblewrap.share_socket(home)
@@ -130,11 +116,11 @@ async def _serve(home: Home, use_login_shell: bool, on_ready: Callable[[], None]
     log.info("acpmux %s serves %s with pid %d", __version__, home.socket, os.getpid())
     gc.freeze()
     on_ready()
-    services.run(_settle(home, environment))
-    await services.leaving.wait()
+    services.tasks.start(_settle(home, environment))
+    await leaving.wait()
     server.close()
     Path(home.socket).unlink(missing_ok=True)
-    await fleet.end()
+    await services.fleet.end()
     with suppress(StoreUnavailable), host.db.transaction(synced=True):
         pass  # one more stamp, so that a copy which lacks only the last streamed output is known to be older too
     host.db.close()

@@ -10,32 +10,36 @@ from asyncio.subprocess import DEVNULL
 from contextlib import suppress
 
 from acpmux.chats.chat import Chat
-from acpmux.daemon.services import Services
+from acpmux.chats.host import Host
+from acpmux.chats.roster import Roster
 
 log = logging.getLogger(__name__)
 
 
 class StayingAwake:
-    def __init__(self, services: Services) -> None:
-        self._services = services
+    def __init__(self, host: Host, roster: Roster) -> None:
+        self._host = host
+        self._roster = roster
+        self._has_program = False
         self._working: set[str] = set()
-        services.run(self._run())
 
-    def _note(self, chat: Chat) -> None:
+    def on_change(self, chat: Chat) -> None:
+        if not self._has_program:
+            return
         # One that waits for the person is not working, and could otherwise keep a laptop awake all night.
         if chat.status == "running" and not chat.removed:
             self._working.add(chat.id)
         else:
             self._working.discard(chat.id)
 
-    async def _run(self) -> None:
-        roster, env = self._services.roster, await self._services.host.environment.get()
+    async def run(self) -> None:
+        roster, env = self._roster, await self._host.environment.get()
         program = shutil.which("caffeinate", path=env["PATH"])
         if not program:
             return
-        roster.listeners.add(self._note)
+        self._has_program = True
         for chat in roster.chats.values():
-            self._note(chat)
+            self.on_change(chat)
         while True:
             await roster.watchers.until(lambda: bool(self._working))
             await self._stay_awake(program)
@@ -49,7 +53,7 @@ class StayingAwake:
         except OSError as error:
             log.warning("This machine may sleep during a turn: %s", error)
         try:
-            await self._services.roster.watchers.until(lambda: not self._working)
+            await self._roster.watchers.until(lambda: not self._working)
         finally:
             if process:
                 with suppress(ProcessLookupError):

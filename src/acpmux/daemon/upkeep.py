@@ -9,7 +9,9 @@ import shlex
 import time
 from contextlib import suppress
 
-from acpmux.daemon.services import Services, indexer_of
+from acpmux.chats.attention.indexer import Indexer
+from acpmux.chats.host import Host
+from acpmux.chats.roster import Roster
 from acpmux.machines.checkup import finding
 from acpmux.store import space
 from acpmux.store.database import StoreDamaged
@@ -28,15 +30,17 @@ _LONGEST_SLEEP = 3600
 
 
 class Upkeep:
-    def __init__(self, services: Services) -> None:
-        self._home = services.host.home
-        self._db = services.host.db
-        self._roster = services.roster
-        self._indexer = services.part(indexer_of)
+    def __init__(self, host: Host, roster: Roster, indexer: Indexer) -> None:
+        self._home = host.home
+        self._db = host.db
+        self._roster = roster
+        self._indexer = indexer
         self._busy = asyncio.Lock()
         self._changed = asyncio.Event()
         self._trouble: AcpmuxError | None = None
-        self._db.on_stamp.add(self._changed.set)
+
+    def on_write(self) -> None:
+        self._changed.set()
 
     def _seconds_until_due(self) -> float:
         ages = (time.time() - each.at for each in backups.listed(self._home))

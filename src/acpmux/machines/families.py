@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 from acpmux.chats import managers
@@ -12,6 +11,7 @@ from acpmux.machines import directory
 from acpmux.machines.directory import AnyChat, Directory
 from acpmux.machines.fleet import Fleet
 from acpmux.wire.results import Policy
+from acpmux.wire.signals import Signal
 
 
 class FamilyFields(NamedTuple):
@@ -45,15 +45,16 @@ class Families:
         """The chats for which mail is held."""
         self._tagged: dict[str, dict[str, str]] = {}
         """The tags of Chiefs and of the chats that they manage."""
-        self.listeners: set[Callable[[str, FamilyFields | None], None]] = set()
-        """Told the id of a chat that has changed, and how it was before."""
-        roster.listeners.add(lambda chat: self._changed(chat.id))
-        fleet.listeners.add(self._changed)
+        self.changed: Signal[str, FamilyFields | None] = Signal()
+        """The chat with this id has changed. The second argument is how it was before, or None if it is new."""
         for chat in self.directory:
-            self._changed(chat.id)
+            self.on_change(chat.id)
         self.gather_chiefs()
 
-    def _changed(self, chat_id: str) -> None:
+    def on_local_change(self, chat: Chat) -> None:
+        self.on_change(chat.id)
+
+    def on_change(self, chat_id: str) -> None:
         chat = self.directory.get(chat_id)
         before, now = self.known.get(chat_id), _essence(chat) if chat else None
         if now == before:
@@ -73,18 +74,13 @@ class Families:
         if tags != self._tagged.pop(chat_id, None) or tags:
             self._tagged |= {chat_id: tags} if tags else {}
             self.gather_chiefs()
-        for listener in list(self.listeners):
-            listener(chat_id, before)
+        self.changed.emit(chat_id, before)
 
     def gather_chiefs(self) -> None:
         chiefs = {each: home for dialer in self._fleet.dialers.values() for each, home in dialer.record.chiefs.items()}
         chiefs = {each: home for each, home in chiefs.items() if each not in self._roster.chats}
         chiefs |= {each: tags[managers.CHIEF_TAG] for each, tags in self._tagged.items() if managers.CHIEF_TAG in tags}
-        if chiefs != self._roster.chiefs:
-            self._roster.chiefs.clear()
-            self._roster.chiefs.update(chiefs)
-            for chat in filter(None, map(self._roster.chats.get, list(self._tagged))):  # their summaries have changed
-                chat.watchers.notify()
+        self._roster.set_chiefs(chiefs, affected=list(self._tagged))
 
     def homes(self, *, machine: str | None = None, held: bool = False) -> set[str]:
         """Those whose Chiefs manage a chat: one on that machine, or one that is taken over."""

@@ -29,7 +29,7 @@ class _Told:
         self.tags: Json | None = None
 
 
-class KinTeller:
+class FamilyReporter:
     def __init__(self, roster: Roster, fleet: Fleet, families: Families) -> None:
         self._roster = roster
         self._fleet = fleet
@@ -37,12 +37,12 @@ class KinTeller:
         self._told: dict[Machine, _Told] = {}
         self._due: asyncio.Handle | None = None
         self._always = False
-        families.listeners.add(self._changed)
-        # Even with nothing new, since mail that waits there for a third machine may now get through.
-        fleet.on_link.add(lambda: self._soon(always=True))
-        fleet.followers.add(lambda _: self._soon(always=True))
 
-    def _changed(self, chat_id: str, before: FamilyFields | None) -> None:
+    def report_anew(self) -> None:
+        """Report even if nothing is new, because mail that waits there for a third machine may now get through."""
+        self._soon(always=True)
+
+    def on_family_change(self, chat_id: str, before: FamilyFields | None) -> None:
         families, now = self._families, self._families.known.get(chat_id)
         if chat_id in families.children or any(each and (each.parent or each.tags) for each in (before, now)):
             self._soon(always=False)

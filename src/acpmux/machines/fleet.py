@@ -24,6 +24,7 @@ from acpmux.store.record_table import RecordTable
 from acpmux.wire import link, params
 from acpmux.wire.errors import AcpmuxError, did_you_mean, invalid
 from acpmux.wire.results import Linked, Reported
+from acpmux.wire.signals import Signal
 
 
 class ForwardingAddress(Struct, frozen=True):
@@ -42,22 +43,23 @@ class Fleet:
         self.machines: dict[str, Machine] = {}
         self.dialers: dict[str, Dialer] = {}
         """The machines that dial this one, by their daemons' ids."""
-        self.listeners: set[Callable[[str], None]] = set()
-        """Told the id of another machine's chat that may have changed."""
         self.busy: set[str] = set()
         """The names that are being added, updated or removed."""
-        self.before_link: set[Callable[[], None]] = set()
-        self.on_link: set[Callable[[], None]] = set()
-        self.on_removal: set[Callable[[Machine], None]] = set()
-        """Told of a linked machine that has reported a chat as gone."""
         self.holders = Holders(host.db)
-        self.followers: set[Callable[[str], None]] = set()
-        """Told the id of a chat that is now on another machine than it was."""
-        self.destination_of: Callable[[str], str | None] = lambda chat_id: None
-        """The daemon that this one last set out to move a chat to."""
+        self.chat_changed: Signal[str] = Signal()
+        """The chat with this id, which is another machine's, may have changed."""
+        self.chat_moved: Signal[str] = Signal()
+        """The chat with this id is now on another machine than it was."""
+        self.chat_gone: Signal[Machine] = Signal()
+        """This linked machine has reported that one of its chats was removed or has moved away."""
+        self.linking: Signal[[]] = Signal()
+        """A machine has listed its chats on a new link, and the calls that waited for that link are about to go."""
+        self.linked: Signal[[]] = Signal()
+        """A new link to a machine is ready for use."""
+        self._destinations: dict[str, str] = {}
+        """For each chat, the id of the daemon that this one last set out to move it to."""
         self._shelf = RecordTable(host.db.connection, "addresses", ForwardingAddress)
         self._addresses = {address.chat_id: address for address in self._shelf.all()}
-        roster.on_moved.add(self._moved_here_or_away)
         for rows, record in MachineRows.all(host.db.connection):
             self._enrol(rows, record)
 
@@ -67,18 +69,14 @@ class Fleet:
             machine = self.dialers[record.linked["daemonId"]] = Dialer(self._host, rows, record)
         else:
             machine = self.machines[record.name.casefold()] = Machine(self._host, rows, record)
-        machine.mirror.on_change = self._changed
+        machine.mirror.changed.connect(self.chat_changed.emit)
         machine.watchers.add(lambda: self._link_changed(machine))
         return machine
 
     def _link_changed(self, machine: Machine) -> None:
-        self._changed(*machine.mirror.chats)
+        for chat_id in list(machine.mirror.chats):
+            self.chat_changed.emit(chat_id)
         self._roster.watchers.notify()
-
-    def _changed(self, *chat_ids: str) -> None:
-        for chat_id in chat_ids:
-            for listener in list(self.listeners):
-                listener(chat_id)
 
     def dialed_by(self, greeting: params.OpenLink, link: Link) -> None:
         linked: Linked = {
@@ -105,7 +103,7 @@ class Fleet:
         self._accept, self._began = accept, asyncio.get_running_loop().time()
         for chat in (*self._roster.chats.values(), *self._roster.away.values()):  # a crash may have come in between
             if chat.whereabouts.went_to or chat.record.epoch:
-                self._moved_here_or_away(chat)
+                self.on_local_move(chat)
         for machine in self.machines.values():
             if machine.record.linked:
                 self.dial(machine)
@@ -173,11 +171,9 @@ class Fleet:
         if report.removed:
             self._take_removal(machine, report.removed, report.moved_to, report.epoch)
         if report.complete:
-            for listener in self.before_link:
-                listener()
+            self.linking.emit()
             machine.confirm()
-            for listener in self.on_link:
-                listener()
+            self.linked.emit()
         self._roster.watchers.notify()
 
     def _take_removal(self, machine: Machine, chat_id: str, moved_to: str | None, epoch: int) -> None:
@@ -190,8 +186,7 @@ class Fleet:
         if moved_to and (chat_id in self._addresses or chat_id in self._roster.tombstones):
             self.holders.add(chat_id, str(machine.daemon_id))
         if machine.link:
-            for listener in self.on_removal:
-                listener(machine)
+            self.chat_gone.emit(machine)
 
     def _is_elsewhere(self, chat_id: str, machine: Machine) -> bool:
         others = (each for each in self.machines.values() if each is not machine)
@@ -212,7 +207,7 @@ class Fleet:
         if machine.unconfirmed:
             machine.unconfirmed.discard(chat_id)
         if address and is_new:
-            self._tell_followers(chat_id)
+            self.chat_moved.emit(chat_id)
 
     def addressee(self, chat_id: str) -> Machine | None:
         """The machine that a chat last moved to, if this one dials it."""
@@ -226,11 +221,15 @@ class Fleet:
         """The chats that last moved to a machine."""
         return [each.chat_id for each in self._addresses.values() if each.daemon_id == machine.daemon_id]
 
-    def _moved_here_or_away(self, chat: Chat) -> None:
+    def on_local_move(self, chat: Chat) -> None:
         if went_to := chat.whereabouts.went_to:
             self.readdress(chat.id, went_to, chat.record.epoch + 1)
         else:
             self.readdress(chat.id, self._host.db.meta("daemon_id"), chat.record.epoch)
+
+    def note_destination(self, chat_id: str, daemon_id: str) -> None:
+        """Record where this daemon is moving a chat to, so that it can be listed there before that machine says so."""
+        self._destinations[chat_id] = daemon_id
 
     def readdress(self, chat_id: str, daemon_id: str, epoch: int) -> None:
         """From now on only that daemon's word on the chat counts."""
@@ -261,9 +260,9 @@ class Fleet:
                 machine.mirror.drop([chat_id])
         if (holder := self.with_id(daemon_id)) and (claim := holder.mirror.claims.pop(chat_id, None)):
             self._take_chat(holder, claim)
-        elif holder and isinstance(known, RemoteChat) and self.destination_of(chat_id) == daemon_id:
+        elif holder and isinstance(known, RemoteChat) and self._destinations.get(chat_id) == daemon_id:
             self._presume(holder, known)
-        self._tell_followers(chat_id)
+        self.chat_moved.emit(chat_id)
         self._roster.watchers.notify()
 
     def _presume(self, holder: Machine, chat: RemoteChat) -> None:
@@ -284,10 +283,6 @@ class Fleet:
         for machine in self.machines.values():
             machine.mirror.drop([chat_id])
             machine.mirror.save()
-
-    def _tell_followers(self, chat_id: str) -> None:
-        for follower in list(self.followers):
-            follower(chat_id)
 
     def _forget_start(self, machine: Machine, chat_id: str) -> None:
         if (chat := machine.mirror.chats.get(chat_id)) and chat.report["key"] in machine.record.starts:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import logging
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -16,6 +16,7 @@ from acpmux.store.machines import MachineRows
 from acpmux.wire import link, results, summaries
 from acpmux.wire.errors import invalid
 from acpmux.wire.results import Reported
+from acpmux.wire.signals import Signal
 
 if TYPE_CHECKING:
     from acpmux.machines.machine import Machine
@@ -93,7 +94,8 @@ class Mirror:
         self._names: dict[str, list[RemoteChat]] | None = None
         self.claims: dict[str, Reported] = {}
         """Its reports of chats that count as another machine's, until a move says otherwise."""
-        self.on_change: Callable[[str], None] = lambda chat_id: None
+        self.changed: Signal[str] = Signal()
+        """The chat with this id has been put or dropped."""
 
     def put(self, report: Reported) -> None:
         known = self.chats.get(report["chat"]["sessionId"])
@@ -122,7 +124,7 @@ class Mirror:
             self.save()
         elif not self._timer:
             self._timer = asyncio.get_running_loop().call_later(_SAVE_SECONDS, self.save)
-        self.on_change(chat_id)
+        self.changed.emit(chat_id)
 
     def save(self) -> None:
         self._timer = None

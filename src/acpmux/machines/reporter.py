@@ -46,11 +46,11 @@ class Reporter(asyncio.Protocol):
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._lane = cast(asyncio.Transport, transport)
-        self._roster.listeners.add(self._changed)
+        self._roster.changed.connect(self._changed)
         self._send()
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self._roster.listeners.discard(self._changed)
+        self._roster.changed.disconnect(self._changed)
         self._congested = True
 
     def pause_writing(self) -> None:

@@ -27,7 +27,6 @@ class Witnesses:
         self._heard = RecordTable(db.connection, "stamps", _Heard)
         self._lanes: dict[Link, Lane] = {}
         self._timer: asyncio.TimerHandle | None = None
-        db.on_stamp.add(self._tell_soon)
 
     def heard_from(self, daemon_id: str) -> str | None:
         heard = self._heard.get(daemon_id)
@@ -44,9 +43,9 @@ class Witnesses:
             lane = self._lanes[link] = link.open(dialing.LaneClient(lambda _: None, lambda: None))
             lane.write(framing.notification(methods.ACT_FOR.name, {}))
             link.ended.add_done_callback(lambda _: self._lanes.pop(link))
-            self._tell_soon()
+            self.tell_soon()
 
-    def _tell_soon(self) -> None:
+    def tell_soon(self) -> None:
         if self._lanes and not self._timer:
             self._timer = asyncio.get_running_loop().call_later(_GATHER_SECONDS, self._tell)
 

@@ -49,22 +49,18 @@ class Courier:
         self._stuck: dict[str, AcpmuxError] = {}
         self._listening: dict[str, asyncio.Future[Handed | AcpmuxError]] = {}
         self._retries = Retries(self._start)
-        fleet.on_link.add(self.go)
-        fleet.followers.add(lambda _: self.go())
-        fleet.listeners.add(self._changed)
-        roster.listeners.add(self._changed_here)
 
-    def _changed_here(self, chat: Chat) -> None:
+    def on_local_change(self, chat: Chat) -> None:
         if chat.owes_mail or chat.removed:
-            chat.owes_mail = False
-            self.go()
-        self._changed(chat.id)
+            chat.clear_mail_flag()
+            self.send_due()
+        self.on_change(chat.id)
 
-    def _changed(self, chat_id: str) -> None:
+    def on_change(self, chat_id: str) -> None:
         if chat_id in self._stuck:
             self._start(chat_id)
 
-    def go(self) -> None:
+    def send_due(self) -> None:
         """Try all that is due."""
         for chat_id in mail.awaited(self._host.db.connection):
             self._start(chat_id)
@@ -145,7 +141,7 @@ class Courier:
                 Mailbox(self._host.db.connection, mail.PERSON).put(MailEntry(receipt, True, "queued", due="waits"))
         self._tell(letter.id, outcome)
         if is_trouble:
-            self.go()
+            self.send_due()
 
     async def _send_receipts(self, chat_id: str) -> bool:
         """Those of one recipient. False when there were none."""

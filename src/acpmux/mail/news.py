@@ -69,15 +69,17 @@ def _quote(chat: Chat, turn: Prompt | None) -> str:
     return f" {'Its reply' if is_whole else 'The end of its reply (`get_session` has more)'}:\n{text[-_QUOTED_CHARS:]}"
 
 
-class Herald:
+class ParentNotifier:
     def __init__(self, roster: Roster, courier: Courier) -> None:
+        self._roster = roster
         self._courier = courier
-        self._retries = Retries(self._changed)
-        roster.listeners.add(self._changed)
-        for chat in roster.chats.values():
-            self._changed(chat)
+        self._retries = Retries(self.on_change)
 
-    def _changed(self, chat: Chat) -> None:
+    def begin(self) -> None:
+        for chat in self._roster.chats.values():
+            self.on_change(chat)
+
+    def on_change(self, chat: Chat) -> None:
         if not chat.parent or chat.removed or not chat.whereabouts.accepts("work") or chat.state.closed:
             return
         if chat.state.doubted:  # which is no news for an agent, and often ends by itself
@@ -99,4 +101,4 @@ class Herald:
             self._retries.failed(chat)
         else:
             self._retries.forget(chat)
-            self._courier.go()
+            self._courier.send_due()

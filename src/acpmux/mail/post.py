@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -12,11 +13,13 @@ from acpmux.chats.chat import Chat, changing, in_progress
 from acpmux.chats.host import Host
 from acpmux.chats.roster import Roster
 from acpmux.machines.directory import Directory
+from acpmux.machines.families import FamilyFields
 from acpmux.machines.fleet import Fleet
 from acpmux.mail import delivery, guard, holds, letters, work
 from acpmux.mail.courier import Courier, is_final
 from acpmux.mail.letters import Correspondent
 from acpmux.store import mail
+from acpmux.store.database import StoreUnavailable
 from acpmux.store.mail import Contact, Mailbox, MailEntry
 from acpmux.wire.errors import AcpmuxError, invalid
 from acpmux.wire.methods.mail import Hand, Letter, Unsent
@@ -40,12 +43,25 @@ class Posted(NamedTuple):
 
 
 class Post:
-    def __init__(self, host: Host, roster: Roster, fleet: Fleet) -> None:
+    def __init__(self, host: Host, roster: Roster, fleet: Fleet, courier: Courier) -> None:
         self._host = host
         self._roster = roster
         self._fleet = fleet
-        self.courier = Courier(host, roster, fleet)
+        self._courier = courier
         self.persons = Mailbox(host.db.connection, mail.PERSON)
+
+    def on_family_change(self, chat_id: str, before: FamilyFields | None) -> None:
+        """Make a new child on another machine a contact of its parent.
+
+        The parent then takes what the child wrote, even if the child is removed before that arrives.
+        """
+        if before or not self._fleet.chat(chat_id):
+            return
+        child = Directory(self._roster, self._fleet).get(chat_id)
+        parent = self._roster.chats.get(child.parent or "") if child else None
+        if child and parent and not parent.rows.mail.peer(chat_id):
+            with suppress(StoreUnavailable), self._host.db.transaction(synced=False):
+                parent.rows.mail.put_peer(Contact(chat_id, child.name))
 
     def mailbox(self, sender: Sender) -> Mailbox:
         return sender.chat.rows.mail if sender.chat else self.persons
@@ -84,7 +100,7 @@ class Post:
     def _direct(self, letter: Letter) -> Chat | None:
         """Its recipient, if that is here, can take it, and is owed nothing older."""
         chat = self._roster.chats.get(letter.to or "")
-        if not chat or not chat.whereabouts.accepts("change") or next(self.courier.due_to(chat.id), None):
+        if not chat or not chat.whereabouts.accepts("change") or next(self._courier.due_to(chat.id), None):
             return None
         return chat
 
@@ -134,7 +150,7 @@ class Post:
             entry = chat.rows.mail.get(letter.id, sent=False) or entry
             seq = prompt.queued_seq if (prompt := chat.rows.prompts.get(letter.id)) else None
         if entry.due:
-            outcome = await self.courier.outcome(entry)
+            outcome = await self._courier.outcome(entry)
             if isinstance(outcome, AcpmuxError) and is_final(outcome):
                 raise AcpmuxError(**outcome.summary(), id=letter.id)
             if isinstance(outcome, dict):
@@ -161,7 +177,7 @@ class Post:
         elif entry and entry.state == "unsent":
             after = entry
         else:
-            handed = await self.courier.hand(Hand(letter, withdraw=True))
+            handed = await self._courier.hand(Hand(letter, withdraw=True))
             after = MailEntry(letter, True, handed["state"], key=entry.key if entry else None)
         if entry and after.state != entry.state:
             self._settle(chat, after)

@@ -42,14 +42,14 @@ class Mover:
         self._latest = {chat_id: driver for driver in self._drivers for chat_id in driver.move.chats}
         self.running: dict[Driver, asyncio.Task[None]] = {}
         self._retries = Retries(self._settle)
-        fleet.destination_of = lambda chat_id: each.move.destination if (each := self._latest.get(chat_id)) else None
+        for chat_id, driver in self._latest.items():
+            fleet.note_destination(chat_id, driver.move.destination)
 
     def begin(self) -> None:
         for driver in self._drivers:
             for action in driver.move.state.todo:
                 driver.move.state = state.step(driver.move.state, state.Failed(action, RESTARTED))
-        self._fleet.on_link |= {self._settle_all, self.here.folders.get_ready}
-        self._settle_all()
+        self.settle_all()
 
     def driver_of(self, move: Move) -> Driver:
         return Driver(self._host, move, self.end_of, self._adopted, self._owner_of, self._bulk)
@@ -83,7 +83,7 @@ class Mover:
         elif move.source == self.here.daemon_id:
             Undoable(self._host.db).add(move.root, UndoableSync(move.id, move.destination, pushed=True))
 
-    def _settle_all(self) -> None:
+    def settle_all(self) -> None:
         for driver in self._drivers:
             self._settle(driver)
 
@@ -170,7 +170,9 @@ class Mover:
             for each in over:
                 self._shelf.remove(each.move.id)
         self._drivers = [*(each for each in self._drivers if each not in over), driver]
-        self._latest |= dict.fromkeys(move.chats, driver)
+        for chat_id in move.chats:
+            self._latest[chat_id] = driver
+            self._fleet.note_destination(chat_id, move.destination)
         self.run(driver)
         return driver
 

@@ -41,8 +41,6 @@ class Reconciler:
         self._task: asyncio.Task[None] | None = None
         self._is_due = False
         self._retries: Retries[None] = Retries(lambda _: self.start())
-        fleet.on_link.add(self.start)
-        recovery.on_rollback = self.start
 
     def start(self) -> None:
         self._is_due = True

@@ -9,7 +9,6 @@ from __future__ import annotations
 import asyncio
 import logging
 import os
-from collections.abc import Callable
 from contextlib import suppress
 
 from msgspec.structs import replace
@@ -32,6 +31,7 @@ from acpmux.store.search import search_index
 from acpmux.wire import link
 from acpmux.wire.errors import AcpmuxError
 from acpmux.wire.methods.recovery import Copies, Copy, Verdict
+from acpmux.wire.signals import Signal
 
 log = logging.getLogger(__name__)
 
@@ -69,7 +69,8 @@ class Recovery:
         self._roster = roster
         self._fleet = fleet
         self.rollback = rollbacks.read(host.db.connection)
-        self.on_rollback: Callable[[], None] = lambda: None
+        self.rolled_back: Signal[[]] = Signal()
+        """A linked machine has shown that the store may be older than it was."""
         self._doubted: set[str] = set()
 
     def begin(self) -> None:
@@ -79,10 +80,9 @@ class Recovery:
             for kept in list(self._roster.away.values()):
                 self._roster.stop_expecting(kept.id)
             self._pause_all()
-        self._roster.listeners.add(self._changed)
         self.review()
 
-    def _changed(self, chat: Chat) -> None:
+    def on_change(self, chat: Chat) -> None:
         if chat.id in self._doubted:  # its queue may have been emptied
             asyncio.get_running_loop().call_soon(self._review_quietly, chat)  # a listener may not write
 
@@ -122,7 +122,7 @@ class Recovery:
             with self._db.transaction(synced=True):
                 self._db.stamps.write_off(stamp)
         self.review()
-        self.on_rollback()
+        self.rolled_back.emit()
 
     def answered(self, daemon_id: str) -> None:
         """Every chat has been compared with that daemon's copy."""
@@ -183,8 +183,7 @@ class Recovery:
                 self._save(revived=[each for each in self.rollback.revived if each != chat.id])
             if self.rollback.strangers and not self._doubted:  # if one turns up after all, its stamp shows it
                 self._save(strangers=0)
-            chat.owes_mail = True  # the courier has passed over its mailbox
-            chat.watchers.notify()
+            chat.flag_mail()  # the courier has passed over its mailbox
         elif why := self._why(chat):
             doubt.explain(chat, why)
         else:

@@ -45,14 +45,11 @@ class Remover:
         self._rounds: dict[Machine, asyncio.Task[None]] = {}
         self._again: set[Machine] = set()
         self._removing: set[str] = set()
-        self._retries = Retries(self._start)
-        fleet.on_link.add(self._start_all)
-        fleet.on_removal.add(self._start)
-        roster.listeners.add(self._changed)
+        self._retries = Retries(self.catch_up_with)
 
-    def _changed(self, chat: Chat) -> None:
+    def on_change(self, chat: Chat) -> None:
         if chat.removed and chat.id in self._tombstones:
-            self._start_all()
+            self.catch_up()
 
     async def remove(self, chat: AnyChat) -> Removed:
         """For the person. The result names the machines that drop it only later."""
@@ -67,7 +64,7 @@ class Remover:
         self._forget_moves()
         if not self._tombstones.has(chat.id, EVERYWHERE):
             return removed
-        self._start_all()
+        self.catch_up()
         if rounds := [self._rounds[each] for each in self._holders(chat.id) if each in self._rounds]:
             await asyncio.wait(rounds, timeout=_PATIENCE_SECONDS)
         later = [each.name for each in self._holders(chat.id)]
@@ -130,11 +127,11 @@ class Remover:
                 for move in gone:
                     moves.remove(move.id)
 
-    def _start_all(self) -> None:
+    def catch_up(self) -> None:
         for machine in self._fleet.machines.values():
-            self._start(machine)
+            self.catch_up_with(machine)
 
-    def _start(self, machine: Machine) -> None:
+    def catch_up_with(self, machine: Machine) -> None:
         if machine.link:
             self._again.add(machine)
             if machine not in self._rounds:
@@ -183,4 +180,4 @@ class Remover:
             self._tombstones.add(chat_id, EVERYWHERE)
             creation.forget_files(self._roster, chat_id)
         if erased:
-            self._start_all()
+            self.catch_up()

@@ -10,6 +10,7 @@ from contextlib import closing, contextmanager
 from acpmux.store.recovery import damage
 from acpmux.store.recovery.stamps import Stamps
 from acpmux.wire.errors import AcpmuxError
+from acpmux.wire.signals import Signal
 
 # Append only: entry N takes a store from version N to N + 1. JSON is in BLOB columns.
 MIGRATIONS = [
@@ -131,7 +132,7 @@ class Database:
         self._synced = True
         self._damage: StoreDamaged | None = None
         self.before_write: set[Callable[[], None]] = set()
-        self.on_stamp: set[Callable[[], None]] = set()
+        self.stamped: Signal[[]] = Signal()
         """Told after each synced commit. They must not write."""
         if sqlite3.sqlite_version_info < (3, 26):
             why = f"acpmux needs SQLite 3.26 or newer, and this Python has {sqlite3.sqlite_version}."
@@ -189,8 +190,7 @@ class Database:
                 connection.execute("ROLLBACK")
         if synced:
             self.stamps.publish()
-            for listener in self.on_stamp:
-                listener()
+            self.stamped.emit()
 
     def note_damage(self, cause: object) -> StoreDamaged:
         """For `doctor` and the next start to name. Gives the error to raise."""

@@ -58,9 +58,8 @@ class Indexer:
         # The thread's own.
         self._ends: dict[str, _End] = {}
         self._unchecked: set[str] = set()
-        roster.listeners.add(self._note)
 
-    def _note(self, chat: Chat) -> None:
+    def on_change(self, chat: Chat) -> None:
         self._news.add(chat.id)
         self._changed.set()
 

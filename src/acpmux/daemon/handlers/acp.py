@@ -178,7 +178,7 @@ def _as_mail(ctx: Context, chat: Chat, content: list[Json], prompt_id: str) -> t
     mail, key = mailing.prompt_as_mail(ctx, Correspondent(chat.id, chat.name), content, prompt_id)
 
     def store() -> None:
-        post = ctx.connection.services.part(mailing.post_of)
+        post = ctx.services.post
         entry = mail if isinstance(mail, MailEntry) else post.store_now(mailing.sender(ctx), mail, key)
         if not chat.rows.prompts.get(entry.letter.id):  # ACP has no other way to say that no turn will answer it
             why = holds.advice(entry.letter, str(entry.reason)) if entry.state == "held" else "It was taken back."

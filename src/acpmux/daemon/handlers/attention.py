@@ -1,4 +1,4 @@
-"""The methods for read marks and usage, and the start of alerts."""
+"""The methods for read marks and usage."""
 
 from __future__ import annotations
 
@@ -6,14 +6,12 @@ from typing import cast
 
 from acpmux.chats.attention import needs, usage
 from acpmux.chats.summary import summary
-from acpmux.daemon.alerts import Alerter
 from acpmux.daemon.context import Context, Handlers
 from acpmux.machines import directory
 from acpmux.wire import results
 from acpmux.wire.methods import attention as methods
 
 handlers = Handlers()
-handlers.at_start(Alerter)
 
 
 @handlers.add(methods.MARK_READ)

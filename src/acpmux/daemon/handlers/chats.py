@@ -8,16 +8,13 @@ from acpmux.chats import history, labels, queue, relocation, roster, settings
 from acpmux.chats import turn_events as on
 from acpmux.chats.attention import needs
 from acpmux.chats.chat import Chat
-from acpmux.chats.feed import Subscription
 from acpmux.chats.lineage.adopting import resume_command
 from acpmux.chats.process import sleep
 from acpmux.chats.requests import open_requests
 from acpmux.chats.summary import detail, summary
 from acpmux.daemon import controls, mailing
-from acpmux.daemon.attachment import Attachment
 from acpmux.daemon.callers import refused
 from acpmux.daemon.context import Context, Handlers
-from acpmux.daemon.spares import Spares
 from acpmux.machines import directory
 from acpmux.mail import delivery, holds
 from acpmux.store.mail import MailEntry
@@ -25,7 +22,6 @@ from acpmux.wire import methods, params, results
 from acpmux.wire.errors import AcpmuxError
 
 handlers = Handlers()
-handlers.at_start(Spares)
 
 _AS_PROMPT: dict[str, results.PromptStatus] = {"held": "held", "unsent": "removed", "failed": "removed"}
 
@@ -49,7 +45,7 @@ def info(ctx: Context, p: params.OnChat) -> results.ChatDetail:
 
 async def _send_as_mail(ctx: Context, p: params.Send) -> results.Accepted:
     to = mailing.recipient(ctx, p.session_id)
-    post, before = ctx.connection.services.part(mailing.post_of), ctx.directory.get(str(to.id))
+    post, before = ctx.services.post, ctx.directory.get(str(to.id))
     seq = directory.shown(before)["lastSeq"] + 1 if before else 0
     entry, key = mailing.prompt_as_mail(ctx, to, p.prompt, p.prompt_id)
     message, begins = await post.follow_up(
@@ -91,12 +87,9 @@ def send(ctx: Context, p: params.Send) -> results.Accepted | Awaitable[results.A
 
 @handlers.add(methods.ATTACH)
 def attach(ctx: Context, p: params.Attach) -> results.Attached:
-    chat, connection = ctx.chat(p.session_id), ctx.connection
+    chat = ctx.chat(p.session_id)
     since = chat.rows.log.tail_start(chat.feed.last_seq, p.tail) if p.since is None else p.since
-    if earlier := connection.attachments.get(chat.id):
-        earlier.cancel()
-    subscription = Subscription(chat.feed, since, Attachment(connection.peer, chat.id), connection.peer)
-    connection.attachments[chat.id] = subscription
+    subscription = ctx.connection.subscriptions.start_feed(chat, since)
     if ctx.by_person:
         needs.watch(chat, subscription)
     return {"session": summary(chat), "since": subscription.cursor}
@@ -104,8 +97,7 @@ def attach(ctx: Context, p: params.Attach) -> results.Attached:
 
 @handlers.add(methods.DETACH)
 def detach(ctx: Context, p: params.OnChat) -> results.Empty:
-    if subscription := ctx.connection.attachments.pop(ctx.chat(p.session_id).id, None):
-        subscription.cancel()
+    ctx.connection.subscriptions.end_feed(ctx.chat(p.session_id).id)
     return {}
 
 

@@ -9,19 +9,13 @@ from acpmux.chats.chat import folder_gone
 from acpmux.chats.process import real_session
 from acpmux.daemon import callers
 from acpmux.daemon.context import Context, Handlers
-from acpmux.daemon.services import Services
-from acpmux.folders.diff import baseline, changes
+from acpmux.folders.diff import changes
 from acpmux.folders.sync import names
 from acpmux.wire import link
 from acpmux.wire.errors import invalid
 from acpmux.wire.methods import diff as diff_methods
 
 handlers = Handlers()
-
-
-@handlers.at_start
-def forget_removed(services: Services) -> None:
-    baseline.forget_others(services.host.home.state, {*services.roster.chats, *services.roster.away})
 
 
 @handlers.add(diff_methods.DIFF)

@@ -5,8 +5,6 @@ from __future__ import annotations
 import asyncio
 
 from acpmux.daemon.context import Context, Handlers
-from acpmux.daemon.staying_awake import StayingAwake
-from acpmux.daemon.upkeep import Upkeep
 from acpmux.machines.checkup import Checkup, finding, from_message
 from acpmux.machines.install import build
 from acpmux.machines.machine import Machine
@@ -15,15 +13,14 @@ from acpmux.wire.errors import AcpmuxError
 from acpmux.wire.methods.doctor import DOCTOR, Examine, Finding, Findings
 
 handlers = Handlers()
-handlers.at_start(StayingAwake)
 
 _EXAMINE_SECONDS = 30
 
 
 async def _here(ctx: Context) -> list[Finding]:
     checkup = Checkup(ctx.host, ctx.roster, await ctx.host.environment.get(), is_remote=ctx.connection.over_link)
-    services = ctx.connection.services
-    found, store = await asyncio.gather(checkup.findings(services.build), services.part(Upkeep).examine())
+    services = ctx.services
+    found, store = await asyncio.gather(checkup.findings(services.build), services.upkeep.examine())
     return [*found, store]
 
 

@@ -9,18 +9,12 @@ from acpmux.agents.environment import daemon_environment
 from acpmux.chats import turn_events as on
 from acpmux.chats.process import sleep
 from acpmux.daemon.context import Context, Handlers
-from acpmux.daemon.services import Services
 from acpmux.store.variables import Variables
 from acpmux.wire import params, results
 from acpmux.wire.errors import AcpmuxError, invalid
 from acpmux.wire.methods import environment as methods
 
 handlers = Handlers()
-
-
-@handlers.at_start
-def _forget_removed(services: Services) -> None:
-    services.host.variables.forget_others({*services.roster.chats, *services.roster.away})
 
 
 @handlers.add(methods.SHELL)

@@ -8,10 +8,8 @@ from typing import Any
 from acpmux.chats import managers
 from acpmux.chats.chat import Chat
 from acpmux.chats.summary import summary
-from acpmux.daemon import narrowing
 from acpmux.daemon.context import Context, Handlers
 from acpmux.daemon.descendants import Descendants
-from acpmux.daemon.services import families_of
 from acpmux.machines import directory
 from acpmux.machines.directory import AnyChat
 from acpmux.mail import delivery, holds
@@ -26,7 +24,7 @@ handlers = Handlers()
 
 @handlers.add(mail_methods.CHILDREN)
 def children(ctx: Context, p: mail_methods.ListChildren) -> mail_methods.Children:
-    found = ctx.connection.services.part(families_of).descendants(ctx.any_chat(p.session_id).id)
+    found = ctx.services.families.descendants(ctx.any_chat(p.session_id).id)
     shown = (directory.shown(chat) for chat in found if ctx.directory.get(chat.id) is chat and ctx.reaches(chat))
     listed = sorted((chat for chat in shown if summaries.age_key(chat) > (p.cursor or "")), key=summaries.age_key)
     page: mail_methods.Children = {"sessions": listed[: p.limit]}
@@ -54,8 +52,7 @@ def note_attach(ctx: Context, p: params.Attach) -> None:
     def answered() -> None:
         if ctx.call.failed:
             return
-        if stop := connection.attached.pop(chat.id, None):
-            stop()
+        connection.subscriptions.note_detached(chat.id)
         # The daemon that the client talks to knows of every machine, so a linked one pushes nothing.
         pushing = None if connection.over_link else Descendants(ctx, chat.id)
 
@@ -64,22 +61,21 @@ def note_attach(ctx: Context, p: params.Attach) -> None:
                 pushing.stop()
             _note_seen(ctx, chat.id)
 
-        connection.attached[chat.id] = leave
+        connection.subscriptions.note_attached(chat.id, leave)
 
     ctx.call.on_done(answered)
 
 
 @handlers.before(methods.DETACH)
 def note_detach(ctx: Context, p: params.OnChat) -> None:
-    if stop := ctx.connection.attached.pop(ctx.any_chat(p.session_id).id, None):
-        stop()
+    ctx.connection.subscriptions.note_detached(ctx.any_chat(p.session_id).id)
 
 
 @handlers.add(mail_methods.AGENT_HOLD)
 async def hold(ctx: Context, p: mail_methods.Hold) -> results.Chat:
-    chat, services = ctx.chat(p.session_id), ctx.connection.services
-    if not p.held and managers.is_held(chat) and (parent := services.part(families_of).known.get(chat.parent or "")):
-        await services.part(narrowing.Narrower).narrow([chat], parent.policy, by_person=True)  # kept from it till now
+    chat, services = ctx.chat(p.session_id), ctx.services
+    if not p.held and managers.is_held(chat) and (parent := services.families.known.get(chat.parent or "")):
+        await services.narrower.narrow([chat], parent.policy, by_person=True)  # kept from it till now
     holds.tag(chat, {managers.HOLD_TAG: "true"} if p.held else {}, [] if p.held else [managers.HOLD_TAG])
     return summary(chat)
 
@@ -99,8 +95,8 @@ async def _release_there(chat: AnyChat, sender: str) -> None:
 @handlers.before(methods.SEND, methods.SESSION_PROMPT, methods.RESUME, steer_methods.STEER)
 def release_senders(ctx: Context, p: Any) -> None:
     """What other chats hold from the one that the person turns to. The machine where the person is sees to that."""
-    services = ctx.connection.services
-    if not ctx.by_person or not (holding := services.part(families_of).holding):
+    services = ctx.services
+    if not ctx.by_person or not (holding := services.families.holding):
         return
     sender = ctx.any_chat(p.session_id).id
     for chat in filter(None, map(ctx.directory.get, list(holding))):
@@ -109,4 +105,4 @@ def release_senders(ctx: Context, p: Any) -> None:
         if isinstance(chat, Chat):
             holds.release_now(chat, sender)
         else:
-            services.run(_release_there(chat, sender))
+            services.tasks.start(_release_there(chat, sender))

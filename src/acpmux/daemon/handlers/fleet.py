@@ -50,14 +50,14 @@ async def _refresh_ownership(machine: Machine) -> None:
 
 @handlers.add(methods.MACHINES)
 async def list_machines(ctx: Context, _: params.Params) -> results.Machines:
-    machines = list(ctx.connection.services.fleet.machines.values())
+    machines = list(ctx.services.fleet.machines.values())
     await asyncio.gather(*map(_refresh_ownership, machines))
     return {"machines": [_shown(machine) for machine in machines]}
 
 
 @contextmanager
 def _setup(ctx: Context, name: str) -> Iterator[Setup]:
-    setup = Setup(ctx.host, ctx.connection.services.fleet, name, ctx.say)
+    setup = Setup(ctx.host, ctx.services.fleet, name, ctx.say)
     with setup.alone():
         yield setup
 
@@ -113,7 +113,7 @@ async def destroy(ctx: Context, p: params.RemoveMachine) -> results.Empty:
 
 @handlers.add(methods.MACHINE_DAEMON)
 async def daemon(ctx: Context, p: params.MachineDaemon) -> Json:
-    machine, env = ctx.connection.services.fleet.find(p.name), await ctx.host.environment.get()
+    machine, env = ctx.services.fleet.find(p.name), await ctx.host.environment.get()
     result = await over_shell.run_acpmux(machine.name, machine.record.route, env, "daemon", p.action)
     if p.action not in ("stop", "status"):
         with suppress(AcpmuxError):  # so that the next command finds its chats

@@ -10,7 +10,6 @@ import psutil
 from acpmux.chats import creation
 from acpmux.chats.roster import Roster
 from acpmux.daemon.context import Context, Handlers
-from acpmux.daemon.upkeep import Upkeep
 from acpmux.folders.cleanup import copies, garbage
 from acpmux.folders.kept import keeping, kept_record
 from acpmux.folders.worker import job, running
@@ -58,7 +57,7 @@ async def collect(ctx: Context, p: gc_methods.Collect) -> gc_methods.Collected:
             *old_builds.sweep(dry_run=p.dry_run),
         ]
     )
-    verdicts += await ctx.connection.services.part(Upkeep).collect(dry_run=p.dry_run)
+    verdicts += await ctx.services.upkeep.collect(dry_run=p.dry_run)
     found: gc_methods.Collected = {
         "machine": link.LOCAL,
         "dryRun": p.dry_run,

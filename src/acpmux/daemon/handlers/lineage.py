@@ -12,12 +12,11 @@ from typing import IO, Any
 
 from acpmux.chats import creation, steering
 from acpmux.chats.chat import Chat
-from acpmux.chats.lineage import adopting, bundle, exporting, forking, importing, staging
+from acpmux.chats.lineage import adopting, bundle, exporting, forking, importing
 from acpmux.chats.lineage.staging import NewChatPlace
 from acpmux.chats.summary import detail
 from acpmux.daemon.connection import Connection
 from acpmux.daemon.context import Context, Handlers
-from acpmux.daemon.services import Services
 from acpmux.mail import holds
 from acpmux.store.database import StoreUnavailable
 from acpmux.wire import params, results
@@ -28,18 +27,6 @@ from acpmux.wire.methods import steer as steer_methods
 handlers = Handlers()
 
 _PIECE = 1 << 20
-
-
-class _Work:
-    def __init__(self, services: Services) -> None:
-        self.making: dict[str, asyncio.Task[Chat]] = {}
-        self.files: dict[tuple[Connection, str], IO[bytes]] = {}
-        """Each connection's export and import. They have no name on disk, so no crash leaves them there."""
-
-
-@handlers.at_start
-def _clear_leftovers(services: Services) -> None:
-    services.run(staging.clear_leftovers(services.roster, staging.leftovers(services.host)))
 
 
 def _site(ctx: Context, avoid_names: Sequence[str] = ()) -> NewChatPlace:
@@ -57,7 +44,7 @@ def _on_disk(ctx: Context) -> Iterator[None]:
 
 async def _once(ctx: Context, key: str | None, make: Callable[[], Coroutine[Any, Any, Chat]]) -> results.ChatDetail:
     """A repeat joins the call that is under way, or gives the chat that it made."""
-    making = ctx.connection.services.part(_Work).making
+    making = ctx.services.creations
     with _on_disk(ctx):
         if not key:
             return detail(await make())
@@ -98,18 +85,17 @@ def _new_file(ctx: Context) -> IO[bytes]:
 
 
 def _drop(connection: Connection, purpose: str) -> None:
-    if file := connection.services.part(_Work).files.pop((connection, purpose), None):
+    if file := connection.bundles.pop(purpose, None):
         file.close()
 
 
 def _keep(connection: Connection, purpose: str, file: IO[bytes]) -> None:
     _drop(connection, purpose)
-    connection.services.part(_Work).files[connection, purpose] = file
-    connection.on_close.append(lambda: _drop(connection, purpose))
+    connection.bundles[purpose] = file
 
 
 def _kept(connection: Connection, purpose: str) -> IO[bytes]:
-    if file := connection.services.part(_Work).files.get((connection, purpose)):
+    if file := connection.bundles.get(purpose):
         return file
     message = f"The {purpose} was cut off, or never begun on this connection. Try again."
     raise AcpmuxError("resource.not_found", message, retryable=True)

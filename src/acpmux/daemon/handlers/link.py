@@ -9,7 +9,6 @@ from pathlib import Path
 
 from acpmux.chats.family import Parent
 from acpmux.daemon import callers
-from acpmux.daemon.connection import serve_dialing
 from acpmux.daemon.context import Context, Handlers
 from acpmux.daemon.terminal import Terminal
 from acpmux.folders.cleanup import copies, garbage, unsaved
@@ -38,7 +37,7 @@ def read_ownership(ctx: Context, _: params.Params) -> results.Ownership:
 
 @handlers.add(methods.LINK)
 def open_link(ctx: Context, p: params.OpenLink) -> None:
-    connection, services = ctx.connection, ctx.connection.services
+    connection, services = ctx.connection, ctx.services
     if connection.over_link:
         raise callers.refused("A link cannot be opened over a link.")
     linked: results.Linked = {
@@ -49,7 +48,7 @@ def open_link(ctx: Context, p: params.OpenLink) -> None:
     }
     ctx.call.answer(linked)
     connection.closed()
-    link = Link(partial(serve_dialing, services, p.daemon_id), p.timeout, dialed_by_us=False)
+    link = Link(partial(connection.accept_lane, p.daemon_id), p.timeout, dialed_by_us=False)
     connection.peer.transport.set_protocol(link)
     link.connection_made(connection.peer.transport)
     services.fleet.dialed_by(p, link)
@@ -77,7 +76,7 @@ def act_for(ctx: Context, p: params.ActFor) -> results.Empty:
 def report(ctx: Context, p: params.Report) -> results.Empty:
     caller = ctx.connection.caller
     assert isinstance(caller, callers.DialedMachine)
-    ctx.connection.services.fleet.take_report(caller.machine, p)
+    ctx.services.fleet.take_report(caller.machine, p)
     return {}
 
 
@@ -98,7 +97,7 @@ async def terminal(ctx: Context, p: params.Terminal) -> results.Exited:
     connection = ctx.connection
     if connection.terminal:
         raise invalid("A connection has one terminal at a time.")
-    opened = connection.terminal = Terminal(connection.peer, connection.services.terminals)
+    opened = connection.terminal = Terminal(connection.peer, ctx.services.terminals)
     try:
         running = asyncio.create_task(opened.run(p, await ctx.host.environment.get()))
         ctx.call.on_done(running.cancel)

@@ -33,7 +33,7 @@ def hello(ctx: Context, p: params.Hello) -> results.Daemon:
     daemon: results.Daemon = {
         "pid": os.getpid(),
         "version": __version__,
-        "build": connection.services.build,
+        "build": ctx.services.build,
         "socket": ctx.host.home.socket,
         "home": ctx.host.home.state,
         "daemonId": ctx.host.db.meta("daemon_id"),
@@ -103,7 +103,7 @@ async def shutdown(ctx: Context, p: params.Shutdown) -> None:
         with suppress(OSError):
             Path(ctx.host.home.stop_mark).touch()
     ctx.call.answer({})
-    ctx.connection.services.leaving.set()
+    ctx.services.leaving.set()
 
 
 @handlers.add(methods.ENVIRONMENT)

@@ -12,12 +12,9 @@ from acpmux.chats.chat import Chat
 from acpmux.daemon import mailing
 from acpmux.daemon.callers import refused
 from acpmux.daemon.context import Context, Handlers
-from acpmux.daemon.mailing import post_of
-from acpmux.daemon.services import Services
 from acpmux.machines.machine import Machine
 from acpmux.mail import delivery, letters
 from acpmux.mail.letters import Correspondent
-from acpmux.mail.news import Herald
 from acpmux.mail.post import Sender
 from acpmux.store import mail
 from acpmux.wire.errors import AcpmuxError, invalid
@@ -28,13 +25,6 @@ from acpmux.wire.results import Message, Outage
 handlers = Handlers()
 
 _ASK_SECONDS = 5
-
-
-@handlers.at_start
-def begin(services: Services) -> None:
-    courier = services.part(post_of).courier
-    Herald(services.roster, courier)
-    courier.go()
 
 
 def _here(ctx: Context, asked: methods.Inbox, chat: Chat | None) -> dict[str, Message]:
@@ -137,7 +127,7 @@ def _other_end(ctx: Context, sender: Sender, parent: Letter) -> Correspondent:
 
 @handlers.add(methods.MESSAGE)
 async def message(ctx: Context, p: methods.Write) -> Message:
-    post, sender = ctx.connection.services.part(post_of), mailing.sender(ctx)
+    post, sender = ctx.services.post, mailing.sender(ctx)
     if p.reply_to is None and (p.to is None or p.thread_id):
         raise invalid("Give `to`, or `replyTo` to write in a thread.")
     parent = _as_letter(await _find(ctx, p.reply_to)) if p.reply_to else None
@@ -158,15 +148,15 @@ def check_place(ctx: Context, p: methods.ReplyInPlace) -> None:
     if not p.text.strip():
         raise AcpmuxError("reply.text_required", "The reply is empty.")
     letters.check_body(p.text)
-    if p.session_id not in ctx.connection.attached and p.session_id not in ctx.connection.editor.viewers:
+    if not ctx.connection.subscriptions.has_open(p.session_id):
         raise AcpmuxError("reply.refused", "Attach to the chat on this connection first, and name it by its full id.")
     if p.session_id not in ctx.roster.chats:
-        mailing.vouch(ctx.connection.services, p.session_id, p.reply_to, p.text)
+        mailing.vouch(ctx.host.db, p.session_id, p.reply_to, p.text)
 
 
 @handlers.add(methods.APP_REPLY)
 async def reply_in_place(ctx: Context, p: methods.ReplyInPlace) -> methods.Replied:
-    post, chat = ctx.connection.services.part(post_of), ctx.chat(p.session_id)
+    post, chat = ctx.services.post, ctx.chat(p.session_id)
     got, sender, key = chat.rows.mail.get(p.reply_to, sent=False), Sender.of(chat), f"in place {p.reply_id}"
     if not got or (got.letter.sender, got.letter.thread, got.letter.kind) != (p.to, p.thread_id, "message"):
         raise AcpmuxError("reply.refused", f"{chat.name} has no such message from that chat in that thread.")
@@ -186,5 +176,5 @@ async def unsend(ctx: Context, p: methods.OnMessage) -> methods.Unsent:
     if at_sender and not isinstance(at_sender, Chat) and ctx.by_person and at_sender.machine.link:
         with suppress(AcpmuxError):  # where it may not have left yet; failing that, its recipient refuses it
             return await at_sender.machine.ask(methods.UNSEND, {"id": p.id})
-    unsent = await ctx.connection.services.part(post_of).unsend(letter)
+    unsent = await ctx.services.post.unsend(letter)
     return {**unsent, "replyTo": found["replyTo"], "byPerson": found["byPerson"]}

@@ -34,7 +34,7 @@ def _chosen(ctx: Context, p: methods.Move) -> list[str]:
     if p.all == bool(p.session_ids):
         raise invalid("Name the chats, or give --all.")
     if p.back and p.target:
-        ctx.connection.services.fleet.find(p.target)
+        ctx.services.fleet.find(p.target)
     if not p.all:
         named = [ctx.any_chat(each).id for each in p.session_ids]
         below = (chat for each in named if p.with_children for chat in ctx.directory.descendants(each))
@@ -42,7 +42,7 @@ def _chosen(ctx: Context, p: methods.Move) -> list[str]:
     if not p.back:
         return list(ctx.roster.chats)
     if p.target:
-        return list(ctx.connection.services.fleet.find(p.target).mirror.chats)
+        return list(ctx.services.fleet.find(p.target).mirror.chats)
     return [chat.id for chat in ctx.directory if not isinstance(chat, Chat) and chat.id in ctx.roster.away]
 
 
@@ -53,15 +53,14 @@ async def _make_a_machine(ctx: Context, p: methods.Move) -> None:
     if not p.create or p.dry_run:
         message = f"There is no other machine. With --yes, {provider} makes one, which may cost money."
         raise AcpmuxError("machine.none", message, provider=provider)
-    setup = Setup(ctx.host, ctx.connection.services.fleet, _CLOUD, ctx.say)
+    setup = Setup(ctx.host, ctx.services.fleet, _CLOUD, ctx.say)
     with setup.alone():
         await setup.create(provider)
 
 
-@handlers.add(methods.MOVE)
-async def move(ctx: Context, p: methods.Move) -> methods.Moves:
+async def run_move(ctx: Context, p: methods.Move) -> methods.Moves:
     _check_drives(ctx)
-    services, chat_ids = ctx.connection.services, _chosen(ctx, p)
+    services, chat_ids = ctx.services, _chosen(ctx, p)
     if p.path and len(chat_ids) > 1 and not p.back:
         raise invalid("--path goes with one chat.")
     if p.worktree and (p.path or not p.back):
@@ -89,24 +88,27 @@ async def move(ctx: Context, p: methods.Move) -> methods.Moves:
     return {"ok": not stops, "moves": moves, "stops": stops}
 
 
+handlers.add(methods.MOVE)(run_move)
+
+
 @handlers.add(methods.ABANDON)
 async def abandon(ctx: Context, p: methods.Abandon) -> methods.Abandoned:
     _check_drives(ctx)
-    chat, dropped = await ctx.connection.services.mover.abandon(ctx.any_chat(p.chat))
+    chat, dropped = await ctx.services.mover.abandon(ctx.any_chat(p.chat))
     return {"ok": True, "session": summary(chat), "dropped": dropped}
 
 
 @handlers.add(methods.SYNC)
 async def sync(ctx: Context, p: methods.Sync) -> methods.Synced:
     _check_drives(ctx)
-    return await ctx.connection.services.syncer.sync(p, ctx.say)
+    return await ctx.services.syncer.sync(p, ctx.say)
 
 
 @handlers.add(methods.STREAM)
 async def open_stream(ctx: Context, p: methods.Stream) -> None:
     if not ctx.connection.over_link:
         raise invalid("Only a lane of a link becomes a stream.")
-    waiting, (ours, theirs) = ctx.connection.services.streams, socket.socketpair()
+    waiting, (ours, theirs) = ctx.services.streams, socket.socketpair()
     waiting[p.stream_id] = theirs
     await streams.splice(ctx.connection.peer.transport, ours)
     ctx.connection.closed()
@@ -122,7 +124,7 @@ async def open_stream(ctx: Context, p: methods.Stream) -> None:
 def _serve_step(method: Method[Any, Any]) -> None:
     @handlers.add(method)
     async def step(ctx: Context, p: Any) -> Any:
-        services = ctx.connection.services
+        services = ctx.services
         stream = services.streams.pop(getattr(p, "stream_id", None) or "", None)
         return await services.mover.here.run(method, p, StepContext(ctx.say, own_person=False, given_stream=stream))
 

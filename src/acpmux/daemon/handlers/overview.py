@@ -9,10 +9,9 @@ from contextlib import closing, suppress
 from acpmux.chats.chat import Chat
 from acpmux.daemon.changes import Selection
 from acpmux.daemon.context import Context, Handlers
-from acpmux.daemon.services import Services
 from acpmux.daemon.views.listing import listed
 from acpmux.machines import directory
-from acpmux.machines.directory import AnyChat, Directory
+from acpmux.machines.directory import AnyChat
 from acpmux.wire import link, methods, params, results, summaries
 from acpmux.wire.errors import AcpmuxError
 from acpmux.wire.methods import attention as attention_methods
@@ -27,7 +26,7 @@ def _has_tags(chat: AnyChat, tags: dict[str, str]) -> bool:
 
 
 def _shown(ctx: Context, chat: AnyChat) -> results.Chat:
-    return listed(ctx.connection.services, chat)
+    return listed(ctx.services.mover, chat)
 
 
 def _outages(ctx: Context) -> list[results.Outage]:
@@ -43,17 +42,11 @@ def list_chats(ctx: Context, p: params.List) -> results.Chats:
     return {"sessions": chats, "unreachable": _outages(ctx)}
 
 
-def _needy(services: Services) -> Selection:
-    chats = Directory(services.roster, services.fleet)
-    first = (chat.id for chat in chats)
-    return Selection(services, first, lambda each: (chat := chats.get(each)) and listed(services, chat).get("needs"))
-
-
 @handlers.add(attention_methods.NEEDS_ME)
 async def needs_me(ctx: Context, p: params.List) -> results.Chats:
     if ctx.directory.fleet:  # the morning's first command starts the daemon, whose mirrors are from last night
         await ctx.directory.fleet.first_dials(_FIRST_DIAL_SECONDS)
-    needy = filter(None, map(ctx.directory.get, sorted(ctx.connection.services.part(_needy).now())))
+    needy = filter(None, map(ctx.directory.get, sorted(ctx.services.needing_person.now())))
     chats = [_shown(ctx, chat) for chat in needy if ctx.reaches(chat) and _has_tags(chat, p.tags)]
     waits = [(need["since"], chat) for chat in chats if (need := chat.get("needs"))]
     return {"sessions": [chat for _, chat in sorted(waits, key=lambda each: each[0])], "unreachable": _outages(ctx)}
@@ -84,14 +77,16 @@ def _is_busy(chat: AnyChat, *, named: bool) -> bool:
 @handlers.add(methods.WAIT)
 async def wait(ctx: Context, p: params.Wait) -> results.Waited:
     # An agent that waits for everything does not mean its own turn.
-    own, services = ctx.agent and ctx.agent.id, ctx.connection.services
+    own, services = ctx.agent and ctx.agent.id, ctx.services
     everything = (chat for chat in ctx.directory if ctx.reaches(chat) and chat.id != own)
     named = dict.fromkeys(map(ctx.any_chat, p.session_ids))
     ids = dict.fromkeys(chat.id for chat in named or everything if _has_tags(chat, p.tags))  # since they may move
 
     def those(test: Callable[[AnyChat], object]) -> closing[Selection]:
         return closing(
-            Selection(services, ids, lambda it: it in ids and (chat := ctx.directory.get(it)) and test(chat))
+            Selection(
+                services.changes.track(ids), lambda it: it in ids and (chat := ctx.directory.get(it)) and test(chat)
+            )
         )
 
     def chats(among: Container[str]) -> list[AnyChat]:

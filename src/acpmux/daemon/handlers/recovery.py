@@ -6,31 +6,13 @@ from acpmux.chats import doubt
 from acpmux.chats.chat import Chat, not_found
 from acpmux.daemon import callers
 from acpmux.daemon.context import Context, Handlers
-from acpmux.daemon.services import Services
-from acpmux.daemon.upkeep import Upkeep
 from acpmux.machines.link.lanes import Lane
-from acpmux.machines.witnesses import Witnesses
-from acpmux.moves.reconciling import Reconciler
 from acpmux.wire.errors import invalid
 from acpmux.wire.methods import recovery as methods
 from acpmux.wire.params import OnMachine, Params
 from acpmux.wire.results import Empty
 
 handlers = Handlers()
-
-
-def _witnesses(services: Services) -> Witnesses:
-    return Witnesses(services.host.db)
-
-
-def _reconciler(services: Services) -> Reconciler:
-    return Reconciler(services.roster, services.fleet, services.mover, services.recovery, services.part(_witnesses))
-
-
-@handlers.at_start
-def _begin(services: Services) -> None:
-    services.part(_reconciler)
-    services.run(services.part(Upkeep).run())
 
 
 def dialer_of(ctx: Context) -> str:
@@ -49,16 +31,16 @@ def _copy(ctx: Context, chat_id: str) -> Chat:
 
 @handlers.add(methods.BACKUP)
 async def back_up(ctx: Context, _: OnMachine) -> methods.BackedUp:
-    made = await ctx.connection.services.part(Upkeep).back_up()
+    made = await ctx.services.upkeep.back_up()
     return {"path": str(made.path), "at": made.at}
 
 
 @handlers.add(methods.WITNESS)
 def witness(ctx: Context, p: methods.Stamp) -> methods.Witnessed:
-    services, dialer, lane = ctx.connection.services, dialer_of(ctx), ctx.connection.peer.transport
+    services, dialer, lane = ctx.services, dialer_of(ctx), ctx.connection.peer.transport
     assert isinstance(lane, Lane)
     services.recovery.hear(dialer, p.stamp)
-    witnesses = services.part(_witnesses)
+    witnesses = services.witnesses
     witnesses.add(lane.link)
     return {"stamp": witnesses.heard_from(dialer), "restored": dialer in services.recovery.rollback.unasked}
 
@@ -73,13 +55,13 @@ def stamp(ctx: Context, p: methods.Stamp) -> Empty:
     else:
         raise callers.refused("Only a daemon itself tells of its store.")
     if sender and p.stamp:
-        ctx.connection.services.part(_witnesses).hear(sender, p.stamp)
+        ctx.services.witnesses.hear(sender, p.stamp)
     return {}
 
 
 @handlers.add(methods.COPIES)
 def copies(ctx: Context, _: Params) -> methods.Copies:
-    return ctx.connection.services.recovery.copies(dialer_of(ctx))
+    return ctx.services.recovery.copies(dialer_of(ctx))
 
 
 @handlers.add(methods.LANDMARKS)
@@ -95,11 +77,11 @@ def fork(ctx: Context, p: methods.FindFork) -> methods.Fork:
 @handlers.add(methods.VERDICT)
 async def verdict(ctx: Context, p: methods.Verdict) -> Empty:
     dialer_of(ctx)
-    await ctx.connection.services.recovery.obey(p)
+    await ctx.services.recovery.obey(p)
     return {}
 
 
 @handlers.add(methods.SETTLED)
 def settled(ctx: Context, _: Params) -> Empty:
-    ctx.connection.services.recovery.answered(dialer_of(ctx))
+    ctx.services.recovery.answered(dialer_of(ctx))
     return {}

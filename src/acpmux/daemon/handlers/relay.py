@@ -2,21 +2,14 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
-from functools import partial
-
 from msgspec.structs import replace
 
 from acpmux.chats import labels
-from acpmux.daemon import callers, mailing, narrowing
+from acpmux.daemon import callers, mailing
 from acpmux.daemon.context import Context, Handlers
-from acpmux.daemon.services import Services, families_of
-from acpmux.machines.families import FamilyFields
-from acpmux.machines.family_reporter import KinTeller
+from acpmux.daemon.services import Services
 from acpmux.machines.machine import Machine
 from acpmux.mail import letters
-from acpmux.store.database import StoreUnavailable
-from acpmux.store.mail import Contact
 from acpmux.wire.errors import AcpmuxError
 from acpmux.wire.methods import mail as methods
 from acpmux.wire.results import Empty
@@ -25,24 +18,8 @@ from acpmux.wire.summaries import for_outsiders
 handlers = Handlers()
 
 
-@handlers.at_start
-def begin(services: Services) -> None:
-    KinTeller(services.roster, services.fleet, services.part(families_of))
-    services.part(narrowing.Narrower)
-    services.part(families_of).listeners.add(partial(_introduce, services))
-
-
-def _introduce(services: Services, chat_id: str, before: FamilyFields | None) -> None:
-    """Note a far child in its parent's mailbox, so that what it wrote is taken even after it has been removed."""
-    now = None if before else services.part(families_of).known.get(chat_id)
-    parent = services.roster.chats.get(now.parent or "") if now and services.fleet.chat(chat_id) else None
-    if now and parent and not parent.rows.mail.peer(chat_id):
-        with suppress(StoreUnavailable), services.host.db.transaction(synced=False):
-            parent.rows.mail.put_peer(Contact(chat_id, now.name))
-
-
 def _from_dialed(services: Services, machine: Machine, hand: methods.Hand) -> methods.Hand:
-    families, letter = services.part(families_of), hand.letter
+    families, letter = services.families, hand.letter
     sender, recipient = (families.directory.get(each or "") for each in (letter.sender, letter.to))
     if not letter.sender:
         raise callers.refused("A machine that this one dialed writes only for its own chats, never for the person.")
@@ -50,7 +27,7 @@ def _from_dialed(services: Services, machine: Machine, hand: methods.Hand) -> me
         raise AcpmuxError("chat.transferred", "Its sender is not on that machine.", retryable=True)
     if recipient and letter.to in machine.mirror.chats:
         raise AcpmuxError("chat.transferred", "Its recipient is on that machine.", retryable=True)
-    typed = letter.by_person and mailing.is_vouched(services, letter)
+    typed = letter.by_person and mailing.is_vouched(services.host.db, letter)
     letter = replace(letter, by_person=typed, sender_name=sender.name if sender else letter.sender_name)
     is_family = sender and recipient and families.are_family(sender, recipient)
     return methods.Hand(letter, hand.withdraw, not (is_family or _was_written_here(services, letter)))
@@ -65,12 +42,12 @@ def _was_written_here(services: Services, letter: methods.Letter) -> bool:
 
 @handlers.add(methods.HAND)
 async def hand(ctx: Context, p: methods.Hand) -> methods.Handed:
-    services, caller, letter = ctx.connection.services, ctx.connection.caller, p.letter
+    services, caller, letter = ctx.services, ctx.connection.caller, p.letter
     if letter.body or not letter.receipts:
         letters.check_body(letter.body)
     for name in filter(None, (letter.sender_name, letter.to_name)):
         labels.check_name(name)
-    courier = services.part(mailing.post_of).courier
+    courier = services.courier
     if ctx.by_person:
         return await courier.hand(p, onward="nowhere")
     if not isinstance(caller, callers.DialedMachine):
@@ -89,11 +66,11 @@ async def hand(ctx: Context, p: methods.Hand) -> methods.Handed:
 
 @handlers.add(methods.KIN)
 def take_kin(ctx: Context, p: methods.Kin) -> Empty:
-    services = ctx.connection.services
+    services = ctx.services
     if not ctx.by_person or not (dialer := services.fleet.dialers.get(ctx.connection.origin or "")):
         raise callers.refused("Only the machine that dialed tells of relatives.")
     dialer.take_kin(p)
-    services.part(families_of).gather_chiefs()
+    services.families.gather_chiefs()
     services.roster.watchers.notify()
-    services.part(mailing.post_of).courier.go()
+    services.courier.send_due()
     return {}

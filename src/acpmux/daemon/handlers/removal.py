@@ -4,24 +4,22 @@ from __future__ import annotations
 
 from acpmux.daemon.context import Context, Handlers
 from acpmux.daemon.handlers.recovery import dialer_of
-from acpmux.daemon.services import remover_of
 from acpmux.store.tombstones import EVERYWHERE
 from acpmux.wire import methods, params, results
 from acpmux.wire.methods import recovery as recovery_methods
 
 handlers = Handlers()
-handlers.at_start(lambda services: services.part(remover_of))
 
 
 @handlers.add(methods.REMOVE)
 async def remove(ctx: Context, p: params.OnChat) -> results.Removed:
-    return await ctx.connection.services.part(remover_of).remove(ctx.any_chat(p.session_id))
+    return await ctx.services.remover.remove(ctx.any_chat(p.session_id))
 
 
 @handlers.add(recovery_methods.FORGET)
 async def forget(ctx: Context, p: recovery_methods.OnChats) -> results.Empty:
     dialer_of(ctx)
-    await ctx.connection.services.part(remover_of).forget(p.chat_ids)
+    await ctx.services.remover.forget(p.chat_ids)
     return {}
 
 

@@ -6,7 +6,6 @@ import asyncio
 
 from acpmux.chats.attention.indexer import CATCH_UP_SECONDS
 from acpmux.daemon.context import Context, Handlers
-from acpmux.daemon.services import Services, indexer_of
 from acpmux.machines.machine import Machine
 from acpmux.wire import link
 from acpmux.wire.errors import AcpmuxError, invalid
@@ -16,11 +15,6 @@ from acpmux.wire.methods.attention import Found, Hit
 handlers = Handlers()
 
 _ANSWER_SECONDS = CATCH_UP_SECONDS + 3
-
-
-@handlers.at_start
-def _begin(services: Services) -> None:
-    services.run(services.part(indexer_of).run())
 
 
 def _lacking(machine: str, error: AcpmuxError) -> Found:
@@ -34,7 +28,7 @@ def _incomplete(machine: str) -> AcpmuxError:
 
 async def _here(ctx: Context, p: methods.Search, scope: set[str] | None) -> Found:
     try:
-        matches, whole = await ctx.connection.services.part(indexer_of).search(p.words, scope, p.limit + 1)
+        matches, whole = await ctx.services.indexer.search(p.words, scope, p.limit + 1)
     except AcpmuxError as error:
         return _lacking(link.LOCAL, error)
     hits: list[Hit] = [

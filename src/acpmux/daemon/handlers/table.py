@@ -52,4 +52,3 @@ _TOPICS = (
 HANDLERS = {name: handler for topic in _TOPICS for name, handler in topic.handlers.items()}
 _HOOKS = [each for topic in _TOPICS for each in topic.handlers.hooks]
 HOOKS = {name: [hook for its, hook in _HOOKS if its == name] for name, _ in _HOOKS}
-STARTERS = [starter for topic in _TOPICS for starter in topic.handlers.starters]

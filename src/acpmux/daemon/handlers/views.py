@@ -16,9 +16,9 @@ from acpmux.chats.transcript import page
 from acpmux.chats.transcript.reading import Reading, read
 from acpmux.daemon.connection import Connection
 from acpmux.daemon.context import Context, Handlers
+from acpmux.daemon.handlers.moves import run_move
 from acpmux.daemon.views import actions, chat_list
 from acpmux.daemon.views.listing import listed
-from acpmux.daemon.views.notices import Notices
 from acpmux.machines import directory
 from acpmux.machines.directory import AnyChat
 from acpmux.wire import params, results
@@ -155,17 +155,18 @@ async def _pickers_of(chat: AnyChat) -> list[views.Picker]:
 @handlers.add(views.ACTIONS)
 async def list_actions(ctx: Context, p: views.AboutChat) -> views.Actions:
     settings = await _pickers_of(chat := ctx.any_chat(p.chat))
-    summary = listed(ctx.connection.services, ctx.any_chat(chat.id))  # it may have moved meanwhile
+    summary = listed(ctx.services.mover, ctx.any_chat(chat.id))  # it may have moved meanwhile
     return {"sessionId": chat.id, "actions": visible_json(actions.listed(ctx, summary, settings))}
 
 
 @handlers.add(views.MOVE_START)
 def start_move(ctx: Context, p: views.StartMove) -> views.MoveNotice:
-    chat = listed(ctx.connection.services, ctx.any_chat(p.chat))
-    return cast(views.MoveNotice, visible_json(ctx.connection.services.part(Notices).start(ctx, chat, p)))
+    chat = listed(ctx.services.mover, ctx.any_chat(p.chat))
+    notice = ctx.services.notices.start(partial(run_move, ctx), chat, p)
+    return cast(views.MoveNotice, visible_json(notice))
 
 
 @handlers.add(views.MOVE_DISMISS)
 def dismiss_move(ctx: Context, p: views.AboutChat) -> results.Empty:
-    ctx.connection.services.part(Notices).dismiss(ctx.any_chat(p.chat).id)
+    ctx.services.notices.dismiss(ctx.any_chat(p.chat).id)
     return {}

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from acpmux.daemon.context import Context, Handlers
-from acpmux.daemon.services import Services
 from acpmux.daemon.web.sign_ins import SignIn
 from acpmux.daemon.web.site import FILES, WebSite
 from acpmux.wire import params, results
@@ -16,11 +15,6 @@ _NOT_BUILT = (
     "This acpmux was installed without its web app, which is built with npm and Node 20.19 or newer. "
     "With those installed, run `make install` in its source folder again, or `make web` for an editable install."
 )
-
-
-@handlers.at_start
-def come_back(services: Services) -> None:
-    services.run(services.part(WebSite).come_back())
 
 
 def _shown(site: WebSite, sign_in: SignIn) -> web_methods.SignIn:
@@ -36,7 +30,7 @@ def _shown(site: WebSite, sign_in: SignIn) -> web_methods.SignIn:
 
 @handlers.add(web_methods.WEB_LINK)
 async def make_link(ctx: Context, p: web_methods.MakeLink) -> web_methods.SignInLink:
-    site, chat_id = ctx.connection.services.part(WebSite), None if p.chat is None else ctx.any_chat(p.chat).id
+    site, chat_id = ctx.services.site, None if p.chat is None else ctx.any_chat(p.chat).id
     if not (FILES / "index.html").exists():
         then = " Then `acpmux machine update` puts that build there." if ctx.connection.over_link else ""
         raise AcpmuxError("web.not_built", _NOT_BUILT + then)
@@ -54,13 +48,13 @@ async def make_link(ctx: Context, p: web_methods.MakeLink) -> web_methods.SignIn
 
 @handlers.add(web_methods.SIGN_INS)
 def list_sign_ins(ctx: Context, _: params.OnMachine) -> web_methods.SignIns:
-    site = ctx.connection.services.part(WebSite)
+    site = ctx.services.site
     return {"signIns": [_shown(site, each) for each in site.sign_ins.all()]}
 
 
 @handlers.add(web_methods.REVOKE)
 def revoke(ctx: Context, p: web_methods.Revoke) -> web_methods.SignIns:
-    site, wanted = ctx.connection.services.part(WebSite), p.id.strip().lower()
+    site, wanted = ctx.services.site, p.id.strip().lower()
     chosen = [each for each in site.sign_ins.all() if wanted in ("all", each.id)]
     if not chosen and wanted != "all":
         raise AcpmuxError("resource.not_found", f"`acpmux web ls` lists no sign-in with this id: {p.id}")

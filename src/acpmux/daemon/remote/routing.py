@@ -5,12 +5,11 @@ from __future__ import annotations
 import os
 from collections.abc import Awaitable
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from acpmux.chats.chat import Chat
 from acpmux.daemon.callers import Scoped
-from acpmux.daemon.remote.forward import Forward
-from acpmux.daemon.services import remover_of
+from acpmux.daemon.context import Context
 from acpmux.machines.directory import AnyChat
 from acpmux.machines.machine import Machine
 from acpmux.machines.mirror import RemoteChat
@@ -22,9 +21,6 @@ from acpmux.wire.methods import lineage as lineage_methods
 from acpmux.wire.methods import mail as mail_methods
 from acpmux.wire.methods import moves as move_methods
 from acpmux.wire.methods import tools as tool_methods
-
-if TYPE_CHECKING:
-    from acpmux.daemon.context import Context
 
 _BRIEFLY = 4
 _FRESH = (methods.INFO, mail_methods.MESSAGE, mail_methods.CHILDREN)
@@ -59,7 +55,7 @@ def elsewhere(ctx: Context, method: Method[Any, Any], typed: Any) -> Machine | R
     """The machine that a call names, or the chat, if it is on another."""
     fleet = ctx.directory.fleet
     if method is methods.RESUME:  # which also takes note of a move that stopped, wherever the chat is
-        ctx.connection.services.mover.mark_told(ctx.any_chat(typed.session_id).id)
+        ctx.services.mover.mark_told(ctx.any_chat(typed.session_id).id)
     if method is tool_methods.START:  # whose own calls are routed
         return None
     if not link.is_local(getattr(typed, "machine", None)):
@@ -97,7 +93,7 @@ def _new_chat(ctx: Context, machine: Machine, params: Json) -> Json:
 
 
 async def _remove(ctx: Context, chat: RemoteChat) -> Json:
-    return dict(await ctx.connection.services.part(remover_of).remove(chat))
+    return dict(await ctx.services.remover.remove(chat))
 
 
 def forward(
@@ -111,8 +107,7 @@ def forward(
             return _remove(ctx, to)
         if method is methods.INFO and not machine.link:
             return {**to.summary(), "settings": [], "agentSessionId": None, "agentPid": None}
-    if machine not in connection.forwards:
-        connection.forwards[machine] = Forward(machine, connection.peer, connection.editor, lambda: _caller(ctx))
+    onward = connection.subscriptions.forward_to(machine, lambda: _caller(ctx))
 
     def send() -> None:
         machine.check_capability(method.capability)
@@ -121,7 +116,7 @@ def forward(
         sent = _new_chat(ctx, machine, params) if method is methods.NEW else params
         if method in _NAMING:  # so that a bare name goes on finding one chat
             sent = sent | {"avoidNames": [*params.get("avoidNames", ()), *(chat.name for chat in ctx.directory)]}
-        connection.forwards[machine].send(ctx.call, method, sent)
+        onward.send(ctx.call, method, sent)
 
     async def send_when_linked() -> None:
         await machine.reach()

@@ -5,12 +5,10 @@ from __future__ import annotations
 import os
 from typing import cast
 
-from acpmux.daemon.changes import ChangedChats
 from acpmux.daemon.connection import Connection
 from acpmux.daemon.context import Context
 from acpmux.daemon.views import actions
 from acpmux.daemon.views.listing import listed
-from acpmux.daemon.views.notices import Notices
 from acpmux.machines.directory import AnyChat
 from acpmux.machines.machine import Machine
 from acpmux.wire import summaries
@@ -33,7 +31,7 @@ def _machine(machine: Machine) -> ListedMachine:
 
 
 def _entry(ctx: Context, chat: AnyChat, depth: int) -> ListedChat:
-    shown = listed(ctx.connection.services, chat)
+    shown = listed(ctx.services.mover, chat)
     shown["draft"] = shown["draft"][:_DRAFT_CHARS]
     offered = actions.available(ctx, shown)
     return {"session": shown, "depth": depth, "needsPerson": _needs_person(shown), "actions": offered}
@@ -47,8 +45,8 @@ class Lister:
     """One connection's. It holds what was last sent, and the ids of the chats that have changed since."""
 
     def __init__(self, connection: Connection) -> None:
-        self._changes = ChangedChats(connection.services)
-        connection.on_close.append(self._changes.close)
+        self._changes = connection.services.changes.track()
+        connection.on_close(self._changes.close)
         self._cursor = ""
         self._surroundings: object = None
         self._chats: dict[str, ListedChat] = {}
@@ -89,7 +87,7 @@ class Lister:
         (changed, reshaped), chats = self._refresh(ctx), self._chats
         machines, moves = [], []
         if ctx.by_person and ctx.directory.fleet:
-            notices = ctx.connection.services.part(Notices)
+            notices = ctx.services.notices
             machines = [_machine(each) for each in ctx.directory.fleet.machines.values()]
             noticed = (chats[each]["session"] for each in notices.noticed() if each in chats)
             moves = list(filter(None, map(notices.of, sorted(noticed, key=lambda chat: chat["createdAt"]))))

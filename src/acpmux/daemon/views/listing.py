@@ -4,22 +4,33 @@ from __future__ import annotations
 
 from acpmux.chats.attention import marking, needs
 from acpmux.chats.chat import Chat
-from acpmux.daemon.services import Services
+from acpmux.daemon.changes import ChatChanges, Selection
 from acpmux.machines import directory
-from acpmux.machines.directory import AnyChat
+from acpmux.machines.directory import AnyChat, Directory
+from acpmux.moves.mover import Mover
 from acpmux.wire import link, results
 
 
-def listed(services: Services, chat: AnyChat) -> results.Chat:
+def listed(mover: Mover, chat: AnyChat) -> results.Chat:
     """Its summary, with what only this machine knows: how it names the chat's machine, and a move that it drove."""
     shown = directory.shown(chat)
     if not isinstance(chat, Chat):
         # An older machine reports no needs, but its status shows the pressing ones.
         need = shown["needs"] if "needs" in shown else next(iter(needs.needs(chat.last_seen, {})), None)
         shown["needs"] = need and {**need, "message": link.advice_for(shown["machine"], need["message"])}
-    if stop := services.mover.unheard_stop(chat.id):
+    if stop := mover.unheard_stop(chat.id):
         shown["moveError"] = stop.summary()
-    if (move := services.mover.stopped(chat.id)) and move.state.stop and shown["status"] != "waiting":
+    if (move := mover.stopped(chat.id)) and move.state.stop and shown["status"] != "waiting":
         why = marking.brief(f"Its move did not finish: {move.state.stop['message']}")
         shown["needs"] = {"why": "move", "since": shown["activeAt"], "message": why, "command": "info"}
     return shown
+
+
+def needing_person(chats: Directory, mover: Mover, changes: ChatChanges) -> Selection:
+    """The chats that need the person, kept up to date as chats change."""
+
+    def needs_person(chat_id: str) -> bool:
+        chat = chats.get(chat_id)
+        return bool(chat and listed(mover, chat).get("needs"))
+
+    return Selection(changes.track(chat.id for chat in chats), needs_person)

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import os
 import time
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
 import msgspec
 
-from acpmux.daemon.context import Context
-from acpmux.daemon.services import Services
-from acpmux.daemon.views import actions
+from acpmux.chats.roster import Roster
+from acpmux.daemon.tasks import Tasks
+from acpmux.daemon.views import action_forms
 from acpmux.moves.move import Move, reported
+from acpmux.moves.mover import Mover
 from acpmux.wire import link
 from acpmux.wire.errors import AcpmuxError
 from acpmux.wire.methods import moves as move_methods
@@ -21,6 +23,9 @@ from acpmux.wire.results import Chat, Error
 from acpmux.wire.way_out import without_advice
 
 _DONE_SECONDS = 60
+
+RunMove = Callable[[move_methods.Move], Awaitable[Moves]]
+"""Carries out a move on behalf of the caller who asked for it."""
 
 
 @dataclass
@@ -65,9 +70,9 @@ def _stopped(chat: Chat, notice_id: str, machine: str, stop: AcpmuxError, again:
     params = msgspec.to_builtins(again)
     params.pop("when", None)  # a turn that runs now is not the one that the person chose to interrupt
     if stop.retryable:
-        notice["retry"] = actions.move(chat, params)
+        notice["retry"] = action_forms.move(chat, params)
     if way := stop.details.get("wayOut"):
-        notice["wayOut"] = actions.land_elsewhere(chat, params, way)
+        notice["wayOut"] = action_forms.land_elsewhere(chat, params, way)
         notice["text"] = without_advice(stop.message)
     return notice
 
@@ -98,7 +103,7 @@ def _done(chat: Chat, notice_id: str, receipt: Receipt, unusual: list[str]) -> M
         "removed": [f"{each['path']} ({each['reason']})" for each in receipt["removed"]],
         "undo": receipt.get("undo") if receipt["removed"] else None,
         "notes": [*receipt["merged"], *unusual],
-        "shell": actions.shell(machine, receipt["cwd"] or chat["cwd"]),
+        "shell": action_forms.shell(machine, receipt["cwd"] or chat["cwd"]),
     }
 
 
@@ -111,25 +116,27 @@ def _just_done(chat: Chat, attempt: _Attempt) -> MoveNotice | None:
 
 
 class Notices:
-    def __init__(self, services: Services) -> None:
-        self._services = services
+    def __init__(self, roster: Roster, mover: Mover, tasks: Tasks) -> None:
+        self._roster = roster
+        self._mover = mover
+        self._tasks = tasks
         self._attempts: dict[str, _Attempt] = {}
 
     def _last_id(self, chat_id: str) -> str | None:
-        last = self._services.mover.last_move(chat_id)
+        last = self._mover.last_move(chat_id)
         return last[0].move.id if last else None
 
-    def start(self, ctx: Context, chat: Chat, asked: StartMove) -> MoveNotice:
+    def start(self, run_move: RunMove, chat: Chat, asked: StartMove) -> MoveNotice:
         """Its call must be answered before the move begins: a stop that no command hears of stays on record."""
         attempt = self._attempts[chat["sessionId"]] = _Attempt(asked, self._last_id(chat["sessionId"]))
-        self._services.run(self._run(ctx, chat["sessionId"], attempt))
-        self._services.roster.watchers.notify()
+        self._tasks.start(self._run(run_move, chat["sessionId"], attempt))
+        self._roster.watchers.notify()
         notice = self.of(chat)
         assert notice
         return notice
 
-    async def _run(self, ctx: Context, chat_id: str, attempt: _Attempt) -> None:
-        asked, services = attempt.asked, self._services
+    async def _run(self, run_move: RunMove, chat_id: str, attempt: _Attempt) -> None:
+        asked = attempt.asked
         move = move_methods.Move(
             [chat_id, *asked.together_with],
             back=asked.back,
@@ -142,34 +149,34 @@ class Notices:
         )
         error = None
         try:
-            outcome: Moves = await services.handlers[move_methods.MOVE.name](ctx, move)  # type: ignore[misc]
+            outcome: Moves = await run_move(move)
             attempt.receipt = next((each for each in outcome["moves"] if each["sessionId"] == chat_id), None)
             error = next((each["error"] for each in outcome["stops"] if each["sessionId"] == chat_id), None)
         except AcpmuxError as refusal:
             error = refusal.summary()
         finally:
             # A stop that the mover keeps is read from there, since a reconnect can settle it.
-            if error and not ((kept := services.mover.unheard_stop(chat_id)) and kept.summary() == error):
+            if error and not ((kept := self._mover.unheard_stop(chat_id)) and kept.summary() == error):
                 attempt.refusal = error
             attempt.ended, attempt.move_id = time.monotonic(), self._last_id(chat_id)
-            services.roster.watchers.notify()
+            self._roster.watchers.notify()
 
     def dismiss(self, chat_id: str) -> None:
         """For every chat of its move, since they have the same news."""
-        last = self._services.mover.last_move(chat_id)
+        last = self._mover.last_move(chat_id)
         for each in last[0].move.chats if last else [chat_id]:
             if (attempt := self._attempts.get(each)) and attempt.ended:
                 del self._attempts[each]
-        self._services.mover.mark_told(chat_id)
-        self._services.mover.mark_receipt_read(chat_id)
-        self._services.roster.watchers.notify()
+        self._mover.mark_told(chat_id)
+        self._mover.mark_receipt_read(chat_id)
+        self._roster.watchers.notify()
 
     def noticed(self) -> set[str]:
         """The only chats that can have a notice."""
-        return self._attempts.keys() | self._services.mover.unsettled()
+        return self._attempts.keys() | self._mover.unsettled()
 
     def of(self, chat: Chat) -> MoveNotice | None:
-        chat_id, mover = chat["sessionId"], self._services.mover
+        chat_id, mover = chat["sessionId"], self._mover
         attempt, last = self._attempts.get(chat_id), mover.last_move(chat_id)
         if attempt and attempt.ended and attempt.move_id != self._last_id(chat_id):
             del self._attempts[chat_id]
@@ -192,7 +199,7 @@ class Notices:
         if move.has_unread_changes:
             notice = _done(chat, notice_id, mover.receipt(move, chat_id), reported(move, chat_id, machine))
             if notice["removed"] and move.folder and (kept_id := move.folder.get("kept")):
-                notice["restore"] = actions.restore(kept_id, machine)
+                notice["restore"] = action_forms.restore(kept_id, machine)
             return notice
         return _just_done(chat, attempt) if attempt else None
 

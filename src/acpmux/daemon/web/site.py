@@ -7,18 +7,15 @@ import errno
 import importlib
 import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-from acpmux.daemon import callers
-from acpmux.daemon.connection import Connection
-from acpmux.daemon.services import Services
+from acpmux.chats.host import Host
 from acpmux.daemon.web.address import ListenAddress
-from acpmux.daemon.web.scope import ScopedDirectory
 from acpmux.daemon.web.sign_ins import SignIn, SignIns
 from acpmux.store.config import WebConfig
 from acpmux.store.record_table import RecordTable
@@ -41,25 +38,30 @@ class _Port(Struct):
 
 
 class WebSite:
-    def __init__(self, services: Services) -> None:
-        self._services = services
-        self._db = services.host.db
+    def __init__(self, host: Host, build: str, leaving: asyncio.Event) -> None:
+        self._host = host
+        self._leaving = leaving
+        self._db = host.db
         self._ports = RecordTable(self._db.connection, "web", _Port)
         self._changing = asyncio.Lock()
         self._server: Server | None = None
         self._open: dict[asyncio.BaseTransport, str] = {}
         self.sign_ins = SignIns(self._db)
         self.daemon_id = self._db.meta("daemon_id")
-        self.build = services.build
+        self.build = build
         self.address = ListenAddress.of(WebConfig())
         self.port = 0
+
+    def begin(self, accept: Callable[[SignIn], Peer]) -> None:
+        """`accept` makes what serves the WebSocket of a browser that has signed in."""
+        self._accept = accept
 
     async def come_back(self) -> None:
         """Listen where the last daemon did. The port may be busy, or a VPN's address not there yet."""
         said = ""
         while not self._server and self.sign_ins.any():
             try:
-                await self.listen(self._services.host.config.last_good().web, may_change_port=False)
+                await self.listen(self._host.config.last_good().web, may_change_port=False)
             except AcpmuxError as error:
                 if error.message != said:
                     log.warning("The web app is not served: %s", said := error.message)
@@ -101,14 +103,7 @@ class WebSite:
         await server.stop()
 
     def peer_for(self, sign_in: SignIn) -> Peer:
-        def accept(peer: Peer) -> Connection:
-            if sign_in.chat is None:
-                return Connection(self._services, peer, callers.SignedIn())
-            connection = Connection(self._services, peer, callers.Scoped(sign_in.chat))
-            connection.directory = ScopedDirectory(self._services.roster, self._services.fleet, sign_in.chat)
-            return connection
-
-        return Peer(accept)
+        return self._accept(sign_in)
 
     @contextmanager
     def connected(self, sign_in: SignIn, transport: asyncio.BaseTransport) -> Iterator[None]:
@@ -118,7 +113,7 @@ class WebSite:
             yield
         finally:
             del self._open[transport]
-            if not self._services.leaving.is_set():
+            if not self._leaving.is_set():
                 self.sign_ins.saw(sign_in.id)
 
     def is_connected(self, sign_in: SignIn) -> bool:
