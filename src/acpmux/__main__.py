@@ -37,7 +37,7 @@ def _demo() -> None:
 
 
 def _tui(chat_id: str | None) -> None:
-    from acpmux.tui.opening import run
+    from acpmux.tui.main import run
 
     run(chat_id)
 

@@ -57,8 +57,12 @@ class Person:
         for key in keys:
             self.app.post_message(events.Key({" ": "space"}.get(key, key), key if len(key) == 1 else None))
 
+    async def until_keys_work(self):
+        typeahead = self.app.typeahead
+        await self.until(lambda: not typeahead._pause and not typeahead._waiting)
+
     async def presses(self, *keys):
-        await self.until(lambda: not self.app.holds_keys)
+        await self.until_keys_work()
         await self.pilot.press(*keys)
 
     async def pastes(self, text):

@@ -1,5 +1,6 @@
 """One chat, from the first run on."""
 
+import asyncio
 import json
 
 from textual import events
@@ -31,7 +32,7 @@ async def test_a_first_run_leads_to_a_chat_whose_requests_are_answered_by_key(mu
         await me.sees("Enter accepts")
         me.rushes("ctrl+u", "0", "enter")
         await me.sees("outside the form's minimum")
-        await me.until(lambda: not me.app.holds_keys)
+        await me.until_keys_work()
         me.rushes("backspace", "7", "escape")
         await me.sees_no("Enter accepts")
         await me.answers(1)
@@ -82,6 +83,32 @@ async def test_typing_never_answers_a_request_and_keys_that_come_at_once_go_wher
     assert [[turn["prompt"][:7] for turn in mux.client.history(each)] for each in "ab"] == [["@@shell"] * 2, ["for b"]]
     assert mux.client.info("b")["draft"] == "later"
     assert mux.client.info("a")["draft"] == "step 1"
+
+
+@in_loop
+async def test_a_clipped_request_can_be_allowed_only_once_all_of_it_is_loaded(mux):
+    call = {"title": "Long", "rawInput": {"command": "x" * 101_000 + "\nrm last"}}
+    asked = {"toolCall": call, "options": [{"optionId": "yes", "name": "Yes", "kind": "allow_once"}]}
+    async with person(mux, mux.new()) as me:
+        may_load, call_daemon, called = asyncio.Event(), me.app.daemon.call, []
+
+        async def slow_to_load(method, *args, **kwargs):
+            called.append(method)
+            if method == "_acpmux/row":
+                await may_load.wait()
+            return await call_daemon(method, *args, **kwargs)
+
+        me.app.daemon.call = slow_to_load
+        mux.client.submit("a", f"@@ask {json.dumps(asked)}@@")
+        await me.sees("Loading the rest of it")
+        await me.answers(1)
+        await me.until_keys_work()
+        assert "_acpmux/allow" not in called
+        may_load.set()
+        await me.sees_no("Loading the rest of it")
+        assert me.app.pane.card.request.parts[0]["text"].endswith("rm last")
+        await me.answers(1)
+        await me.sees("chose yes")
 
 
 @in_loop

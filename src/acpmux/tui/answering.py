@@ -5,56 +5,80 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from acpmux.tui.dialogs import MenuChoice, Pick, Write
-from acpmux.tui.flows import pick
+from acpmux.tui.interaction import FlowContext
+from acpmux.wire import choices
 from acpmux.wire.errors import AcpmuxError
 
 if TYPE_CHECKING:
-    from acpmux.tui.app import Tui
     from acpmux.wire.rows import Answer, Field, RequestRow
 
 
-async def _fill(app: Tui, chat_id: str, request: RequestRow, field: Field, problem: str) -> Any:
-    """None leaves the field out."""
-    title = request.title
-    note = "\n".join(filter(None, [problem, field["label"], field["description"]]))
-    choices: list[tuple[MenuChoice, Any]] = [(MenuChoice(each["label"]), each["value"]) for each in field["choices"]]
-    if field["kind"] == "many":
-        chosen, cursor = set(field["default"] if isinstance(field["default"], list) else ()), 0
+class Answering:
+    """Sends the answer that the person chose, after a dialog for each field if it submits a form."""
+
+    def __init__(self, context: FlowContext) -> None:
+        self._ui = context.ui
+        self._daemon = context.daemon
+        self._typed: dict[tuple[str, str, str], str] = {}
+        """What was typed for each chat, request and field, for when its dialog is opened again."""
+
+    async def decide(self, chat_id: str, request: RequestRow, answer: Answer) -> None:
+        """When the daemon refuses the value of one field, only that field is asked for again."""
+        method, params = choices.call_for(answer, chat_id, request.request_id)
+        fields = request.fields if answer["kind"] == "submit" else []
+        unfilled = fields
+        values: dict[str, Any] = {}
+        problem = ""
         while True:
-            marked = [MenuChoice(f"[{'x' if value in chosen else ' '}] {option.label}") for option, value in choices]
-            if (cursor := await app.ask(Pick(title, [*marked, MenuChoice("Done")], cursor, note))) == len(choices):
-                return [value for _, value in choices if value in chosen]
-            chosen ^= {choices[cursor][1]}
-    if field["kind"] == "boolean":
-        choices = [(MenuChoice("Yes"), True), (MenuChoice("No"), False)]
-    if choices:
-        default = next((number for number, (_, value) in enumerate(choices) if value == field["default"]), 0)
-        return await pick(app, title, choices + [(MenuChoice("Skip"), None)] * (not field["required"]), default, note)
-    key = chat_id, request.request_id, field["name"]
-    dialog = Write(title, app.answers.get(key, "" if field["default"] is None else str(field["default"])), note)
-    try:
-        return await app.ask(dialog) or None
-    finally:
-        app.answers[key] = dialog.editor.text
+            for field in unfilled:
+                values[field["name"]] = await self._fill(chat_id, request, field, problem)
+            if fields:
+                params["content"] = {name: value for name, value in values.items() if value is not None}
+            try:
+                await self._daemon.call(method, params)
+                return
+            except AcpmuxError as error:
+                unfilled = [field for field in fields if field["name"] == error.details.get("field")]
+                if not unfilled:
+                    raise
+                problem = error.message
 
-
-async def decide(app: Tui, chat_id: str, request: RequestRow, answer: Answer) -> None:
-    """A row is its machine's word, so it chooses neither the method nor the chat."""
-    kind = answer["kind"]
-    method = "answer" if kind == "submit" else "allow" if kind.startswith("allow") else "deny"
-    params = {key: value for key, value in answer["params"].items() if key in ("optionId", "always")}
-    params |= {"sessionId": chat_id, "requestId": request.request_id}
-    fields = request.fields if kind == "submit" else []
-    unfilled, values, problem = fields, dict[str, Any](), ""
-    while True:
-        for field in unfilled:
-            values[field["name"]] = await _fill(app, chat_id, request, field, problem)
-        content = {"content": {name: value for name, value in values.items() if value is not None}} if fields else {}
+    async def _fill(self, chat_id: str, request: RequestRow, field: Field, problem: str) -> Any:
+        """Ask for one field's value. None leaves the field out."""
+        note = "\n".join(filter(None, [problem, field["label"], field["description"]]))
+        if field["kind"] == "many":
+            return await self._pick_many(request.title, field, note)
+        if field["kind"] == "boolean" or field["choices"]:
+            return await self._pick_one(request.title, field, note)
+        key = chat_id, request.request_id, field["name"]
+        default = "" if field["default"] is None else str(field["default"])
+        dialog = Write(request.title, self._typed.get(key, default), note)
         try:
-            await app.daemon.call(f"_acpmux/{method}", params | content)
-        except AcpmuxError as error:
-            unfilled, problem = [each for each in fields if each["name"] == error.details.get("field")], error.message
-            if not unfilled:
-                raise
+            return await self._ui.ask(dialog) or None
+        finally:
+            self._typed[key] = dialog.editor.text
+
+    async def _pick_one(self, title: str, field: Field, note: str) -> Any:
+        options: list[tuple[MenuChoice, Any]]
+        if field["kind"] == "boolean":
+            options = [(MenuChoice("Yes"), True), (MenuChoice("No"), False)]
         else:
-            return
+            options = [(MenuChoice(choice["label"]), choice["value"]) for choice in field["choices"]]
+        cursor = next((index for index, (_, value) in enumerate(options) if value == field["default"]), 0)
+        if not field["required"]:
+            options.append((MenuChoice("Skip"), None))
+        return await self._ui.pick(title, options, cursor, note)
+
+    async def _pick_many(self, title: str, field: Field, note: str) -> list[str]:
+        """Each pick ticks or unticks a value, until the person picks Done."""
+        listed = field["choices"]
+        ticked = set(field["default"] if isinstance(field["default"], list) else ())
+        cursor = 0
+        while True:
+            entries = [
+                MenuChoice(f"[{'x' if choice['value'] in ticked else ' '}] {choice['label']}") for choice in listed
+            ]
+            cursor = await self._ui.ask(Pick(title, [*entries, MenuChoice("Done")], cursor, note))
+            if cursor == len(listed):
+                return [choice["value"] for choice in listed if choice["value"] in ticked]
+            ticked ^= {listed[cursor]["value"]}

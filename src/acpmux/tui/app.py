@@ -4,27 +4,34 @@ from __future__ import annotations
 
 import asyncio
 import gc
+import os
+import subprocess
 import time
+from contextlib import suppress
 from typing import TYPE_CHECKING, ClassVar
 
 from rich.text import Text
 from textual import events, on
-from textual.app import ComposeResult
+from textual.app import App, ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal
+from textual.reactive import Reactive
 
 from acpmux.client.connector import Connector
-from acpmux.tui import answering, flows, guide, messages, palette, toasts
-from acpmux.tui.chassis import Chassis
+from acpmux.tui import flows, guide, messages, toasts
+from acpmux.tui.answering import Answering
 from acpmux.tui.chats import Chats
 from acpmux.tui.connection import Connection
 from acpmux.tui.dialogs import Read
+from acpmux.tui.interaction import FlowContext, Interaction
 from acpmux.tui.new_chat import NewChat
 from acpmux.tui.page.pane import RETRY_SECONDS, ChatPane, OptionalLine
 from acpmux.tui.page.request_card import RequestCard
 from acpmux.tui.page.transcript import Transcript
 from acpmux.tui.page.unsent_drafts import Leftovers
+from acpmux.tui.palette import Palette
 from acpmux.tui.sidebar import Sidebar
+from acpmux.tui.typeahead import Typeahead
 from acpmux.wire.errors import AcpmuxError
 from acpmux.wire.rows import MailRow
 from acpmux.wire.text import visible
@@ -54,7 +61,10 @@ _ANYWHERE = {
 }
 
 
-class Tui(Chassis):
+class Tui(App[None]):
+    """The terminal UI. It follows the list of chats, and turns each key or click into a flow."""
+
+    ENABLE_COMMAND_PALETTE = False  # Textual's own; ours is in palette.py
     CSS_PATH = "app.tcss"
     AUTO_FOCUS = "PromptBox, Read Pager"
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -63,27 +73,45 @@ class Tui(Chassis):
         Binding("escape", "escape"),
         Binding("enter", "back"),
     ]
+    theme = Reactive("ansi-dark")
 
     def __init__(self, dialer: Connector, chat_id: str | None = None, opening: Opening | None = None) -> None:
-        super().__init__()
+        super().__init__(ansi_color=True)  # without it, NO_COLOR would turn the terminal's own colours into black
+        self.animation_level = "none"
         self.daemon = Connection(dialer, opening.channel if opening else None)
-        self.chats, self.selected = opening.chats if opening else Chats(), chat_id
-        self._replies = messages.Replies(self)
-        self.answers: dict[tuple[str, str, str], str] = {}
-        """What was typed into each field of a question, for when its window is opened again."""
+        self.chats = opening.chats if opening else Chats()
+        self.selected = chat_id
         self._first_rows = opening.transcript if opening else None
-        self.sidebar, self.pane = Sidebar(self.chats), ChatPane(self.daemon, self.chats, Leftovers(dialer.home))
-        self._welcome, self._toasts, self._footer = (
-            OptionalLine(id="welcome"),
-            OptionalLine(id="toasts"),
-            OptionalLine(id="footer"),
-        )
+
+        self.sidebar = Sidebar(self.chats)
+        self.pane = ChatPane(self.daemon, self.chats, Leftovers(dialer.home))
+        self._welcome = OptionalLine(id="welcome")
+        self._toasts = OptionalLine(id="toasts")
+        self._footer = OptionalLine(id="footer")
+
+        self.typeahead = Typeahead(self, super().on_event)
+        self._ui = Interaction(self, self.typeahead, self._show_footer)
+        self._flows = FlowContext(self._ui, self.daemon, self.chats, self.action_open)
+        self._palette = Palette(self._flows, self.pane, self.run_action)
+        self._answering = Answering(self._flows)
+        self._replies = messages.Replies(self._flows)
+
         self._outage = ""
         self._was_listed = False
 
     def compose(self) -> ComposeResult:
         yield Horizontal(self.sidebar, self.pane, self._welcome)
         yield from (self._toasts, self._footer)
+
+    async def on_event(self, event: events.Event) -> None:
+        await self.typeahead.take(event)
+
+    def copy_to_clipboard(self, text: str) -> None:
+        super().copy_to_clipboard(text)
+        if "TMUX" in os.environ:  # by default, tmux takes a clipboard only from its own commands
+            with suppress(OSError):
+                subprocess.run(["tmux", "load-buffer", "-w", "-"], input=text.encode(), capture_output=True)
+        self._ui.tell("Copied.")
 
     def on_mount(self) -> None:
         self.sidebar.set_class(self.size.width < _ROOM_FOR_BOTH, "hidden")
@@ -95,6 +123,7 @@ class Tui(Chassis):
         self.watch(self, "app_focus", self.pane.mark_read, init=False)
 
     def _go_live(self) -> None:
+        """After the first paint, do what was put off to make that quick, and start to follow the list of chats."""
         self.pane.transcript.port.hurried = False
         self.pane.transcript.redraw()
         gc.freeze()
@@ -112,11 +141,12 @@ class Tui(Chassis):
             except AcpmuxError as error:
                 is_restart = error.reason == "daemon.disconnected"
                 self._outage = "Reconnecting to the daemon…" if is_restart else visible(error.message)
-                self.show_doing()
+                self._show_footer()
                 await asyncio.sleep(RETRY_SECONDS)
             else:
                 self._outage = ""
-                before, blocked = self.chats.tree(self.selected), self.chats.blocked
+                before = self.chats.tree(self.selected)
+                blocked = self.chats.blocked
                 self.chats.take(answer)
                 if self._was_listed:
                     self._ring_for(self.chats.blocked - blocked)
@@ -124,13 +154,20 @@ class Tui(Chassis):
                 self._show()
 
     def _ring_for(self, blocked: set[str]) -> None:
-        """Over ssh there is no desktop to alert. tmux marks the window, and a terminal its tab."""
-        is_watching = self.app_focus and time.monotonic() - self.last_key_at < _WATCHING_SECONDS
+        """Ring the bell for chats that have just become blocked, unless the person is looking at the only one.
+
+        Over ssh there is no desktop to alert. On a bell, tmux marks the window, and a terminal marks its tab.
+        """
+        is_watching = self.app_focus and time.monotonic() - self.typeahead.last_key_at < _WATCHING_SECONDS
         if blocked - {self.selected if is_watching else None}:
             self.bell()
 
     def _choose_among(self, before: list[str]) -> None:
-        """A chat that is selected and not listed has been removed, is between two machines, or was only just made."""
+        """Keep a chat selected after the list has changed. `before` is the tree as it was.
+
+        A selected chat that is not listed was removed, is between two machines, or was only just made. Only a removed
+        one gives way, to its nearest neighbour.
+        """
         is_moving = any(move["sessionId"] == self.selected for move in self.chats.moves)
         if self.selected in before and self.selected not in self.chats.by_id and not is_moving:
             place = before.index(self.selected)
@@ -141,6 +178,7 @@ class Tui(Chassis):
         self._was_listed = True
 
     async def _greet(self) -> None:
+        """Show the welcome text, which stands in for a page while there is no chat."""
         self._welcome.put(guide.welcome([]))
         try:
             text = guide.welcome((await self.daemon.ask("agents"))["agents"])
@@ -149,7 +187,9 @@ class Tui(Chassis):
         self._welcome.put(Text() if self.selected else text)
 
     def _show(self) -> None:
-        was_shown, self.pane.display = self.pane.display, bool(self.selected)
+        """Bring every part of the screen up to date with the list and the selected chat."""
+        was_shown = self.pane.display
+        self.pane.display = bool(self.selected)
         self.sidebar.set_class(not self.selected, "empty")
         if self.selected:
             self._welcome.display = False
@@ -161,20 +201,21 @@ class Tui(Chassis):
         self.sidebar.update(self.selected)
         self.pane.describe()
         self._toasts.put(toasts.text_of(self.chats.moves, self.selected))
-        self.show_doing()
+        self._show_footer()
 
     @on(events.DescendantFocus)
-    def show_doing(self) -> None:
+    def _show_footer(self) -> None:
+        """The footer shows an outage, or else the latest slow call, or else the keys of the focused part."""
         listed = self.chats.by_id.get(self.selected or "")
         focusable = self.sidebar, self.pane.transcript, self.pane.card
         focused = next((type(each).__name__ for each in focusable if each.has_focus), "Composer")
         can_cancel = bool(listed and "cancel" in listed["actions"])
         hints = guide.footer(focused, can_cancel=can_cancel, blocked=len(self.chats.blocked))
-        doing = Text(f"{self.doing[-1]}…", "cyan") if self.doing else None
+        doing = Text(f"{self._ui.doing[-1]}…", "cyan") if self._ui.doing else None
         self._footer.put(Text(self._outage, "bold red") or doing or hints)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        """A dialog keeps the keys to itself."""
+        """While a dialog is open, none of the app's own keys works but the one that quits."""
         return len(self.screen_stack) == 1 or action == "quit"
 
     def action_open(self, chat_id: str) -> None:
@@ -192,17 +233,17 @@ class Tui(Chassis):
             self.action_open(chat_id)
             self.pane.take_focus()
         else:
-            self.tell("No chat needs you.")
+            self._ui.tell("No chat needs you.")
 
     def action_palette(self) -> None:
-        self.attempt(palette.show(self, with_chats=True))
+        self._ui.start(self._palette.show(self.selected, with_chats=True))
 
     def action_chats(self) -> None:
-        self.attempt(palette.chats(self))
+        self._ui.start(self._palette.show_chats())
 
     def action_act(self, which: str) -> None:
         if self.selected:
-            self.attempt(palette.act(self, self.selected, which))
+            self._ui.start(self._palette.act(self.selected, which))
 
     async def action_escape(self) -> None:
         if self.focused in (self.pane.composer, self.pane.card):
@@ -214,6 +255,7 @@ class Tui(Chassis):
         self.pane.composer.focus()
 
     def action_interrupt(self) -> None:
+        """Ctrl-C copies the selected text, and quits if there is none."""
         if selected := self.pane.composer.selected_text or self.screen.get_selected_text():
             self.copy_to_clipboard(selected)
             self.screen.clear_selection()
@@ -221,19 +263,19 @@ class Tui(Chassis):
             self.exit()
 
     def action_new(self) -> None:
-        self.attempt(NewChat(self).run())
+        self._ui.start(NewChat(self._flows, self.pane).run())
 
     def action_search(self) -> None:
-        self.attempt(flows.search(self))
+        self._ui.start(flows.search(self._flows, self.pane))
 
     def action_queue(self) -> None:
-        self.attempt(flows.edit_queue(self))
+        self._ui.start(flows.edit_queue(self._flows, self.pane))
 
     def action_subagents(self) -> None:
-        self.attempt(flows.subagents(self))
+        self._ui.start(flows.subagents(self._flows, self.pane.chat_id))
 
     def action_view(self, row_id: int) -> None:
-        self.attempt(flows.view(self, row_id))
+        self._ui.start(flows.view(self._flows, self.pane.chat_id, row_id))
 
     def action_steer(self) -> None:
         self.pane.send(self.pane.composer.take(), "steer")
@@ -251,21 +293,23 @@ class Tui(Chassis):
         self.push_screen(Read("Keys", guide.keys()))
 
     def _move(self, chat_id: str | None) -> MoveNotice | None:
+        """The notice of that chat's move. With no chat, it is the notice that is shown foremost."""
         named = [move for move in self.chats.moves if chat_id in (None, move["sessionId"])]
         return toasts.foremost(named, self.selected)
 
     def action_go_on(self, chat_id: str | None = None) -> None:
+        """Retry a move that stopped, or take the way out that its notice offers."""
         if (move := self._move(chat_id)) and (action := toasts.next_step(move)):
-            self.attempt(flows.run_action(self, move["sessionId"], action))
+            self._ui.start(flows.run_action(self._flows, move["sessionId"], action))
 
     def action_restore(self, chat_id: str) -> None:
         if (move := self._move(chat_id)) and move["restore"]:
-            self.attempt(flows.run_action(self, chat_id, move["restore"]))
+            self._ui.start(flows.run_action(self._flows, chat_id, move["restore"]))
 
     def action_dismiss_move(self, chat_id: str | None = None) -> None:
-        self.screen.refresh()  # which is what Ctrl-L does elsewhere
+        self.screen.refresh()  # Ctrl-L also redraws the screen, as in other programs
         if move := self._move(chat_id):
-            self.attempt(self.daemon.ask("move_dismiss", chat=move["sessionId"]))
+            self._ui.start(self.daemon.ask("move_dismiss", chat=move["sessionId"]))
 
     def action_move_details(self, chat_id: str) -> None:
         if move := self._move(chat_id):
@@ -274,14 +318,14 @@ class Tui(Chassis):
     def on_sidebar_chosen(self, event: Sidebar.Chosen) -> None:
         self.action_open(event.chat_id)
         if event.with_menu:
-            self.attempt(palette.show(self, with_chats=False))
+            self._ui.start(self._palette.show(self.selected, with_chats=False))
 
     def on_click(self, event: events.Click) -> None:
         if event.button == 3 and len(self.screen_stack) == 1:
-            self.attempt(palette.show(self, with_chats=False))
+            self._ui.start(self._palette.show(self.selected, with_chats=False))
 
     def on_paste(self, event: events.Paste) -> None:
-        """Wherever the keys are, it is a prompt."""
+        """Pasted text goes into the composer, whichever part has the focus."""
         if self.selected and len(self.screen_stack) == 1:
             self.screen.set_focus(self.pane.composer)
             self.pane.composer.type_in(event.text)
@@ -291,14 +335,15 @@ class Tui(Chassis):
             self.copy_to_clipboard(text)
 
     def on_request_card_decided(self, event: RequestCard.Decided) -> None:
-        self.attempt(answering.decide(self, self.pane.chat_id, event.request, event.answer))
+        self._ui.start(self._answering.decide(self.pane.chat_id, event.request, event.answer))
 
     def on_transcript_pressed(self, event: Transcript.Pressed) -> None:
         row = event.row
         if event.button == "view":
             self.action_view(row.id)
         elif event.button == "copy":
-            self.attempt(flows.copy(self, row.id))
+            self._ui.start(flows.copy(self._flows, self.pane.chat_id, row.id, self.copy_to_clipboard))
+        elif isinstance(row, MailRow) and event.button == "reply":
+            self._ui.start(self._replies.write(self.pane.chat_id, row))
         elif isinstance(row, MailRow):
-            is_reply = event.button == "reply"
-            self.attempt(self._replies.write(self.pane.chat_id, row) if is_reply else messages.unsend(self, row))
+            self._ui.start(messages.unsend(self._flows, row))

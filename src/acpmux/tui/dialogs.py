@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from typing import ClassVar, NamedTuple, TypeVar, cast
+from collections.abc import Callable, Iterable, Sequence
+from typing import ClassVar, NamedTuple, TypeVar
 
 from rich.text import Text
 from textual import events
@@ -14,7 +14,6 @@ from textual.screen import ModalScreen
 from textual.widget import Widget
 from textual.widgets import Static
 
-from acpmux.tui.chassis import Chassis
 from acpmux.tui.lines import Passage
 from acpmux.tui.menu import Menu
 from acpmux.tui.page.composer import PromptBox
@@ -28,13 +27,18 @@ _FILTER_CHARS = 200
 
 
 class Dialog(ModalScreen[T | None]):
+    """A box over the screen with a title, an optional note, its parts, and a line that names its keys."""
+
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,ctrl+c", "close", priority=True)]
 
     def __init__(self, title: str, note: str, keys: str, *parts: Widget) -> None:
         super().__init__()
         notes = [Static(Text(visible(note)), id="note")] if note else []
         self._box = Vertical(*notes, *parts, id="box")
-        self._box.border_title, self._box.border_subtitle = Text(visible(title), "bold"), Text(keys, "dim")
+        self._box.border_title = Text(visible(title), "bold")
+        self._box.border_subtitle = Text(keys, "dim")
+        self.before_result: Callable[[], None] = lambda: None
+        """Called when the dialog has a result, before it closes and before any further key is handled."""
 
     def compose(self) -> ComposeResult:
         yield self._box
@@ -42,7 +46,7 @@ class Dialog(ModalScreen[T | None]):
     def finish(self, result: T | None) -> None:
         if self.is_active:  # or a second Enter would close the window below
             if result is not None:
-                cast(Chassis, self.app).hold_keys()
+                self.before_result()
             self.dismiss(result)
 
     def action_close(self) -> None:
@@ -54,17 +58,20 @@ class Dialog(ModalScreen[T | None]):
 
 
 class MenuChoice(NamedTuple):
+    """One entry of a menu. Its detail is shown dimly after its label."""
+
     label: str | Text
     detail: str = ""
 
 
 class _Options(Menu):
-    """Makes the text of only those in view, since there is one for every chat."""
+    """The entries of a `Pick`. Only those in view are made into text, since there may be one for every chat."""
 
     def __init__(self, options: Sequence[MenuChoice]) -> None:
         super().__init__()
         self.options = options
         self.fitting: Sequence[int] = ()
+        """The indexes of the options that fit what was typed, in the order shown."""
 
     def item(self, index: int, width: int) -> Text:
         label, detail = self.options[self.fitting[index]]
@@ -72,19 +79,24 @@ class _Options(Menu):
 
 
 class Pick(Dialog[int]):
-    """Gives the index of an option. Typing narrows them."""
+    """A menu that typing narrows. Its result is the index of the chosen entry."""
 
     def __init__(self, title: str, options: Sequence[MenuChoice], cursor: int = 0, note: str = "") -> None:
-        self._filter, self._menu = Static(id="filter"), _Options(options)
+        self._filter = Static(id="filter")
+        self._menu = _Options(options)
         super().__init__(title, note, "Enter picks · Esc closes", self._filter, self._menu)
         self._texts = [f"{label} {detail}".casefold() for label, detail in options]
-        self._typed, self._first = "", cursor
+        self._typed = ""
+        self._first = cursor
 
     def on_mount(self) -> None:
         self._narrow("", self._first)
 
     def _narrow(self, typed: str, cursor: int = 0) -> None:
-        self._typed, folded, texts = typed, typed.casefold(), self._texts
+        """Show the entries that have every typed word, and first those that begin with the typed text."""
+        self._typed = typed
+        folded = typed.casefold()
+        texts = self._texts
         fitting: Sequence[int] = range(len(texts))
         for word in folded.split():
             fitting = [number for number in fitting if word in texts[number]]
@@ -121,12 +133,16 @@ class Pick(Dialog[int]):
 
 
 class Write(Dialog[str]):
+    """A box to type in. Its result is the text."""
+
     def __init__(self, title: str, initial: str = "", note: str = "") -> None:
         self.editor = PromptBox(self.finish, initial)
         super().__init__(title, note, "Enter accepts · Esc closes", self.editor)
 
 
 class Read(Dialog[None]):
+    """Text to read and scroll through. It has no result."""
+
     BINDINGS: ClassVar[list[BindingType]] = [Binding("q,question_mark,enter", "close")]
 
     def __init__(self, title: str, passages: Iterable[Passage]) -> None:

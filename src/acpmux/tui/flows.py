@@ -6,14 +6,14 @@ import re
 import subprocess
 import sys
 import time
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, TypeVar
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
 
 from rich.text import Text
 
 from acpmux.tui import lines
 from acpmux.tui.chats import address_of
-from acpmux.tui.dialogs import MenuChoice, Pick, Read, Write
+from acpmux.tui.dialogs import MenuChoice, Read, Write
 from acpmux.tui.lines import Passage
 from acpmux.tui.page import drawing
 from acpmux.tui.page.window import decoded
@@ -22,21 +22,16 @@ from acpmux.wire.link import address
 from acpmux.wire.text import visible
 
 if TYPE_CHECKING:
-    from acpmux.tui.app import Tui
+    from acpmux.tui.interaction import FlowContext
+    from acpmux.tui.page.pane import ChatPane
     from acpmux.wire.actions import Action
     from acpmux.wire.methods.attention import Found
     from acpmux.wire.methods.diff import Diff
     from acpmux.wire.methods.gc import Restored
 
-T = TypeVar("T")
-
 _HITS = 100
 _ASIDE_SECONDS = 20
 _ATTACHMENT = re.compile(r"^\[(image|audio|resource|resource_link)(: .*)?\]$", re.MULTILINE)
-
-
-async def pick(app: Tui, title: str, options: Sequence[tuple[MenuChoice, T]], cursor: int = 0, note: str = "") -> T:
-    return options[await app.ask(Pick(title, [option for option, _ in options], cursor, note))][1]
 
 
 def _changes(diff: Diff) -> Iterator[Passage]:
@@ -55,71 +50,75 @@ def _changes(diff: Diff) -> Iterator[Passage]:
         yield "No file has changed since the chat began.", ""
 
 
-def _shell(app: Tui, chat_id: str) -> None:
+def _shell(context: FlowContext, chat_id: str) -> None:
     """`acpmux shell` has the terminal until it ends."""
-    with app.suspend():
-        print(f"A shell in the folder of {app.chats.name(chat_id)}. `exit` goes back to acpmux.", flush=True)
+    with context.ui.stepping_aside():
+        print(f"A shell in the folder of {context.chats.name(chat_id)}. `exit` goes back to acpmux.", flush=True)
         began = time.monotonic()
         status = subprocess.run([sys.executable, "-P", "-m", "acpmux", "shell", chat_id]).returncode
     if status and time.monotonic() - began < 2:
-        app.tell(f"The shell ended at once. `acpmux shell {app.chats.name(chat_id)}` shows why.", failed=True)
+        context.ui.tell(
+            f"The shell ended at once. `acpmux shell {context.chats.name(chat_id)}` shows why.", failed=True
+        )
 
 
-async def run_action(app: Tui, chat_id: str, action: Action) -> None:
-    params, title = dict(action["params"]), f"{action['label']['text']}: {app.chats.name(chat_id)}"
+async def run_action(context: FlowContext, chat_id: str, action: Action) -> None:
+    params, title = dict(action["params"]), f"{action['label']['text']}: {context.chats.name(chat_id)}"
     for asked in action["asks"]:
         if choices := asked["choices"]:
             options = [
                 (MenuChoice(c["label"]["text"] + " ✓" * c["current"], c["detail"]), c["params"]) for c in choices
             ]
             current = next((number for number, choice in enumerate(choices) if choice["current"]), 0)
-            params |= await pick(app, title, options, current, asked["label"]["text"])
+            params |= await context.ui.pick(title, options, current, asked["label"]["text"])
         elif asked["param"]:
-            text = (await app.ask(Write(title, asked["initial"], asked["label"]["text"]))).strip()
+            text = (await context.ui.ask(Write(title, asked["initial"], asked["label"]["text"]))).strip()
             param, _, inner = asked["param"].partition(".")
             params[param] = {inner: text} if inner else text
     if warning := action["confirm"]:
         ways = [(MenuChoice("No, leave it"), False), (MenuChoice(action["label"]["text"]), True)]
-        if not await pick(app, title, ways, note=warning["text"]):
+        if not await context.ui.pick(title, ways, note=warning["text"]):
             return
     if action["id"] == "shell":
-        _shell(app, chat_id)
+        _shell(context, chat_id)
         return
-    call = app.daemon.call(action["method"], params)
+    call = context.daemon.call(action["method"], params)
     if action["id"] == "diff":
-        diff = await app.wait_for(title, call)
-        await app.ask(Read(f"Changes in {diff['root']}", _changes(diff)))
+        diff = await context.ui.wait_for(title, call)
+        await context.ui.ask(Read(f"Changes in {diff['root']}", _changes(diff)))
     elif action["id"] == "restore":
-        restored: Restored = await app.wait_for(title, call)
+        restored: Restored = await context.ui.wait_for(title, call)
         places = [(f"{each['name']} → {each['ref'] or each['path']}", "") for each in restored["restored"]]
-        await app.ask(Read(f"Restored to {restored['path']}", places))
+        await context.ui.ask(Read(f"Restored to {restored['path']}", places))
     elif action["id"] == "fork":
-        app.action_open((await app.wait_for(title, call))["sessionId"])
+        context.open_chat((await context.ui.wait_for(title, call))["sessionId"])
     else:
-        with app.working(title):
+        with context.ui.working(title):
             result = await call
         for aside in filter(None, [result.get("worktreeKept"), result.get("advice")]):
-            app.tell(aside, seconds=_ASIDE_SECONDS)
+            context.ui.tell(aside, seconds=_ASIDE_SECONDS)
 
 
-async def whole(app: Tui, row_id: int) -> list[Passage]:
-    answer = await app.daemon.ask("row", sessionId=app.pane.chat_id, id=row_id)
+async def _whole(context: FlowContext, chat_id: str, row_id: int) -> list[Passage]:
+    answer = await context.daemon.ask("row", sessionId=chat_id, id=row_id)
     return [passage for row in decoded([answer["row"]]) for passage in drawing.whole(row)]
 
 
-async def view(app: Tui, row_id: int) -> None:
-    await app.ask(Read(app.chats.name(app.pane.chat_id), await whole(app, row_id)))
+async def view(context: FlowContext, chat_id: str, row_id: int) -> None:
+    """Show all of a row in a window of its own."""
+    await context.ui.ask(Read(context.chats.name(chat_id), await _whole(context, chat_id, row_id)))
 
 
-async def copy(app: Tui, row_id: int) -> None:
-    app.copy_to_clipboard("\n".join(text for text, _ in await whole(app, row_id)))
+async def copy(context: FlowContext, chat_id: str, row_id: int, to_clipboard: Callable[[str], None]) -> None:
+    """Copy all of a row."""
+    to_clipboard("\n".join(text for text, _ in await _whole(context, chat_id, row_id)))
 
 
-async def search(app: Tui) -> None:
+async def search(context: FlowContext, pane: ChatPane) -> None:
     words, note = "", "In the prompts, replies and mail of every chat"
     while True:
-        words = await app.ask(Write("Search", words, note))
-        found: Found = await app.wait_for("Searching", app.daemon.ask("search", words=words, limit=_HITS))
+        words = await context.ui.ask(Write("Search", words, note))
+        found: Found = await context.ui.wait_for("Searching", context.daemon.ask("search", words=words, limit=_HITS))
         note = "\n".join(each["error"]["message"] for each in found["unreachable"])
         if found["hits"]:
             break
@@ -129,34 +128,36 @@ async def search(app: Tui) -> None:
         pieces = ((visible(piece), "bold yellow" * (number % 2)) for number, piece in enumerate(hit["snippet"]))
         name = visible(address(hit["machine"], hit["name"]))
         options.append((MenuChoice(Text.assemble((f"{name}  ", "cyan"), *pieces)), hit))
-    hit = await pick(app, f"Search: {words}", options, note=note)
-    app.action_open(hit["sessionId"])
-    await app.pane.go_to(hit["seq"])
+    hit = await context.ui.pick(f"Search: {words}", options, note=note)
+    context.open_chat(hit["sessionId"])
+    await pane.go_to(hit["seq"])
 
 
-async def edit_queue(app: Tui) -> None:
-    chat_id, waiting = app.pane.chat_id, app.pane.page["queue"] if app.pane.page else []
+async def edit_queue(context: FlowContext, pane: ChatPane) -> None:
+    chat_id, waiting = pane.chat_id, pane.page["queue"] if pane.page else []
     listed = [(MenuChoice(visible(" ".join(each["prompt"].split()))), each["promptId"]) for each in waiting]
-    which = {"sessionId": chat_id, "promptId": await pick(app, "Queued prompts", listed)}
+    which = {"sessionId": chat_id, "promptId": await context.ui.pick("Queued prompts", listed)}
     ways = [
         (MenuChoice("Run it next"), "first"),
         (MenuChoice("Take it back to edit"), "edit"),
         (MenuChoice("Remove it"), "remove"),
     ]
-    if (way := await pick(app, "Queued prompt", ways)) == "first":
-        await app.daemon.ask("queue_move", **which, position=1)
+    if (way := await context.ui.pick("Queued prompt", ways)) == "first":
+        await context.daemon.ask("queue_move", **which, position=1)
         return
-    queue = (await app.daemon.ask("queue", sessionId=chat_id))["queue"]
+    queue = (await context.daemon.ask("queue", sessionId=chat_id))["queue"]
     uncut = next((each["prompt"] for each in queue if each["promptId"] == which["promptId"]), "")
     if way == "edit" and _ATTACHMENT.search(uncut):
-        app.tell("That prompt has an attachment, which editing would lose. Remove it and send it anew.", failed=True)
+        context.ui.tell(
+            "That prompt has an attachment, which editing would lose. Remove it and send it anew.", failed=True
+        )
         return
-    await app.daemon.call("_acpmux/queue_remove", which)
+    await context.daemon.call("_acpmux/queue_remove", which)
     if way == "edit":
-        app.pane.writing.give_back(chat_id, uncut)
+        pane.writing.give_back(chat_id, uncut)
 
 
-async def subagents(app: Tui) -> None:
-    children = app.chats.descendants(app.pane.chat_id)
+async def subagents(context: FlowContext, chat_id: str) -> None:
+    children = context.chats.descendants(chat_id)
     options = [(MenuChoice(address_of(each), f"{standing(each)[2]}  {each['title'] or ''}"), each) for each in children]
-    app.action_open((await pick(app, "Subagents", options))["sessionId"])
+    context.open_chat((await context.ui.pick("Subagents", options))["sessionId"])

@@ -11,7 +11,7 @@ from acpmux.tui.dialogs import Write
 from acpmux.wire.errors import AcpmuxError
 
 if TYPE_CHECKING:
-    from acpmux.tui.app import Tui
+    from acpmux.tui.interaction import FlowContext
     from acpmux.wire.rows import MailRow
 
 _QUOTED_CHARS = 280
@@ -23,34 +23,41 @@ _UNSENT = {
 
 
 class Replies:
-    """Until a reply is confirmed it keeps its text, and its id while that is unchanged, so a retry sends it once."""
+    """The replies that the person writes to messages.
 
-    def __init__(self, app: Tui) -> None:
-        self._app = app
+    A reply keeps its text until it is confirmed, and its id while the text is unchanged, so a retry sends it once.
+    """
+
+    def __init__(self, context: FlowContext) -> None:
+        self._context = context
         self._texts: dict[str, str] = {}
         self._ids: dict[tuple[str, str], str] = {}
 
     async def write(self, chat_id: str, row: MailRow) -> None:
         message = row.message
         note = shorten(message["body"], _QUOTED_CHARS, placeholder=" …")
-        title = f"Reply to {message['fromName']}" + f", in the place of {message['toName']}" * bool(row.reply)
+        title = f"Reply to {message['fromName']}"
+        if row.reply:
+            title += f", in the place of {message['toName']}"
         while True:
             dialog = Write(title, self._texts.get(message["id"], ""), note)
             try:
-                text = await self._app.ask(dialog)
+                text = await self._context.ui.ask(dialog)
             finally:
                 self._texts[message["id"]] = dialog.editor.text
+            reply_id = self._ids.setdefault((message["id"], text), os.urandom(12).hex())
             try:
-                await self._send(chat_id, row, text, self._ids.setdefault((message["id"], text), os.urandom(12).hex()))
+                await self._send(chat_id, row, text, reply_id)
             except AcpmuxError as error:
                 note = error.message
             else:
                 del self._texts[message["id"]], self._ids[message["id"], text]
-                self._app.tell("Sent.")  # its card may be out of view
+                self._context.ui.tell("Sent.")  # its card may be out of view
                 return
 
     async def _send(self, chat_id: str, row: MailRow, text: str, reply_id: str) -> None:
-        daemon, message = self._app.daemon, row.message
+        daemon = self._context.daemon
+        message = row.message
         if not row.reply:
             await daemon.ask("message", replyTo=message["id"], text=text, key=reply_id)
             return
@@ -63,5 +70,6 @@ class Replies:
                 await daemon.call("_acpmux/detach", {"sessionId": chat_id})
 
 
-async def unsend(app: Tui, row: MailRow) -> None:
-    app.tell(_UNSENT[(await app.daemon.ask("unsend", id=row.message["id"]))["state"]])
+async def unsend(context: FlowContext, row: MailRow) -> None:
+    result = await context.daemon.ask("unsend", id=row.message["id"])
+    context.ui.tell(_UNSENT[result["state"]])

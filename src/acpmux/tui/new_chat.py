@@ -7,32 +7,37 @@ from typing import TYPE_CHECKING
 
 from rich.text import Text
 
-from acpmux.tui.chassis import Closed
 from acpmux.tui.dialogs import MenuChoice, Write
-from acpmux.tui.flows import pick
+from acpmux.tui.interaction import Closed, FlowContext
 from acpmux.wire.errors import AcpmuxError
 from acpmux.wire.link import LOCAL
 from acpmux.wire.text import visible
 
 if TYPE_CHECKING:
-    from acpmux.tui.app import Tui
+    from acpmux.tui.page.pane import ChatPane
     from acpmux.wire.results import Agent
 
 _TITLE = "New chat"
 
 
 def _agent_option(agent: Agent) -> MenuChoice:
-    problem = agent["problem"]
-    return MenuChoice(
-        Text(visible(agent["name"]), "dim" if problem else ""), "not ready" if problem else agent["title"]
-    )
+    if agent["problem"]:
+        return MenuChoice(Text(visible(agent["name"]), "dim"), "not ready")
+    return MenuChoice(Text(visible(agent["name"])), agent["title"])
 
 
 class NewChat:
-    def __init__(self, app: Tui) -> None:
-        self._app = app
-        self._machine, self._folder, self._name = LOCAL, os.getcwd(), ""
-        self._worktree = self._sandbox = False
+    """The settings of a chat that is about to be started, and the dialogs that change them."""
+
+    def __init__(self, context: FlowContext, pane: ChatPane) -> None:
+        self._context = context
+        self._ui = context.ui
+        self._pane = pane
+        self._machine = LOCAL
+        self._folder = os.getcwd()
+        self._name = ""
+        self._worktree = False
+        self._sandbox = False
         self._agents: list[Agent] = []
         self._agent = ""
 
@@ -43,14 +48,15 @@ class NewChat:
             settings = [
                 ("Start", "", None),
                 ("Agent", self._agent, self._ask_agent),
-                *([("Machine", self._machine, self._ask_machine)] if self._app.chats.machines else []),
+                *([("Machine", self._machine, self._ask_machine)] if self._context.chats.machines else []),
                 ("Folder", self._folder, self._ask_folder),
                 ("Name", self._name or "automatic", self._ask_name),
                 ("Worktree", "a new one, on its own branch" if self._worktree else "no", self._toggle_worktree),
                 ("Sandbox", "yes" if self._sandbox else "no", self._toggle_sandbox),
             ]
             options = [(MenuChoice(f"{label:<8}", value), change) for label, value, change in settings]
-            change, note = await pick(self._app, _TITLE, options, note=note), ""
+            change = await self._ui.pick(_TITLE, options, note=note)
+            note = ""
             try:
                 if not change:
                     return await self._start()
@@ -62,30 +68,32 @@ class NewChat:
                     raise
 
     async def _use(self, machine: str) -> None:
-        listed = await self._app.wait_for("Looking for agents", self._app.daemon.ask("agents", machine=machine))
+        """Choose a machine, and with it that machine's default agent and a folder there."""
+        listed = await self._ui.wait_for("Looking for agents", self._context.daemon.ask("agents", machine=machine))
         self._agents = sorted(listed["agents"], key=lambda each: (not each["ready"], not each["default"]))
         self._agent = self._agents[0]["name"]
         if machine != self._machine:
             self._machine = machine
-            self._folder = os.getcwd() if machine == LOCAL else self._app.chats.last_folder(machine) or "~"
+            self._folder = os.getcwd() if machine == LOCAL else self._context.chats.last_folder(machine) or "~"
 
     async def _ask_machine(self) -> None:
-        others = [(MenuChoice(each["name"], each["status"]), each["name"]) for each in self._app.chats.machines]
+        others = [(MenuChoice(each["name"], each["status"]), each["name"]) for each in self._context.chats.machines]
         machines = [(MenuChoice(LOCAL, "this machine"), LOCAL), *others]
-        await self._use(await pick(self._app, f"{_TITLE}: on which machine?", machines))
+        await self._use(await self._ui.pick(f"{_TITLE}: on which machine?", machines))
 
     async def _ask_agent(self) -> None:
-        agent = await pick(self._app, f"{_TITLE}: which agent?", [(_agent_option(e), e) for e in self._agents])
+        options = [(_agent_option(agent), agent) for agent in self._agents]
+        agent = await self._ui.pick(f"{_TITLE}: which agent?", options)
         if agent["problem"]:
             raise AcpmuxError(**agent["problem"])
         self._agent = agent["name"]
 
     async def _ask_folder(self) -> None:
-        typed = (await self._app.ask(Write(f"{_TITLE}: in which folder?", self._folder))).strip()
+        typed = (await self._ui.ask(Write(f"{_TITLE}: in which folder?", self._folder))).strip()
         self._folder = os.path.abspath(os.path.expanduser(typed)) if self._machine == LOCAL else typed or "~"
 
     async def _ask_name(self) -> None:
-        self._name = (await self._app.ask(Write(f"{_TITLE}: its name", self._name))).strip()
+        self._name = (await self._ui.ask(Write(f"{_TITLE}: its name", self._name))).strip()
 
     async def _toggle_worktree(self) -> None:
         self._worktree = not self._worktree
@@ -94,9 +102,16 @@ class NewChat:
         self._sandbox = not self._sandbox
 
     async def _start(self) -> None:
-        where = {"machine": self._machine, "cwd": self._folder, "worktree": self._worktree}
-        where |= {"sandbox": True} if self._sandbox else {}  # an older machine would refuse the key
-        key = os.urandom(12).hex()
-        call = self._app.daemon.ask("new", **where, agent=self._agent, name=self._name or None, key=key)
-        self._app.action_open((await self._app.wait_for(f"Starting {self._agent}", call))["sessionId"])
-        self._app.pane.take_focus()
+        call = self._context.daemon.ask(
+            "new",
+            machine=self._machine,
+            cwd=self._folder,
+            worktree=self._worktree,
+            sandbox=self._sandbox,
+            agent=self._agent,
+            name=self._name or None,
+            key=os.urandom(12).hex(),
+        )
+        chat = await self._ui.wait_for(f"Starting {self._agent}", call)
+        self._context.open_chat(chat["sessionId"])
+        self._pane.take_focus()

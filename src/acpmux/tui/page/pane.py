@@ -46,6 +46,8 @@ class OptionalLine(Static):
 
 
 class ChatPane(Widget):
+    """Follows the open chat, and lays out its heading, transcript, notices, queue, request and composer."""
+
     def __init__(self, daemon: Connection, chats: Chats, leftovers: Leftovers) -> None:
         super().__init__()
         self._daemon = daemon
@@ -53,17 +55,20 @@ class ChatPane(Widget):
         self.chat_id = ""
         self.page: views.Page | None = None
         self.writing = Writing(self, daemon, leftovers)
-        self.transcript, self._completions = Transcript(), Menu()
+        self.transcript = Transcript()
+        self._completions = Menu()
         self.composer = Composer(self.send, self._completions, self._history)
         self.card = RequestCard(self.composer)
-        self._heading, self._subagents = OptionalLine(classes="line"), OptionalLine(classes="line")
-        self._notices, self._queue, self.sending = (
-            OptionalLine(id="notices"),
-            OptionalLine(id="queue"),
-            OptionalLine(id="sending"),
-        )
+        self._heading = OptionalLine(classes="line")
+        self._subagents = OptionalLine(classes="line")
+        self._notices = OptionalLine(id="notices")
+        self._queue = OptionalLine(id="queue")
+        self.sending = OptionalLine(id="sending")
         self._borders = Text(), Text()
         self._wants_request = False
+        """The person came to this chat for its request, so that takes the keys even from a draft."""
+        self._requests: list[RequestRow] = []
+        """The open requests, oldest first. The first is replaced by its whole row if it came clipped."""
         self._paging = asyncio.Lock()
         self._loaded = asyncio.Event()
 
@@ -72,7 +77,7 @@ class ChatPane(Widget):
         yield from (self.sending, self.card, self._completions, self.composer)
 
     def on_mount(self) -> None:
-        self.set_interval(5, self.describe)  # for how long it has been silent
+        self.set_interval(5, self.describe)  # the heading says how long the agent has been silent
         self.screen.screen_layout_refresh_signal.subscribe(self, self._share_height)
 
     def _share_height(self, _: object) -> None:
@@ -82,7 +87,9 @@ class ChatPane(Widget):
             self.card.grow(self.size.height - taken - 1)
 
     def open(self, chat_id: str, first: views.Transcript | None = None) -> None:
-        self.chat_id, self.page = chat_id, None
+        """Turn to a chat. `first` is its transcript, if that was fetched before the app started."""
+        self.chat_id = chat_id
+        self.page = None
         self._loaded.clear()
         self.writing.open(chat_id)
         self.transcript.show(Window([], None))
@@ -96,6 +103,7 @@ class ChatPane(Widget):
         self.run_worker(self._follow(chat_id, cursor), group="follow", exclusive=True)
 
     def describe(self) -> None:
+        """Show what the list of chats says about the open one."""
         if listed := self._chats.by_id.get(self.chat_id):
             chat = listed["session"]
             self._heading.put(banners.heading(chat))
@@ -116,11 +124,13 @@ class ChatPane(Widget):
                 await asyncio.sleep(RETRY_SECONDS)
                 await self._chats.until_reachable(chat_id)
                 continue
-            cursor, began = answer["cursor"], time.monotonic()
+            cursor = answer["cursor"]
+            began = time.monotonic()
             self._take(answer)
             await asyncio.sleep(2 * (time.monotonic() - began))  # a flood gets a third of the time, and keys the rest
 
     def _take(self, answer: views.Transcript) -> None:
+        """Show one answer of `_acpmux/transcript`: new or changed rows, and the page if that changed."""
         transcript = self.transcript
         if answer["reset"]:
             transcript.show(Window(decoded(answer["rows"]), answer["before"]), "Nothing has been said yet.")
@@ -130,7 +140,9 @@ class ChatPane(Widget):
             if not transcript.port.top and not self._paging.locked():
                 transcript.port.window.keep_last(_KEPT_ROWS)
         if page := answer["page"]:
-            self.page, self.composer.commands, transcript.port.being_read = page, page["commands"], page["beingRead"]
+            self.page = page
+            self.composer.commands = page["commands"]
+            transcript.port.being_read = page["beingRead"]
             self.writing.hear(self.chat_id, page["session"]["draft"])
             self._queue.put(banners.queue(page))
             self._show_requests([each for each in decoded(page["requests"]) if isinstance(each, RequestRow)])
@@ -141,19 +153,47 @@ class ChatPane(Widget):
         self._loaded.set()
 
     def _show_requests(self, requests: list[RequestRow]) -> None:
-        """A request takes the keys, unless a prompt is being typed."""
-        had_focus, is_free = self.screen.focused is self.card, self._wants_request or not self.composer.text
+        """Show the oldest request, which takes the keys unless a prompt is being typed."""
+        if requests and self._requests and requests[0].id == self._requests[0].id:
+            requests[0] = self._requests[0]  # an open request never changes, and this may be its whole row
+        elif requests and requests[0].clipped:
+            self.run_worker(self._load_whole(self.chat_id, requests[0]), group="request", exclusive=True)
+        self._requests = requests
+        had_focus = self.screen.focused is self.card
+        is_free = self._wants_request or not self.composer.text
         self._wants_request = False
         if self.card.show(requests) and self.screen.focused is self.composer and is_free:
             self.card.focus()
         elif had_focus and not requests:
             self.screen.set_focus(self.composer)
 
+    async def _load_whole(self, chat_id: str, clipped: RequestRow) -> None:
+        """Replace a clipped request by all of it, since only then can the person allow it."""
+
+        def is_shown() -> bool:
+            return bool(self._requests) and self._requests[0] is clipped
+
+        while is_shown():
+            try:
+                answer = await self._daemon.ask("row", sessionId=chat_id, id=clipped.id)
+            except AcpmuxError:
+                await asyncio.sleep(RETRY_SECONDS)
+                await self._chats.until_reachable(chat_id)
+                continue
+            for row in decoded([answer["row"]]):
+                if isinstance(row, RequestRow) and is_shown():
+                    self._requests[0] = row
+                    self.card.show(self._requests)
+            return
+
     def take_focus(self) -> None:
+        """Give the keys to the open request, or else to the composer."""
         self._wants_request = self.page is None
         (self.card if self.card.request else self.composer).focus()
 
     def mark_read(self) -> None:
+        """Tell the daemon that the person has seen the chat, if the terminal has the focus."""
+
         async def mark(chat_id: str, seq: int) -> None:
             with suppress(AcpmuxError):
                 await self._daemon.ask("mark_read", sessionId=chat_id, seq=seq)
@@ -162,6 +202,7 @@ class ChatPane(Widget):
             self.run_worker(mark(self.chat_id, self.page["session"]["lastSeq"]))
 
     async def _page_back(self, **more: int) -> None:
+        """Load the rows before the earliest one that is loaded."""
         window = self.transcript.port.window
         async with self._paging:
             if window.before and window is self.transcript.port.window:
@@ -178,6 +219,7 @@ class ChatPane(Widget):
             self.run_worker(load())
 
     async def go_to(self, seq: int) -> None:
+        """Scroll to the row of an event, and load earlier rows until that one is there."""
         await self._loaded.wait()
         window = self.transcript.port.window
         while window is self.transcript.port.window and window.before and window.before > seq:
@@ -186,6 +228,7 @@ class ChatPane(Widget):
             self.transcript.go_to(seq)
 
     def _history(self) -> list[str]:
+        """The prompts that the composer can recall, oldest first, each only once."""
         window = self.transcript.port.window
         prompts = [
             row.text for row in map(window.rows.get, window.ids) if isinstance(row, PromptRow) and not row.clipped

@@ -16,27 +16,42 @@ from acpmux.tui.page import drawing
 from acpmux.tui.page.banners import counted
 from acpmux.tui.page.composer import PromptBox
 from acpmux.tui.pager import Pager
+from acpmux.wire import choices
 from acpmux.wire.rows import Answer, RequestRow
 
 SETTLING_SECONDS = 0.5
 """A key this soon after a request appears was meant for something else."""
-_KINDS = {"allow_once": "Allow", "allow_always": "Always allow", "reject_once": "Deny", "reject_always": "Always deny"}
+_LABELS = {"allow_once": "Allow", "allow_always": "Always allow", "reject_once": "Deny", "reject_always": "Always deny"}
 _SCROLLS = {"up": -1, "down": 1}
 
 
-def _choices(answers: list[Answer], width: int) -> Text:
-    """By kind, since a name is only the agent's word. The name is added where it tells two apart, or says how far."""
-    kinds, choices = [each["kind"] for each in answers], []
-    for number, answer in enumerate(answers, 1):
-        label = _KINDS.get(answer["kind"], answer["name"])
-        is_telling = kinds.count(answer["kind"]) > 1 or ("always" in answer["kind"] and len(answer["name"].split()) > 2)
-        label += f" ({answer['name']})" * is_telling
-        choices.append(Text.assemble((f" {number} ", "reverse"), f" {label}", meta={"answer": number}))
-    line = Text("   ").join(choices)
-    return line if line.cell_len <= width else Text("\n").join(choices)
+def _label(answer: Answer, answers: list[Answer]) -> str:
+    """An answer is labelled by its kind, since its name is only the agent's word.
+
+    The name is added where it tells two of one kind apart, or where it says how far "always" goes.
+    """
+    label = _LABELS.get(answer["kind"], answer["name"])
+    has_twin = sum(other["kind"] == answer["kind"] for other in answers) > 1
+    says_how_far = "always" in answer["kind"] and len(answer["name"].split()) > 2
+    return f"{label} ({answer['name']})" if has_twin or says_how_far else label
+
+
+def _numbered_answers(request: RequestRow, width: int) -> Text:
+    """The answers on one line if they fit, and otherwise one to a line. Those that cannot be chosen yet are dim."""
+    numbered = []
+    for number, answer in enumerate(request.answers, 1):
+        label = _label(answer, request.answers)
+        text = Text.assemble((f" {number} ", "reverse"), f" {label}", meta={"answer": number})
+        if not choices.can_choose(answer, clipped=request.clipped):
+            text.stylize("dim strike")
+        numbered.append(text)
+    line = Text("   ").join(numbered)
+    return line if line.cell_len <= width else Text("\n").join(numbered)
 
 
 class RequestCard(Widget, can_focus=True):
+    """Shows a request above the composer, and posts `Decided` when the person presses or clicks a number."""
+
     @dataclass
     class Decided(Message):
         request: RequestRow
@@ -47,7 +62,8 @@ class RequestCard(Widget, can_focus=True):
         self._composer = composer
         self.request: RequestRow | None = None
         self._since = 0.0
-        self._details, self._keys = Pager(), Static()
+        self._details = Pager()
+        self._keys = Static()
         self._details.can_focus = False
 
     def compose(self) -> ComposeResult:
@@ -62,41 +78,53 @@ class RequestCard(Widget, can_focus=True):
     @on(events.Focus)
     @on(events.Blur)
     def _guide(self) -> None:
-        """The end of a command that is out of view is the part to know of."""
+        """Say in the border what is out of view, since the end of a command can matter most, and which key helps."""
         if not self.request:
             return
-        below = self._details.lines_below
-        more = "This is not all of it" if self.request.clipped else f"↓ {counted(below, 'more line')}" * bool(below)
-        keys = "^G to answer" if self.screen.focused is not self else "Enter shows all" * bool(more)
-        self.border_subtitle = Text(" · ".join(filter(None, [more, keys])), "bold")
-        if (choices := _choices(self.request.answers, self.size.width or self.app.size.width)) != self._keys.content:
-            self._keys.update(choices)
+        hints = []
+        if self.request.clipped:
+            hints.append("Loading the rest of it")
+        elif self._details.lines_below:
+            hints.append(f"↓ {counted(self._details.lines_below, 'more line')}")
+        if self.screen.focused is not self:
+            hints.append("^G to answer")
+        elif hints:
+            hints.append("Enter shows all")
+        self.border_subtitle = Text(" · ".join(hints), "bold")
+        answers = _numbered_answers(self.request, self.size.width or self.app.size.width)
+        if answers != self._keys.content:
+            self._keys.update(answers)
 
     def show(self, requests: list[RequestRow]) -> bool:
-        """Whether that is another request than before."""
-        before, self.request = self.request, requests[0] if requests else None
+        """Show the first of the open requests. Returns whether that is a request which was not shown before."""
+        before = self.request
         self.display = bool(requests)
-        if not (request := self.request):
+        if not requests:
+            self.request = None
             return False
-        count = f" 1 of {len(requests)}" * (len(requests) > 1)
+        request = self.request = requests[0]
+        count = f" 1 of {len(requests)}" if len(requests) > 1 else ""
         self.border_title = Text(f"{request.asks.title()}{count}", "bold")
         if request == before:
             return False
         self._since = time.monotonic()
         self._details.show(drawing.whole(request))
-        self._keys.update(_choices(request.answers, self.size.width or self.app.size.width))
+        self._keys.update(_numbered_answers(request, self.size.width or self.app.size.width))
         self.call_after_refresh(self._guide)
-        return True
+        return before is None or request.id != before.id
 
     def grow(self, spare: int) -> None:
-        """By at most that many lines. Less than none shrinks it."""
+        """Let the details take up to `spare` more lines. A negative number shrinks them."""
         self._details.styles.max_height = max(1, min(self._details.size.height + spare, self.app.size.height * 2 // 5))
 
     def _decide(self, number: int) -> None:
         is_settled = time.monotonic() - self._since >= SETTLING_SECONDS
-        if self.request and is_settled and 1 <= number <= len(self.request.answers):
+        if not self.request or not is_settled or not 1 <= number <= len(self.request.answers):
+            return
+        answer = self.request.answers[number - 1]
+        if choices.can_choose(answer, clipped=self.request.clipped):
             self._since = time.monotonic()  # a key that bounces answers once
-            self.post_message(self.Decided(self.request, self.request.answers[number - 1]))
+            self.post_message(self.Decided(self.request, answer))
 
     def on_key(self, event: events.Key) -> None:
         if event.key in tuple("123456789") and self.screen.focused is self:
