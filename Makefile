@@ -83,6 +83,7 @@ bench-scale: $(READY)
 	$(BIN)/python -m bench scale
 
 docs: $(READY)
+	$(BIN)/python -m tests.generated_code
 	$(BIN)/python -m tests.reference
 
 # By path, never by name: the name acpmux on PyPI is someone else's.

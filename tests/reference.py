@@ -45,7 +45,16 @@ connection begins with `initialize` or `_acpmux/hello`. `acpmux daemon schema` p
 
 The person may call everything. The column Access says what an [agent](security.md) may call: `anyone`; `family`, for
 its own chat and its descendants; `descendants`, for those alone; or `person`, never. `link` methods pass
-only between two [linked daemons](machines.md).
+only between two [linked daemons](machines.md). `scoped` also lets in a browser that is signed in for one chat, and
+`dialed` a machine that this one dialed, about its chats' descendants. `not` keeps out a browser, a sandboxed agent, or
+the machine that dialed this one.
+
+The column Route says which daemon answers: the one that you called (`here`), the one in the parameter `machine`, or
+the one that has the `chat` in `sessionId`. You always call your own daemon, which passes the call on.
+
+The column Repeat says whether you may send a call again after a lost connection or `machine.disconnected`, when it may
+have taken effect. Some may be repeated only if they carry the same `key` or `promptId`. Any call may be sent again
+after `chat.transferred`.
 """
 
 
@@ -67,16 +76,27 @@ def _fields(schema):
     return ", ".join(f"`{name}{'' if name in required else '?'}` {_type(each)}" for name, each in listed) or "none"
 
 
+def _row(name, row):
+    access = ", ".join([row["access"], *row["alsoFor"], *(f"not {caller}" for caller in row["notFor"])])
+    cells = [
+        f"`{name}`",
+        row["summary"],
+        access,
+        row["route"],
+        row["repeat"],
+        _type(row["params"]),
+        _type(row["result"]),
+    ]
+    return f"| {' | '.join(cells)} |"
+
+
 def protocol():
     schema = methods.schema()
     lines = [_PROTOCOL]
     for capability in methods.CAPABILITIES:
-        lines += [f"## Capability `{capability}`\n", "| Method | Does | Access | Takes | Gives |", "|---" * 5 + "|"]
-        lines += [
-            f"| `{name}` | {each['summary']} | {each['access']} | {_type(each['params'])} | {_type(each['result'])} |"
-            for name, each in schema["methods"].items()
-            if each["capability"] == capability
-        ]
+        heading = "| Method | Does | Access | Route | Repeat | Takes | Gives |"
+        lines += [f"## Capability `{capability}`\n", heading, "|---" * 7 + "|"]
+        lines += [_row(name, row) for name, row in schema["methods"].items() if row["capability"] == capability]
         lines.append("")
     lines += ["## Types\n", "| Type | Fields |", "|---|---|"]
     return [*lines, *(f"| {name} | {_fields(each)} |" for name, each in sorted(schema["$defs"].items()))]

@@ -9,7 +9,7 @@ import pytest
 
 from acpmux.cli import main as cli
 from acpmux.store import config
-from tests import reference
+from tests import generated_code, reference
 
 PAGES = [reference.DOCS.parent / "README.md", *reference.DOCS.glob("*.md")]
 
@@ -22,8 +22,8 @@ def prose(page):
     return re.sub(r"`[^`\n]*`", "", page.read_text())
 
 
-def test_the_reference_pages_are_current():
-    for path, text in reference.pages().items():
+def test_the_reference_pages_and_generated_code_are_current():
+    for path, text in (reference.pages() | generated_code.files()).items():
         assert path.read_text() == text, "Run `make docs`."
 
 

@@ -10,26 +10,30 @@ from contextlib import suppress
 
 from acpmux import __version__
 from acpmux.cli.command import COMMANDS, NEEDS_PERSON, Command, Programs, Run, has_screen, usage
+from acpmux.cli.index import MODULE_OF
 from acpmux.wire import framing
 from acpmux.wire.errors import AcpmuxError, did_you_mean
 from acpmux.wire.text import visible
 
-# Each module under commands/, with its heading in the help and its commands.
+# Each module under commands/, with its heading in the help. `make docs` lists their commands in index.py.
+HEADINGS = {
+    "talk": "Talk to an agent",
+    "look": "See what chats do",
+    "folders": "Review and tidy their work",
+    "find": "Find and catch up",
+    "decide": "Answer an agent",
+    "control": "Steer a chat",
+    "mail": "Let agents work together",
+    "lineage": "Go on from an earlier conversation",
+    "machines": "Work on other machines",
+    "moves": "Move chats and folders",
+    "web": "Use a browser or a phone",
+    "setup": "Set up",
+    "completion": "Type less",
+    "doctor": "Find what is wrong",
+}
 TOPICS = {
-    "talk": ("Talk to an agent", ["new", "run", "send", "attach"]),
-    "look": ("See what chats do", ["ls", "wait", "info", "last", "history", "log"]),
-    "folders": ("Review and tidy their work", ["diff", "gc", "restore"]),
-    "find": ("Find and catch up", ["search", "read"]),
-    "decide": ("Answer an agent", ["pending", "allow", "deny", "answer"]),
-    "control": ("Steer a chat", ["cancel", "resume", "queue", "draft", "stop", "rm", "rename", "set", "env", "tag"]),
-    "mail": ("Let agents work together", ["message", "unsend", "inbox", "children", "take-over", "hand-back", "mcp"]),
-    "lineage": ("Go on from an earlier conversation", ["adopt", "fork", "export", "import"]),
-    "machines": ("Work on other machines", ["machine", "shell", "link"]),
-    "moves": ("Move chats and folders", ["move", "bring-back", "sync"]),
-    "web": ("Use a browser or a phone", ["web"]),
-    "setup": ("Set up", ["agents", "login", "acp", "daemon", "demo"]),
-    "completion": ("Type less", ["completion"]),
-    "doctor": ("Find what is wrong", ["doctor"]),
+    module: (heading, [name for name in MODULE_OF if MODULE_OF[name] == module]) for module, heading in HEADINGS.items()
 }
 _EXIT_CODES = {"usage": 2, "timeout": 3, "chat.not_found": 4, "chat.needs_person": NEEDS_PERSON, "interrupted": 130}
 _PIPE_CLOSED = 141  # as if by SIGPIPE
@@ -54,12 +58,11 @@ exit codes: 0 done, 1 error or refusal, 2 usage, 3 timeout, 4 no such chat,
 
 
 def find(name: str) -> Command:
-    for module, (_, names) in TOPICS.items():
-        if name in names:
-            importlib.import_module(f"acpmux.cli.commands.{module}")
-            return COMMANDS[name]
-    known = [each for _, names in TOPICS.values() for each in names]
-    raise usage(f"{name} is not a command. {did_you_mean(_SYNONYMS.get(name, name), known)}")
+    """Import only the module that has this command, so that a call starts fast."""
+    if name not in MODULE_OF:
+        raise usage(f"{name} is not a command. {did_you_mean(_SYNONYMS.get(name, name), list(MODULE_OF))}")
+    importlib.import_module(f"acpmux.cli.commands.{MODULE_OF[name]}")
+    return COMMANDS[name]
 
 
 def overview() -> str:

@@ -14,7 +14,7 @@ from acpmux.client.stream import EventStream
 from acpmux.wire.errors import AcpmuxError
 
 if TYPE_CHECKING:
-    from acpmux.client.threaded import AsyncClient
+    from acpmux.client.asynchronous import AsyncClient
 
 __all__ = ["AcpmuxError", "AsyncClient", "Client", "EventStream"]
 
@@ -22,6 +22,7 @@ __all__ = ["AcpmuxError", "AsyncClient", "Client", "EventStream"]
 def __getattr__(name: str) -> Any:
     if name != "AsyncClient":
         raise AttributeError(name)
-    from acpmux.client.threaded import AsyncClient  # asyncio takes longer to import than a command takes to run
+    # Imported late, since asyncio takes longer to import than a command takes to run.
+    from acpmux.client.asynchronous import AsyncClient
 
     return AsyncClient

@@ -1,4 +1,4 @@
-"""The asyncio client. Each call runs the blocking one on its own thread and connection, so they cannot differ."""
+"""How `AsyncClient` works. Each call runs the blocking client on a thread and connection of its own."""
 
 from __future__ import annotations
 
@@ -9,8 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
-from acpmux.client.blocking import Client
-from acpmux.client.calls import Path
+from acpmux.client.blocking import Client, Path
 
 if TYPE_CHECKING:
     from acpmux.wire.results import Event
@@ -19,10 +18,12 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 
-def _lift(
+def lift(
     method: Callable[Concatenate[Client, P], R],
-) -> Callable[Concatenate[AsyncClient, P], Coroutine[Any, Any, R]]:
-    async def lifted(self: AsyncClient, /, *args: P.args, **kwargs: P.kwargs) -> R:
+) -> Callable[Concatenate[Threaded, P], Coroutine[Any, Any, R]]:
+    """Make a coroutine of a method of the blocking client, with the same signature."""
+
+    async def lifted(self: Threaded, /, *args: P.args, **kwargs: P.kwargs) -> R:
         with self._worker() as (client, thread):
             return await asyncio.wrap_future(thread.submit(method, client, *args, **kwargs))
 
@@ -30,8 +31,8 @@ def _lift(
     return lifted
 
 
-class AsyncClient:
-    """Calls may run at once. Cancelling one closes its connection, and never cancels a turn."""
+class Threaded:
+    """The hand-written base of `AsyncClient`. `make docs` writes the subclass, with a line for each method."""
 
     def __init__(self, home: Path | None = None, *, start: bool = True, env: Mapping[str, str] | None = None) -> None:
         self._home = home
@@ -55,66 +56,3 @@ class AsyncClient:
             while True:
                 for event in await asyncio.wrap_future(thread.submit(stream.read)):
                     yield event
-
-    call = _lift(Client.call)
-    new = _lift(Client.new)
-    submit = _lift(Client.submit)
-    send = _lift(Client.send)
-    wait = _lift(Client.wait)
-    chats = _lift(Client.chats)
-    info = _lift(Client.info)
-    needs_me = _lift(Client.needs_me)
-    mark_read = _lift(Client.mark_read)
-    search = _lift(Client.search)
-    family_usage = _lift(Client.family_usage)
-    history = _lift(Client.history)
-    pending = _lift(Client.pending)
-    allow = _lift(Client.allow)
-    deny = _lift(Client.deny)
-    answer = _lift(Client.answer)
-    cancel = _lift(Client.cancel)
-    resume = _lift(Client.resume)
-    queue = _lift(Client.queue)
-    dequeue = _lift(Client.dequeue)
-    reorder = _lift(Client.reorder)
-    set_draft = _lift(Client.set_draft)
-    stop = _lift(Client.stop)
-    give_variables = _lift(Client.give_variables)
-    remove = _lift(Client.remove)
-    rename = _lift(Client.rename)
-    set = _lift(Client.set)
-    tag = _lift(Client.tag)
-    agents = _lift(Client.agents)
-    daemon = _lift(Client.daemon)
-    message = _lift(Client.message)
-    reply = _lift(Client.reply)
-    unsend = _lift(Client.unsend)
-    inbox = _lift(Client.inbox)
-    children = _lift(Client.children)
-    take_over = _lift(Client.take_over)
-    hand_back = _lift(Client.hand_back)
-    doctor = _lift(Client.doctor)
-    back_up_store = _lift(Client.back_up_store)
-    restore_store = _lift(Client.restore_store)
-    machines = _lift(Client.machines)
-    add_machine = _lift(Client.add_machine)
-    update_machine = _lift(Client.update_machine)
-    create_machine = _lift(Client.create_machine)
-    remove_machine = _lift(Client.remove_machine)
-    destroy_machine = _lift(Client.destroy_machine)
-    move = _lift(Client.move)
-    adoptable = _lift(Client.adoptable)
-    adopt = _lift(Client.adopt)
-    fork = _lift(Client.fork)
-    steer = _lift(Client.steer)
-    export = _lift(Client.export)
-    import_bundle = _lift(Client.import_bundle)
-    abandon_move = _lift(Client.abandon_move)
-    sync = _lift(Client.sync)
-    diff = _lift(Client.diff)
-    gc = _lift(Client.gc)
-    restore = _lift(Client.restore)
-    discard = _lift(Client.discard)
-    web_link = _lift(Client.web_link)
-    sign_ins = _lift(Client.sign_ins)
-    revoke_sign_in = _lift(Client.revoke_sign_in)

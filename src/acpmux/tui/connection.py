@@ -11,11 +11,11 @@ from typing import Any
 from acpmux.client import shell
 from acpmux.client.channel import Channel, Disconnected
 from acpmux.client.connector import Connector
-from acpmux.wire import framing
+from acpmux.wire import framing, retries
 from acpmux.wire.errors import AcpmuxError
 from acpmux.wire.framing import Json
 
-_ATTEMPTS = 5
+_RETRY_SECONDS = 0.1
 
 
 class Connection:
@@ -60,7 +60,7 @@ class Connection:
             await asyncio.wait([self._reading])
 
     async def call(self, method: str, params: Json) -> Any:
-        """Cancelling it withdraws the call."""
+        """Send a call once. Cancelling this withdraws the call."""
         writer, number = await self._open(), next(self._numbers)
         answer = self._calls[number] = asyncio.get_running_loop().create_future()
         writer.write(framing.request(number, method, params))
@@ -78,13 +78,18 @@ class Connection:
             raise AcpmuxError.from_wire(response["error"])
         return response["result"]
 
-    async def ask(self, name: str, /, **params: Any) -> Any:
-        """An `_acpmux/*` call that is safe to repeat, which it is if the daemon, a link or a move cuts it short."""
-        for _ in range(_ATTEMPTS - 1):
+    async def request(self, method: str, params: Json) -> Any:
+        """Send a call, and again after a failure if the method's row allows that."""
+        repeatable = retries.is_repeatable(method, params)
+        for _ in range(retries.ATTEMPTS - 1):
             try:
-                return await self.call(f"_acpmux/{name}", params)
+                return await self.call(method, params)
             except AcpmuxError as error:
-                if not error.reason.endswith((".disconnected", ".transferred")):
+                if not retries.may_retry(error.reason, repeatable=repeatable):
                     raise
-            await asyncio.sleep(0.1)
-        return await self.call(f"_acpmux/{name}", params)
+            await asyncio.sleep(_RETRY_SECONDS)
+        return await self.call(method, params)
+
+    async def ask(self, name: str, /, **params: Any) -> Any:
+        """A short way to write `request` for the method `_acpmux/NAME`."""
+        return await self.request(f"_acpmux/{name}", params)

@@ -1,7 +1,7 @@
 // A chat's unsent text, which all clients share, and sending it exactly once.
 
 import { computed, signal } from "@preact/signals";
-import { call, insist, newId, persist } from "../wire/daemon";
+import { insist, newId, once, persist } from "../wire/daemon";
 import type { Attachment } from "./attachments";
 import { keep, recall } from "./stored";
 import { tell } from "./toasts";
@@ -117,7 +117,7 @@ class Draft {
     if (text !== (this.echoes.at(-1) ?? this.heard)) this.echoes.push(text);
     this.keep();
     this.behind = true; // if the call fails
-    await call("set_draft", { sessionId, text });
+    await once("_acpmux/set_draft", { sessionId, text });
     this.behind = false;
     if (!this.unsaved || text !== this.text.peek()) return;
     this.unsaved = false;

@@ -36,7 +36,7 @@ export function NewChat() {
       cwd: cwd.trim(),
       name,
       worktree: given.has("worktree"),
-      sandbox: given.has("sandbox") || undefined, // which an older machine would refuse even as false
+      sandbox: given.has("sandbox"),
       key: newId(),
     };
     setStarting(true);

@@ -1,6 +1,7 @@
 // The page's connection, which comes back by itself, and the ways to call through it.
 
 import { signal } from "@preact/signals";
+import { ATTEMPTS, DID_NOTHING, OUTCOME_UNKNOWN, REPEATABLE } from "./retries";
 import { checkSignIn, shutOut, signIn, takeLink } from "./sign-in";
 import { disconnected, reasonOf, Socket, type Method, type Params, type Result } from "./socket";
 
@@ -9,8 +10,6 @@ const LAST_RETRY_MS = 4000;
 const PING_MS = 15_000;
 const SILENCE_MS = 45_000;
 const AFTER_ERROR_MS = 1000;
-/** A call that ended so did nothing, or may be made again with the same id. */
-const PASSING = ["disconnected", "machine.disconnected", "chat.transferred"];
 
 export const socket = signal<Socket | null>(null);
 /** A newer acpmux serves the page now. */
@@ -71,27 +70,51 @@ export function connected(): Promise<Socket> {
   });
 }
 
-/** Once. With no connection it fails, since the person would not expect it to take effect later. */
-export const request = (method: string, params: object) =>
-  socket.peek()?.request(method, params) ?? Promise.reject(disconnected());
+/** Whether the method's row allows a repeat of a call with these parameters. */
+function isRepeatable(method: string, params: object) {
+  const needed = REPEATABLE[method];
+  return needed === null || (needed !== undefined && Boolean((params as Record<string, unknown>)[needed]));
+}
 
-export const call = <M extends Method>(method: M, params: Params<M>) =>
-  request(`_acpmux/${method}`, params) as Promise<Result<M>>;
-
-/** Until it is answered. Only for a read, or a call whose id makes a repeat do nothing. */
-export async function persist<R>(work: () => Promise<R>): Promise<R> {
-  for (;;) {
+async function retrying<R>(work: () => Promise<R>, repeatable: boolean, attempts: number): Promise<R> {
+  for (let attempt = 1; ; attempt++) {
     try {
       return await work();
     } catch (error) {
-      if (!PASSING.includes(reasonOf(error))) throw error;
+      const reason = reasonOf(error);
+      const isUnknown = reason === disconnected().reason || OUTCOME_UNKNOWN.includes(reason);
+      if (attempt === attempts || !(DID_NOTHING.includes(reason) || (repeatable && isUnknown))) throw error;
       await sleep(FIRST_RETRY_MS);
     }
   }
 }
 
+/** Sends a call exactly once, for work that has to look again before it tries again. */
+export const once = (method: string, params: object) =>
+  socket.peek()?.request(method, params) ?? Promise.reject(disconnected());
+
+/**
+ * Sends a call, and a few times more if its row allows that. With no connection it fails at once, since the person
+ * would not expect it to take effect later.
+ */
+export const request = (method: string, params: object) =>
+  socket.peek()
+    ? retrying(() => once(method, params), isRepeatable(method, params), ATTEMPTS)
+    : Promise.reject(disconnected());
+
+export const call = <M extends Method>(method: M, params: Params<M>) =>
+  request(`_acpmux/${method}`, params) as Promise<Result<M>>;
+
+/** Like `call`, but it waits for a connection, and goes on for as long as an outage lasts. */
 export const insist = <M extends Method>(method: M, params: Params<M>, signal?: AbortSignal) =>
-  persist(async () => (await connected()).call(method, params, signal));
+  retrying(
+    async () => (await connected()).call(method, params, signal),
+    isRepeatable(`_acpmux/${method}`, params),
+    Infinity,
+  );
+
+/** Repeats work of several calls until it is done. The work as a whole must be safe to repeat. */
+export const persist = <R>(work: () => Promise<R>) => retrying(work, true, Infinity);
 
 interface Follower<R> {
   take(result: R): void;

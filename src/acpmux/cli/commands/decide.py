@@ -41,7 +41,7 @@ def pending(run: Run) -> None:
       acpmux pending
       acpmux pending fix --json
     """
-    listed = run.client.call("_acpmux/pending", {"sessionId": run.args.chat}, repeatable=True)
+    listed = run.client.request("pending", {"sessionId": run.args.chat})
     nothing = "Nothing waits for you" + (" on the machines that answer." if listed["unreachable"] else ".")
     run.show(listed, lambda: "\n\n".join(map(_request_lines, listed["requests"])) or nothing)
     run.warn(describe.outages(listed["unreachable"]))

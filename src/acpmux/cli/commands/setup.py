@@ -37,7 +37,7 @@ def agents(run: Run) -> None:
     Examples:
       acpmux agents
     """
-    result = run.client.call("_acpmux/agents", {"machine": run.args.machine}, repeatable=True)
+    result = run.client.request("agents", {"machine": run.args.machine})
     if run.args.json:
         run.show(result)
         return
@@ -61,7 +61,7 @@ def agents(run: Run) -> None:
 
 def _log_in(run: Run, agent: str | None, method: str | None) -> None:
     machine = _other_machine(run)
-    how = run.client.call("_acpmux/login", {"agent": agent, "method": method, "machine": machine})
+    how = run.client.request("login", {"agent": agent, "method": method, "machine": machine})
     if how["command"]:
         if not os.isatty(0):
             raise AcpmuxError("terminal_required", f"Logging in needs a terminal. It runs: {' '.join(how['command'])}")
@@ -143,7 +143,7 @@ def daemon(run: Run) -> None:
     if action == "run":
         run.programs.daemon(wants_login_shell())
     elif action == "schema":
-        print(json.dumps(run.client.call("_acpmux/schema"), indent=None if run.args.json else 2))
+        print(json.dumps(run.client.request("schema"), indent=None if run.args.json else 2))
     elif action == "backup":
         made = run.client.back_up_store(machine)
         run.show(made, f"Backed up the store to {made['path']}")

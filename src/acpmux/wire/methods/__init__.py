@@ -8,6 +8,7 @@ import importlib
 import json
 import pkgutil
 import re
+from typing import Any
 
 import msgspec
 
@@ -33,6 +34,10 @@ def schema() -> Json:
         method.name: {
             "summary": method.summary,
             "access": method.access.value,
+            "alsoFor": [caller for caller in ("scoped", "dialed") if getattr(method, caller)],
+            "notFor": _barred(method),
+            "route": method.route.value,
+            "repeat": method.repeat.value,
             "capability": method.capability,
             "params": takes,
             "result": gives,
@@ -40,6 +45,12 @@ def schema() -> Json:
         for method, takes, gives in zip(table, schemas[::2], schemas[1::2], strict=True)
     }
     return _without_module_paths({"methods": methods, "$defs": definitions})
+
+
+def _barred(method: Method[Any, Any]) -> list[str]:
+    """The callers that a row keeps out, though its `access` would let them in."""
+    barred = {"browser": method.no_browser, "sandboxed": method.no_sandbox, "dialer": method.dialed_only}
+    return [caller for caller, is_barred in barred.items() if is_barred]
 
 
 def _without_module_paths(described: Json) -> Json:

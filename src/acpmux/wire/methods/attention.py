@@ -6,7 +6,7 @@ from msgspec import Meta
 
 from acpmux.wire.params import ChatRef, Count, List, OnChat, Params
 from acpmux.wire.results import Chat, Chats, Outage, Tokens
-from acpmux.wire.table import Access, add
+from acpmux.wire.table import Access, Repeat, add
 
 QUERY_CHARS = 1000
 MOST_HITS = 1000
@@ -65,7 +65,35 @@ class FamilyUsage(TypedDict):
 
 _V1 = "attention-v1"
 
-NEEDS_ME = add("_acpmux/needs_me", List, Chats, Access.FAMILY, "List the chats with `needs`, longest wait first.", _V1)
-MARK_READ = add("_acpmux/mark_read", MarkRead, Chat, Access.PERSON, "Say that the person has seen a chat.", _V1)
-SEARCH = add("_acpmux/search", Search, Found, Access.FAMILY, "Find words in prompts, replies and mail.", _V1)
-USAGE = add("_acpmux/usage", OnFamily, FamilyUsage, Access.FAMILY, "Sum the usage of a chat and its descendants.", _V1)
+NEEDS_ME = add(
+    "_acpmux/needs_me",
+    List,
+    Chats,
+    Access.FAMILY,
+    "List the chats with `needs`, longest wait first.",
+    _V1,
+    repeat=Repeat.SAFE,
+)
+MARK_READ = add(
+    "_acpmux/mark_read", MarkRead, Chat, Access.PERSON, "Say that the person has seen a chat.", _V1, repeat=Repeat.SAFE
+)
+SEARCH = add(
+    "_acpmux/search",
+    Search,
+    Found,
+    Access.FAMILY,
+    "Find words in prompts, replies and mail.",
+    _V1,
+    scoped=True,
+    repeat=Repeat.SAFE,
+)
+USAGE = add(
+    "_acpmux/usage",
+    OnFamily,
+    FamilyUsage,
+    Access.FAMILY,
+    "Sum the usage of a chat and its descendants.",
+    _V1,
+    scoped=True,
+    repeat=Repeat.SAFE,
+)

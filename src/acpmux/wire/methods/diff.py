@@ -5,7 +5,7 @@ from typing import Literal, TypedDict
 from msgspec import field
 
 from acpmux.wire.params import ChatRef, Params
-from acpmux.wire.table import Access, add
+from acpmux.wire.table import Access, Repeat, add
 
 
 class ReadDiff(Params):
@@ -54,6 +54,15 @@ class Diff(TypedDict):
     """What this diff cannot show, in sentences for the person."""
 
 
+# With a link or a .git file, a sandboxed agent could have any folder read for it.
 DIFF = add(
-    "_acpmux/diff", ReadDiff, Diff, Access.FAMILY, "Say what changed in a chat's folder since it began.", "diff-v1"
+    "_acpmux/diff",
+    ReadDiff,
+    Diff,
+    Access.FAMILY,
+    "Say what changed in a chat's folder since it began.",
+    "diff-v1",
+    scoped=True,
+    no_sandbox="acpmux reads no folder for a sandboxed agent. Run `git diff` yourself.",
+    repeat=Repeat.SAFE,
 )

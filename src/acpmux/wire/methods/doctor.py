@@ -3,7 +3,7 @@
 from typing import Literal, TypedDict
 
 from acpmux.wire.params import Params
-from acpmux.wire.table import Access, add
+from acpmux.wire.table import Access, Repeat, add
 
 State = Literal["ok", "warning", "problem"]
 """A warning keeps no chat of the person's from working."""
@@ -27,4 +27,12 @@ class Findings(TypedDict):
     findings: list[Finding]
 
 
-DOCTOR = add("_acpmux/doctor", Examine, Findings, Access.PERSON, "Examine machines, and give each fix.", "doctor-v1")
+DOCTOR = add(
+    "_acpmux/doctor",
+    Examine,
+    Findings,
+    Access.PERSON,
+    "Examine machines, and give each fix.",
+    "doctor-v1",
+    repeat=Repeat.SAFE,
+)

@@ -4,7 +4,7 @@ from typing import TypedDict
 
 from acpmux.wire.params import OnChat, Params
 from acpmux.wire.results import Empty
-from acpmux.wire.table import Capability
+from acpmux.wire.table import Capability, Repeat
 
 
 class FromShell(Params):
@@ -27,4 +27,6 @@ class Given(TypedDict):
 
 _add = Capability("environments-v1").for_person
 SHELL = _add("shell", FromShell, Empty, "Name this connection's variables, for chats that it makes on this machine.")
-GIVE_VARIABLES = _add("give_variables", OnChat, Given, "Give a chat of this machine those variables.")
+GIVE_VARIABLES = _add(
+    "give_variables", OnChat, Given, "Give a chat of this machine those variables.", repeat=Repeat.SAFE
+)

@@ -6,7 +6,7 @@ import msgspec
 
 from acpmux.wire.params import Count, Key, OnChat, OnMachine
 from acpmux.wire.results import ChatDetail, Empty, Error, Memory, Policy
-from acpmux.wire.table import Capability
+from acpmux.wire.table import Capability, Repeat
 
 Format = Literal["bundle", "markdown"]
 
@@ -110,10 +110,22 @@ class Import(Naming):
 
 
 _lineage = Capability("lineage-v1").for_person
-ADOPTABLE = _lineage("adoptable", ListAdoptable, Adoptable, "List the sessions begun in agents' own terminals.")
-ADOPT = _lineage("adopt", AdoptSession, ChatDetail, "Continue one of those as a chat, with its history.")
-FORK = _lineage("fork", Fork, ChatDetail, "Start a new chat from a chat's history, on its machine and in its folder.")
-EXPORT = _lineage("export", Export, Exported, "Write a chat out, for this connection to read.")
+ADOPTABLE = _lineage(
+    "adoptable", ListAdoptable, Adoptable, "List the sessions begun in agents' own terminals.", repeat=Repeat.SAFE
+)
+ADOPT = _lineage(
+    "adopt", AdoptSession, ChatDetail, "Continue one of those as a chat, with its history.", repeat=Repeat.WITH_KEY
+)
+FORK = _lineage(
+    "fork",
+    Fork,
+    ChatDetail,
+    "Start a new chat from a chat's history, on its machine and in its folder.",
+    repeat=Repeat.WITH_KEY,
+)
+EXPORT = _lineage("export", Export, Exported, "Write a chat out, for this connection to read.", repeat=Repeat.SAFE)
 EXPORT_READ = _lineage("export_read", ReadExport, Piece, "Read a piece of that, from the `machine` that it named.")
 IMPORT_WRITE = _lineage("import_write", WriteImport, Empty, "Send the next piece of a bundle.")
-IMPORT = _lineage("import", Import, ChatDetail, "Make a new chat from the bundle that this connection sent.")
+IMPORT = _lineage(
+    "import", Import, ChatDetail, "Make a new chat from the bundle that this connection sent.", repeat=Repeat.WITH_KEY
+)

@@ -6,7 +6,7 @@ from msgspec import Meta, Struct
 
 from acpmux.wire.params import ChatRef, Count, Key, OnChat, Params
 from acpmux.wire.results import Chat, Delivery, Empty, Message, MessageText, Outage
-from acpmux.wire.table import Access, Capability, add
+from acpmux.wire.table import Access, Capability, Repeat, Route, StartupWait, add
 
 LONGEST_PAGE = 1000
 
@@ -157,14 +157,59 @@ ANYONE, FAMILY, PERSON, LINKED = Access.ANYONE, Access.FAMILY, Access.PERSON, Ac
 
 
 _mail = Capability("mail-v1").add
-MESSAGE = _mail("message", Write, Message, ANYONE, "Send or answer a message. A `key` sends once.")
-APP_REPLY = _mail("app_reply", ReplyInPlace, Replied, PERSON, "Answer in an attached chat's place.")
-UNSEND = _mail("unsend", OnMessage, Unsent, ANYONE, "Take a message back, as its sender or the person.")
-INBOX = _mail("inbox", Inbox, Messages, FAMILY, "List the latest messages, oldest first.")
+MESSAGE = _mail(
+    "message",
+    Write,
+    Message,
+    ANYONE,
+    "Send or answer a message. A `key` sends once.",
+    repeat=Repeat.WITH_KEY,
+    startup_wait=StartupWait.UNKNOWN_CHAT | StartupWait.REMOTE_CHAT | StartupWait.NO_CHAT,
+    chat_param="to",
+)
+APP_REPLY = _mail(
+    "app_reply",
+    ReplyInPlace,
+    Replied,
+    PERSON,
+    "Answer in an attached chat's place.",
+    refusal=("reply.origin_refused", "Only the person may reply in a chat's place."),
+)
+UNSEND = _mail(
+    "unsend",
+    OnMessage,
+    Unsent,
+    ANYONE,
+    "Take a message back, as its sender or the person.",
+    repeat=Repeat.SAFE,
+    startup_wait=StartupWait.NO_CHAT,
+)
+INBOX = _mail(
+    "inbox",
+    Inbox,
+    Messages,
+    FAMILY,
+    "List the latest messages, oldest first.",
+    repeat=Repeat.SAFE,
+    startup_wait=StartupWait.NO_CHAT,
+)
 
 HAND = _mail("mail_hand", Hand, Handed, LINKED, "Pass a message to its recipient's machine.")
 RELEASE = _mail("mail_release", Release, Empty, PERSON, "Release what the guard holds from one sender.")
 KIN = _mail("kin", Kin, Empty, LINKED, "Tell a dialed machine of its chats' relatives elsewhere.")
 
-CHILDREN = add("_acpmux/children", ListChildren, Children, FAMILY, "List descendants, in pages.", "children-v1")
-AGENT_HOLD = add("_acpmux/agent_hold", Hold, Chat, PERSON, "Take a chat over, or hand it back.", "agent-hold-v1")
+CHILDREN = add(
+    "_acpmux/children",
+    ListChildren,
+    Children,
+    FAMILY,
+    "List descendants, in pages.",
+    "children-v1",
+    scoped=True,
+    repeat=Repeat.SAFE,
+    route=Route.HERE,
+    startup_wait=StartupWait.UNKNOWN_CHAT | StartupWait.REMOTE_CHAT,
+)
+AGENT_HOLD = add(
+    "_acpmux/agent_hold", Hold, Chat, PERSON, "Take a chat over, or hand it back.", "agent-hold-v1", repeat=Repeat.SAFE
+)

@@ -6,7 +6,7 @@ from msgspec import Meta
 
 from acpmux.wire.params import ChatRef, Count, Key, Params
 from acpmux.wire.results import Chat, Empty, Error, Memory, Policy
-from acpmux.wire.table import Capability
+from acpmux.wire.table import Capability, Repeat, StartupWait
 from acpmux.wire.way_out import WayOut
 
 Id = Annotated[str, Meta(pattern=r"^[0-9a-f-]{16,36}$(?!\n)")]
@@ -312,7 +312,14 @@ SYNC_FORMAT = "sync-v3"
 """A capability with no method of its own: two daemons copy a folder only if both have it."""
 
 _moves = Capability("moves-v1").for_person
-MOVE = _moves("move", Move, Moves, "Move chats, or bring them back. A repeat joins or goes on.")
+MOVE = _moves(
+    "move",
+    Move,
+    Moves,
+    "Move chats, or bring them back. A repeat joins or goes on.",
+    repeat=Repeat.SAFE,
+    startup_wait=StartupWait.ALWAYS,
+)
 ABANDON = _moves("move_abandon", Abandon, Abandoned, "Go on here, as a new chat, after a lost move.")
 SYNC = _moves("sync", Sync, Synced, "Push or pull a folder, or undo the last sync.")
 

@@ -6,7 +6,7 @@ from msgspec import Meta, field
 
 from acpmux.wire.params import Count, Key, OnMachine, Params
 from acpmux.wire.results import Empty
-from acpmux.wire.table import Access, Capability
+from acpmux.wire.table import Access, Capability, Repeat
 
 ChatId = Annotated[str, Meta(pattern=r"^[0-9a-f-]{36}$(?!\n)")]
 
@@ -96,7 +96,7 @@ class ChatIds(TypedDict):
 
 CAPABILITY = Capability("recovery-v1")
 _add = CAPABILITY.for_person
-BACKUP = _add("backup", OnMachine, BackedUp, "Back up the store now.")
+BACKUP = _add("backup", OnMachine, BackedUp, "Back up the store now.", repeat=Repeat.SAFE)
 WITNESS = _add("witness", Stamp, Witnessed, "Show each other the last stamp heard, which reveals a restore.")
 STAMP = CAPABILITY.add("stamp", Stamp, Empty, Access.LINK, "Tell a linked machine how far this store has got.")
 COPIES = _add("copies", Params, Copies, "List the chats here, and the records of those that left.")

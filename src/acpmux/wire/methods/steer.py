@@ -2,7 +2,7 @@
 
 from acpmux.wire.params import Send
 from acpmux.wire.results import Accepted
-from acpmux.wire.table import Access, add
+from acpmux.wire.table import Access, Repeat, add
 
 
 class Steered(Accepted):
@@ -19,4 +19,5 @@ STEER = add(
     Access.PERSON,
     "Put a prompt into the running turn, or else queue it. A repeated id sends nothing.",
     "steer-v1",
+    repeat=Repeat.WITH_PROMPT_ID,
 )

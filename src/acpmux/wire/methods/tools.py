@@ -8,7 +8,7 @@ from msgspec import Meta
 from acpmux.wire.framing import Json
 from acpmux.wire.params import Key, Params
 from acpmux.wire.results import Message, Status
-from acpmux.wire.table import Access, Method, add
+from acpmux.wire.table import Access, Method, Route, add
 
 P = TypeVar("P", bound=msgspec.Struct)
 R = TypeVar("R")
@@ -107,8 +107,9 @@ TOOLS: dict[str, Method[Any, Any]] = {}
 
 
 def _tool(name: str, takes: type[P], gives: type[R], summary: str) -> Method[P, R]:
-    method = TOOLS[name] = add(f"_acpmux/tool/{name}", takes, gives, Access.ANYONE, summary, "tools-v1")
-    return method
+    """Add a tool. It is answered here, by ordinary calls that are each checked and routed."""
+    TOOLS[name] = add(f"_acpmux/tool/{name}", takes, gives, Access.ANYONE, summary, "tools-v1", route=Route.HERE)
+    return TOOLS[name]
 
 
 START = _tool(

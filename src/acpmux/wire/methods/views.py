@@ -17,7 +17,7 @@ from acpmux.wire.methods.moves import When
 from acpmux.wire.params import ChatRef, Count, Key, OnChat, Params
 from acpmux.wire.results import Chat, Empty, Error, QueuedPrompt
 from acpmux.wire.rows import RequestRow, Row
-from acpmux.wire.table import Access, Capability
+from acpmux.wire.table import Access, Capability, Repeat
 
 PageSize = Annotated[int, Meta(ge=1, le=500)]
 
@@ -208,12 +208,32 @@ class Actions(TypedDict):
 
 FAMILY, PERSON = Access.FAMILY, Access.PERSON
 
-_views = Capability("views-v1").add
-TRANSCRIPT = _views("transcript", ReadTranscript, Transcript, FAMILY, "Read a chat's last rows, or wait for changes.")
-ROWS = _views("rows", ReadRows, Rows, FAMILY, "Read earlier rows.")
-ROW = _views("row", ReadRow, WholeRow, FAMILY, "Read all of a row that was clipped.")
-PICKERS = _views("pickers", OnChat, Pickers, FAMILY, "List a chat's settings, with their choices.")
-CHAT_LIST = _views("chat_list", ReadChatList, ChatList, FAMILY, "Read the tree of chats, or wait for changes.")
-ACTIONS = _views("actions", AboutChat, Actions, FAMILY, "List what the caller can do to a chat now.")
+_views = Capability("views-v1", for_display=True).add
+TRANSCRIPT = _views(
+    "transcript",
+    ReadTranscript,
+    Transcript,
+    FAMILY,
+    "Read a chat's last rows, or wait for changes.",
+    scoped=True,
+    repeat=Repeat.SAFE,
+)
+ROWS = _views("rows", ReadRows, Rows, FAMILY, "Read earlier rows.", scoped=True, repeat=Repeat.SAFE)
+ROW = _views("row", ReadRow, WholeRow, FAMILY, "Read all of a row that was clipped.", scoped=True, repeat=Repeat.SAFE)
+PICKERS = _views("pickers", OnChat, Pickers, FAMILY, "List a chat's settings, with their choices.", repeat=Repeat.SAFE)
+CHAT_LIST = _views(
+    "chat_list",
+    ReadChatList,
+    ChatList,
+    FAMILY,
+    "Read the tree of chats, or wait for changes.",
+    scoped=True,
+    repeat=Repeat.SAFE,
+)
+ACTIONS = _views(
+    "actions", AboutChat, Actions, FAMILY, "List what the caller can do to a chat now.", scoped=True, repeat=Repeat.SAFE
+)
 MOVE_START = _views("move_start", StartMove, MoveNotice, PERSON, "Start a move, which `chat_list` then reports.")
-MOVE_DISMISS = _views("move_dismiss", AboutChat, Empty, PERSON, "Drop the notice of a move that is over.")
+MOVE_DISMISS = _views(
+    "move_dismiss", AboutChat, Empty, PERSON, "Drop the notice of a move that is over.", repeat=Repeat.SAFE
+)

@@ -6,7 +6,7 @@ import msgspec
 
 from acpmux.wire.params import ChatRef, OnMachine, Params
 from acpmux.wire.results import Empty
-from acpmux.wire.table import Access, Capability
+from acpmux.wire.table import Access, Capability, Repeat
 
 
 class MakeLink(OnMachine):
@@ -45,7 +45,21 @@ class SignIns(TypedDict):
 
 _WEB = Capability("web-v1")
 _web = _WEB.for_person
-WEB_LINK = _web("web_link", MakeLink, SignInLink, "Serve the web app, and make a link that signs one browser in.")
-SIGN_INS = _web("sign_ins", OnMachine, SignIns, "List the browsers that are signed in.")
+WEB_LINK = _web(
+    "web_link",
+    MakeLink,
+    SignInLink,
+    "Serve the web app, and make a link that signs one browser in.",
+    repeat=Repeat.SAFE,
+)
+SIGN_INS = _web("sign_ins", OnMachine, SignIns, "List the browsers that are signed in.", repeat=Repeat.SAFE)
 REVOKE = _web("sign_in_revoke", Revoke, SignIns, "Sign browsers out at once, and list those.")
-PING = _WEB.add("ping", Params, Empty, Access.ANYONE, "Do nothing. A page cannot see WebSocket pings.")
+PING = _WEB.add(
+    "ping",
+    Params,
+    Empty,
+    Access.ANYONE,
+    "Do nothing. A page cannot see WebSocket pings.",
+    scoped=True,
+    repeat=Repeat.SAFE,
+)
