@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from acpmux.store.database import Database
-from acpmux.store.log import Event, Log
+from acpmux.store.log import Log, StoredEvent
 from acpmux.store.search import passages, search_index
 from acpmux.store.search.search_index import SearchIndex
 from tests.attention.waiting import eventually
@@ -95,7 +95,9 @@ def test_every_machine_is_searched_a_moved_chat_is_found_once_and_a_silent_one_i
 
 def chunks(*texts):
     frames = ({"params": {"update": {"content": {"type": "text", "text": text}}}} for text in texts)
-    return [Event(seq, 1.0, "agent_message_chunk", json.dumps(frame).encode()) for seq, frame in enumerate(frames, 1)]
+    return [
+        StoredEvent(seq, 1.0, "agent_message_chunk", json.dumps(frame).encode()) for seq, frame in enumerate(frames, 1)
+    ]
 
 
 @settings(max_examples=30)

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from acpmux.chats import secrets
 from acpmux.chats.lineage import masking
-from acpmux.store.log import Event
+from acpmux.store.log import StoredEvent
 from acpmux.wire import framing
 from tests.lineage.test_bundles import members
 
@@ -114,10 +114,10 @@ def test_a_key_is_hidden_wherever_a_reply_and_its_batches_are_cut(cuts, batch):
     events = []
     for start, end in itertools.pairwise(edges):
         frame = {"params": {"update": {"content": {"text": reply[start:end]}}}}
-        events.append(Event(len(events) + 1, 0, "agent_message_chunk", framing.dump(frame)))
+        events.append(StoredEvent(len(events) + 1, 0, "agent_message_chunk", framing.dump(frame)))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(masking, "_BATCH_BYTES", batch + 700)
-        events = [*[Event(0, 0, "note", b'{"message": "%s"}' % (b"." * batch))], *events]
+        events = [*[StoredEvent(0, 0, "note", b'{"message": "%s"}' % (b"." * batch))], *events]
         search = masking.SecretFinder([secrets.fingerprint_of("sk-é-0123456789".encode())], set())
         search.in_log(events)
         _, *masked = masking.masked_log(events, search.masks())

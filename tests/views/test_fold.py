@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from acpmux.chats.transcript import fold, passage
 from acpmux.chats.transcript.reading import Reading
-from acpmux.store.log import Event
+from acpmux.store.log import StoredEvent
 from acpmux.store.log_search import LogSearch
 from acpmux.wire import framing
 
@@ -42,7 +42,7 @@ def logged(events):
     db = sqlite3.connect(":memory:")
     db.execute("CREATE TABLE events (id INTEGER PRIMARY KEY, at, kind, data)")
     log = LogSearch(db, 3)
-    log.append([Event(seq, 0.0, kind, framing.dump(data)) for seq, (kind, data) in enumerate(events, 1)])
+    log.append([StoredEvent(seq, 0.0, kind, framing.dump(data)) for seq, (kind, data) in enumerate(events, 1)])
     return log
 
 

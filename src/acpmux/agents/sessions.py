@@ -61,7 +61,7 @@ async def listed(spec: Spec, launch: Launch, seconds: float) -> list[AgentSessio
 
 
 async def replay(
-    spec: Spec, launch: Launch, session: str, cwd: str, seconds: float, take: Callable[[str, Json], None]
+    spec: Spec, launch: Launch, session: str, cwd: str, seconds: float, take: Callable[[acp.UpdateKind, Json], None]
 ) -> None:
     """Give `take` the kind and frame of each update in the session's history, and let go of the session."""
 

@@ -6,9 +6,9 @@ This is where the state machine's effects become events, rows and frames for the
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
-from typing import Any
+from typing import Any, Literal, overload
 
 from msgspec.structs import replace
 
@@ -18,13 +18,14 @@ from acpmux.chats import turn_events as on
 from acpmux.chats.process import mcp_server
 from acpmux.chats.requests import cursor_requests
 from acpmux.store.chats import ChatProgress, ChatRows, Record, pack
-from acpmux.store.log import Event
+from acpmux.store.log import Event, StoredEvent
 from acpmux.store.mail import MailEntry
-from acpmux.wire import framing
+from acpmux.store.prompts import WaitingPrompt
+from acpmux.wire import events, framing
 from acpmux.wire.errors import cancelled
 from acpmux.wire.framing import Json
 from acpmux.wire.methods.mail import Letter
-from acpmux.wire.results import Delivery, PromptStatus
+from acpmux.wire.results import Delivery
 
 _OWN_TURN = "[The agent went on by itself.]"
 """It stands where a prompt would, for readers that know only turns with prompts."""
@@ -47,7 +48,7 @@ class Change:
         self.events: list[Event] = []
         self.frames: list[tuple[int, bytes]] = []
         self.writes: list[Callable[[], None]] = []
-        self._accepted: dict[str, tuple[str | None, list[Json]]] = {}
+        self._accepted: dict[str, WaitingPrompt] = {}
         self._sends_mail = False
         self._received: dict[str, MailEntry] = {}
 
@@ -67,9 +68,66 @@ class Change:
             rows.save_offer(self.offer.data)
         rows.save_progress(self.progress)
 
-    def log(self, kind: str, data: Json | None, raw: bytes | None = None) -> int:
+    @overload
+    def log(self, kind: events.FrameKind, data: Json | None, raw: bytes) -> int: ...
+    @overload
+    def log(self, kind: Literal["agent_started"], data: events.AgentStarted) -> int: ...
+    @overload
+    def log(self, kind: Literal["agent_ended"], data: events.AgentEnded) -> int: ...
+    @overload
+    def log(self, kind: Literal["agent_noise"], data: events.AgentNoise) -> int: ...
+    @overload
+    def log(self, kind: Literal["prompt_queued"], data: events.PromptQueued) -> int: ...
+    @overload
+    def log(self, kind: Literal["prompt_removed"], data: events.PromptRemoved) -> int: ...
+    @overload
+    def log(self, kind: Literal["queue_reordered"], data: events.QueueReordered) -> int: ...
+    @overload
+    def log(self, kind: Literal["turn_started"], data: events.TurnStarted) -> int: ...
+    @overload
+    def log(self, kind: Literal["turn_ended"], data: events.TurnEnded) -> int: ...
+    @overload
+    def log(self, kind: Literal["cancel_sent"], data: events.CancelSent) -> int: ...
+    @overload
+    def log(self, kind: Literal["steer_sent"], data: events.SteerSent) -> int: ...
+    @overload
+    def log(self, kind: Literal["steered"], data: events.Steered) -> int: ...
+    @overload
+    def log(self, kind: Literal["request_opened"], data: events.RequestOpened) -> int: ...
+    @overload
+    def log(self, kind: Literal["request_closed"], data: events.RequestClosed) -> int: ...
+    @overload
+    def log(self, kind: Literal["message_received"], data: events.MessageReceived) -> int: ...
+    @overload
+    def log(self, kind: Literal["message_sent"], data: events.MessageSent) -> int: ...
+    @overload
+    def log(self, kind: Literal["message_changed"], data: events.MessageChanged) -> int: ...
+    @overload
+    def log(self, kind: Literal["mail_held"], data: events.MailHeld) -> int: ...
+    @overload
+    def log(self, kind: Literal["hold_changed"], data: events.HoldChanged) -> int: ...
+    @overload
+    def log(self, kind: Literal["status_changed"], data: events.StatusChanged) -> int: ...
+    @overload
+    def log(self, kind: Literal["setting_changed"], data: events.SettingChanged) -> int: ...
+    @overload
+    def log(self, kind: Literal["renamed"], data: events.Renamed) -> int: ...
+    @overload
+    def log(self, kind: Literal["tags_changed"], data: events.TagsChanged) -> int: ...
+    @overload
+    def log(self, kind: Literal["draft_changed"], data: events.DraftChanged) -> int: ...
+    @overload
+    def log(self, kind: Literal["freeze_begun"], data: events.FreezeBegun) -> int: ...
+    @overload
+    def log(self, kind: Literal["moved"], data: events.Moved) -> int: ...
+    @overload
+    def log(self, kind: Literal["note"], data: events.Note) -> int: ...
+
+    def log(self, kind: events.Kind, data: Mapping[str, object] | None, raw: bytes | None = None) -> int:
+        """Add an event to the log, and return its number. An agent's frame is stored as its `raw` bytes."""
         seq = self.progress.last_seq = self.progress.last_seq + 1
-        self.events.append(Event(seq, self.now, kind, raw or framing.dump(data), data))
+        event: StoredEvent[Any, Any] = StoredEvent(seq, self.now, kind, raw or framing.dump(data), data)
+        self.events.append(event)
         return seq
 
     def note(self, reason: str, message: str) -> None:
@@ -102,7 +160,7 @@ class Change:
 
     def _add(self, prompt_id: str, sender: str | None, content: list[Json]) -> None:
         seq = self.log("prompt_queued", {"promptId": prompt_id, "sender": sender})
-        self._accepted[prompt_id] = sender, content
+        self._accepted[prompt_id] = WaitingPrompt(sender, content)
         self.writes.append(lambda: self._rows.prompts.add(prompt_id, sender, content, seq))
         self.touch()
 
@@ -140,14 +198,8 @@ class Change:
                     self._begin_turn(prompt_id, send, joined)
                 case on.BeginOwnTurn(turn_id):
                     self._begin_own_turn(turn_id)
-                case on.EndTurn(prompt_id, status, stop_reason, void=True):
-                    ending = {"promptId": prompt_id, "status": status, "stopReason": stop_reason, "error": None}
-                    self.log("turn_ended", ending | {"void": True})
-                    self.writes.append(partial(self._rows.prompts.forget, prompt_id))
-                case on.EndTurn(prompt_id, status, stop_reason, error):
-                    self.finish(prompt_id, status, "turn_ended", {"stopReason": stop_reason, "error": error})
-                    if status == "completed" and self.record.recap:
-                        self.update(recap=None)
+                case on.EndTurn():
+                    self._end_turn(effect)
                 case on.DropPrompt(prompt_id):
                     self.drop(prompt_id)
                 case on.SendCancel():
@@ -159,13 +211,18 @@ class Change:
     def drop(self, prompt_id: str) -> None:
         """For a prompt that has left the queue without a turn."""
         if not (message := self.message(prompt_id)):
-            self.finish(prompt_id, "removed", "prompt_removed", {})
+            self.mark_removed(prompt_id)
             return
         message = self.settle(message, "unsent") if message.state == "queued" else message
         self.log("prompt_removed", {"promptId": prompt_id, "status": "removed", "delivery": message.state})
         self.writes.append(partial(self._rows.prompts.forget, prompt_id))  # one that is held is queued again later
 
-    def _waiting(self, prompt_id: str) -> tuple[str | None, list[Json]]:
+    def mark_removed(self, prompt_id: str) -> None:
+        """Record that a prompt will never run. Its row stays, so that its id cannot be used again."""
+        seq = self.log("prompt_removed", {"promptId": prompt_id, "status": "removed"})
+        self.writes.append(partial(self._rows.prompts.finish, prompt_id, "removed", seq))
+
+    def _waiting(self, prompt_id: str) -> WaitingPrompt:
         return self._accepted.get(prompt_id) or self._rows.prompts.waiting(prompt_id)
 
     def _begin_turn(self, prompt_id: str, send: bool, joined: tuple[str, ...]) -> None:
@@ -173,12 +230,14 @@ class Change:
         self.synced = True
         sender, content = self._waiting(prompt_id)
         if joined:
-            envelopes = (self._waiting(each)[1][0]["text"] for each in (prompt_id, *joined))
+            envelopes = (self._waiting(each).content[0]["text"] for each in (prompt_id, *joined))
             content = [{"type": "text", "text": "\n\n".join(envelopes)}]
         messages = list(filter(None, map(self.message, (prompt_id, *joined))))
         state: Delivery = "delivered" if send else "failed"
-        listed = {"messages": [each.shown() | {"state": state} for each in messages]} if messages else {}
-        seq = self.log("turn_started", {"promptId": prompt_id, "sender": sender, "prompt": content, **listed})
+        started: events.TurnStarted = {"promptId": prompt_id, "sender": sender, "prompt": content}
+        if messages:
+            started["messages"] = [{**message.shown(), "state": state} for message in messages]
+        seq = self.log("turn_started", started)
         self.writes.append(lambda: self._rows.prompts.start(prompt_id, seq))
         self.writes += [partial(self._rows.prompts.forget, each) for each in joined]
         for message in messages:
@@ -208,9 +267,26 @@ class Change:
         if notice or not self.record.agent_has_memory:
             self.update(agent_has_memory=True, notice=None if notice else self.record.notice)
 
-    def finish(self, prompt_id: str, status: PromptStatus, kind: str, more: Json) -> None:
-        seq = self.log(kind, {"promptId": prompt_id, "status": status, **more})
-        self.writes.append(lambda: self._rows.prompts.finish(prompt_id, status, seq))
+    def _end_turn(self, effect: on.EndTurn) -> None:
+        ended: events.TurnEnded = {
+            "promptId": effect.prompt_id,
+            "status": effect.status,
+            "stopReason": effect.stop_reason,
+            "error": effect.error,
+        }
+        if effect.void:
+            self.log("turn_ended", {**ended, "void": True})
+            self.writes.append(partial(self._rows.prompts.forget, effect.prompt_id))
+            return
+        seq = self.log("turn_ended", ended)
+        self.writes.append(partial(self._rows.prompts.finish, effect.prompt_id, effect.status, seq))
+        if effect.status == "completed" and self.record.recap:
+            self.update(recap=None)
+
+    def end_steering(self, steered: events.Steered) -> None:
+        """Record what became of a steering prompt that gets no turn of its own."""
+        seq = self.log("steered", steered)
+        self.writes.append(partial(self._rows.prompts.finish, steered["promptId"], steered["status"], seq))
 
     def _close_request(self, effect: on.CloseRequest) -> None:
         request = effect.request

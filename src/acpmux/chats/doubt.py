@@ -10,12 +10,13 @@ from acpmux.chats.change import Change
 from acpmux.chats.chat import Chat
 from acpmux.chats.roster import Roster
 from acpmux.store.chats import pack
-from acpmux.store.prompts import Row
+from acpmux.store.prompts import WholePrompt
 from acpmux.wire.errors import AcpmuxError
+from acpmux.wire.events import Kind
 
 REASON = "chat.in_doubt"
 _LANDMARKS = 100
-_WORK = ("prompt_queued", "turn_started", "steer_sent")
+_WORK: tuple[Kind, ...] = ("prompt_queued", "turn_started", "steer_sent")
 _RESTORED = "The store was restored from an older copy. What was said after that copy may be missing above."
 
 
@@ -60,14 +61,13 @@ def shared_until(chat: Chat, theirs: list[tuple[int, float]]) -> int:
     return max(same, default=0)
 
 
-def _prompts_until(chat: Chat, seq: int) -> list[Row]:
-    kept: list[Row] = []
+def _prompts_until(chat: Chat, seq: int) -> list[WholePrompt]:
+    kept: list[WholePrompt] = []
     for row in chat.rows.prompts.export():
-        prompt_id, _, sender, queued, first, last, _ = row
-        if last and last <= seq:
+        if row.last_seq and row.last_seq <= seq:
             kept.append(row)
-        elif first and first <= seq:
-            kept.append((prompt_id, "outcome_unknown", sender, queued, first, None, None))
+        elif row.first_seq and row.first_seq <= seq:
+            kept.append(row._replace(status="outcome_unknown", last_seq=None, content=None))
     return kept
 
 

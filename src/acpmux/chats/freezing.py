@@ -37,7 +37,7 @@ def interrupt(chat: Chat) -> None:
         return
     running = chat.rows.prompts.get(turn.prompt_id)
     assert running and running.first_seq
-    content = chat.rows.log.get(running.first_seq).data["prompt"]
+    content = chat.rows.log.turn_started(running.first_seq)["prompt"]
     if content[0].get("text") != _INTERRUPTED:
         content = [{"type": "text", "text": _INTERRUPTED}, *content]
     with chat.change() as change:

@@ -28,7 +28,9 @@ def _newest_first(rows: ChatRows) -> Generator[Turn, None, None]:
     for prompt in rows.prompts.turns():
         assert prompt.first_seq
         started = rows.log.get(prompt.first_seq)
-        ended = rows.log.get(prompt.last_seq).data if prompt.last_seq else {}
+        assert started.kind == "turn_started"
+        last = rows.log.get(prompt.last_seq) if prompt.last_seq else None
+        ended = last.data if last and last.kind == "turn_ended" else None
         reply, later = Reply(), Reply()
         steered: list[Steer] = []
         notes: list[str] = []
@@ -46,9 +48,9 @@ def _newest_first(rows: ChatRows) -> Generator[Turn, None, None]:
             "prompt": prompt_text(started.data["prompt"]),
             "reply": reply.text,
             "later": later.text,
-            "status": ended.get("status", "running"),
-            "stopReason": ended.get("stopReason"),
-            "error": ended.get("error"),
+            "status": ended["status"] if ended else "running",
+            "stopReason": ended["stopReason"] if ended else None,
+            "error": ended["error"] if ended else None,
             "sender": prompt.sender,
             "startedAt": started.at,
             "steered": steered,
@@ -99,6 +101,9 @@ async def recap(chat: Chat) -> str:
 
     def cleared_at(store: Connection) -> float:
         notes = ChatRows(store, chat.rows.key).log.scan(1, None, ("note",))
-        return max((note.at for note in notes if note.data["reason"] == real_session.CLEARED), default=0.0)
+        return max(
+            (note.at for note in notes if note.kind == "note" and note.data["reason"] == real_session.CLEARED),
+            default=0.0,
+        )
 
     return await _read(chat, partial(_recap, await chat.read(cleared_at)))

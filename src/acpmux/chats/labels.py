@@ -39,7 +39,7 @@ def title(chat: Chat, offered: str) -> str:
     """Some agents take the start of a prompt for the title, and that may be acpmux's preface or envelope."""
     turn = next(chat.rows.prompts.turns(), None) if offered.startswith(_PREFACES) else None
     if turn and turn.first_seq:
-        started = chat.rows.log.get(turn.first_seq).data
+        started = chat.rows.log.turn_started(turn.first_seq)
         text = started["messages"][0]["body"] if "messages" in started else prompt_text(started["prompt"])
         offered = " ".join(text[: 2 * _TITLE_CHARS].split())
     return offered[:_TITLE_CHARS]

@@ -67,6 +67,7 @@ async def request(chat: Chat, cwd: str) -> str | None:
         raise not_found(chat.name)
     if chat.record.cwd != cwd or chat.record.entered:
         *_, why = chat.rows.log.scan(since, None, ("note",))
+        assert why.kind == "note"
         raise AcpmuxError(why.data["reason"], why.data["message"])
     warnings = []
     if session and not chat.record.agent_session:

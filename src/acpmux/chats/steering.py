@@ -95,16 +95,17 @@ def _too_late(agent: str) -> str:
 
 def take_answer(chat: Chat, change: Change, response: Json) -> None:
     prompt_id, said = response["id"].removeprefix(RPC_PREFIX), dig(response, "result", "outcome")
-    taken = (each.data["promptId"] for each in change.events if each.kind in ("steered", "prompt_queued"))
+    taken = (each.data["promptId"] for each in change.events if each.kind == "steered" or each.kind == "prompt_queued")
     if not _is_unanswered(chat, prompt_id) or prompt_id in taken:  # a second answer must not queue it
         return
-    content, agent = chat.rows.prompts.waiting(prompt_id)[1], change.record.agent
+    content, agent = chat.rows.prompts.waiting(prompt_id).content, change.record.agent
     if said == "promptRequired" or dig(response, "error", "code") in _REFUSALS:
         change.writes.append(partial(chat.rows.prompts.forget, prompt_id))
         change.accept(prompt_id, None, content)
     elif said in ("injected", "startedNewTurn"):
         turn = change.state.turn if said == "injected" else None
-        change.finish(prompt_id, "completed", "steered", {"prompt": content, "turnId": turn and turn.prompt_id})
+        turn_id = turn.prompt_id if turn else None
+        change.end_steering({"promptId": prompt_id, "status": "completed", "prompt": content, "turnId": turn_id})
         change.touch()
     else:
         cause = faults.from_error(agent, response.get("error") or str(said), change.record.mcp_servers)
@@ -115,8 +116,14 @@ def _give_up(change: Change, prompt_id: str, content: list[Json], cause: str) ->
     error = AcpmuxError(
         "steer.unconfirmed", f"{cause} It may not have got the steering prompt, which is not sent again."
     )
-    change.finish(
-        prompt_id, "outcome_unknown", "steered", {"prompt": content, "turnId": None, "error": error.summary()}
+    change.end_steering(
+        {
+            "promptId": prompt_id,
+            "status": "outcome_unknown",
+            "prompt": content,
+            "turnId": None,
+            "error": error.summary(),
+        }
     )
     change.note(error.reason, error.message)
 
@@ -124,7 +131,7 @@ def _give_up(change: Change, prompt_id: str, content: list[Json], cause: str) ->
 async def close_unanswered(chat: Chat) -> None:
     """Once the agent has ended, and all its output is read."""
     rows = chat.rows.prompts.export() if chat.offer.data.get("steering") else []
-    if left := [(row[0], row[-1]) for row in rows if row[-1] and _is_unanswered(chat, row[0])]:
+    if left := [(row.id, row.content) for row in rows if row.content and _is_unanswered(chat, row.id)]:
 
         def close(change: Change) -> None:
             for prompt_id, content in left:

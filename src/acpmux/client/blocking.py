@@ -19,6 +19,7 @@ from acpmux.wire.text import mend
 
 if TYPE_CHECKING:
     from acpmux.wire import results
+    from acpmux.wire.events import Event
     from acpmux.wire.methods import web
     from acpmux.wire.methods.attention import FamilyUsage, Found
     from acpmux.wire.methods.diff import Diff
@@ -164,7 +165,7 @@ class Client:
         *,
         prompt_id: str | None = None,
         timeout: float | None = None,
-        on_event: Callable[[results.Event], None] | None = None,
+        on_event: Callable[[Event], None] | None = None,
     ) -> Sent:
         """Queue a prompt and wait for its reply. `on_event` gets each event of its turn."""
         deadline = deadline_in(timeout)

@@ -12,7 +12,8 @@ from acpmux.wire.errors import AcpmuxError
 from acpmux.wire.framing import Json
 
 if TYPE_CHECKING:
-    from acpmux.wire.results import Attached, Chat, Event
+    from acpmux.wire.events import Event
+    from acpmux.wire.results import Attached, Chat
 
 _DETACH_SECONDS = 2
 

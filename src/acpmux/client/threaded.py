@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 from acpmux.client.blocking import Client, Path
 
 if TYPE_CHECKING:
-    from acpmux.wire.results import Event
+    from acpmux.wire.events import Event
 
 P = ParamSpec("P")
 R = TypeVar("R")

@@ -13,7 +13,8 @@ from acpmux.wire.text import Reply
 if TYPE_CHECKING:
     from acpmux.client.blocking import Client
     from acpmux.client.stream import EventStream
-    from acpmux.wire.results import Accepted, Chat, Event, Queue
+    from acpmux.wire.events import Event, PromptRemoved, Steered
+    from acpmux.wire.results import Accepted, Chat, Error, Queue
 
 
 class Sent(TypedDict):
@@ -78,32 +79,50 @@ class TurnWatch:
 
     def see(self, event: Event) -> Sent | None:
         """The result once the turn has ended. Raises when it failed, was removed, or is stuck in a paused queue."""
-        kind, data = event["kind"], event["data"]
-        if self.started and kind in Reply.KINDS:
-            self._reply.add(kind, data)
-        elif kind == "status_changed" and not self.started and data["status"] in ("failed", "closed"):
-            self._check_stuck(None if self._behind_failure else data["error"])
-        elif kind == "steered" and data["promptId"] == self._ids["promptId"]:
-            if data.get("error") or not data["turnId"]:
-                return self._result(data.get("error"), "end_turn")
-            self._turn_id, self.started = data["turnId"], True
-        elif kind in ("turn_started", "turn_ended", "prompt_removed"):
-            if data["promptId"] != self._turn_id:
-                self._behind_failure = bool(data.get("error"))
-            elif kind == "turn_started":
-                self.started = True
-            elif data.get("delivery") == "held":
-                advice = f"The person has taken {self._name} over. The message is stored, and waits for them."
-                return _as_mail(self._ids["sessionId"], data["promptId"], "held", advice)
-            elif kind == "prompt_removed":
-                raise never_ran(*self._ids.values())
-            else:
-                return self._result(data.get("error"), data.get("stopReason") or "cancelled")
+        if self.started and event["kind"] in Reply.KINDS:
+            self._reply.add(event["kind"], event["data"])
+        elif sent := self._see_progress(event):
+            return sent
         if event["seq"] == self._paused_at and not self.started:
             self._check_stuck(None)
         return None
 
-    def _result(self, error: dict[str, str] | None, stop_reason: str) -> Sent:
+    def _see_progress(self, event: Event) -> Sent | None:
+        if event["kind"] == "status_changed":
+            if not self.started and event["data"]["status"] in ("failed", "closed"):
+                self._check_stuck(None if self._behind_failure else event["data"]["error"])
+        elif event["kind"] == "steered":
+            if event["data"]["promptId"] == self._ids["promptId"]:
+                return self._see_steered(event["data"])
+        elif event["kind"] == "turn_started":
+            if event["data"]["promptId"] == self._turn_id:
+                self.started = True
+            else:
+                self._behind_failure = False
+        elif event["kind"] == "turn_ended":
+            if event["data"]["promptId"] == self._turn_id:
+                return self._result(event["data"]["error"], event["data"]["stopReason"] or "cancelled")
+            self._behind_failure = bool(event["data"]["error"])
+        elif event["kind"] == "prompt_removed":
+            if event["data"]["promptId"] == self._turn_id:
+                return self._see_removed(event["data"])
+            self._behind_failure = False
+        return None
+
+    def _see_steered(self, steered: Steered) -> Sent | None:
+        if steered.get("error") or not steered["turnId"]:
+            return self._result(steered.get("error"), "end_turn")
+        self._turn_id = steered["turnId"]
+        self.started = True
+        return None
+
+    def _see_removed(self, removed: PromptRemoved) -> Sent:
+        if removed.get("delivery") != "held":
+            raise never_ran(*self._ids.values())
+        advice = f"The person has taken {self._name} over. The message is stored, and waits for them."
+        return _as_mail(self._ids["sessionId"], removed["promptId"], "held", advice)
+
+    def _result(self, error: Error | None, stop_reason: str) -> Sent:
         if error:
             message = link.advice_for(self._machine, error["message"])
             details = self._details() | {key: value for key, value in error.items() if key == "resetsAt"}
@@ -114,10 +133,10 @@ class TurnWatch:
     def _details(self) -> dict[str, Any]:
         return {**self._ids, "reply": self._reply.text}
 
-    def _check_stuck(self, start_failure: dict[str, str] | None) -> None:
+    def _check_stuck(self, start_failure: Error | None) -> None:
         queue = self._read_queue(self._ids["sessionId"])
         if queue["paused"] and any(each["promptId"] == self._ids["promptId"] for each in queue["queue"]):
-            why = start_failure or {"reason": "chat.needs_person", "message": f"{self._name} failed or was stopped."}
+            why = start_failure or AcpmuxError("chat.needs_person", f"{self._name} failed or was stopped.").summary()
             kept = f"The prompt stays queued: `acpmux resume {self._name}` runs it."
             message = link.advice_for(self._machine, why["message"])
             raise AcpmuxError(why["reason"], f"{message}\n{kept}", **self._details())

@@ -26,7 +26,7 @@ from acpmux.moves.terminal_turns import KeptMemory
 from acpmux.store.chats import ChatProgress, ChatRows, Record, localized, pack
 from acpmux.store.kept_sessions import kept_sessions
 from acpmux.store.mail import MailboxLine
-from acpmux.store.prompts import Row
+from acpmux.store.prompts import WholePrompt
 from acpmux.store.variables import VariableFiles
 from acpmux.wire import framing
 from acpmux.wire.results import Memory, Policy
@@ -38,7 +38,7 @@ T = TypeVar("T")
 @dataclass
 class Adoption:
     rows: ChatRows
-    prompts: list[Row]
+    prompts: list[WholePrompt]
     mail: list[MailboxLine]
     change: Change
 
@@ -56,10 +56,10 @@ def _read(file: Path, kind: type[T]) -> T:
         raise chat_stream.unreadable(error) from None
 
 
-def _prompts(file: Path, state: turn.State) -> list[Row]:
-    rows = _read(file, list[Row])
-    waiting = [row[0] for row in rows if row[1] == "queued" and row[-1]]
-    if sorted(waiting) != sorted(each.prompt_id for each in state.queue) or len({row[0] for row in rows}) < len(rows):
+def _prompts(file: Path, state: turn.State) -> list[WholePrompt]:
+    rows = _read(file, list[WholePrompt])
+    waiting = [row.id for row in rows if row.status == "queued" and row.content]
+    if sorted(waiting) != sorted(each.prompt_id for each in state.queue) or len({row.id for row in rows}) < len(rows):
         raise chat_stream.unreadable("its queue and its prompts differ")
     return rows
 
@@ -132,7 +132,7 @@ def prepare(
     if memory == "transcript":
         change.update(agent_session=None, memory="transcript")
     for prompt_id, sender, content in freezing.outbox(kept):  # from when it left, if they never got there
-        if all(row[0] != prompt_id for row in rows):
+        if all(row.id != prompt_id for row in rows):
             change.accept(prompt_id, sender, content)
     change.apply(on.Thawed())
     change.log_status()
@@ -143,7 +143,7 @@ def start_anew(roster: Roster, chat: Chat, policy: Policy) -> tuple[Chat, list[s
     """The new chat, and the prompts that it does not run, since the old one may have."""
     waiting = queue.waiting_ids(chat)
     unread = {each.letter.id: each.letter for each in chat.rows.mail.unread()}
-    dropped = [prompt_text(chat.rows.prompts.waiting(each)[1]) for each in waiting if each not in unread]
+    dropped = [prompt_text(chat.rows.prompts.waiting(each).content) for each in waiting if each not in unread]
     dropped += [f"[mail from {each.sender_name}] {each.body}" for each in unread.values() if each.kind == "message"]
     name = chat.name if roster.is_free(chat.name, chat) else roster.free_name(chat.name, ())
     settings = {key: value for key, value in chat.record.settings.items() if key != "mode"}
@@ -151,7 +151,7 @@ def start_anew(roster: Roster, chat: Chat, policy: Policy) -> tuple[Chat, list[s
     record = replace(whereabouts.step(record, whereabouts.StartedAnew()), creation_key=None, always_allowed=[])
     change = Change(chat.rows, record, turn.State(), chat.progress, synced=True)
     for prompt_id in waiting:
-        change.finish(prompt_id, "removed", "prompt_removed", {})
+        change.mark_removed(prompt_id)
     change.update(holds={})
     change.writes.append(partial(chat.rows.mail.close, "abandoned"))  # its mail is addressed to the old id
     change.note("move.abandoned", f"The move of {chat.id} was abandoned. This is a new chat, with its history so far.")

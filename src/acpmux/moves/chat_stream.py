@@ -22,7 +22,7 @@ from msgspec import Struct
 
 from acpmux.chats.turn import State
 from acpmux.store.chats import Record
-from acpmux.store.log import Event
+from acpmux.store.log import Event, unchecked_event
 from acpmux.wire import framing, limits
 from acpmux.wire.errors import AcpmuxError
 
@@ -63,7 +63,7 @@ def unpack_events(data: bytes, after: int) -> list[Event]:
                 raise ValueError(f"event {seq} is out of order or misshapen")
             if not isinstance(framing.load(raw), dict):
                 raise ValueError(f"event {seq} is no object")
-            events.append(Event(seq, float(at), kind.decode(), raw))
+            events.append(unchecked_event(seq, float(at), kind.decode(), raw))
     except (ValueError, RecursionError) as error:
         raise unreadable(error) from None
     return events

@@ -219,7 +219,7 @@ class Source:
     async def _send_rest(self, chat: Chat, printed: set[Fingerprint], parts: Parts) -> None:
         record = chat.record
         for row in chat.rows.prompts.export():
-            if row[0] not in chat.whereabouts.waiting_prompts:
+            if row.id not in chat.whereabouts.waiting_prompts:
                 await parts.write(chat.id, "prompts", framing.dump(row) + b"\n")
         for line in chat.rows.mail.export():
             await parts.write(chat.id, "mail", line)

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from itertools import chain
 from sqlite3 import Connection
+from typing import Any, Generic, Literal, TypeVar, cast
 
 from msgspec import Struct
 
-from acpmux.wire import framing
+from acpmux.wire import events, framing
 from acpmux.wire.framing import Json
 
 _SHIFT = 40
@@ -27,19 +28,69 @@ def id_range(chat: int) -> tuple[int, int]:
     return chat << _SHIFT, (chat << _SHIFT) + _LAST
 
 
-class Event(Struct, gc=False):
+K = TypeVar("K")
+D = TypeVar("D")
+
+
+class StoredEvent(Struct, Generic[K, D], gc=False):
+    """An event of the kind K with data D. Its JSON is kept as bytes, and parsed only if someone reads it."""
+
     seq: int
     at: float
-    kind: str
+    kind: K
     raw: bytes
-    """JSON. For an agent's frame, the bytes as they came."""
-    parsed: Json | None = None
+    """The data as JSON. For an agent's frame, these are the bytes as they came."""
+    parsed: D | None = None
 
     @property
-    def data(self) -> Json:
-        if self.parsed is None:
-            self.parsed = framing.load(self.raw)
-        return self.parsed
+    def data(self) -> D:
+        data = self.parsed
+        if data is None:
+            data = self.parsed = framing.load(self.raw)
+        return data
+
+    @property
+    def frame(self) -> Json:
+        """The data of an event that the caller knows to be an agent's frame."""
+        return cast(Json, self.data)
+
+
+Event = (
+    StoredEvent[events.FrameKind, Json]
+    | StoredEvent[Literal["agent_started"], events.AgentStarted]
+    | StoredEvent[Literal["agent_ended"], events.AgentEnded]
+    | StoredEvent[Literal["agent_noise"], events.AgentNoise]
+    | StoredEvent[Literal["prompt_queued"], events.PromptQueued]
+    | StoredEvent[Literal["prompt_removed"], events.PromptRemoved]
+    | StoredEvent[Literal["queue_reordered"], events.QueueReordered]
+    | StoredEvent[Literal["turn_started"], events.TurnStarted]
+    | StoredEvent[Literal["turn_ended"], events.TurnEnded]
+    | StoredEvent[Literal["cancel_sent"], events.CancelSent]
+    | StoredEvent[Literal["steer_sent"], events.SteerSent]
+    | StoredEvent[Literal["steered"], events.Steered]
+    | StoredEvent[Literal["request_opened"], events.RequestOpened]
+    | StoredEvent[Literal["request_closed"], events.RequestClosed]
+    | StoredEvent[Literal["message_received"], events.MessageReceived]
+    | StoredEvent[Literal["message_sent"], events.MessageSent]
+    | StoredEvent[Literal["message_changed"], events.MessageChanged]
+    | StoredEvent[Literal["mail_held"], events.MailHeld]
+    | StoredEvent[Literal["hold_changed"], events.HoldChanged]
+    | StoredEvent[Literal["status_changed"], events.StatusChanged]
+    | StoredEvent[Literal["setting_changed"], events.SettingChanged]
+    | StoredEvent[Literal["renamed"], events.Renamed]
+    | StoredEvent[Literal["tags_changed"], events.TagsChanged]
+    | StoredEvent[Literal["draft_changed"], events.DraftChanged]
+    | StoredEvent[Literal["freeze_begun"], events.FreezeBegun]
+    | StoredEvent[Literal["moved"], events.Moved]
+    | StoredEvent[Literal["note"], events.Note]
+)
+"""The daemon's counterpart of `wire.events.Event`. After `if event.kind == "note"`, mypy knows the keys of its data."""
+
+
+def unchecked_event(seq: int, at: float, kind: str, raw: bytes, data: Mapping[str, object] | None = None) -> Event:
+    """An event that is copied from another log, where mypy cannot know that its data fits its kind."""
+    event: StoredEvent[Any, Any] = StoredEvent(seq, at, kind, raw, data)
+    return event
 
 
 class Log:
@@ -47,9 +98,9 @@ class Log:
         self._db = db
         self._base = chat << _SHIFT
 
-    def append(self, events: list[Event]) -> None:
+    def append(self, added: list[Event]) -> None:
         base = self._base
-        rows = [(base + event.seq, event.at, event.kind, event.raw) for event in events]
+        rows = [(base + event.seq, event.at, event.kind, event.raw) for event in added]
         whole = len(rows) - len(rows) % _BATCH
         for start in range(0, whole, _BATCH):
             self._db.execute(_INSERT_BATCH, [*chain.from_iterable(rows[start : start + _BATCH])])
@@ -59,8 +110,16 @@ class Log:
         (event,) = self.scan(seq, seq)
         return event
 
+    def turn_started(self, seq: int) -> events.TurnStarted:
+        """The data of the event that a prompt's `first_seq` names."""
+        return cast(events.TurnStarted, self.get(seq).data)
+
+    def request_opened(self, seq: int) -> events.RequestOpened:
+        """The data of the event that an open request's `seq` names."""
+        return cast(events.RequestOpened, self.get(seq).data)
+
     def scan(
-        self, first: int, last: int | None = None, kinds: Sequence[str] = (), *, backwards: bool = False
+        self, first: int, last: int | None = None, kinds: Sequence[events.Kind] = (), *, backwards: bool = False
     ) -> Iterator[Event]:
         order = "DESC" if backwards else ""
         only = f"AND kind IN ({','.join('?' * len(kinds))})" if kinds else ""
@@ -68,17 +127,18 @@ class Log:
         bounds = (self._base, self._base + first, self._base + (_LAST if last is None else last))
         with closing(self._db.execute(query, (*bounds, *kinds))) as rows:
             for row in rows:
-                yield Event(*row)
+                event: StoredEvent[Any, Any] = StoredEvent(*row)
+                yield event
 
     def page(self, since: int) -> list[Event]:
         """The next events after `since`, bounded in number and size."""
-        events, size = [], 0
+        page, size = [], 0
         for event in self.scan(since + 1, since + _PAGE_EVENTS):
-            events.append(event)
+            page.append(event)
             size += len(event.raw)
             if size > _PAGE_BYTES:
                 break
-        return events
+        return page
 
     def tail_start(self, last: int, count: int) -> int:
         """The number to attach from for the last `count` events, or as many of them as make one page's bytes."""

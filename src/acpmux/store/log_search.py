@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 
-from acpmux.store.log import Event, Log
+from acpmux.store.log import Event, Log, unchecked_event
+from acpmux.wire.events import Kind
 
 
-def _among(kinds: Sequence[str]) -> str:
+def _among(kinds: Sequence[Kind]) -> str:
     return f"kind IN ({','.join('?' * len(kinds))})"
 
 
@@ -16,20 +17,20 @@ class LogSearch(Log):
     def _bounds(self, first: int, last: int) -> tuple[int, int]:
         return self._base + max(first, 1), self._base + last
 
-    def find(self, first: int, last: int, kinds: Sequence[str], word: str, *, back: bool = False) -> Iterator[Event]:
+    def find(self, first: int, last: int, kinds: Sequence[Kind], word: str, *, back: bool = False) -> Iterator[Event]:
         """Events of these kinds whose JSON holds `word`."""
         query = f"""SELECT id - ?, at, kind, data FROM events
                     WHERE id BETWEEN ? AND ? AND {_among(kinds)} AND instr(data, ?) ORDER BY id {"DESC" * back}"""
         with closing(self._db.execute(query, (self._base, *self._bounds(first, last), *kinds, word.encode()))) as rows:
             for row in rows:
-                yield Event(*row)
+                yield unchecked_event(*row)
 
-    def latest(self, first: int, last: int, kinds: Sequence[str], count: int = 1) -> list[int]:
+    def latest(self, first: int, last: int, kinds: Sequence[Kind], count: int = 1) -> list[int]:
         """The numbers of the last events of these kinds, newest first."""
         query = f"SELECT id - ? FROM events WHERE id BETWEEN ? AND ? AND {_among(kinds)} ORDER BY id DESC LIMIT ?"
         return [seq for (seq,) in self._db.execute(query, (self._base, *self._bounds(first, last), *kinds, count))]
 
-    def measure(self, first: int, last: int, kinds: Sequence[str]) -> tuple[int, int]:
+    def measure(self, first: int, last: int, kinds: Sequence[Kind]) -> tuple[int, int]:
         """How many events are of these kinds, and the bytes of all."""
         query = f"SELECT total({_among(kinds)}), total(length(data)) FROM events WHERE id BETWEEN ? AND ?"
         count, size = self._db.execute(query, (*kinds, *self._bounds(first, last))).fetchone()

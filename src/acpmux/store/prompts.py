@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from contextlib import closing
 from sqlite3 import Connection
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -14,8 +15,6 @@ from acpmux.wire.framing import Json
 from acpmux.wire.results import PromptStatus
 
 _COLUMNS = "id, status, sender, queued_seq, first_seq, last_seq"
-Row = tuple[str, PromptStatus, str | None, int, int | None, int | None, list[Json] | None]
-"""Those columns, and the content."""
 
 OWN_PREFIX = "own_"
 
@@ -37,6 +36,26 @@ class Prompt(Struct):
     """Its `turn_ended` or `prompt_removed` event."""
 
 
+class WholePrompt(NamedTuple):
+    """A `Prompt` with its content. A move sends it as a JSON array, so the order of the fields is fixed."""
+
+    id: str
+    status: PromptStatus
+    sender: str | None
+    queued_seq: int
+    first_seq: int | None
+    last_seq: int | None
+    content: list[Json] | None
+    """Only a prompt that still waits has it here. After that, it is in the log."""
+
+
+class WaitingPrompt(NamedTuple):
+    """What is needed to run a queued prompt."""
+
+    sender: str | None
+    content: list[Json]
+
+
 class Prompts:
     def __init__(self, db: Connection, chat: int) -> None:
         self._db = db
@@ -50,11 +69,10 @@ class Prompts:
     def is_empty(self) -> bool:
         return not self._db.execute("SELECT 1 FROM prompts WHERE chat = ? LIMIT 1", (self._chat,)).fetchone()
 
-    def waiting(self, prompt_id: str) -> tuple[str | None, list[Json]]:
-        """The sender and content of a queued prompt."""
+    def waiting(self, prompt_id: str) -> WaitingPrompt:
         query = "SELECT sender, content FROM prompts WHERE chat = ? AND id = ?"
         sender, content = self._db.execute(query, (self._chat, prompt_id)).fetchone()
-        return sender, framing.load(content)
+        return WaitingPrompt(sender, framing.load(content))
 
     def turns(self) -> Iterator[Prompt]:
         """Prompts that ran, newest first."""
@@ -80,11 +98,12 @@ class Prompts:
     def forget(self, prompt_id: str) -> None:
         self._db.execute("DELETE FROM prompts WHERE chat = ? AND id = ?", (self._chat, prompt_id))
 
-    def export(self) -> list[Row]:
+    def export(self) -> list[WholePrompt]:
         rows = self._db.execute(f"SELECT {_COLUMNS}, content FROM prompts WHERE chat = ?", (self._chat,))
-        return [(*row[:-1], row[-1] and framing.load(row[-1])) for row in rows]
+        return [WholePrompt._make([*columns, content and framing.load(content)]) for *columns, content in rows]
 
-    def replace_all(self, rows: list[Row]) -> None:
+    def replace_all(self, rows: list[WholePrompt]) -> None:
         self._db.execute("DELETE FROM prompts WHERE chat = ?", (self._chat,))
         query = f"INSERT INTO prompts (chat, {_COLUMNS}, content) VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
-        self._db.executemany(query, [(self._chat, *row[:-1], row[-1] and framing.dump(row[-1])) for row in rows])
+        values = [(self._chat, *columns, content and framing.dump(content)) for *columns, content in rows]
+        self._db.executemany(query, values)

@@ -1,17 +1,41 @@
 """The parts of ACP v1 that we read. Fields that we do not know are ignored, since ACP adds them within a version."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from msgspec import Meta, Struct, field
 
 PROTOCOL_VERSION = 1
 
-HISTORY_UPDATES = frozenset(
+UpdateKind = Literal[
+    "user_message_chunk",
+    "agent_message_chunk",
+    "agent_thought_chunk",
+    "tool_call",
+    "tool_call_update",
+    "plan",
+    "current_mode_update",
+    "config_option_update",
+    "available_commands_update",
+    "session_info_update",
+    "usage_update",
+    "plan_update",
+    "plan_removed",
+    "notice",
+    "compaction_update",
+    "compaction_summary_chunk",
+    "subagent_update",
+    "session_message",
+    "session_message_chunk",
+]
+"""An agent's `session/update` is logged under the name that ACP gives the update."""
+
+UPDATES: frozenset[UpdateKind] = frozenset(get_args(UpdateKind))
+HISTORY_UPDATES: frozenset[UpdateKind] = frozenset(
     {"user_message_chunk", "agent_message_chunk", "agent_thought_chunk", "tool_call", "tool_call_update", "plan"}
 )
-SETTING_UPDATES = frozenset({"current_mode_update", "config_option_update"})
+SETTING_UPDATES: frozenset[UpdateKind] = frozenset({"current_mode_update", "config_option_update"})
 STATE_UPDATES = SETTING_UPDATES | {"available_commands_update", "session_info_update", "usage_update"}
-OPT_IN_UPDATES = {
+OPT_IN_UPDATES: dict[UpdateKind, tuple[str, ...]] = {
     "plan_update": ("plan",),
     "plan_removed": ("plan",),
     "notice": ("session", "notices"),
@@ -22,7 +46,6 @@ OPT_IN_UPDATES = {
     "session_message_chunk": ("subagents",),
 }
 """Each kind, with the client capability that it needs."""
-UPDATES = HISTORY_UPDATES | STATE_UPDATES | set(OPT_IN_UPDATES)
 STOP_REASONS = frozenset({"end_turn", "max_tokens", "max_turn_requests", "refusal", "cancelled"})
 
 _REQUIRED: dict[str, dict[str, type]] = {

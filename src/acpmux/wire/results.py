@@ -238,13 +238,6 @@ class Decision(TypedDict):
     outcome: str
 
 
-class Event(TypedDict):
-    seq: int
-    at: float
-    kind: str
-    data: dict[str, Any]
-
-
 class Attached(TypedDict):
     session: Chat
     since: int

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
 
 from acpmux.wire.framing import Json, dig
+
+if TYPE_CHECKING:
+    from acpmux.wire.events import Kind
 
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069]")
 
@@ -61,7 +64,7 @@ def prompt_text(blocks: Iterable[Json]) -> str:
     return mend("\n".join(map(block_text, blocks)))
 
 
-def update_of(frame: Json) -> Json:
+def update_of(frame: Mapping[str, Any]) -> Json:
     """The update in a logged `session/update` frame."""
     update: Json = frame["params"]["update"]
     return update
@@ -85,14 +88,14 @@ class Paragraphs:
 class Reply:
     """Folds one turn's events into its reply."""
 
-    KINDS = ("agent_message_chunk", "tool_call", "steered")
+    KINDS: tuple[Kind, ...] = ("agent_message_chunk", "tool_call", "steered")
 
     def __init__(self) -> None:
         self._parts: list[str] = []
         self._paragraphs = Paragraphs()
 
-    def add(self, kind: str, frame: Json) -> None:
-        if kind in ("tool_call", "steered"):
+    def add(self, kind: Kind, frame: Mapping[str, Any]) -> None:
+        if kind == "tool_call" or kind == "steered":
             self._paragraphs.due = True
         elif kind == "agent_message_chunk" and (text := block_text((chunk := update_of(frame)).get("content"))):
             if self._paragraphs.starts_at(chunk) and self._parts and not self._parts[-1].endswith("\n"):

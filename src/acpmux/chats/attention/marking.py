@@ -5,21 +5,26 @@ They are in the chat's record, so they move with it. A turn that the person watc
 
 from __future__ import annotations
 
+from typing import Literal
+
 from msgspec.structs import replace
 
 from acpmux.chats import turn
 from acpmux.chats.attention import usage
 from acpmux.chats.change import Change
 from acpmux.store.chats import ChatRows
-from acpmux.store.log import Event
+from acpmux.store.log import Event, StoredEvent
 from acpmux.store.marks import Mark
 from acpmux.store.prompts import Prompt
+from acpmux.wire.events import Kind, TurnEnded
 from acpmux.wire.results import Why
 from acpmux.wire.text import Reply, mend, update_of
 
 _MESSAGE_CHARS = 200
 _TAIL_EVENTS = 200
-_KINDS = frozenset({"usage_update", "agent_response", "prompt_queued", "steered", "turn_ended", "mail_held"})
+_KINDS: frozenset[Kind] = frozenset(
+    {"usage_update", "agent_response", "prompt_queued", "steered", "turn_ended", "mail_held"}
+)
 
 
 def brief(text: str) -> str:
@@ -54,15 +59,16 @@ def follow(change: Change, rows: ChatRows, before: turn.State, *, watched: bool)
 
 
 def _see(change: Change, rows: ChatRows, event: Event, watched: bool) -> None:
-    data, record, spent = event.data, change.record, change.record.spent
+    record = change.record
+    spent = record.spent
     match event.kind:
         case "usage_update":
-            spent = usage.after_update(spent, update_of(data), record.real_session)
-        case "agent_response" if str(data.get("id")).startswith("turn-"):
-            spent = usage.after_turn(spent, data)
-        case "prompt_queued" | "steered" if data.get("sender") is None:
+            spent = usage.after_update(spent, update_of(event.data), record.real_session)
+        case "agent_response" if str(event.data.get("id")).startswith("turn-"):
+            spent = usage.after_turn(spent, event.data)
+        case "prompt_queued" | "steered" if event.data.get("sender") is None:
             drop(change, "finished")
-        case "turn_ended" if data.get("void"):
+        case "turn_ended" if event.data.get("void"):
             pass
         case "turn_ended" if watched:
             drop(change, "finished")
@@ -70,7 +76,7 @@ def _see(change: Change, rows: ChatRows, event: Event, watched: bool) -> None:
             mark_ending(change, rows, event)
         case "mail_held":
             since = record.marks["held"].since if "held" in record.marks else event.at
-            put(change, "held", Mark(event.seq, since, brief(data["message"].partition(" `")[0])))
+            put(change, "held", Mark(event.seq, since, brief(event.data["message"].partition(" `")[0])))
     if spent != record.spent:
         change.update(spent=spent)
 
@@ -82,6 +88,7 @@ def _mark_request(change: Change, rows: ChatRows) -> None:
         return
     seq = change.state.requests[0].seq
     opened = next((event for event in change.events if event.seq == seq), None) or rows.log.get(seq)
+    assert opened.kind == "request_opened"
     put(change, "waiting", Mark(seq, opened.at, brief(opened.data["title"])))
 
 
@@ -97,7 +104,7 @@ def _begun_in(change: Change, prompt_id: str) -> Prompt | None:
     return None
 
 
-def mark_ending(change: Change, rows: ChatRows, ended: Event) -> None:
+def mark_ending(change: Change, rows: ChatRows, ended: StoredEvent[Literal["turn_ended"], TurnEnded]) -> None:
     """Of a turn that nobody watched. A failure has its own mark, and who asked for a cancel knows of it."""
     prompt, status = rows.prompts.get(ended.data["promptId"]), ended.data["status"]
     prompt = prompt or _begun_in(change, ended.data["promptId"])

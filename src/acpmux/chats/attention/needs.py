@@ -86,7 +86,11 @@ def lose_watcher(chat: Chat, last_heard: float) -> None:
     if not turn or not turn.last_seq or "finished" in chat.record.marks:
         return
     ended = chat.rows.log.get(turn.last_seq)
-    if ended.at > last_heard and not any(each.by_person for each in chat.feed.subscriptions):
+    if (
+        ended.kind == "turn_ended"
+        and ended.at > last_heard
+        and not any(each.by_person for each in chat.feed.subscriptions)
+    ):
         with suppress(AcpmuxError), chat.change(synced=False) as change:
             marking.mark_ending(change, chat.rows, ended)
 

@@ -15,6 +15,7 @@ from acpmux.agents.environment import chat_environment
 from acpmux.chats import creation, queue, whereabouts
 from acpmux.chats.chat import Chat
 from acpmux.chats.lineage import staging
+from acpmux.chats.lineage.outline import NewEvent
 from acpmux.chats.lineage.staging import NewChatPlace, Staged
 from acpmux.chats.process import mcp_server, real_session
 from acpmux.chats.requests import policy_limit
@@ -23,7 +24,9 @@ from acpmux.store.config import Config
 from acpmux.store.kept_sessions import kept_sessions
 from acpmux.store.own_sessions import OwnSessions
 from acpmux.store.variables import Variables
+from acpmux.wire.acp import UpdateKind
 from acpmux.wire.errors import AcpmuxError, invalid
+from acpmux.wire.events import TurnEnded, TurnStarted
 from acpmux.wire.framing import Json, dig
 from acpmux.wire.link import LOCAL
 from acpmux.wire.methods.lineage import Adoptable, AdoptSession, AgentSession
@@ -123,12 +126,12 @@ class Replay:
     def __init__(self, new: Staged, spec: Spec, at: float) -> None:
         self._new, self._not_prompts, self._at = new, tuple(spec.not_prompts), at
         self._marks = spec.replay_marks
-        self._entries: list[tuple[str, Json]] = []
+        self._entries: list[NewEvent] = []
         self._prompt: list[Json] = []
         self._message: object = None
         self._turn: str | None = None
 
-    def take(self, kind: str, frame: Json) -> None:
+    def take(self, kind: UpdateKind, frame: Json) -> None:
         update = update_of(frame)
         if kind != "user_message_chunk":
             self._begin_turn()
@@ -154,12 +157,12 @@ class Replay:
         if self._prompt:
             self._end_turn()
             self._turn = queue.new_id()
-            self._entries.append(("turn_started", {"promptId": self._turn, "sender": None, "prompt": self._prompt}))
+            self._entries.append(("turn_started", TurnStarted(promptId=self._turn, sender=None, prompt=self._prompt)))
             self._prompt = []
 
     def _end_turn(self) -> None:
         if self._turn:
-            ending = {"promptId": self._turn, "status": "completed", "stopReason": "end_turn", "error": None}
+            ending = TurnEnded(promptId=self._turn, status="completed", stopReason="end_turn", error=None)
             self._entries.append(("turn_ended", ending))
 
     def _store(self) -> None:

@@ -15,7 +15,7 @@ import msgspec
 from msgspec import Struct
 
 from acpmux.store.chats import pack
-from acpmux.store.log import Event
+from acpmux.store.log import Event, unchecked_event
 from acpmux.wire import acp, framing, limits
 from acpmux.wire.errors import AcpmuxError
 from acpmux.wire.framing import Json, dig
@@ -148,7 +148,7 @@ def _event(line: bytes, seq: int) -> Event:
         raise ValueError(f"event {seq} is misshapen")
     if (raw := framing.dump(data)).count(b"{") + raw.count(b"[") > limits.JSON_DEPTH:
         framing.parse(raw)  # which refuses what is nested too deep
-    return Event(seq, float(at), kind, raw, data)
+    return unchecked_event(seq, float(at), kind, raw, data)
 
 
 class Reader:

@@ -8,10 +8,11 @@ from collections.abc import Iterable, Iterator
 
 from acpmux.store.chats import Record
 from acpmux.store.log import Event
+from acpmux.wire.events import Kind
 from acpmux.wire.framing import Json, dig
 from acpmux.wire.text import Reply, prompt_text, update_of, visible
 
-KINDS = ("turn_started", "turn_ended", "tool_call_update", "note", *Reply.KINDS)
+KINDS: tuple[Kind, ...] = ("turn_started", "turn_ended", "tool_call_update", "note", *Reply.KINDS)
 
 _FENCE = re.compile(r"([ \t]*)(`{3,}(?=[^`]*$)|~{3,})(.*)")
 # In a table a bar ends a code span, so one with a bar counts as none.
@@ -45,10 +46,10 @@ def _plain(text: object) -> str:
     return re.sub(r"[\\`*_\[\]<>#|~&]", lambda each: _escaped(each[0]), visible(" ".join(str(text).split())))
 
 
-def _prompt(heading: str, event: Event) -> str:
-    text = visible(prompt_text(event.data["prompt"]))
+def _prompt(heading: str, blocks: list[Json], at: float) -> str:
+    text = visible(prompt_text(blocks))
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    when = time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(event.at))
+    when = time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(at))
     return f"{heading}, {when}\n\n{fence}text\n{text}\n{fence}"
 
 
@@ -57,31 +58,35 @@ def _paragraphs(events: Iterable[Event]) -> Iterator[str]:
     calls: dict[str, Json] = {}
     """Those since the last text. A call's title and fate come in later updates."""
     for event in events:
-        kind, data = event.kind, event.data
-        if kind in ("tool_call", "tool_call_update"):
-            call_id = str((update := update_of(data)).get("toolCallId"))
-            if kind == "tool_call":
+        if event.kind in ("tool_call", "tool_call_update"):
+            call_id = str((update := update_of(event.data)).get("toolCallId"))
+            if event.kind == "tool_call":
                 yield inert(reply.text)
                 reply, calls[call_id] = Reply(), {}
             calls.get(call_id, {}).update({key: update[key] for key in ("title", "status") if update.get(key)})
             continue
         yield _listed(calls)
         calls = {}
-        if kind == "agent_message_chunk":
-            reply.add(kind, data)
+        if event.kind == "agent_message_chunk":
+            reply.add(event.kind, event.data)
             continue
         yield inert(reply.text)
         reply = Reply()
-        if kind == "turn_started" and data.get("own"):
+        if event.kind == "turn_started" and event.data.get("own"):
             yield "## The agent went on by itself"
-        elif kind == "turn_started":
-            yield _prompt("## Mail" if data["sender"] or data.get("messages") else "## Prompt", event)
-        elif kind == "steered":
-            yield _prompt("### Steered", event)
-        elif kind == "note":
-            yield f"> {_plain(data['message'])}"
-        elif data["status"] != "completed":
-            yield f"> The turn ended: {_plain(data['status'])}. {_plain(dig(data, 'error', 'message') or '')}".rstrip()
+        elif event.kind == "turn_started":
+            yield _prompt(
+                "## Mail" if event.data["sender"] or event.data.get("messages") else "## Prompt",
+                event.data["prompt"],
+                event.at,
+            )
+        elif event.kind == "steered":
+            yield _prompt("### Steered", event.data["prompt"], event.at)
+        elif event.kind == "note":
+            yield f"> {_plain(event.data['message'])}"
+        elif event.kind == "turn_ended" and event.data["status"] != "completed":
+            why = dig(event.data, "error", "message") or ""
+            yield f"> The turn ended: {_plain(event.data['status'])}. {_plain(why)}".rstrip()
     yield _listed(calls)
     yield inert(reply.text)
 

@@ -8,15 +8,16 @@ from typing import Any
 from acpmux.agents.carriers.carrier import replaced
 from acpmux.chats import secrets
 from acpmux.store.chats import Fingerprint
-from acpmux.store.log import Event
+from acpmux.store.log import Event, unchecked_event
 from acpmux.wire import framing
+from acpmux.wire.events import Kind
 from acpmux.wire.framing import dig
 
 Masks = dict[bytes, bytes]
 
 # An MCP server's variable can be a plain word, which must stay where it gives an event its shape.
 _SHAPE = ("jsonrpc", "method", "sessionUpdate", "type", "kind", "status", "stopReason", "promptId", "requestId")
-_STREAMED = ("agent_message_chunk", "agent_thought_chunk")
+_STREAMED: tuple[Kind, ...] = ("agent_message_chunk", "agent_thought_chunk")
 _BATCH_BYTES = 1 << 20
 
 
@@ -108,7 +109,7 @@ def _is_word(value: Any) -> bool:
 def _masked_event(event: Event, masks: Masks) -> Event:
     if not any(secret in event.raw for secret in masks):
         return event
-    return Event(event.seq, event.at, event.kind, framing.dump(_masked(event.data, masks)))
+    return unchecked_event(event.seq, event.at, event.kind, framing.dump(_masked(event.data, masks)))
 
 
 def _masked_across(events: list[Event], texts: list[bytes], masks: Masks) -> Iterator[Event]:
@@ -122,7 +123,7 @@ def _masked_across(events: list[Event], texts: list[bytes], masks: Masks) -> Ite
         else:
             data = framing.load(event.raw)
             data["params"]["update"]["content"]["text"] = piece.decode(errors="surrogatepass")
-            yield Event(event.seq, event.at, event.kind, framing.dump(data))
+            yield unchecked_event(event.seq, event.at, event.kind, framing.dump(data))
 
 
 def masked_log(events: Iterable[Event], masks: Masks) -> Iterator[Event]:

@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 from acpmux.store.log import Event
-from acpmux.store.prompts import Row
-from acpmux.wire.framing import Json, dig
+from acpmux.store.prompts import WholePrompt
+from acpmux.wire import events
+from acpmux.wire.framing import dig
+
+NewEvent = tuple[events.Kind, Mapping[str, object]]
+"""The kind and data of an event that is yet to be numbered and stored."""
 
 
 class Outline:
     def __init__(self) -> None:
-        self.prompts: dict[str, Row] = {}
+        self.prompts: dict[str, WholePrompt] = {}
         self.turns = 0
         self._running: str | None = None
         self._queued: dict[str, None] = {}
@@ -27,8 +33,9 @@ class Outline:
             case "turn_ended":
                 if event.data["promptId"] != self._running or not self._running:
                     raise ValueError(f"event {event.seq} ends a turn that is not running")
-                prompt_id, _, sender, queued, first, _, _ = self.prompts[self._running]
-                self.prompts[prompt_id] = prompt_id, event.data["status"], sender, queued, first, event.seq, None
+                prompt_id = self._running
+                running = self.prompts[prompt_id]
+                self.prompts[prompt_id] = running._replace(status=event.data["status"], last_seq=event.seq)
                 self._running = None
                 if event.data.get("void"):
                     del self.prompts[prompt_id]
@@ -38,22 +45,25 @@ class Outline:
             case "request_closed":
                 self._requests.pop(event.data["requestId"], None)
 
-    def _start(self, seq: int, data: Json) -> None:
+    def _start(self, seq: int, data: events.TurnStarted) -> None:
         if self._running or data["promptId"] in self.prompts:
             raise ValueError(f"event {seq} starts a turn within another, or twice")
         if not (data["sender"] or "").isascii():
             raise ValueError(f"event {seq} has a sender that is no chat's id")
         prompt_id = self._running = data["promptId"]
-        self.prompts[prompt_id] = prompt_id, "running", data["sender"], seq, seq, None, None
+        self.prompts[prompt_id] = WholePrompt(prompt_id, "running", data["sender"], seq, seq, None, None)
         self.turns += 1
         for each in (prompt_id, *(dig(message, "id") for message in data.get("messages", ()))):
             self._queued.pop(each, None)
 
-    def loose_ends(self) -> list[tuple[str, Json]]:
+    def loose_ends(self) -> list[NewEvent]:
         """The events that close what is open, since none of it goes on in a copy."""
-        ends: list[tuple[str, Json]] = []
-        ends += [("request_closed", {"requestId": each, "result": None, "by": "cancel"}) for each in self._requests]
+        ends: list[NewEvent] = []
+        for request_id in self._requests:
+            ends.append(("request_closed", events.RequestClosed(requestId=request_id, result=None, by="cancel")))
         if self._running:
-            ending = {"promptId": self._running, "status": "cancelled", "stopReason": "cancelled", "error": None}
+            ending = events.TurnEnded(promptId=self._running, status="cancelled", stopReason="cancelled", error=None)
             ends.append(("turn_ended", ending))
-        return ends + [("prompt_removed", {"promptId": each, "status": "removed"}) for each in self._queued]
+        for prompt_id in self._queued:
+            ends.append(("prompt_removed", events.PromptRemoved(promptId=prompt_id, status="removed")))
+        return ends

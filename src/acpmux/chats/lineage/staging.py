@@ -20,12 +20,11 @@ from acpmux.chats import turn_events as on
 from acpmux.chats.change import Change
 from acpmux.chats.chat import Chat
 from acpmux.chats.host import Host
-from acpmux.chats.lineage.outline import Outline
+from acpmux.chats.lineage.outline import NewEvent, Outline
 from acpmux.chats.roster import Roster
 from acpmux.store.chats import ChatProgress, Record, pack
-from acpmux.store.log import Event
+from acpmux.store.log import Event, unchecked_event
 from acpmux.wire import framing
-from acpmux.wire.framing import Json
 from acpmux.wire.methods.environment import FromShell
 
 
@@ -59,9 +58,9 @@ class Staged:
             self._site.roster.away[self.id].rows.log.append(events)
         self.last_seq += len(events)
 
-    def add(self, entries: list[tuple[str, Json]], at: float) -> None:
+    def add(self, entries: list[NewEvent], at: float) -> None:
         numbered = enumerate(entries, self.last_seq + 1)
-        self.append([Event(seq, at, kind, framing.dump(data), data) for seq, (kind, data) in numbered])
+        self.append([unchecked_event(seq, at, kind, framing.dump(data), data) for seq, (kind, data) in numbered])
 
     async def start(self, record: Record, reason: str, message: str) -> Chat:
         """Make the chat, with a note on where it came from, and return when its agent is ready."""

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from acpmux.store.log import Event
+from acpmux.wire.events import Kind
 from acpmux.wire.framing import Json
 from acpmux.wire.text import update_of
 
 
 class OpenToolCalls(dict[str, Json]):
-    KINDS = ("tool_call", "tool_call_update", "turn_ended")
+    KINDS: tuple[Kind, ...] = ("tool_call", "tool_call_update", "turn_ended")
 
     def see(self, event: Event) -> None:
         if event.kind == "turn_ended":

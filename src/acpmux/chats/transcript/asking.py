@@ -6,8 +6,9 @@ from typing import Any, Literal
 
 from acpmux.chats.transcript.clip import Clip
 from acpmux.chats.transcript.entry import Common, Entry
-from acpmux.store.log import Event
+from acpmux.store.log import StoredEvent
 from acpmux.wire import methods, tool_text
+from acpmux.wire.events import RequestClosed, RequestOpened
 from acpmux.wire.forms import choices_of, fields_of
 from acpmux.wire.framing import Json, dig
 from acpmux.wire.rows import Answer, Field, Part, RequestRow
@@ -24,7 +25,7 @@ _OUTCOMES: dict[str, Any] = {
 _FIELD_KINDS: dict[str, Literal["number", "boolean"]] = {"integer": "number", "number": "number", "boolean": "boolean"}
 
 
-def _answers(asked: Json, chat_id: str, clip: Clip) -> list[Answer]:
+def _answers(asked: RequestOpened, chat_id: str, clip: Clip) -> list[Answer]:
     def answer(kind: Any, name: str, **more: object) -> Answer:
         method = methods.ANSWER if kind == "submit" else methods.ALLOW if kind.startswith("allow") else methods.DENY
         params = {"sessionId": chat_id, "requestId": asked["requestId"], **more}
@@ -59,9 +60,10 @@ def _field(name: str, spec: Json, required: Any, clip: Clip) -> Field:
 
 
 class Asking(Entry):
-    closing: Json | None = None
+    event: StoredEvent[Any, RequestOpened]
+    closing: RequestClosed | None = None
 
-    def close(self, event: Event) -> None:
+    def close(self, event: StoredEvent[Any, RequestClosed]) -> None:
         self.closing, self.changed = event.data, event.seq
 
     @property

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any, cast
+from typing import Any, Literal, cast
 
 from acpmux.chats.transcript.clip import Clip, is_picture
 from acpmux.chats.transcript.entry import Common, Entry
-from acpmux.store.log import Event
+from acpmux.store.log import Event, StoredEvent
+from acpmux.wire.events import Kind, MessageChanged, MessageReceived, MessageSent, Steered, TurnEnded, TurnStarted
 from acpmux.wire.framing import dig
 from acpmux.wire.results import Message
 from acpmux.wire.rows import EndRow, ImageRow, MailRow, NoteRow, PlanEntry, PlanRow, PromptRow, Row
@@ -23,13 +24,15 @@ _STEPS = ("in_progress", "completed")
 
 
 class Prompt(Entry):
+    event: StoredEvent[Literal["turn_started"], TurnStarted] | StoredEvent[Literal["steered"], Steered]
+
     def _make(self, chat_id: str, clip: Clip, common: Common) -> Row:
         data = self.event.data
         return PromptRow(
             prompt_id=data["promptId"],
             text=clip.text(prompt_text(block for block in data["prompt"] if not is_picture(block))),
             images=[clip.picture(block) for block in data["prompt"] if is_picture(block)],
-            sender=data.get("sender"),
+            sender=self.event.data["sender"] if self.event.kind == "turn_started" else None,
             steered=self.event.kind == "steered",
             **common,
         )
@@ -62,23 +65,23 @@ class Image(Entry):
 
 
 class Note(Entry):
-    KINDS = ("note", "notice", "setting_changed", "hold_changed")
+    KINDS: tuple[Kind, ...] = ("note", "notice", "setting_changed", "hold_changed")
 
     def said(self) -> tuple[str, str] | None:
         """Its reason and its text."""
-        match self.event.kind, self.event.data:
-            case "note", {"reason": reason, "message": str(message)}:
-                return reason, message
-            case "turn_started", _:
-                return "turn.own", "The agent went on by itself."
-            case "notice", frame:
-                notice = update_of(frame)
-                return "agent.notice", f"{notice.get('title')} {notice.get('description') or ''}".strip()
-            # The mode and the model are set again at every wake, which is no news.
-            case "setting_changed", {"key": "policy" | "memory" as key, "value": value}:
-                return "setting.changed", f"The {key} is now {value}."
-            case "hold_changed", {"held": held}:
-                return "hold.changed", "You took this chat over." if held else "You handed this chat back."
+        event = self.event
+        if event.kind == "note":
+            return event.data["reason"], event.data["message"]
+        if event.kind == "turn_started":
+            return "turn.own", "The agent went on by itself."
+        if event.kind == "notice":
+            notice = update_of(event.data)
+            return "agent.notice", f"{notice.get('title')} {notice.get('description') or ''}".strip()
+        # The mode and the model are set again at every wake, which is no news.
+        if event.kind == "setting_changed" and event.data.get("key") in ("policy", "memory") and "value" in event.data:
+            return "setting.changed", f"The {event.data['key']} is now {event.data['value']}."
+        if event.kind == "hold_changed" and "held" in event.data:
+            return "hold.changed", "You took this chat over." if event.data["held"] else "You handed this chat back."
         return None
 
     def _make(self, chat_id: str, clip: Clip, common: Common) -> Row:
@@ -87,6 +90,8 @@ class Note(Entry):
 
 
 class TurnEnd(Entry):
+    event: StoredEvent[Any, TurnEnded]
+
     def _make(self, chat_id: str, clip: Clip, common: Common) -> Row:
         data = self.event.data
         error, stop = data["error"], data["stopReason"] and clip.line(data["stopReason"])
@@ -95,19 +100,20 @@ class TurnEnd(Entry):
             text = error["message"]
         else:
             cause = "cancelled" if data["status"] == "cancelled" else stop
-            text = "" if cause in ("end_turn", None) else _STOPS.get(cause, f"The turn ended: {cause}.")
+            text = "" if cause is None or cause == "end_turn" else _STOPS.get(cause, f"The turn ended: {cause}.")
         status = data["status"]
         return EndRow(prompt_id=data["promptId"], status=status, stop_reason=stop, error=error, text=text, **common)
 
 
 class Mail(Entry):
-    KINDS = ("message_received", "message_sent")
+    KINDS: tuple[Kind, ...] = ("message_received", "message_sent")
+    event: StoredEvent[Any, MessageReceived] | StoredEvent[Any, MessageSent]
 
     def __init__(self, event: Event) -> None:
         super().__init__(event)
-        self.message: dict[str, Any] = dict(event.data["message"])
+        self.message: dict[str, Any] = dict(self.event.data["message"])
 
-    def change(self, event: Event) -> None:
+    def change(self, event: StoredEvent[Any, MessageChanged]) -> None:
         self.message.update(state=event.data["state"], reason=event.data.get("reason"))
         self.message.pop("advice", None)
         self.changed = event.seq

@@ -6,6 +6,8 @@ STRIDE. No text runs across an anchor. A later event about an earlier row, such 
 
 from __future__ import annotations
 
+from typing import Any
+
 from msgspec import UNSET
 
 from acpmux.chats.transcript import tools
@@ -14,15 +16,16 @@ from acpmux.chats.transcript.clip import is_picture
 from acpmux.chats.transcript.entries import Image, Mail, Note, PlanUpdate, Prompt, TurnEnd
 from acpmux.chats.transcript.entry import Entry
 from acpmux.chats.transcript.passage import Passage, dangling
-from acpmux.store.log import Event
+from acpmux.store.log import Event, StoredEvent
 from acpmux.store.log_search import LogSearch
 from acpmux.wire import chunk
+from acpmux.wire.events import Kind, MessageChanged, RequestClosed
 from acpmux.wire.text import block_text, update_of
 
-ANCHORS = ("turn_started", "tool_call")
+ANCHORS: tuple[Kind, ...] = ("turn_started", "tool_call")
 STRIDE = 16_384
 
-_CHUNKS = ("agent_message_chunk", "agent_thought_chunk")
+_CHUNKS: tuple[Kind, ...] = ("agent_message_chunk", "agent_thought_chunk")
 
 
 def anchor(log: LogSearch, seq: int, count: int = 1) -> int:
@@ -95,35 +98,34 @@ class Fold:
             passage.add(event.seq, text)
 
     def _other(self, event: Event, *, is_news: bool) -> None:
-        kind = event.kind
-        if kind in tools.ABOUT or kind in tools.BOUNDS:
+        if event.kind in tools.ABOUT or event.kind in tools.BOUNDS:
             self._tools.recall(self._log, event, self._start)
-            if kind in tools.BOUNDS[1:] and is_news:
+            if event.kind in tools.BOUNDS[1:] and is_news:
                 self._tools.recall_turn(self._log, event, self._start)
             self._tools.see(event)
-        if kind == "turn_started" and event.data.get("own"):
+        if event.kind == "turn_started" and event.data.get("own"):
             self._begin(Note(event))
-        elif kind == "steered" or (kind == "turn_started" and not event.data.get("messages")):
+        elif event.kind == "steered" or (event.kind == "turn_started" and not event.data.get("messages")):
             self._begin(Prompt(event))
-        elif kind == "turn_ended":
+        elif event.kind == "turn_ended":
             self._begin(TurnEnd(event))
-        elif kind == "plan":
+        elif event.kind == "plan":
             if isinstance(self.open, PlanUpdate):
                 self.open.replace(event)
             else:
                 self._begin(PlanUpdate(event))
-        elif kind == "request_opened":
+        elif event.kind == "request_opened":
             self._begin(self._requests.setdefault(event.data["requestId"], Asking(event)))
-        elif kind == "request_closed":
+        elif event.kind == "request_closed":
             self._close_request(event, is_news=is_news)
-        elif kind in Mail.KINDS:
+        elif event.kind in Mail.KINDS:
             self._keep_mail(Mail(event))  # it can come in the middle of a reply, which goes on above it
-        elif kind == "message_changed":
+        elif event.kind == "message_changed":
             self._change_mail(event, is_news=is_news)
-        elif kind in Note.KINDS and (note := Note(event)).said():
+        elif event.kind in Note.KINDS and (note := Note(event)).said():
             self._made.append(note)
 
-    def _close_request(self, event: Event, *, is_news: bool) -> None:
+    def _close_request(self, event: StoredEvent[Any, RequestClosed], *, is_news: bool) -> None:
         if (request_id := event.data["requestId"]) not in self._requests and is_news:
             self._made.append(self._requests.setdefault(request_id, Asking(self._log.get(int(request_id[1:])))))
         if asking := self._requests.get(request_id):
@@ -133,7 +135,7 @@ class Fold:
         self._made.append(mail)
         self._mail.setdefault(mail.message["id"], []).append(mail)
 
-    def _change_mail(self, event: Event, *, is_news: bool) -> None:
+    def _change_mail(self, event: StoredEvent[Any, MessageChanged], *, is_news: bool) -> None:
         if (message_id := event.data["id"]) not in self._mail and is_news:
             found = map(Mail, self._log.find(1, self._start - 1, Mail.KINDS, message_id, back=True))
             if earlier := next((each for each in found if each.message["id"] == message_id), None):
@@ -148,8 +150,10 @@ class Fold:
                 self._tools.see(event)
         for request_id, asking in self._requests.items():
             if not asking.closing:
-                closings = self._log.find(first, last, ["request_closed"], f'"{request_id}"')
-                if closing := next((each for each in closings if each.data["requestId"] == request_id), None):
-                    asking.close(closing)
+                for event in self._log.find(first, last, ["request_closed"], f'"{request_id}"'):
+                    if event.kind == "request_closed" and event.data["requestId"] == request_id:
+                        asking.close(event)
+                        break
         for event in self._log.scan(first, last, ["message_changed"]) if self._mail else ():
-            self._change_mail(event, is_news=False)
+            if event.kind == "message_changed":
+                self._change_mail(event, is_news=False)

@@ -48,7 +48,7 @@ def pickers(chat: Chat) -> list[Picker]:
 
 
 def _being_read(chat: Chat) -> list[str]:
-    messages = chat.rows.log.get(start).data.get("messages", ()) if (start := chat.turn_start()) else ()
+    messages = chat.rows.log.turn_started(start).get("messages", []) if (start := chat.turn_start()) else []
     return [each["id"] for each in messages if each["kind"] == "message"]
 
 

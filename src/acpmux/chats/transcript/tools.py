@@ -10,14 +10,15 @@ from acpmux.chats.transcript.entry import Common, Entry
 from acpmux.store.log import Event
 from acpmux.store.log_search import LogSearch
 from acpmux.wire import tool_text
+from acpmux.wire.events import Kind
 from acpmux.wire.framing import Json, dig
 from acpmux.wire.rows import Part, Row, ToolRow
 from acpmux.wire.text import update_of
 
 HORIZON = 20_000
 """How many events apart a call and its update are still joined."""
-ABOUT = ("tool_call", "tool_call_update", "request_opened")
-BOUNDS = ("turn_started", "turn_ended", "agent_ended")
+ABOUT: tuple[Kind, ...] = ("tool_call", "tool_call_update", "request_opened")
+BOUNDS: tuple[Kind, ...] = ("turn_started", "turn_ended", "agent_ended")
 
 _STATUSES = ("pending", "in_progress", "completed", "failed", "cancelled")
 _FENCED = re.compile(r"(`{3,})\w*\n(.*)\n\1\s*", re.DOTALL)
@@ -103,10 +104,11 @@ class Tools:
         if event.kind == "turn_started":
             self.of_turn = []
         elif event.kind in BOUNDS:
+            completed = event.kind == "turn_ended" and event.data["status"] == "completed"
             # ACP has no status for a cancelled call, so agents leave those open. A running one may outlast its turn.
             for tool in self.of_turn:
                 status = tool.call["status"]
-                if status == "pending" or (status == "in_progress" and event.data.get("status") != "completed"):
+                if status == "pending" or (status == "in_progress" and not completed):
                     tool.call["status"], tool.changed = "cancelled", event.seq
         elif (key := call_id(event)) is not None:
             known = self.by_id.get(key)

@@ -12,8 +12,9 @@ from acpmux.wire.errors import AcpmuxError
 from acpmux.wire.text import update_of
 
 if TYPE_CHECKING:
+    from acpmux.wire.events import Event
     from acpmux.wire.methods.attention import FamilyUsage
-    from acpmux.wire.results import Chat, Event, Turn
+    from acpmux.wire.results import Chat, Turn
 
 
 def _nothing_listed(run: Run, *, outages: bool) -> str:

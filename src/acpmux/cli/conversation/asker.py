@@ -11,7 +11,8 @@ from acpmux.client import AcpmuxError, Client
 if TYPE_CHECKING:
     from acpmux.cli.conversation.dialogues import Dialogue
     from acpmux.cli.conversation.keyboard import Keyboard
-    from acpmux.wire.results import Event, Request
+    from acpmux.wire.events import Event
+    from acpmux.wire.results import Request
 
 
 class Asker:
@@ -30,7 +31,7 @@ class Asker:
         return self._dialogue is not None
 
     def see(self, events: list[Event]) -> None:
-        if any(event["kind"] in ("request_opened", "request_closed") for event in events):
+        if any(event["kind"] == "request_opened" or event["kind"] == "request_closed" for event in events):
             self.refresh()
 
     def link_changed(self, up: bool) -> None:

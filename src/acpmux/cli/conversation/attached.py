@@ -17,7 +17,7 @@ from acpmux.client.turn import never_ran
 
 if TYPE_CHECKING:
     from acpmux.client.stream import EventStream
-    from acpmux.wire.results import Event
+    from acpmux.wire.events import Event
 
 _TAIL_EVENTS = 1000
 _HELP = "· Enter sends, Alt-Enter adds a line, /cancel ends the turn, and Ctrl-D leaves."
@@ -94,16 +94,17 @@ class _Attached:
 
     def _show(self, batch: list[Event]) -> None:
         for event in batch:
-            kind, data = event["kind"], event["data"]
             self._printer.see(event)
             self._silence.reset()
-            if kind == "status_changed":
-                self._status = data["status"]
-            elif kind in ("turn_ended", "prompt_removed") and data["promptId"] in self._unfinished:
-                self._unfinished.remove(data["promptId"])
-                if kind == "prompt_removed":
-                    self._failures.append(never_ran(self._chat, data["promptId"]))
-                elif error := data["error"]:
+            if event["kind"] == "status_changed":
+                self._status = event["data"]["status"]
+            elif (event["kind"] == "turn_ended" or event["kind"] == "prompt_removed") and event["data"][
+                "promptId"
+            ] in self._unfinished:
+                self._unfinished.remove(event["data"]["promptId"])
+                if event["kind"] == "prompt_removed":
+                    self._failures.append(never_ran(self._chat, event["data"]["promptId"]))
+                elif error := event["data"]["error"]:
                     self._failures.append(AcpmuxError(error["reason"], f"A turn failed: {error['message']}"))
         self._printer.flush()
         self._asker.see(batch)

@@ -10,7 +10,7 @@ from acpmux.wire.framing import Json, dig
 from acpmux.wire.text import Paragraphs, block_text, prompt_text, update_of, visible
 
 if TYPE_CHECKING:
-    from acpmux.wire.results import Event
+    from acpmux.wire.events import Event, RequestClosed, RequestOpened, StatusChanged
 
 _PLAN_MARKS = {"completed": "[x]", "in_progress": "[>]"}
 _NAMING = ("title", "kind", "status", "rawInput", "locations", "content")
@@ -36,7 +36,7 @@ class Printer:
         self._paragraphs = Paragraphs()
         self._thinking = False
         self._tools: dict[str, Json] = {}
-        self._requests: dict[str, Json] = {}
+        self._requests: dict[str, RequestOpened] = {}
 
     def end_line(self) -> None:
         self._write(self._text.flush())
@@ -63,26 +63,28 @@ class Printer:
             self._mid_line = not text.endswith("\n")
 
     def see(self, event: Event) -> None:
-        kind, data = event["kind"], event["data"]
-        if kind == "agent_message_chunk":
-            self._chunk(update_of(data))
-        elif kind == "agent_thought_chunk" and not self._thinking:
+        if event["kind"] == "agent_message_chunk":
+            self._chunk(update_of(event["data"]))
+        elif event["kind"] == "agent_thought_chunk" and not self._thinking:
             self._thinking = True
             self.aside("· thinking")
-        elif kind in ("tool_call", "tool_call_update"):
-            self._paragraphs.due |= kind == "tool_call"
-            self._tool(update_of(data))
-        elif kind == "request_opened" and "toolCall" in data:
-            self._asked(data)
-        elif kind == "request_closed" and (request := self._requests.pop(data["requestId"], None)):
-            self._answered(request, data)
-        elif kind == "plan" and isinstance(entries := update_of(data).get("entries"), list):
+        elif event["kind"] in ("tool_call", "tool_call_update"):
+            self._paragraphs.due |= event["kind"] == "tool_call"
+            self._tool(update_of(event["data"]))
+        elif event["kind"] == "request_opened" and "toolCall" in event["data"]:
+            self._asked(event["data"])
+        elif event["kind"] == "request_closed" and (request := self._requests.pop(event["data"]["requestId"], None)):
+            self._answered(request, event["data"])
+        elif event["kind"] == "plan" and isinstance(entries := update_of(event["data"]).get("entries"), list):
             for entry in entries:
                 self.aside(f"· {_PLAN_MARKS.get(str(dig(entry, 'status')), '[ ]')} {dig(entry, 'content')}")
-        elif kind == "notice":
-            self.aside(f"! {update_of(data).get('title')} {update_of(data).get('description') or ''}", "yellow")
-        elif kind == "note":
-            self.aside(f"! {data['message']}", "yellow")
+        elif event["kind"] == "notice":
+            self.aside(
+                f"! {update_of(event['data']).get('title')} {update_of(event['data']).get('description') or ''}",
+                "yellow",
+            )
+        elif event["kind"] == "note":
+            self.aside(f"! {event['data']['message']}", "yellow")
 
     def _chunk(self, chunk: Json) -> None:
         if text := block_text(chunk.get("content")):
@@ -105,13 +107,13 @@ class Printer:
             del self._tools[call_id]
         self._thinking = False
 
-    def _asked(self, request: Json) -> None:
+    def _asked(self, request: RequestOpened) -> None:
         self._requests[request["requestId"]] = request
         # OpenCode gives a command's text in the request first.
         if str(request["toolCall"].get("toolCallId")) in self._tools:
             self._tool(request["toolCall"])
 
-    def _answered(self, request: Json, closing: Json) -> None:
+    def _answered(self, request: RequestOpened, closing: RequestClosed) -> None:
         """Agents report a denied call as one that failed, or not at all."""
         chosen = dig(closing, "result", "outcome", "optionId")
         if any(each["optionId"] == chosen and each["kind"].startswith("reject") for each in request["options"]):
@@ -128,18 +130,23 @@ class TranscriptPrinter(Printer):
         super().__init__(output, output)
 
     def see(self, event: Event) -> None:
-        kind, data = event["kind"], event["data"]
-        if kind == "turn_started" and data.get("own"):
+        if event["kind"] == "turn_started" and event["data"].get("own"):
             self.aside("\n· the agent went on by itself")
-        elif kind in ("turn_started", "steered"):
-            self.aside(f"\n{display.indented(prompt_text(data['prompt']), '> ')}", "bold")
-        elif kind == "turn_ended":
+        elif event["kind"] == "turn_started" or event["kind"] == "steered":
+            prompt = prompt_text(event["data"]["prompt"])
+            self.aside(f"\n{display.indented(prompt, '> ')}", "bold")
+        elif event["kind"] == "turn_ended":
             self.end_line()
-            if data["stopReason"] not in ("end_turn", None):
-                self.aside(f"· the turn ended: {data['stopReason']}", "yellow")
-        elif kind == "status_changed" and data["status"] == "failed":
-            self.aside(f"✗ {data['error']['message']}", "red")
-        elif kind == "status_changed" and data["status"] in ("asleep", "closed"):
-            self.aside(f"· {data['status']}; a prompt wakes it")
+            stop_reason = event["data"]["stopReason"]
+            if stop_reason not in ("end_turn", None):
+                self.aside(f"· the turn ended: {stop_reason}", "yellow")
+        elif event["kind"] == "status_changed":
+            self._status(event["data"])
         else:
             super().see(event)
+
+    def _status(self, changed: StatusChanged) -> None:
+        if changed["status"] == "failed" and changed["error"]:
+            self.aside(f"✗ {changed['error']['message']}", "red")
+        elif changed["status"] in ("asleep", "closed"):
+            self.aside(f"· {changed['status']}; a prompt wakes it")

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from acpmux.store.log import Event, Log
 from acpmux.wire import acp
+from acpmux.wire.events import Kind
 from acpmux.wire.framing import Json, dig
 from acpmux.wire.markdown.blocks import Message
 from acpmux.wire.text import Mender, update_of, visible
 
-CHUNKS = ("agent_message_chunk", "agent_thought_chunk", "user_message_chunk")
-BREAKS = ("turn_started", "steered", "turn_ended", "tool_call", "plan", "request_opened", "note")
+CHUNKS: tuple[Kind, ...] = ("agent_message_chunk", "agent_thought_chunk", "user_message_chunk")
+BREAKS: tuple[Kind, ...] = ("turn_started", "steered", "turn_ended", "tool_call", "plan", "request_opened", "note")
 """The events at which an editor may begin a new message."""
 
 _FIRST_WINDOW = 1000

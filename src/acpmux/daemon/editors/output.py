@@ -120,12 +120,12 @@ class Output:
             return
         rest, text = self._stream.take(event)
         self._end_message(rest, event.seq)
-        if acp.is_whole((params := shapes.inert_update(event.data["params"]))["update"]):
+        if acp.is_whole((params := shapes.inert_update(event.frame["params"]))["update"]):
             if text is not None:
                 params["update"]["content"]["text"] = text
             self.update(params["update"], event.seq, params)
 
-    def takes(self, kind: str, *, live: bool) -> bool:
+    def takes(self, kind: acp.UpdateKind, *, live: bool) -> bool:
         if not live and kind in ("notice", "available_commands_update"):
             return False
         return kind not in acp.OPT_IN_UPDATES or shapes.offers(self._editor.capabilities, *acp.OPT_IN_UPDATES[kind])

@@ -12,6 +12,7 @@ from acpmux.chats.requests import open_requests
 from acpmux.chats.turn_events import Request
 from acpmux.store.config import POLICIES
 from acpmux.wire.errors import AcpmuxError
+from acpmux.wire.events import Steered, TurnStarted
 from acpmux.wire.framing import Json, dig
 from acpmux.wire.markdown import blocks, inline
 from acpmux.wire.text import mend, visible
@@ -66,7 +67,7 @@ def inert_update(params: Json) -> Json:
     )
 
 
-def inert_prompt(started: Json) -> list[Json]:
+def inert_prompt(started: TurnStarted | Steered) -> list[Json]:
     """What the person typed is not the agent's text, and editors show it as typed."""
     if not started.get("sender") and not started.get("messages"):
         return list(inert(started["prompt"], escape=str))

@@ -126,7 +126,7 @@ class Viewer:
         seen, stream = self.chat.rows.prompts.get(prompt_id), self.subscription
         if stream and seen and seen.last_seq and seen.last_seq <= stream.cursor:
             for call in self.prompts.pop(prompt_id):
-                _answer_prompt(call, self.chat.rows.log.get(seen.last_seq).data, self.output.mark(stream.cursor))
+                _answer_prompt(call, self.chat.rows.log.get(seen.last_seq), self.output.mark(stream.cursor))
 
     def deliver(self, events: list[Event]) -> None:
         for event in events:
@@ -160,7 +160,7 @@ class Viewer:
                     update = {"sessionUpdate": "user_message_chunk", "content": block}
                     self.output.update(update, event.seq, more=number < len(prompt))
             case "turn_ended" | "prompt_removed":
-                self._end_prompt(event, live=live)
+                self._end_prompt(event.data["promptId"], event, live=live)
             case "note":
                 self.output.tell("warning", event.data["message"], event.seq, live=live)
             case "status_changed" if live and event.data["status"] in ("failed", "closed"):
@@ -175,7 +175,7 @@ class Viewer:
                 if live:
                     self._show_settings()
             case kind if kind in acp.UPDATES and self.output.takes(kind, live=live):
-                params = shapes.inert_update(event.data["params"])
+                params = shapes.inert_update(event.frame["params"])
                 if acp.is_whole(params["update"]):  # a strict client may drop the connection over one that is not
                     self.output.update(params["update"], event.seq, params)
 
@@ -187,14 +187,14 @@ class Viewer:
         if now["configOptions"] != before.get("configOptions"):
             self.output.update({"sessionUpdate": "config_option_update", "configOptions": now["configOptions"]})
 
-    def _end_prompt(self, event: Event, *, live: bool) -> None:
-        calls = [call for call in self.prompts.pop(event.data["promptId"], []) if not call.done]
-        if event.data.get("error") and not calls:
+    def _end_prompt(self, prompt_id: str, event: Event, *, live: bool) -> None:
+        calls = [call for call in self.prompts.pop(prompt_id, []) if not call.done]
+        if event.kind == "turn_ended" and event.data["error"] and not calls:
             self.output.tell("error", event.data["error"]["message"], event.seq, live=live)
         with self._editor.peer.at_once():
             self.output.flush()
             for call in calls:
-                _answer_prompt(call, event.data, self.output.mark(event.seq))
+                _answer_prompt(call, event, self.output.mark(event.seq))
 
     def drop_stuck_prompts(self) -> None:
         """An editor cannot see the queue, so its prompt must not wait there unseen, and run when it is sent again."""
@@ -217,11 +217,12 @@ class Viewer:
                 call.fail(shapes.failure(dict(failure)))
 
 
-def _answer_prompt(call: Call, ending: Json, mark: Json) -> None:
-    """Answer a `session/prompt` from its `turn_ended` or `prompt_removed` event."""
-    if ending.get("error"):
-        call.fail(shapes.failure(ending["error"], **mark))
+def _answer_prompt(call: Call, ending: Event, mark: Json) -> None:
+    """Answer a `session/prompt` from the last event of its prompt: `turn_ended`, `prompt_removed` or `steered`."""
+    error = ending.data.get("error") if ending.kind == "turn_ended" or ending.kind == "steered" else None
+    if error:
+        call.fail(shapes.failure(dict(error), **mark))
     else:
-        reason = ending.get("stopReason", "cancelled")
+        reason = ending.data["stopReason"] if ending.kind == "turn_ended" else "cancelled"
         reason = reason if reason in acp.STOP_REASONS else "end_turn"
         call.answer({"stopReason": reason, "_meta": {"acpmux": mark}})

@@ -26,6 +26,7 @@ from acpmux.store.recovery import backups, damage, rollbacks
 from acpmux.store.recovery.backups import Backup
 from acpmux.store.tombstones import Tombstones
 from acpmux.wire import framing
+from acpmux.wire.events import Kind
 from acpmux.wire.home import Home
 from acpmux.wire.methods.recovery import RestoredStore
 
@@ -99,9 +100,9 @@ class _Salvage:
         if record.away or record.freeze or Log(self._damaged, key).get(last.seq) != last:
             raise ValueError("it is another log")
         self._contents(key)
-        kinds = ("moved", "freeze_begun", "agent_started", "note", "turn_started")
+        kinds: tuple[Kind, ...] = ("moved", "freeze_begun", "agent_started", "note", "turn_started")
         for event in rows.log.scan(last.seq + 1, kinds=kinds):
-            if event.kind in ("agent_started", "note"):
+            if event.kind == "agent_started" or event.kind == "note":
                 if "agentSessionId" in event.data:  # a note has it when the agent went on in a new session
                     record = replace(record, agent_session=event.data["agentSessionId"], continued_in=None)
             elif event.kind == "turn_started":

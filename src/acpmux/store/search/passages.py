@@ -9,7 +9,7 @@ from typing import Literal
 from msgspec import Struct
 
 from acpmux.store.log import Event
-from acpmux.wire import chunk
+from acpmux.wire import chunk, events
 from acpmux.wire.framing import dig
 from acpmux.wire.text import block_text
 
@@ -17,10 +17,9 @@ Kind = Literal["prompt", "reply", "received", "sent"]
 
 _PASSAGE_CHARS = 8000
 _LAST_BREAK = re.compile(r".*\s|.*\W", re.DOTALL)
-_ENDS_A_REPLY = ("tool_call", "turn_ended", "turn_started")
-_PROMPTS = ("turn_started", "steered")
-_MAIL: dict[str, Kind] = {"message_received": "received", "message_sent": "sent"}
-KINDS = ("agent_message_chunk", *_ENDS_A_REPLY, *_PROMPTS, *_MAIL)
+_ENDS_A_REPLY: tuple[events.Kind, ...] = ("tool_call", "turn_ended", "turn_started")
+_MAIL: dict[events.Kind, Kind] = {"message_received": "received", "message_sent": "sent"}
+KINDS: tuple[events.Kind, ...] = ("agent_message_chunk", *_ENDS_A_REPLY, "steered", *_MAIL)
 
 
 class Passage(Struct):
@@ -55,18 +54,20 @@ def _whole(event: Event) -> Passage | None:
     """A log can come from another machine or a bundle, so no shape is taken for granted."""
     if event.kind in _MAIL and isinstance(body := dig(event.data, "message", "body"), str):
         return Passage(_MAIL[event.kind], event.seq, event.at, body, str(dig(event.data, "message", "id")))
-    if event.data.get("own"):
+    if event.kind != "turn_started" and event.kind != "steered":
         return None
     # A turn that mail started has only the envelopes of messages that were indexed as they came.
-    if event.kind in _PROMPTS and not event.data.get("messages") and type(blocks := event.data.get("prompt")) is list:
+    if event.data.get("own") or event.data.get("messages"):
+        return None
+    if type(blocks := event.data.get("prompt")) is list:
         return Passage("prompt", event.seq, event.at, "\n".join(map(block_text, blocks)))
     return None
 
 
-def fold(reply: Passage | None, events: Iterable[Event]) -> tuple[list[Passage], Passage | None]:
+def fold(reply: Passage | None, new: Iterable[Event]) -> tuple[list[Passage], Passage | None]:
     """The passages that are complete, and the reply that later chunks may extend, even in the middle of a word."""
     done: list[Passage] = []
-    for event in events:
+    for event in new:
         if event.kind == "agent_message_chunk":
             text, message_id = _chunk(event)
             if reply and message_id and reply.message_id not in (None, message_id):
