@@ -5,6 +5,7 @@ import json
 import pytest
 
 from acpmux.cli.output import request_text
+from acpmux.wire import choices
 
 DIFF = {"type": "diff", "path": "/p/f", "oldText": "keep\nold\n", "newText": "keep\nnew\n"}
 SHOWN_DIFF = ["/p/f", "@@ -1,2 +1,2 @@", " keep", "-old", "+new"]
@@ -16,6 +17,10 @@ def text(words):
 
 def options(*kinds):
     return [{"optionId": f"o{n}", "name": f"Name {n}", "kind": kind} for n, kind in enumerate(kinds)]
+
+
+def offered(*kinds):
+    return choices.offered({"kind": "permission", "requestId": "r1", "options": options(*kinds)}, "chat")
 
 
 def lines(call, whole=True):
@@ -70,10 +75,16 @@ def test_a_description_is_shown_once_and_long_content_cannot_push_the_input_out(
         (["allow_once", "reject_once", "reject_once"], True),
         (["allow_always", "reject_once"], True),
         (["allow_once", "reject_always"], True),
+        (["allow_once", "allow_always", "reject_once", "reject_always"], True),
     ],
 )
 def test_options_are_listed_only_when_they_carry_a_choice(kinds, listed):
-    assert bool(request_text.real_choices({"options": options(*kinds)})) == listed
+    assert request_text.needs_listing(offered(*kinds)) == listed
+
+
+def test_always_is_added_only_where_it_is_clear_what_it_allows():
+    assert [each["name"] for each in offered("allow_once")] == ["Name 0", "Always allow", "Deny"]
+    assert [each["name"] for each in offered("allow_once", "allow_once")] == ["Name 0", "Name 1", "Deny"]
 
 
 def test_an_option_is_chosen_by_id_and_only_with_the_verb_that_fits_its_kind(mux):

@@ -160,6 +160,22 @@ def test_a_prompt_from_a_file_is_answered_in_place_and_an_option_by_its_number(m
     assert finished(child) == 0
 
 
+def test_a_clipped_request_is_shown_whole_before_a_yes_counts_and_can_be_denied_for_good(mux, terminal):
+    kinds = ("allow_once", "allow_always", "reject_once", "reject_always")
+    call = {"title": "Long", "rawInput": {"command": "true\n" * 70 + "rm last"}}
+    asked = {"toolCall": call, "options": [{"optionId": kind, "name": "N", "kind": kind} for kind in kinds]}
+    child = terminal("send", mux.new(), f"@@ask {json.dumps(asked)}@@")
+    child.expect_exact("11 more lines")
+    child.expect_exact("4. N [deny always]")
+    child.expect_exact("Allow? y = yes, a = always, n = no, or a number")
+    child.sendline("y")
+    child.expect_exact("rm last")
+    child.expect_exact("Allow?")
+    child.sendline("4")
+    child.expect_exact("chose reject_always")
+    assert finished(child) == 0
+
+
 @pytest.mark.parametrize("command", ["new", "run"])
 def test_a_slow_start_is_named_and_ctrl_c_says_that_the_prompt_was_not_sent(mux, terminal, command):
     mux.configure("", "--silent")

@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from acpmux.wire import methods
+from acpmux.wire import choices, methods
 
 _SIMPLE = {"integer": "number", "number": "number", "string": "string", "boolean": "boolean", "null": "null"}
 
@@ -40,6 +40,9 @@ def main() -> None:
             shape = f"{{ params: {_type(each['params'])}; result: {_type(each['result'])} }}"
             print(f"  {json.dumps(name.removeprefix('_acpmux/'))}: {shape};")
     print("}")
+    kinds = {name: kind._asdict() for name, kind in choices.KINDS.items()}
+    print(f"export type AnswerKinds = {json.dumps(kinds)};")
+    print(f"export type PassedOn = {json.dumps(choices.PASSED_ON)};")
 
 
 if __name__ == "__main__":

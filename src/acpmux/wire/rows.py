@@ -51,13 +51,18 @@ class Field(TypedDict):
 
 
 class Answer(TypedDict):
-    """One way to decide a request: call `method` with `params`. For `submit`, add the form's values as `content`."""
+    """One way to decide a request. For `submit`, add the form's values to `params` as `content`.
+
+    Offer one that allows or submits only once the row is not `clipped`.
+    """
 
     kind: Literal["allow_once", "allow_always", "reject_once", "reject_always", "submit", "decline"]
     """Show it, since `name` is only the agent's word."""
     name: str
     method: str
+    """The method for this kind. Another machine's row could name any, so go by `kind`: allow, answer or deny."""
     params: dict[str, Any]
+    """Pass on `optionId` and `always`, and name the chat and the request yourself."""
 
 
 class BaseRow(Struct, rename="camel", tag_field="kind", kw_only=True):

@@ -7,17 +7,16 @@ import { keep, recall } from "../state/stored";
 import { t } from "../text";
 import { focusPrompt, isTouch, summoned } from "../ui/keys";
 import { useRead } from "../ui/read";
+import { type Answer, callFor, canChoose } from "../wire/choices";
 import { request } from "../wire/daemon";
 import { messageOf, Refusal } from "../wire/socket";
 import type { Field, RequestRow } from "../wire/table";
 import { Parts } from "./Parts";
 
-type Answer = RequestRow["answers"][number];
 type Content = Record<string, Field["default"]>;
 
 /** So that a second click, meant for the card before, does not answer this one. */
 const ARMING_MS = 400;
-const ORDER: Answer["kind"][] = ["allow_once", "submit", "allow_always", "reject_once", "decline", "reject_always"];
 
 function Input({ field, wrong }: { field: Field; wrong: boolean }) {
   const { name, kind, label, description, required } = field;
@@ -74,7 +73,7 @@ function contentOf(fields: Field[], form: HTMLFormElement) {
 }
 
 export function OpenRequest({ chat, row: told }: { chat: string; row: RequestRow }) {
-  // Nobody can allow what they have not been shown all of.
+  // A clipped request cannot be allowed, so all of it is loaded.
   const { result, problem } = useRead("row", told.clipped ? { sessionId: chat, id: told.id } : null);
   const row = result?.row.kind === "request" ? result.row : told;
   // A half-filled form outlasts a look at another chat, and a reload.
@@ -90,14 +89,12 @@ export function OpenRequest({ chat, row: told }: { chat: string; row: RequestRow
     body.current?.focus();
   }, [body, chat, isSummoned]);
 
-  // The row is its machine's word, so it chooses neither the method nor the chat.
-  function decide({ kind, params: { optionId, always } }: Answer, form: HTMLFormElement | null) {
-    const method = kind === "submit" ? "answer" : kind.startsWith("allow") ? "allow" : "deny";
-    const params = { sessionId: chat, requestId: row.requestId, optionId, always };
-    const content = kind === "submit" && form ? { content: contentOf(row.fields, form) } : {};
+  function decide(answer: Answer, form: HTMLFormElement | null) {
+    const { method, params } = callFor(answer, chat, row.requestId);
+    const content = answer.kind === "submit" && form ? { content: contentOf(row.fields, form) } : {};
     setArmed(false);
     if (!isTouch()) focusPrompt(chat); // or it would be lost with this card
-    request(`_acpmux/${method}`, { ...params, ...content }).then(
+    request(method, { ...params, ...content }).then(
       () => keep(filling, null),
       (error) => (setRefusal(error), setArmed(true)),
     );
@@ -106,11 +103,10 @@ export function OpenRequest({ chat, row: told }: { chat: string; row: RequestRow
   function onSubmit(event: Event) {
     event.preventDefault();
     const submit = row.answers.find((each) => each.kind === "submit");
-    if (submit) decide(submit, event.currentTarget as HTMLFormElement);
+    if (submit && canChoose(submit, row.clipped)) decide(submit, event.currentTarget as HTMLFormElement);
   }
 
   const Icon = row.asks === "permission" ? ShieldAlert : MessageCircleQuestionMark;
-  const answers = row.answers.toSorted((a, b) => ORDER.indexOf(a.kind) - ORDER.indexOf(b.kind));
   const trouble = refusal ? messageOf(refusal) : problem;
   const repeatsCommand = row.parts.some((part) => part.kind === "command" && part.text === row.title);
   return (
@@ -144,15 +140,14 @@ export function OpenRequest({ chat, row: told }: { chat: string; row: RequestRow
         </p>
       )}
       <div class="buttons">
-        {answers.map((answer, at) => {
+        {row.answers.map((answer, at) => {
           const own = t(`answer.${answer.kind}`);
-          const agrees = answer.kind.startsWith("allow") || answer.kind === "submit";
           return (
             <button
               key={at}
               type={answer.kind === "submit" ? "submit" : "button"}
               class={answer.kind === "allow_once" || answer.kind === "submit" ? "primary" : ""}
-              disabled={!armed || (agrees && row.clipped)}
+              disabled={!armed || !canChoose(answer, row.clipped)}
               onClick={answer.kind === "submit" ? undefined : () => decide(answer, null)}
             >
               {own}

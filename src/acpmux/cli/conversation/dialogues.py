@@ -2,72 +2,92 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Generator
-from functools import partial
+from collections.abc import Generator
 from typing import TYPE_CHECKING
 
 from acpmux.cli.output import request_text
 from acpmux.cli.output.printer import Printer
 from acpmux.client import AcpmuxError, Client
+from acpmux.wire import choices
 from acpmux.wire.forms import fields_of
 
 if TYPE_CHECKING:
     from acpmux.wire.results import Request
+    from acpmux.wire.rows import Answer
 
 Dialogue = Generator[None, str, None]
-"""Is sent each line that the person types, and ends when the request is decided."""
-Choices = dict[str, Callable[[], object]]
+"""A dialogue is sent each line that the person types, and ends when the request is decided."""
 
 _DECLINE = "/decline"
+_WORDS = {"allow_once": "yes", "submit": "yes", "allow_always": "always"}
 
 
 def about(request: Request, client: Client, printer: Printer) -> Dialogue:
-    chat, which = request["sessionId"], request["requestId"]
+    """The dialogue that decides a request: a field at a time for a form, and otherwise one choice."""
     if fields_of(request.get("schema")):
         return _form(request, client, printer)
-    if details := request_text.details(request, whole=False):
+    return _choice(request, client, printer)
+
+
+def _words(answers: list[Answer]) -> dict[str, Answer]:
+    """The answers that yes, always and no stand for. A word that could mean either of two stands for neither."""
+    kinds = [answer["kind"] for answer in answers]
+    words: dict[str, Answer] = {}
+    for answer in answers:
+        if not choices.KINDS[answer["kind"]].agrees:
+            words.setdefault("no", answer)  # saying no must always be easy, so it takes the first way to refuse
+        elif kinds.count(answer["kind"]) == 1:
+            words[_WORDS[answer["kind"]]] = answer
+    return words
+
+
+def _question(request: Request, words: dict[str, Answer], *, has_numbers: bool) -> str:
+    if request["kind"] == "question":
+        return "Accept? y or n"
+    keys = [f"{word[0]} = {word}" for word in words]
+    if has_numbers:
+        keys.append("or a number")
+    return f"Allow? {', '.join(keys)}"
+
+
+def _choice(request: Request, client: Client, printer: Printer) -> Dialogue:
+    """Take a word, its first letter or a number. To agree to a clipped request first shows the rest of it."""
+    details = request_text.details(request, whole=False)
+    if details:
         printer.aside(details, None)
-    if request["kind"] == "permission":
-        return _permission(request, client, printer)
-    choices: Choices = {"yes": partial(client.answer, chat, {}, which), "no": partial(client.deny, chat, which)}
-    return _choose("Accept? y or n", choices, printer)
+    unshown = request_text.clipped_details(request)
 
+    answers = choices.offered(request, request["sessionId"])
+    words = _words(answers)
+    by_key = words | {word[0]: answer for word, answer in words.items()}
+    has_numbers = request_text.needs_listing(answers)
+    if has_numbers:
+        for number, answer in enumerate(answers, 1):
+            printer.aside(f"  {number}. {request_text.label(answer)}", None)
+            by_key[str(number)] = answer
 
-def _choose(question: str, choices: Choices, printer: Printer) -> Dialogue:
-    choices |= {word[0]: choice for word, choice in choices.items() if word.isalpha()}
     while True:
-        printer.aside(f"  {question}", "bold")
-        if choice := choices.get((yield).lower()):
-            choice()
+        printer.aside(f"  {_question(request, words, has_numbers=has_numbers)}", "bold")
+        typed = yield
+        chosen = by_key.get(typed.lower())
+        if not chosen:
+            continue
+        if choices.can_choose(chosen, clipped=bool(unshown)):
+            client.call(*choices.call_for(chosen, request["sessionId"], request["requestId"]))
             return
-
-
-def _permission(request: Request, client: Client, printer: Printer) -> Dialogue:
-    allow, deny = (
-        partial(decide, request["sessionId"], request["requestId"]) for decide in (client.allow, client.deny)
-    )
-    kinds, options = [option["kind"] for option in request["options"]], request_text.real_choices(request)
-    words: Choices = {}
-    # A word that could mean either of two options is not offered. Saying no must always be easy.
-    if kinds.count("allow_once") == 1:
-        words["yes"] = allow
-    if (kinds.count("allow_always") or kinds.count("allow_once")) == 1:
-        words["always"] = partial(allow, always=True)
-    words["no"] = deny
-    numbers: Choices = {}
-    for number, option in enumerate(options, 1):
-        printer.aside(f"  {number}. {request_text.label(option)}", None)
-        numbers[str(number)] = partial(
-            allow if request_text.verb(option) == "allow" else deny, option=option["optionId"]
-        )
-    keys = ", ".join(f"{word[0]} = {word}" for word in words)
-    return _choose(f"Allow? {keys}{', or a number' if numbers else ''}", words | numbers, printer)
+        printer.aside(unshown, None)
+        printer.aside("  That was the rest of it. Nothing is allowed yet.")
+        unshown = ""
 
 
 def _form(request: Request, client: Client, printer: Printer) -> Dialogue:
+    """Ask for each field, and then again for any that the daemon refuses."""
     printer.aside(f"  Type each answer, or {_DECLINE}.")
-    chat, which, schema = request["sessionId"], request["requestId"], request["schema"]
-    fields, typed = fields_of(schema), {}
+    chat = request["sessionId"]
+    which = request["requestId"]
+    schema = request["schema"]
+    fields = fields_of(schema)
+    typed: dict[str, str] = {}
     to_ask = list(fields)
     while True:
         for name in to_ask:
@@ -80,7 +100,9 @@ def _form(request: Request, client: Client, printer: Printer) -> Dialogue:
             client.answer(chat, {name: value for name, value in typed.items() if value}, which)
             return
         except AcpmuxError as error:
-            if (wrong := str(error.details.get("field"))) not in fields:
+            wrong = str(error.details.get("field"))
+            if wrong not in fields:
                 raise
-            printer.aside(f"✗ {error.message if typed[wrong] else f'{wrong} needs an answer.'}", "red")
+            problem = error.message if typed[wrong] else f"{wrong} needs an answer."
+            printer.aside(f"✗ {problem}", "red")
             to_ask = [wrong]

@@ -7,80 +7,118 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from acpmux.cli.output import describe, display
-from acpmux.wire import tool_text
+from acpmux.wire import choices, tool_text
 from acpmux.wire.forms import choices_of, fields_of
 from acpmux.wire.framing import Json, dig
 
 if TYPE_CHECKING:
-    from acpmux.wire.results import Option, Request
+    from acpmux.wire.results import Request
+    from acpmux.wire.rows import Answer
 
 _DETAIL_LINES = 60
+_FIELD_KINDS = {"boolean": "yes or no", "array": "a list, with commas"}
 
 
 def _tool_call(call: Json) -> Iterator[str]:
-    title, is_alone = str(call.get("title") or "").strip(), len(tool_text.contents(call)) == 1
+    title = str(call.get("title") or "").strip()
+    has_one_item = len(tool_text.contents(call)) == 1
     for part in tool_text.parts(call):
-        kind, label, text = part["kind"], part["label"], part["text"]
-        if kind == "diff":
-            yield from filter(None, ("" if is_alone and label == title else label, text))
+        label = part["label"]
+        text = part["text"]
+        if part["kind"] == "diff":
+            is_in_heading = has_one_item and label == title
+            if label and not is_in_heading:
+                yield label
+            if text:
+                yield text
         elif label:
             yield f"{display.one_line(label)}: {text}".replace("\n", "\n  ")
+        elif part["kind"] == "command":
+            yield f"$ {text}"
         else:
-            yield f"$ {text}" if kind == "command" else text
+            yield text
+
+
+def _takes(spec: Json) -> str:
+    """What can be typed for a field."""
+    kind = str(spec.get("type", "text"))
+    values = [value if value == title else f"{value} ({title})" for value, title in choices_of(spec).items()]
+    if values:
+        how_many = "any" if kind == "array" else "one"
+        return f"{how_many} of {', '.join(values)}"
+    return _FIELD_KINDS.get(kind, kind)
 
 
 def field(name: str, spec: Json, required: Any) -> str:
-    choices = [value if value == title else f"{value} ({title})" for value, title in choices_of(spec).items()]
-    kind = {"boolean": "yes or no", "array": "a list, with commas"}.get(str(spec.get("type")), spec.get("type", "text"))
-    takes = f"{'any' if spec.get('type') == 'array' else 'one'} of {', '.join(choices)}" if choices else kind
-    default = "" if name in (required or ()) else ", optional"
-    default = default if spec.get("default") is None else f", default {spec['default']}"
+    """One field of a question's form, such as `count: How many [integer, default 1]`."""
+    takes = _takes(spec)
+    if spec.get("default") is not None:
+        takes += f", default {spec['default']}"
+    elif name not in (required or ()):
+        takes += ", optional"
     label = spec.get("description") or spec.get("title")
-    return f"{name}: {f'{label} ' if label else ''}[{takes}{default}]"
+    return f"{name}: {label} [{takes}]" if label else f"{name}: [{takes}]"
 
 
-def details(asked: Request, *, whole: bool) -> str:
-    """The command and its other input, the paths, the diff, the link or the form."""
+def _detail_lines(asked: Request) -> list[str]:
     if "toolCall" in asked:
-        lines = [line for part in _tool_call(asked["toolCall"]) for line in part.split("\n")]
-    elif "url" in asked:
-        lines = [f"Open this yourself, if you trust it: {asked['url']}"]
-    else:
-        schema = asked.get("schema", {})
-        lines = [field(name, spec, dig(schema, "required")) for name, spec in fields_of(schema).items()]
-    if not whole and len(lines) > _DETAIL_LINES:
-        more = f"... {len(lines) - _DETAIL_LINES} more lines: `acpmux pending {describe.address(asked)}` shows them"
-        lines = [*lines[:_DETAIL_LINES], more]
+        return [line for part in _tool_call(asked["toolCall"]) for line in part.split("\n")]
+    if "url" in asked:
+        return [f"Open this yourself, if you trust it: {asked['url']}"]
+    schema = asked.get("schema", {})
+    return [field(name, spec, dig(schema, "required")) for name, spec in fields_of(schema).items()]
+
+
+def _indented(lines: list[str]) -> str:
     return display.indented("\n".join(lines), "    ") if lines else ""
 
 
-def real_choices(asked: Request) -> list[Option]:
-    """The agent's options, if yes, always and no do not say it all: two are of one kind, or the only one lasts."""
-    kinds = [option["kind"] for option in asked["options"]]
-    only_lasting = any(f"{verb}_always" in kinds and f"{verb}_once" not in kinds for verb in ("allow", "reject"))
-    return asked["options"] if only_lasting or len(set(kinds)) < len(kinds) else []
+def details(asked: Request, *, whole: bool) -> str:
+    """The command and its other input, the paths, the diff, the link or the form. Unless `whole`, it is clipped."""
+    lines = _detail_lines(asked)
+    if not whole and len(lines) > _DETAIL_LINES:
+        more = f"... {len(lines) - _DETAIL_LINES} more lines: `acpmux pending {describe.address(asked)}` shows them"
+        lines = [*lines[:_DETAIL_LINES], more]
+    return _indented(lines)
 
 
-def verb(option: Option) -> str:
-    return "allow" if option["kind"].startswith("allow") else "deny"
+def clipped_details(asked: Request) -> str:
+    """The lines that `details` leaves out unless it is asked for the whole."""
+    return _indented(_detail_lines(asked)[_DETAIL_LINES:])
 
 
-def label(option: Option) -> str:
-    """With the kind, since the name is only the agent's word for it."""
-    return f"{display.one_line(option['name'])} [{verb(option)} {display.one_line(option['kind'].partition('_')[2])}]"
+def needs_listing(answers: list[Answer]) -> bool:
+    """Whether yes, always and no fail to say it all: two answers are of one kind, or one lasts unexpectedly."""
+    kinds = [answer["kind"] for answer in answers]
+    has_twins = len(set(kinds)) < len(kinds)
+    only_allows_for_good = "allow_always" in kinds and "allow_once" not in kinds
+    return has_twins or only_allows_for_good or "reject_always" in kinds
+
+
+def label(answer: Answer) -> str:
+    """An answer to a permission request with its kind, since the name is only the agent's word for it."""
+    how_long = answer["kind"].partition("_")[2]
+    return f"{display.one_line(answer['name'])} [{choices.KINDS[answer['kind']].verb} {how_long}]"
+
+
+def _command(answer: Answer, which: str) -> str:
+    """The command that chooses one answer to the permission request that `which` names."""
+    words = ["acpmux", choices.KINDS[answer["kind"]].verb, which]
+    option_id = answer["params"].get("optionId")
+    if option_id is not None:
+        joint = "=" if option_id.startswith("-") else " "  # argparse would take a separate word for a flag
+        words.append(display.one_line(f"--option{joint}{shlex.quote(option_id)}"))
+    if answer["params"].get("always"):
+        words.append("--always")
+    return " ".join(words)
 
 
 def commands(asked: Request) -> list[str]:
-    """What to run to decide it."""
+    """What to run to decide a request."""
     which = f"{describe.address(asked)} {asked['requestId']}"
-    if options := real_choices(asked):
-        flags = [
-            f"--option{'=' if each['optionId'][:1] == '-' else ' '}{shlex.quote(each['optionId'])}" for each in options
-        ]
-        return [
-            f"acpmux {verb(each)} {which} {display.one_line(flag)}   # {label(each)}"
-            for each, flag in zip(options, flags, strict=True)
-        ]
+    answers = choices.offered(asked, asked["sessionId"])
+    if needs_listing(answers):
+        return [f"{_command(answer, which)}   # {label(answer)}" for answer in answers]
     fields = "".join(f" {name}=..." for name in fields_of(asked.get("schema")))
     yes = f"allow {which}" if asked["kind"] == "permission" else f"answer {which}{fields}"
     return [f"acpmux {display.one_line(yes)}   or   acpmux deny {which}"]

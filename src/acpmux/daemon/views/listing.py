@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from acpmux.chats.attention import marking, needs
+from acpmux.chats.attention import marking
 from acpmux.chats.chat import Chat
 from acpmux.daemon.changes import ChatChanges, Selection
 from acpmux.machines import directory
@@ -15,8 +15,7 @@ def listed(mover: Mover, chat: AnyChat) -> results.Chat:
     """Its summary, with what only this machine knows: how it names the chat's machine, and a move that it drove."""
     shown = directory.shown(chat)
     if not isinstance(chat, Chat):
-        # An older machine reports no needs, but its status shows the pressing ones.
-        need = shown["needs"] if "needs" in shown else next(iter(needs.needs(chat.last_seen, {})), None)
+        need = shown.get("needs")
         shown["needs"] = need and {**need, "message": link.advice_for(shown["machine"], need["message"])}
     if stop := mover.unheard_stop(chat.id):
         shown["moveError"] = stop.summary()
