@@ -1,1 +1,4 @@
-"""The daemon: start-up, its socket, who is calling, and the handler of each method."""
+"""The daemon: its start-up, its connections, who is calling, and the handler of each method.
+
+Start with wiring.py, which builds everything, and dispatch.py, which answers a call.
+"""

@@ -17,16 +17,16 @@ _APPLE_SCRIPT = "on run argv\ndisplay notification (item 2 of argv) with title (
 
 
 def desktop_command(title: str, body: str, path: str) -> list[str] | None:
-    """None on a machine with no desktop, as most servers are."""
+    """The command that shows a desktop notification, or None on a machine that has no program for that."""
     if sys.platform == "darwin":
         command = ["osascript", "-e", _APPLE_SCRIPT, "--", title, body]
-    else:  # it reads markup and backslashes in a body
+    else:  # notify-send interprets markup and backslashes in the body
         command = ["notify-send", "--app-name=acpmux", "--", title, html.escape(body, False).replace("\\", "\\\\")]
     return command if shutil.which(command[0], path=path) else None
 
 
 async def run(command: list[str], env: dict[str, str], text: str, seconds: float) -> str | None:
-    """What went wrong, if anything."""
+    """Run a command with `text` on its stdin, for at most `seconds`. Returns what went wrong, or None."""
     try:
         return await _run(command, env, text, seconds)
     except OSError as error:
@@ -34,7 +34,7 @@ async def run(command: list[str], env: dict[str, str], text: str, seconds: float
 
 
 async def _run(command: list[str], env: dict[str, str], text: str, seconds: float) -> str | None:
-    # A file, since something that it leaves running would hold a pipe open.
+    # The output goes to a file, because a process that the command leaves running would keep a pipe open.
     with tempfile.TemporaryFile() as output:
         process = await asyncio.create_subprocess_exec(
             *map(os.path.expanduser, command),
@@ -52,6 +52,7 @@ async def _run(command: list[str], env: dict[str, str], text: str, seconds: floa
             return f"{command[0]} was ended after {seconds:g} s (alerts.timeout_seconds)."
         if not process.returncode:
             return None
-        output.seek(max(0, output.seek(0, os.SEEK_END) - _TAIL_BYTES))
+        size = output.seek(0, os.SEEK_END)
+        output.seek(max(0, size - _TAIL_BYTES))
         last_line = output.read().decode(errors="replace").strip().rpartition("\n")[2]
         return f"{command[0]} exited with status {process.returncode}. {brief(last_line)}".strip()

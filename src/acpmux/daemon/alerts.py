@@ -1,7 +1,7 @@
-"""Telling the person, once, of each event that wants them.
+"""Tells the person, once, of each event that needs them.
 
-A chat's own machine raises an alert: it notes that in the chat's mark, which moves with the chat, and runs the command.
-It shows the alert on its desktop, and so does each machine that dials it, which remembers what it has shown.
+A chat's own machine raises an alert: it runs the configured command, and notes that in the chat's mark, which moves
+with the chat. The alert is shown on that machine's desktop, and on the desktop of each machine that dials it.
 """
 
 from __future__ import annotations
@@ -46,13 +46,13 @@ _HEADLINES = {
 
 
 class Told(Struct, frozen=True):
-    """What this machine has said of a chat."""
+    """What this machine has already told the person about one chat."""
 
     chat_id: str
     shown: dict[str, int] = {}
-    """The last event on the desktop, for each why."""
+    """For each reason for an alert, the number of the last event that was shown on the desktop."""
     move_id: str | None = None
-    """The last move that stopped, which only the machine that drove it knows."""
+    """The last stopped move that was alerted. Only the machine that drove a move knows that it stopped."""
 
 
 def _headline(chat: AnyChat, alert: Alert) -> str:
@@ -64,19 +64,22 @@ def _body(alert: Alert) -> str:
 
 
 class Alerter:
+    """Looks at the chats that have changed, a moment after each change, and raises and shows their alerts."""
+
     def __init__(self, host: Host, chats: Directory, mover: Mover, changes: ChatChanges, tasks: Tasks) -> None:
         self._host = host
         self._directory = chats
         self._mover = mover
         self._tasks = tasks
-        self._shelf = RecordTable(self._host.db.connection, "alerts", Told)
-        self._told = {each.chat_id: each for each in self._shelf.all()}
+        self._table = RecordTable(self._host.db.connection, "alerts", Told)
+        self._told = {told.chat_id: told for told in self._table.all()}
         self._stalled: set[str] = set()
         self._timer: asyncio.TimerHandle | None = None
         self._changes = changes.track(chat.id for chat in chats)
 
     def sweep_soon(self) -> None:
-        self._timer = self._timer or asyncio.get_running_loop().call_later(_SWEEP_SECONDS, self._sweep)
+        if not self._timer:
+            self._timer = asyncio.get_running_loop().call_later(_SWEEP_SECONDS, self._sweep)
 
     def _sweep(self) -> None:
         self._timer = None
@@ -96,15 +99,20 @@ class Alerter:
         return self._host.config.last_good().alerts
 
     def _raise(self, chat: AnyChat) -> Iterator[Alert]:
+        """The new alerts that are this machine's to raise: those of its own chat, and of a move that it drove."""
         if isinstance(chat, Chat):
             yield from self._stall(chat)
             yield from self._due(chat)
-        mover, told = self._mover, self._told_of(chat)
-        if (move := mover.stopped(chat.id)) and move.id != told.move_id and (stop := mover.unheard_stop(chat.id)):
+        told = self._told_of(chat)
+        move = self._mover.stopped(chat.id)
+        if not move or move.id == told.move_id:
+            return
+        if stop := self._mover.unheard_stop(chat.id):
             self._keep(replace(told, move_id=move.id))
             yield {"why": "move", "seq": 0, "message": stop.message}
 
     def _due(self, chat: Chat) -> Iterator[Alert]:
+        """The alerts of a chat's marks that have lasted for the configured delay. Each is marked as sent."""
         if not chat.whereabouts.accepts("change"):  # its alerts are sent by the machine where it goes on
             return
         for alert in needs.alerts(chat, "due"):
@@ -113,13 +121,14 @@ class Alerter:
                 self._changes.add(chat.id)
                 self.sweep_soon()
                 continue
-            self._note_shown(chat, alert)  # for when the chat has moved, and is reported with this alert
+            # If the chat moves, its new machine reports this alert, which must not be shown a second time.
+            self._note_shown(chat, alert)
             with chat.change() as change:
                 marking.put(change, alert["why"], replace(mark, alert="sent"))
             yield alert
 
     def _stall(self, chat: Chat) -> Iterator[Alert]:
-        """A full disk leaves no mark, and no record of its alert."""
+        """The alert for a chat whose work cannot be stored. On a full disk it can be remembered only in memory."""
         if not chat.error or chat.error is chat.state.failure:
             self._stalled.discard(chat.id)
         elif chat.id not in self._stalled:
@@ -127,7 +136,8 @@ class Alerter:
             yield {"why": "failed", "seq": chat.progress.last_seq, "message": chat.error["message"]}
 
     def _raised_elsewhere(self, chat: AnyChat) -> Iterator[Alert]:
-        if not isinstance(chat, Chat) and chat.machine.link:  # what is only remembered of a machine may be over
+        """The alerts that another machine has raised for its chat, and that this desktop has not shown."""
+        if not isinstance(chat, Chat) and chat.machine.link:  # with no link, the report may be stale
             for alert in chat.report.get("alerts", ()):
                 if alert["seq"] > self._told_of(chat).shown.get(alert["why"], 0):
                     self._note_shown(chat, alert)
@@ -142,27 +152,33 @@ class Alerter:
 
     def _keep(self, told: Told) -> None:
         with self._host.db.transaction(synced=False):
-            self._shelf.put(told.chat_id, told)
+            self._table.put(told.chat_id, told)
         self._told[told.chat_id] = told
 
     async def _show(self, news: list[tuple[AnyChat, Alert]]) -> None:
-        config, env = self._config(), await self._host.environment.get()
+        config = self._config()
+        env = await self._host.environment.get()
+        if not config.desktop:
+            return
         notices = [(_headline(chat, alert), _body(alert)) for chat, alert in news]
         if len(notices) > _MOST_AT_ONCE:
-            notices = [
-                (f"{len(notices)} alerts from your chats", marking.brief(", ".join(each for each, _ in notices)))
-            ]
-        for title, body in notices if config.desktop else ():
+            headlines = ", ".join(headline for headline, _ in notices)
+            notices = [(f"{len(notices)} alerts from your chats", marking.brief(headlines))]
+        for title, body in notices:
             command = alert_programs.desktop_command(title, body, env["PATH"])
-            if command and (problem := await alert_programs.run(command, env, "", config.timeout_seconds)):
+            if not command:
+                continue
+            problem = await alert_programs.run(command, env, "", config.timeout_seconds)
+            if problem:
                 log.warning("A desktop notification failed: %s", visible(problem))
 
     async def _run_command(self, chat: AnyChat, alert: Alert) -> None:
-        config, problem = self._config(), None
+        config = self._config()
+        problem = None
         if not config.command:
             try:
                 self._host.config.read()
-            except AcpmuxError as error:  # the line that cannot be read may hide one
+            except AcpmuxError as error:  # the config may name a command in the part that cannot be read
                 problem = f"none could be read. {error.message}"
                 log.warning("No alert command ran for %s: %s", chat.name, visible(error.message))
         else:

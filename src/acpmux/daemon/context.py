@@ -1,4 +1,4 @@
-"""What a handler is, and what it works with."""
+"""How a handler is declared, and the `Context` that it is called with."""
 
 from __future__ import annotations
 
@@ -22,17 +22,19 @@ P = TypeVar("P", bound=msgspec.Struct)
 R = TypeVar("R")
 
 Handler = Callable[["Context", P], R | Awaitable[R | None] | None]
-"""Returns the result, or None when it answers `Context.call` itself."""
+"""A handler returns the call's result, or None if it answers `Context.call` itself."""
 Hook = Callable[["Context", Any], None]
 
 
 class Handlers(dict[str, Handler[Any, Any]]):
+    """One module's handlers, by the name of their method, and its hooks."""
+
     def __init__(self) -> None:
         super().__init__()
         self.hooks: list[tuple[str, Hook]] = []
 
     def before(self, *hooked: Method[Any, Any]) -> Callable[[Hook], Hook]:
-        """Run this at every daemon that a call passes, whichever machine then answers it."""
+        """Register a hook, which runs on every daemon that a call passes, whichever machine then answers it."""
 
         def register(hook: Hook) -> Hook:
             self.hooks += [(method.name, hook) for method in hooked]
@@ -41,11 +43,12 @@ class Handlers(dict[str, Handler[Any, Any]]):
         return register
 
     def add(self, method: Method[P, R]) -> Callable[[Handler[P, R]], None]:
+        """Register the handler of a method. It runs only on the machine that answers the call."""
         return lambda handler: self.__setitem__(method.name, handler)
 
 
 class Context:
-    """What a handler works with."""
+    """One call in progress: who is calling, what the caller may reach, and the daemon's objects."""
 
     def __init__(self, connection: Connection, call: Call, access: Access) -> None:
         self.connection = connection
@@ -62,7 +65,7 @@ class Context:
 
     @property
     def agent(self) -> Parent | None:
-        """The chat of the calling agent, here or on the machine that dialed."""
+        """The chat of the calling agent, on whichever machine, or None if the caller is not an agent."""
         match self.connection.caller:
             case callers.Agent(chat):
                 return Parent.of(chat)
@@ -74,15 +77,16 @@ class Context:
 
     @property
     def own_chat(self) -> Chat | None:
-        """The same, when it is on this machine."""
-        return caller.chat if isinstance(caller := self.connection.caller, callers.Agent) else None
+        """The chat of the calling agent, if it is on this machine."""
+        caller = self.connection.caller
+        return caller.chat if isinstance(caller, callers.Agent) else None
 
     async def shell(self) -> Shell | None:
-        """The variables that the caller has named on this connection."""
+        """The shell variables that the caller has sent on this connection, if any."""
         return await self.host.shell_of(self.connection.shell)
 
     async def ask(self, method: Method[Any, R], **params: Any) -> R:
-        """Another call by the same caller, checked and routed like any."""
+        """Make another call as the same caller. It is checked and routed like a call from the client."""
         inner = Inner(self.connection.peer, params)
         self.call.on_done(inner.withdraw)
         self.connection.called(inner, method.name, params)
@@ -95,12 +99,14 @@ class Context:
             self.connection.peer.write(framing.notification("_acpmux/progress", progress))
 
     def reaches(self, chat: AnyChat) -> bool:
-        if isinstance(caller := self.connection.caller, callers.DialedMachine):
+        """Whether the caller may use this method on that chat."""
+        caller = self.connection.caller
+        if isinstance(caller, callers.DialedMachine):
             return caller.chat_id in self.services.families.recorded_line(chat)[1:]
         return callers.reaches(caller, self._access, chat, self.directory)
 
     def any_chat(self, reference: str) -> AnyChat:
-        """The chat that a parameter names, if this method reaches it for this caller."""
+        """Find the chat that a parameter names, on any machine. Refuses one that the caller does not reach."""
         if reference == "@" and not self.agent:
             raise AcpmuxError("chat.not_found", "@ is the caller's own chat, and this is not inside one.")
         try:
@@ -108,13 +114,18 @@ class Context:
             if self.reaches(chat):
                 return chat
         except AcpmuxError:
-            if not isinstance(self.connection.caller, callers.DialedMachine):  # it may not learn what exists
+            # A dialed machine gets the refusal below instead, so that it cannot learn which chats exist.
+            if not isinstance(self.connection.caller, callers.DialedMachine):
                 raise
         whose = "its descendants" if self._access is Access.DESCENDANTS else "its own chat and its descendants"
         raise callers.refused(f"An agent may do this only to {whose}, not to {reference}.")
 
     def chat(self, reference: str) -> Chat:
-        """The same, for a handler. It meets another machine's chat only if that left after the call was routed."""
-        if not isinstance(chat := self.any_chat(reference), Chat):
+        """Like `any_chat`, for a handler that needs the chat to be on this machine.
+
+        A call about another machine's chat is routed there, so this meets one only if the chat has just moved.
+        """
+        chat = self.any_chat(reference)
+        if not isinstance(chat, Chat):
             raise in_progress(chat.name)
         return chat

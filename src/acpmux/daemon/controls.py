@@ -1,4 +1,4 @@
-"""What ACP's methods and acpmux's own both do to a chat."""
+"""The steps that ACP's standard methods share with acpmux's own: create a chat, prompt it, set its policy."""
 
 from __future__ import annotations
 
@@ -20,14 +20,14 @@ from acpmux.wire.framing import Json
 
 
 async def create(ctx: Context, new: params.New, servers: Sequence[Json] = (), folders: Sequence[str] = ()) -> Chat:
-    # A name that another machine has would need its machine in every command.
+    # Avoid the names of other machines' chats too, or every command would have to say which machine is meant.
     new = replace(new, avoid_names=[*new.avoid_names, *(chat.name for chat in ctx.directory)])
     shell = await ctx.shell()
     return await creation.create(ctx.host, ctx.roster, new, ctx.agent, ctx.connection.origin, servers, folders, shell)
 
 
 def accept(ctx: Context, chat: Chat, content: list[Json], prompt_id: str | None) -> Prompt:
-    """The person's prompt goes before the mail that it releases. A scoped browser's releases none."""
+    """Queue a prompt. If it is the person's, the mail that the guard holds is released, and goes after it."""
     prompt = queue.accept(chat, content, prompt_id)
     if ctx.by_person:
         holds.release_now(chat)
@@ -40,21 +40,25 @@ def _check_caller(ctx: Context, chat: Chat, policy: results.Policy) -> None:
 
 
 async def set_policy(ctx: Context, chat: Chat, policy: results.Policy, *, or_stop: bool = False) -> str | None:
-    """Gives a warning if some descendant cannot take it yet."""
+    """Set a chat's policy, and pass a narrower one on to its descendants.
+
+    Returns a warning if some descendant cannot take it yet. With `or_stop`, a chat whose agent cannot keep to the
+    policy takes it anyway, and is stopped.
+    """
     _check_caller(ctx, chat, policy)
     if not ctx.by_person and policy == chat.record.policy:
-        return None  # or an agent could use this to leave the mode that the person chose
+        return None  # setting it again resets the mode, which would let an agent undo the person's choice
     if not or_stop:
         await policy_limit.check_change(ctx.host, chat, policy)
         _check_caller(ctx, chat, policy)  # the person may have narrowed it meanwhile
     narrows = policies.is_wider(chat.record.policy, policy)
-    services = ctx.services
-    below = services.families.descendants(chat.id) if narrows else []
+    descendants = ctx.services.families.descendants(chat.id) if narrows else []
+    # The descendants come first, so that what they are owed is stored before a crash could lose it.
     behind, _ = await asyncio.gather(
-        services.narrower.narrow(below, policy, by_person=ctx.by_person),  # first, or a crash could lose it
-        settings.set_policy(chat, services.host.config.last_good(), policy),
+        ctx.services.narrower.narrow(descendants, policy, by_person=ctx.by_person),
+        settings.set_policy(chat, ctx.host.config.last_good(), policy),
     )
     if not behind:
         return None
-    names = ", ".join(link.address(directory.machine_of(each), each.name) for each in behind)
+    names = ", ".join(link.address(directory.machine_of(late), late.name) for late in behind)
     return f"Not narrowed yet, since they are moving or out of reach: {names}. It is stored, and follows by itself."

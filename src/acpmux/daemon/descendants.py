@@ -11,6 +11,8 @@ from acpmux.wire import framing
 
 
 class Descendants:
+    """Keeps one client up to date with one chat's descendants, until it is stopped."""
+
     def __init__(self, ctx: Context, chat_id: str) -> None:
         self._ctx = ctx
         self._peer = ctx.connection.peer
@@ -31,14 +33,17 @@ class Descendants:
         now = self._families.known.get(chat_id)
         if chat_id in self._told or (now and now.parent):
             self._due[chat_id] = None
-            if (before and before.parent) != (now and now.parent):  # a grandchild can be reported before its parent
+            old_parent = before.parent if before else None
+            new_parent = now.parent if now else None
+            if old_parent != new_parent:  # its own children may have been reported before it was
                 self._due |= dict.fromkeys(chat.id for chat in self._families.descendants(chat_id))
             self._send()
 
     def _send(self) -> None:
-        """A client that does not read gets only the latest of each, later."""
+        """Push the descendants that are due. A client that is not reading gets only the latest of each, later."""
         while self._due and not self._peer.congested:
-            del self._due[chat_id := next(iter(self._due))]
+            chat_id = next(iter(self._due))
+            del self._due[chat_id]
             chat = self._ctx.directory.get(chat_id)
             if chat and self._chat_id in self._ctx.directory.ancestors(chat) and self._ctx.reaches(chat):
                 self._told.add(chat_id)

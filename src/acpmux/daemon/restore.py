@@ -1,6 +1,6 @@
-"""What a client runs for `acpmux daemon restore`. It prints the result, or the error, as JSON.
+"""The program that a client runs for `acpmux daemon restore`. It prints the result, or the error, as JSON.
 
-With `--check` it only looks, which is safe while a daemon runs.
+With `--check` it only looks for damage, which is safe while a daemon runs.
 """
 
 from __future__ import annotations

@@ -12,7 +12,7 @@ from acpmux.chats.roster import Roster
 
 
 class _Moment(NamedTuple):
-    """When any of this changes, the memory may have new files."""
+    """The facts about a chat whose change means that its memory may have new files."""
 
     session: str | None
     turn: str | None
@@ -22,12 +22,15 @@ class _Moment(NamedTuple):
 
 
 def _moment(chat: Chat) -> _Moment:
-    record, state = chat.record, chat.state
+    record = chat.record
+    state = chat.state
     turn = state.turn.prompt_id if state.turn else None
     return _Moment(spare_memory.session_of(record), turn, state.phase, record.cwd, record.epoch)
 
 
 class Spares:
+    """Renews a chat's spare whenever its memory may have new files, and discards a spare that no chat needs."""
+
     def __init__(self, host: Host, roster: Roster) -> None:
         self._host = host
         self._roster = roster
@@ -43,7 +46,8 @@ class Spares:
     async def run(self) -> None:
         while True:
             while self._due:
-                await self._look_after(self._due.popitem()[1])
+                _, chat = self._due.popitem()
+                await self._look_after(chat)
             self._changed.clear()
             await self._changed.wait()
 
@@ -53,8 +57,8 @@ class Spares:
             self._kept[chat.id] = _moment(chat)
         if not chat.removed and chat.whereabouts.is_owned:
             await spare_memory.keep(self._host, chat.record)
-        is_left = chat.removed or before.session != spare_memory.session_of(chat.record)
-        if before.session and is_left and not self._is_needed(before.session):
+        has_left_session = chat.removed or before.session != spare_memory.session_of(chat.record)
+        if before.session and has_left_session and not self._is_needed(before.session):
             await spare_memory.discard(self._host, before.session)
 
     def _is_needed(self, session: str) -> bool:

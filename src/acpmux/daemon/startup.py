@@ -1,4 +1,4 @@
-"""The daemon's life: take the lock, adopt the keepers, serve, and leave."""
+"""The daemon process from start to exit: it takes the lock, loads the chats, and serves until told to leave."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ log = logging.getLogger(__name__)
 _LOCK_SECONDS = 20
 _HANDOVER_SECONDS = 10
 _OPEN_FILES = 10240
-"""The most that every macOS grants."""
+"""The highest limit on open files that every version of macOS grants."""
 
 
 def _is_serving(home: Home) -> bool:
@@ -47,7 +47,10 @@ def _is_serving(home: Home) -> bool:
 
 
 def take_lock(home: Home) -> None:
-    """Held until the process ends. Its holder may be on the way out, so this waits for it."""
+    """Take the lock that allows one daemon for each home, and keep it until the process ends.
+
+    The daemon that has the lock may be about to exit, so this waits for it unless it still serves.
+    """
     lock = os.open(home.lock, os.O_RDWR | os.O_CREAT, 0o600)
     deadline = time.monotonic() + _LOCK_SECONDS
     while True:
@@ -60,12 +63,12 @@ def take_lock(home: Home) -> None:
         if time.monotonic() > deadline:
             raise AcpmuxError("daemon.stuck", f"The daemon does not answer. Its chats survive `kill {holder}`.")
         time.sleep(0.02)
-    # Keepers obey only this pid. It is written in place, which needs no free space.
+    # Keepers obey only the process named here. The pid is overwritten in place, so this works on a full disk.
     os.pwrite(lock, b"%-20d" % os.getpid(), 0)
 
 
 def _allow_more_files() -> None:
-    """macOS starts a process with 256, and each live chat and each client takes some."""
+    """Raise the limit on open files. macOS allows 256 at first, and each live chat and client takes some."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     if soft < _OPEN_FILES:
         resource.setrlimit(resource.RLIMIT_NOFILE, (min(_OPEN_FILES, hard), hard))
@@ -77,15 +80,19 @@ def _wait_for_starter(home: Home) -> None:
 
 
 async def _settle(home: Home, environment: Environment) -> None:
-    """A starter holds its lock until it has handed its environment over, and no agent may start without that."""
+    """Let agents start, as soon as the client that started this daemon has handed over its environment.
+
+    That client keeps the start lock until it has done so.
+    """
     with suppress(TimeoutError):
         await asyncio.wait_for(asyncio.to_thread(_wait_for_starter, home), _HANDOVER_SECONDS)
     environment.settled.set()
 
 
 def _on_stray_error(db: Database, loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
-    """For an error that no caller waits on."""
-    if damage.is_damage(error := context.get("exception")):
+    """Handle an error from a task or callback that no caller waits for. It may be a sign of a damaged store."""
+    error = context.get("exception")
+    if damage.is_damage(error):
         log.error("%s", db.note_damage(error).message)
     else:
         loop.default_exception_handler(context)
@@ -100,7 +107,8 @@ async def _serve(home: Home, use_login_shell: bool, on_ready: Callable[[], None]
     restored = await recovery.prepare(host)
     roster = Roster(host)
     await roster.load(restored=restored)
-    if not set(processes.ancestry(os.getpid()) or ()).isdisjoint(pid for pid, _ in roster.keepers()):
+    ancestors = set(processes.ancestry(os.getpid()) or ())
+    if any(pid in ancestors for pid, _ in roster.keepers()):
         raise AcpmuxError("caller.refused", "An agent cannot start its own daemon. Ask the person to run `acpmux ls`.")
     home.write_shim()
     leaving = asyncio.Event()
@@ -114,15 +122,17 @@ async def _serve(home: Home, use_login_shell: bool, on_ready: Callable[[], None]
         bubblewrap.share_socket(home)
     Path(home.stop_mark).unlink(missing_ok=True)
     log.info("acpmux %s serves %s with pid %d", __version__, home.socket, os.getpid())
-    gc.freeze()
+    gc.freeze()  # what exists by now is never garbage, so later collections need not walk it
     on_ready()
     services.tasks.start(_settle(home, environment))
     await leaving.wait()
     server.close()
     Path(home.socket).unlink(missing_ok=True)
     await services.fleet.end()
+    # An empty synced commit gives the store one more stamp. A copy of the store that lacks only the last streamed
+    # output can then be recognised as older too.
     with suppress(StoreUnavailable), host.db.transaction(synced=True):
-        pass  # one more stamp, so that a copy which lacks only the last streamed output is known to be older too
+        pass
     host.db.close()
     log.info("Left")
     # Every task's progress is in the store, so leaving is the same as being killed, and that path is tested.
@@ -135,7 +145,7 @@ def run(*, use_login_shell: bool, on_ready: Callable[[], None] = lambda: None) -
     home = Home()
     home.prepare()
     if home.chosen:
-        os.environ["ACPMUX_HOME"] = home.chosen  # absolute, for agents in other folders
+        os.environ["ACPMUX_HOME"] = home.chosen  # as an absolute path, since agents run in other folders
     os.chdir("/")
     _allow_more_files()
     try:
@@ -152,6 +162,7 @@ def run(*, use_login_shell: bool, on_ready: Callable[[], None] = lambda: None) -
 
 
 def run_in_background(*, use_login_shell: bool) -> None:
+    """Serve as a client's detached child, and tell that client through stdout whether the start worked."""
     try:
         run(use_login_shell=use_login_shell, on_ready=_close_stdout)
     except AcpmuxError as error:

@@ -17,6 +17,8 @@ log = logging.getLogger(__name__)
 
 
 class StayingAwake:
+    """Runs `caffeinate` while a chat works. It does nothing on a machine that lacks that program."""
+
     def __init__(self, host: Host, roster: Roster) -> None:
         self._host = host
         self._roster = roster
@@ -26,26 +28,26 @@ class StayingAwake:
     def on_change(self, chat: Chat) -> None:
         if not self._has_program:
             return
-        # One that waits for the person is not working, and could otherwise keep a laptop awake all night.
+        # A chat that waits for the person is not working, and could otherwise keep a laptop awake all night.
         if chat.status == "running" and not chat.removed:
             self._working.add(chat.id)
         else:
             self._working.discard(chat.id)
 
     async def run(self) -> None:
-        roster, env = self._roster, await self._host.environment.get()
+        env = await self._host.environment.get()
         program = shutil.which("caffeinate", path=env["PATH"])
         if not program:
             return
         self._has_program = True
-        for chat in roster.chats.values():
+        for chat in self._roster.chats.values():
             self.on_change(chat)
         while True:
-            await roster.watchers.until(lambda: bool(self._working))
+            await self._roster.watchers.until(lambda: bool(self._working))
             await self._stay_awake(program)
 
     async def _stay_awake(self, program: str) -> None:
-        """Until no chat works. With `-w` it also ends when the daemon dies."""
+        """Run the program until no chat works. Its option `-w` also ends it if the daemon dies."""
         command = (program, "-i", "-w", str(os.getpid()))
         process = None
         try:

@@ -1,4 +1,4 @@
-"""A terminal that the person opened on a connection. It lives as long as that call, as under ssh."""
+"""A terminal that the person has opened over a connection. It ends with the call that opened it, as under ssh."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from acpmux.wire import framing, params
 from acpmux.wire.errors import AcpmuxError, invalid
 from acpmux.wire.peer import Peer
 
-# Not preexec_fn, which is unsafe beside threads.
+# This script makes the terminal the controlling one of the program. `preexec_fn` is unsafe in a process with threads.
 _TAKE_TERMINAL = """
 import os, signal, sys
 os.login_tty(0)
@@ -31,8 +31,12 @@ _UNREAD_INPUT = 1 << 22
 
 
 class Terminal:
+    """A pseudo-terminal and the program in it.
+
+    While the program runs, its pid is in `pids`. That is how the daemon knows that its commands are the person's.
+    """
+
     def __init__(self, peer: Peer, pids: set[int]) -> None:
-        """While it runs its pid is in `pids`, by which its commands are known as the person's."""
         self._peer = peer
         self._pids = pids
         self._loop = asyncio.get_running_loop()
@@ -42,7 +46,7 @@ class Terminal:
         os.set_blocking(self._master, False)
 
     async def run(self, asked: params.Terminal, env: dict[str, str]) -> int:
-        """Its exit status."""
+        """Run the program to its end, and return its exit status as a shell would give it."""
         command = asked.command or [env.get("SHELL") or pwd.getpwuid(os.getuid()).pw_shell, "-l"]
         cwd = os.path.expanduser(asked.cwd)
         self.resize(asked.rows, asked.columns)
@@ -58,11 +62,12 @@ class Terminal:
         except ValueError as error:
             raise invalid(f"Cannot run that: {error}.") from None
         self._pids.add(process.pid)
-        self._show(b"")  # input may come from now on
+        self._show(b"")  # tells the client that it may send input
         self._loop.add_reader(self._master, self._read)
         try:
             status = await process.wait()
-            for _ in range(64):  # its last words, but not all that a job which it left goes on printing
+            # Read the program's last output. The bound keeps a background job that goes on printing from delaying this.
+            for _ in range(64):
                 self._read()
             return status if status >= 0 else 128 - status
         finally:
@@ -92,7 +97,8 @@ class Terminal:
 
     def _write(self) -> None:
         with suppress(BlockingIOError):
-            del self._typed[: os.write(self._master, self._typed)]
+            written = os.write(self._master, self._typed)
+            del self._typed[:written]
         if not self._typed:
             self._loop.remove_writer(self._master)
 

@@ -1,4 +1,4 @@
-"""Looking after the store while the daemon runs: its daily backup, its health, and its share of `gc`."""
+"""Looks after the store while the daemon runs: its daily backup, its health, and its part of `acpmux gc`."""
 
 from __future__ import annotations
 
@@ -30,6 +30,8 @@ _LONGEST_SLEEP = 3600
 
 
 class Upkeep:
+    """Makes the backups, and sees that a backup and a compaction never run at the same time."""
+
     def __init__(self, host: Host, roster: Roster, indexer: Indexer) -> None:
         self._home = host.home
         self._db = host.db
@@ -43,25 +45,30 @@ class Upkeep:
         self._changed.set()
 
     def _seconds_until_due(self) -> float:
-        ages = (time.time() - each.at for each in backups.listed(self._home))
-        return _DAY - min((age for age in ages if age >= 0), default=_DAY)  # a wrong clock may have named one
+        ages = (time.time() - backup.at for backup in backups.listed(self._home))
+        # A backup from the future was made while the clock was wrong, and does not count.
+        return _DAY - min((age for age in ages if age >= 0), default=_DAY)
 
     def _changed_before_start(self) -> bool:
+        """Whether an earlier daemon stored something that no backup has."""
         made = backups.listed(self._home)
+        if not made:
+            return bool(self._roster.chats)
         with suppress(OSError):
-            return bool(self._roster.chats) if not made else os.path.getmtime(self._home.last_write) > made[0].at
+            return os.path.getmtime(self._home.last_write) > made[0].at
         return False
 
     async def run(self) -> None:
-        """Back up once a day, on days when something changed. Otherwise no timer runs."""
+        """Back up once a day, on days when something has changed. On other days no timer runs."""
         if self._changed_before_start():
             self._changed.set()
         elif not backups.listed(self._home):
             await self._changed.wait()
-            await asyncio.sleep(_FIRST_BACKUP_SECONDS)  # so that it holds the first chat
+            await asyncio.sleep(_FIRST_BACKUP_SECONDS)  # so that the first backup has the first chat in it
         while True:
             await self._changed.wait()
-            if (seconds := self._seconds_until_due()) > 0:
+            seconds = self._seconds_until_due()
+            if seconds > 0:
                 await asyncio.sleep(min(seconds, _LONGEST_SLEEP))
                 continue
             try:
@@ -83,6 +90,7 @@ class Upkeep:
             return made
 
     async def examine(self) -> Finding:
+        """What `acpmux doctor` says about the store and its backups."""
         if problem := await asyncio.to_thread(damage.find, self._home.store):
             self._db.note_damage(problem)
             detail = f"{self._home.store} is damaged: {problem}"
@@ -95,10 +103,10 @@ class Upkeep:
         return finding("store", "ok", "sound, and too new to have a backup")
 
     async def collect(self, *, dry_run: bool) -> list[tuple[bool, Item]]:
-        """What `gc` does to the store and its backups, and whether each thing goes."""
+        """Do the part of `acpmux gc` that concerns the store. Returns each item, after whether it is deleted."""
         await self._roster.purged()
         if not dry_run:
-            with suppress(AcpmuxError):  # a search says what is wrong with it
+            with suppress(AcpmuxError):  # the next search reports what is wrong with the index
                 await self._indexer.compact()
         verdicts = await self._compact(dry_run) + await self._renew_backups(dry_run)
         for folder in backups.damaged_stores(self._home):
@@ -107,8 +115,10 @@ class Upkeep:
         return verdicts
 
     async def _compact(self, dry_run: bool) -> list[tuple[bool, Item]]:
+        """Give the store's unused space back to the disk."""
         async with self._busy:
-            if not (unused := space.unused_bytes(self._db)):
+            unused = space.unused_bytes(self._db)
+            if not unused:
                 return []
             goes = dry_run or await space.give_back(self._db)
         why = f"{unused >> 10:,} KiB of it were left by what has been deleted."
@@ -117,17 +127,21 @@ class Upkeep:
         return [(goes, {"kind": "space", "path": self._home.store, "reason": why})]
 
     async def _renew_backups(self, dry_run: bool) -> list[tuple[bool, Item]]:
+        """Replace the backups that contain a removed chat by a new one."""
         stale = []
         for backup in backups.listed(self._home):
-            if any(each in self._roster.tombstones for each in await asyncio.to_thread(backups.chat_ids, backup)):
+            chat_ids = await asyncio.to_thread(backups.chat_ids, backup)
+            if any(chat_id in self._roster.tombstones for chat_id in chat_ids):
                 stale.append(backup)
-        goes, why = True, "It holds a chat that was removed. A new backup takes its place."
+        goes = True
+        why = "It holds a chat that was removed. A new backup takes its place."
         if stale and not dry_run:
             try:
                 await self.back_up()
             except AcpmuxError as error:
-                goes, why = False, f"It holds a removed chat, but no new backup could be made. {error.message}"
+                goes = False
+                why = f"It holds a removed chat, but no new backup could be made. {error.message}"
             else:
                 for backup in stale:
                     backup.path.unlink(missing_ok=True)
-        return [(goes, {"kind": "backup", "path": str(each.path), "reason": why}) for each in stale]
+        return [(goes, {"kind": "backup", "path": str(backup.path), "reason": why}) for backup in stale]

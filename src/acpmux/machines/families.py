@@ -1,4 +1,7 @@
-"""Families and Chiefs across machines, kept up as chats change, so that nothing has to walk every chat."""
+"""An index of who is whose child, and of the Chiefs, across all machines.
+
+It is updated as chats change, so that nothing has to walk every chat. chats/managers.py says what a Chief is.
+"""
 
 from __future__ import annotations
 
@@ -15,7 +18,7 @@ from acpmux.wire.signals import Signal
 
 
 class FamilyFields(NamedTuple):
-    """What a chat's relatives are told of at once."""
+    """The facts about a chat whose change its relatives are told of at once."""
 
     parent: str | None
     status: str
@@ -26,15 +29,21 @@ class FamilyFields(NamedTuple):
     held_mail: int
 
 
-def _essence(chat: AnyChat) -> FamilyFields:
+def _family_fields(chat: AnyChat) -> FamilyFields:
     if isinstance(chat, Chat):
-        tags, policy, held = chat.record.tags, chat.record.policy, chat.record.held_mail
+        tags = chat.record.tags
+        policy = chat.record.policy
+        held_mail = chat.record.held_mail
     else:
-        tags, policy, held = chat.last_seen["tags"], chat.last_seen["policy"], chat.last_seen.get("heldMail", 0)
-    return FamilyFields(chat.parent, chat.status, chat.name, directory.machine_of(chat), tags, policy, held)
+        tags = chat.last_seen["tags"]
+        policy = chat.last_seen["policy"]
+        held_mail = chat.last_seen.get("heldMail", 0)
+    return FamilyFields(chat.parent, chat.status, chat.name, directory.machine_of(chat), tags, policy, held_mail)
 
 
 class Families:
+    """The parent links and Chief tags of every chat that this daemon knows of."""
+
     def __init__(self, roster: Roster, fleet: Fleet) -> None:
         self._roster = roster
         self._fleet = fleet
@@ -55,8 +64,10 @@ class Families:
         self.on_change(chat.id)
 
     def on_change(self, chat_id: str) -> None:
+        """Bring the index up to date with one chat, and announce the change if it matters to its relatives."""
         chat = self.directory.get(chat_id)
-        before, now = self.known.get(chat_id), _essence(chat) if chat else None
+        before = self.known.get(chat_id)
+        now = _family_fields(chat) if chat else None
         if now == before:
             return
         if before and before.parent and not (now and now.parent == before.parent):
@@ -69,40 +80,52 @@ class Families:
             self.known[chat_id] = now
         else:
             del self.known[chat_id]
-        (self.holding.add if now and now.held_mail else self.holding.discard)(chat_id)
-        tags = now.tags if now and not now.tags.keys().isdisjoint((managers.CHIEF_TAG, managers.UNDER_TAG)) else None
-        if tags != self._tagged.pop(chat_id, None) or tags:
-            self._tagged |= {chat_id: tags} if tags else {}
+        if now and now.held_mail:
+            self.holding.add(chat_id)
+        else:
+            self.holding.discard(chat_id)
+        was_tagged = self._tagged.pop(chat_id, None) is not None
+        if now and (managers.CHIEF_TAG in now.tags or managers.UNDER_TAG in now.tags):
+            self._tagged[chat_id] = now.tags
+        if was_tagged or chat_id in self._tagged:
             self.gather_chiefs()
         self.changed.emit(chat_id, before)
 
     def gather_chiefs(self) -> None:
-        chiefs = {each: home for dialer in self._fleet.dialers.values() for each, home in dialer.record.chiefs.items()}
-        chiefs = {each: home for each, home in chiefs.items() if each not in self._roster.chats}
-        chiefs |= {each: tags[managers.CHIEF_TAG] for each, tags in self._tagged.items() if managers.CHIEF_TAG in tags}
+        """Give the roster every known Chief: the tagged chats, and those that dialing machines have told of."""
+        chiefs: dict[str, str] = {}
+        for dialer in self._fleet.dialers.values():
+            for chat_id, home in dialer.record.chiefs.items():
+                if chat_id not in self._roster.chats:
+                    chiefs[chat_id] = home
+        for chat_id, tags in self._tagged.items():
+            if managers.CHIEF_TAG in tags:
+                chiefs[chat_id] = tags[managers.CHIEF_TAG]
         self._roster.set_chiefs(chiefs, affected=list(self._tagged))
 
-    def homes(self, *, machine: str | None = None, held: bool = False) -> set[str]:
-        """Those whose Chiefs manage a chat: one on that machine, or one that is taken over."""
-        tagged = (tags for each, tags in self._tagged.items() if machine in (None, self.known[each].machine))
-        found = {managers.home_of(tags) for tags in tagged if not held or managers.HOLD_TAG in tags}
+    def homes(self, *, machine: str | None = None, taken_over: bool = False) -> set[str]:
+        """The homes whose Chiefs manage some chat. The options count only a machine's chats, or those taken over."""
+        tagged = (tags for chat_id, tags in self._tagged.items() if machine in (None, self.known[chat_id].machine))
+        found = {managers.home_of(tags) for tags in tagged if not taken_over or managers.HOLD_TAG in tags}
         return {home for home in found if home is not None}
 
     def is_needed_chief(self, chief: str | None) -> bool:
         """Whether a chat with this Chief tag manages one that is taken over, on any machine."""
         told = (home for dialer in self._fleet.dialers.values() for home in dialer.record.held_homes)
-        return any(managers.presides(chief, home) for home in (*self.homes(held=True), *told))
+        return any(managers.presides(chief, home) for home in (*self.homes(taken_over=True), *told))
 
     def descendants(self, chat_id: str) -> list[AnyChat]:
-        """Oldest generation first. A loop of links ends."""
-        line, seen = [chat_id], {chat_id}
-        for each in line:
-            line += sorted(self.children.get(each, set()) - seen)
-            seen |= self.children.get(each, set())
+        """A chat's descendants, oldest generation first. Each is listed once, even if parent links loop."""
+        line = [chat_id]
+        seen = {chat_id}
+        for parent_id in line:  # the list grows while it is walked
+            children = self.children.get(parent_id, set())
+            line += sorted(children - seen)
+            seen |= children
         return list(filter(None, map(self.directory.get, line[1:])))
 
     def _is_recorded(self, child: AnyChat, parent: AnyChat) -> bool:
-        """Whether this daemon has more than another machine's word that its chat is this one's parent."""
+        """Whether this daemon can trust that parent link, as opposed to having only one machine's word for it."""
         if isinstance(parent, Chat) or self._fleet.addressee(parent.id) is parent.machine:
             return True
         if isinstance(child, Chat):
@@ -110,12 +133,13 @@ class Families:
         return child.machine is parent.machine
 
     def recorded_line(self, chat: AnyChat) -> list[str]:
-        """The chat and its ancestors, as far as a dialed machine may build on them."""
+        """The ids of a chat and its ancestors, up to the first parent link that this daemon cannot trust."""
         line = [chat.id]
         while (parent := self.directory.get(chat.parent or "")) and parent.id not in line:
             if not self._is_recorded(chat, parent):
                 break
-            line.append((chat := parent).id)
+            line.append(parent.id)
+            chat = parent
         return line
 
     def are_family(self, first: AnyChat, second: AnyChat) -> bool:

@@ -1,4 +1,4 @@
-"""Tells each dialed machine how its chats' relatives on other machines stand, and of no other chat."""
+"""Tells each dialed machine about the relatives that its chats have on other machines, and about no other chat."""
 
 from __future__ import annotations
 
@@ -21,6 +21,8 @@ from acpmux.wire.summaries import for_outsiders
 
 
 class _Told:
+    """What one machine has been told over its present link."""
+
     def __init__(self, link: Link) -> None:
         self.link = link
         self.lane: Lane = link.open(dialing.LaneClient(lambda _: None, lambda: None))
@@ -30,6 +32,8 @@ class _Told:
 
 
 class FamilyReporter:
+    """Sends each linked machine what has changed, at most once for each turn of the event loop."""
+
     def __init__(self, roster: Roster, fleet: Fleet, families: Families) -> None:
         self._roster = roster
         self._fleet = fleet
@@ -43,8 +47,9 @@ class FamilyReporter:
         self._soon(always=True)
 
     def on_family_change(self, chat_id: str, before: FamilyFields | None) -> None:
-        families, now = self._families, self._families.known.get(chat_id)
-        if chat_id in families.children or any(each and (each.parent or each.tags) for each in (before, now)):
+        now = self._families.known.get(chat_id)
+        has_parent_or_tags = any(fields and (fields.parent or fields.tags) for fields in (before, now))
+        if has_parent_or_tags or chat_id in self._families.children:
             self._soon(always=False)
 
     def _soon(self, *, always: bool) -> None:
@@ -53,19 +58,25 @@ class FamilyReporter:
             self._due = asyncio.get_running_loop().call_soon(self._tell_all)
 
     def _grouped(self) -> list[list[AnyChat]]:
+        """The chats that have a parent or a child, as one list for each family."""
         families = self._families
         by_root: dict[str, list[AnyChat]] = {}
-        members = families.children.keys() | {each for children in families.children.values() for each in children}
+        members = families.children.keys() | {child for children in families.children.values() for child in children}
         for chat in filter(None, map(families.directory.get, members)):
             if not directory.is_record(chat):
                 by_root.setdefault(families.recorded_line(chat)[-1], []).append(chat)
         return list(by_root.values())
 
     def _tell_all(self) -> None:
-        always, self._always, self._due = self._always, False, None
-        families, before, self._told = self._grouped(), self._told, {}
+        always = self._always
+        self._always = False
+        self._due = None
+        families = self._grouped()
+        before = self._told
+        self._told = {}
         for machine in self._fleet.machines.values():
-            if (link := machine.link) and machine.can(mail_methods.KIN.capability):
+            link = machine.link
+            if link and machine.can(mail_methods.KIN.capability):
                 told = before[machine] if machine in before and before[machine].link is link else _Told(link)
                 self._told[machine] = told
                 self._tell(machine, told, families, always)
@@ -75,15 +86,22 @@ class FamilyReporter:
         related = (family for family in families if any(chat.id in theirs for chat in family))
         kin = {chat.id: chat for family in related for chat in family if chat.id not in theirs}
         now = {chat_id: self._families.known[chat_id] for chat_id in kin}
-        changed = [for_outsiders(directory.shown(kin[each])) for each in now if now[each] != told.chats.get(each)]
+        changed = [
+            for_outsiders(directory.shown(chat)) for chat in kin.values() if now[chat.id] != told.chats.get(chat.id)
+        ]
         homes = self._families.homes(machine=machine.name)
-        chiefs = self._roster.chiefs.items()
+        chiefs = {
+            chat_id: tag
+            for chat_id, tag in self._roster.chiefs.items()
+            if any(managers.presides(tag, home) for home in homes)
+        }
         tags = {
-            "chiefs": {each: its for each, its in chiefs if any(managers.presides(its, home) for home in homes)},
-            "heldHomes": sorted(self._families.homes(held=True)),
+            "chiefs": chiefs,
+            "heldHomes": sorted(self._families.homes(taken_over=True)),
         }
         removed = list(told.chats.keys() - now.keys())
         if always or changed or removed or tags != told.tags:
             params = {"host": socket.gethostname(), "changed": changed, "removed": removed, **tags}
             told.lane.write(framing.notification(mail_methods.KIN.name, params))
-            told.chats, told.tags = now, tags
+            told.chats = now
+            told.tags = tags

@@ -1,4 +1,4 @@
-"""The machines that this daemon dials, in the order in which they were added, and what it believes of their reports."""
+"""The other machines that this daemon is linked to, and how much of their reports it believes."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ from acpmux.wire.signals import Signal
 
 
 class ForwardingAddress(Struct, frozen=True):
-    """Where a chat went, and whose child it was then."""
+    """The daemon that a chat last moved to, and whose child the chat was then."""
 
     chat_id: str
     daemon_id: str
@@ -37,6 +37,11 @@ class ForwardingAddress(Struct, frozen=True):
 
 
 class Fleet:
+    """The machines that this daemon dials, in the order in which they were added, and those that dial it.
+
+    Each machine reports its own chats. A report counts only if no other machine is known to have that chat.
+    """
+
     def __init__(self, host: Host, roster: Roster) -> None:
         self._host = host
         self._roster = roster
@@ -58,8 +63,8 @@ class Fleet:
         """A new link to a machine is ready for use."""
         self._destinations: dict[str, str] = {}
         """For each chat, the id of the daemon that this one last set out to move it to."""
-        self._shelf = RecordTable(host.db.connection, "addresses", ForwardingAddress)
-        self._addresses = {address.chat_id: address for address in self._shelf.all()}
+        self._address_table = RecordTable(host.db.connection, "addresses", ForwardingAddress)
+        self._addresses = {address.chat_id: address for address in self._address_table.all()}
         for rows, record in MachineRows.all(host.db.connection):
             self._enrol(rows, record)
 
@@ -79,19 +84,21 @@ class Fleet:
         self._roster.watchers.notify()
 
     def dialed_by(self, greeting: params.OpenLink, link: Link) -> None:
+        """Take a link that another daemon has opened to this one."""
         linked: Linked = {
             "daemonId": greeting.daemon_id,
             "build": greeting.version,
             "capabilities": greeting.capabilities,
             "ownership": {"kind": "unverified", "why": None},
         }
-        with suppress(StoreUnavailable):  # mail for it waits for a link on which there is room
+        with suppress(StoreUnavailable):  # on a full disk, mail for that machine waits for its next link
             if greeting.daemon_id not in self.dialers:
                 self.add(MachineRecord("dialer", Route(), linked=linked, dials_us=True))
             self.dialers[greeting.daemon_id].take_link(link)
             self.dialers[greeting.daemon_id].update(linked=linked)
 
     def relatives(self) -> Iterator[RemoteChat]:
+        """The chats that the machines which dial this one have told of."""
         for dialer in self.dialers.values():
             yield from dialer.mirror.chats.values()
 
@@ -100,8 +107,11 @@ class Fleet:
         return next(filter(None, (dialer.mirror.chats.get(chat_id) for dialer in self.dialers.values())), None)
 
     def begin(self, accept: Callable[[Machine], asyncio.Protocol]) -> None:
-        self._accept, self._began = accept, asyncio.get_running_loop().time()
-        for chat in (*self._roster.chats.values(), *self._roster.away.values()):  # a crash may have come in between
+        """Dial the machines. `accept` makes what serves a lane that one of them opens back to this daemon."""
+        self._accept = accept
+        self._began = asyncio.get_running_loop().time()
+        # A crash may have come between storing a chat's move and storing its new address.
+        for chat in (*self._roster.chats.values(), *self._roster.away.values()):
             if chat.whereabouts.went_to or chat.record.epoch:
                 self.on_local_move(chat)
         for machine in self.machines.values():
@@ -110,6 +120,7 @@ class Fleet:
 
     @property
     def is_starting(self) -> bool:
+        """Whether some machine has yet to be dialed for the first time."""
         return any(machine.untried for machine in self.machines.values())
 
     async def first_dials(self, seconds: float) -> None:
@@ -162,10 +173,11 @@ class Fleet:
         return next(filter(None, (machine.mirror.chats.get(chat_id) for machine in self.machines.values())), None)
 
     def take_report(self, machine: Machine, report: params.Report) -> None:
+        """Take what a dialed machine says: a chat has changed, a chat is gone, or its first listing is complete."""
         if report.changed is not None:
             try:
                 self._take_chat(machine, mirror.checked(report.changed))
-            except AcpmuxError as error:  # or the mirror would go on showing an old status as true
+            except AcpmuxError as error:  # otherwise the mirror would go on showing an old status as true
                 machine.cut(f"it reported a chat wrongly: {error.message}")
                 raise
         if report.removed:
@@ -189,19 +201,22 @@ class Fleet:
             self.chat_gone.emit(machine)
 
     def _is_elsewhere(self, chat_id: str, machine: Machine) -> bool:
-        others = (each for each in self.machines.values() if each is not machine)
-        return chat_id in self._roster.chats or any(chat_id in each.mirror.chats for each in others)
+        others = (other for other in self.machines.values() if other is not machine)
+        return chat_id in self._roster.chats or any(chat_id in other.mirror.chats for other in others)
 
     def _take_chat(self, machine: Machine, report: Reported) -> None:
+        """Put a reported chat in its machine's mirror, or keep it as a mere claim if it belongs elsewhere."""
         chat = report["chat"]
         chat_id = chat["sessionId"]
         if self._is_elsewhere(chat_id, machine) or self.addressee(chat_id) not in (None, machine):
             machine.mirror.claims[chat_id] = report
             return
-        address, is_new = self._addresses.get(chat_id), chat_id not in machine.mirror.chats
+        address = self._addresses.get(chat_id)
+        is_new = chat_id not in machine.mirror.chats
         recorded = address.parent if address else machine.record.starts.get(report["key"] or "")
         for kinship in ("spawnedBy", "startedBy"):
-            if (parent := chat[kinship]) and parent != recorded and self._is_elsewhere(parent, machine):
+            parent = chat[kinship]
+            if parent and parent != recorded and self._is_elsewhere(parent, machine):
                 chat[kinship] = None
         machine.mirror.put(report)
         if machine.unconfirmed:
@@ -211,17 +226,20 @@ class Fleet:
 
     def addressee(self, chat_id: str) -> Machine | None:
         """The machine that a chat last moved to, if this one dials it."""
-        return self.with_id(address.daemon_id) if (address := self._addresses.get(chat_id)) else None
+        address = self._addresses.get(chat_id)
+        return self.with_id(address.daemon_id) if address else None
 
     def epoch_of(self, chat_id: str) -> int:
         """How often a chat has moved, as far as this machine knows."""
-        return address.epoch if (address := self._addresses.get(chat_id)) else 0
+        address = self._addresses.get(chat_id)
+        return address.epoch if address else 0
 
     def sent_to(self, machine: Machine) -> list[str]:
-        """The chats that last moved to a machine."""
-        return [each.chat_id for each in self._addresses.values() if each.daemon_id == machine.daemon_id]
+        """The ids of the chats that last moved to a machine."""
+        return [address.chat_id for address in self._addresses.values() if address.daemon_id == machine.daemon_id]
 
     def on_local_move(self, chat: Chat) -> None:
+        """Record the new address of a chat that has arrived on this machine or has left it."""
         if went_to := chat.whereabouts.went_to:
             self.readdress(chat.id, went_to, chat.record.epoch + 1)
         else:
@@ -232,7 +250,7 @@ class Fleet:
         self._destinations[chat_id] = daemon_id
 
     def readdress(self, chat_id: str, daemon_id: str, epoch: int) -> None:
-        """From now on only that daemon's word on the chat counts."""
+        """Record that a chat has moved to a daemon. From now on only that daemon's reports of it count."""
         before = self._addresses.get(chat_id)
         if before and before.epoch > epoch:
             return
@@ -242,28 +260,32 @@ class Fleet:
             left = known.machine.daemon_id
         if left and left != daemon_id and self.with_id(left):
             self.holders.add(chat_id, left)
-        source = known or before  # between two machines' reports, no mirror has it
+        source = known or before  # no mirror has the chat between the two machines' reports
         self._record(ForwardingAddress(chat_id, daemon_id, epoch, source.parent if source else None))
-        parent = self.chat(known.parent or "") if isinstance(known, RemoteChat) else None
-        if (
-            parent
-            and isinstance(known, RemoteChat)
-            and parent.machine is known.machine
-            and parent.id not in self._addresses
-        ):
-            self._record(ForwardingAddress(parent.id, str(parent.machine.daemon_id), 0, parent.parent))
-        for child in self.chats():  # from now on their parent is elsewhere, and their word for it needs a record
-            if child.parent == chat_id and child.id not in self._addresses:
-                self._record(ForwardingAddress(child.id, str(child.machine.daemon_id), 0, chat_id))
+        self._record_relatives(chat_id, known)
         for machine in self.machines.values():
             if machine.daemon_id != daemon_id:
                 machine.mirror.drop([chat_id])
-        if (holder := self.with_id(daemon_id)) and (claim := holder.mirror.claims.pop(chat_id, None)):
+        holder = self.with_id(daemon_id)
+        if holder and (claim := holder.mirror.claims.pop(chat_id, None)):
             self._take_chat(holder, claim)
         elif holder and isinstance(known, RemoteChat) and self._destinations.get(chat_id) == daemon_id:
             self._presume(holder, known)
         self.chat_moved.emit(chat_id)
         self._roster.watchers.notify()
+
+    def _record_relatives(self, chat_id: str, known: Chat | RemoteChat | None) -> None:
+        """Record the parent links of a chat that moves, because they are about to cross machines.
+
+        A machine's word for a parent on another machine counts only if this daemon has a record of it.
+        """
+        if isinstance(known, RemoteChat):
+            parent = self.chat(known.parent or "")
+            if parent and parent.machine is known.machine and parent.id not in self._addresses:
+                self._record(ForwardingAddress(parent.id, str(parent.machine.daemon_id), 0, parent.parent))
+        for child in self.chats():
+            if child.parent == chat_id and child.id not in self._addresses:
+                self._record(ForwardingAddress(child.id, str(child.machine.daemon_id), 0, chat_id))
 
     def _presume(self, holder: Machine, chat: RemoteChat) -> None:
         """List a chat as last seen at a machine that cannot report it yet, or it would be listed nowhere."""
@@ -275,8 +297,9 @@ class Fleet:
     def _record(self, address: ForwardingAddress) -> None:
         if address != self._addresses.get(address.chat_id):
             self._addresses[address.chat_id] = address
-            with suppress(StoreUnavailable), self._host.db.transaction(synced=False):  # the machines say it again
-                self._shelf.put(address.chat_id, address)
+            # If it cannot be stored, the machines' reports bring it back after a restart.
+            with suppress(StoreUnavailable), self._host.db.transaction(synced=False):
+                self._address_table.put(address.chat_id, address)
 
     def disown(self, chat_id: str) -> None:
         """Stop listing a chat whose machine is given up. If that comes back, so does the chat."""
@@ -285,7 +308,9 @@ class Fleet:
             machine.mirror.save()
 
     def _forget_start(self, machine: Machine, chat_id: str) -> None:
-        if (chat := machine.mirror.chats.get(chat_id)) and chat.report["key"] in machine.record.starts:
+        """Delete the record of which agent started a chat on that machine, now that the chat is gone."""
+        chat = machine.mirror.chats.get(chat_id)
+        if chat and chat.report["key"] in machine.record.starts:
             kept = {key: parent for key, parent in machine.record.starts.items() if key != chat.report["key"]}
             machine.mirror.drop([chat_id])
             machine.update(starts=kept)

@@ -1,7 +1,7 @@
 """Pushes this machine's chats to a machine that dialed it.
 
 A change of status is written at once, on the link's urgent lane, so it arrives before the response or the event that
-shows it. Mere progress waits, or a flood of output would be a flood of reports.
+shows it. Mere progress is reported once a second, or a flood of output would be a flood of reports.
 """
 
 from __future__ import annotations
@@ -23,6 +23,7 @@ _REQUEST_BYTES = 1 << 16
 
 
 def _bounded(request: Request) -> Request:
+    """The request, or a stand-in that says how to see it if it is too large for a report."""
     if len(framing.dump(request)) <= _REQUEST_BYTES:
         return request
     where = {"type": "text", "text": f"Too large to list. `acpmux pending {request['sessionId']}` shows it."}
@@ -32,16 +33,20 @@ def _bounded(request: Request) -> Request:
     return cast(Request, brief | {"title": title, "toolCall": call})
 
 
-def _essence(chat: Chat) -> tuple[object, ...]:
+def _urgent_facts(chat: Chat) -> tuple[object, ...]:
+    """The facts about a chat whose change is reported at once."""
     return chat.record, chat.status, chat.error, len(chat.state.queue), chat.state.requests
 
 
 class Reporter(asyncio.Protocol):
+    """Lists every chat when its lane opens, and then reports each one that changes."""
+
     def __init__(self, roster: Roster) -> None:
         self._roster = roster
         self._due = roster.chats | roster.away
         self._told: dict[str, tuple[object, ...]] = {}
-        self._listed_all = self._congested = False
+        self._listed_all = False
+        self._congested = False
         self._timer: asyncio.TimerHandle | None = None
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
@@ -62,7 +67,7 @@ class Reporter(asyncio.Protocol):
 
     def _changed(self, chat: Chat) -> None:
         self._due[chat.id] = chat
-        if chat.removed or self._told.get(chat.id) != _essence(chat):
+        if chat.removed or self._told.get(chat.id) != _urgent_facts(chat):
             self._send()
         elif not self._timer:
             self._timer = asyncio.get_running_loop().call_later(_PROGRESS_SECONDS, self._send)
@@ -75,10 +80,12 @@ class Reporter(asyncio.Protocol):
             chat = self._due.pop(next(iter(self._due)))
             if chat.removed or not chat.whereabouts.is_owned:
                 self._told.pop(chat.id, None)
-                went = chat.whereabouts.went_to
-                self._write({"removed": chat.id} | ({"movedTo": went, "epoch": chat.record.epoch + 1} if went else {}))
+                removal: Json = {"removed": chat.id}
+                if went_to := chat.whereabouts.went_to:
+                    removal |= {"movedTo": went_to, "epoch": chat.record.epoch + 1}
+                self._write(removal)
             else:
-                self._told[chat.id] = _essence(chat)
+                self._told[chat.id] = _urgent_facts(chat)
                 asked = list(map(_bounded, open_requests.pending(chat)))
                 report: Reported = {"chat": summary(chat), "requests": asked, "key": chat.record.creation_key}
                 report["alerts"] = needs.alerts(chat, "sent")

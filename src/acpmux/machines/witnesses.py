@@ -1,4 +1,7 @@
-"""Linked daemons keep each other's latest stamp, so that one whose whole machine was restored can be shown so."""
+"""Linked daemons keep each other's latest store stamp.
+
+A daemon whose whole machine was restored from a snapshot has no other way to learn that its store is older.
+"""
 
 from __future__ import annotations
 
@@ -18,10 +21,14 @@ _GATHER_SECONDS = 0.2
 
 
 class _Heard(Struct):
+    """The last stamp that another daemon told this one of."""
+
     stamp: str
 
 
 class Witnesses:
+    """Stores the stamps of linked daemons, and tells them this daemon's own after each synced commit."""
+
     def __init__(self, db: Database) -> None:
         self._db = db
         self._heard = RecordTable(db.connection, "stamps", _Heard)
@@ -38,7 +45,10 @@ class Witnesses:
             self._heard.put(daemon_id, _Heard(stamp))
 
     def add(self, link: Link) -> None:
-        """Only once this daemon has checked the stamp that the other end holds, which the next one replaces."""
+        """Begin telling a link's other end of new stamps.
+
+        Call this only after checking the stamp that the other end has kept, because the next one replaces it.
+        """
         if link not in self._lanes and not link.ended.done():
             lane = self._lanes[link] = link.open(dialing.LaneClient(lambda _: None, lambda: None))
             lane.write(framing.notification(methods.ACT_FOR.name, {}))

@@ -30,16 +30,25 @@ from acpmux.wire.errors import AcpmuxError
 from acpmux.wire.methods import mail as mail_methods
 from acpmux.wire.methods.mail import Hand, Handed
 
-_PATIENCE_SECONDS = 5
+_OUTCOME_SECONDS = 5
 _PASSING = ("machine.outdated", "machine.error", "chat.transferred", "internal")
 _NOT_THEIRS = ("chat.not_found", "caller.refused")
 
 
 def is_final(error: AcpmuxError) -> bool:
+    """Whether an error means that the message has failed for good, as opposed to being worth another try."""
     return not error.retryable and error.reason not in _PASSING
 
 
+def has_written_with(chat: Chat, other_id: str) -> bool:
+    """Whether a chat has that other chat among its named contacts."""
+    peer = chat.rows.mail.peer(other_id)
+    return bool(peer and peer.name)
+
+
 class Courier:
+    """Delivers what is due, with one task for each recipient, so that a recipient's mail arrives in order."""
+
     def __init__(self, host: Host, roster: Roster, fleet: Fleet) -> None:
         self._host = host
         self._roster = roster
@@ -57,11 +66,12 @@ class Courier:
         self.on_change(chat.id)
 
     def on_change(self, chat_id: str) -> None:
+        """Try again for a recipient that could not take its mail, now that it has changed."""
         if chat_id in self._stuck:
             self._start(chat_id)
 
     def send_due(self) -> None:
-        """Try all that is due."""
+        """Try to deliver everything that is due, to every recipient."""
         for chat_id in mail.awaited(self._host.db.connection):
             self._start(chat_id)
 
@@ -71,11 +81,11 @@ class Courier:
             self._rounds[chat_id] = asyncio.create_task(self._serve(chat_id))
 
     async def outcome(self, entry: MailEntry) -> Handed | AcpmuxError | None:
-        """Try a message now. None if that takes long: its sender then hears of trouble by a notice."""
+        """Try to deliver a message now. Returns None if that takes long, and a notice then reports any trouble."""
         message_id = entry.letter.id
         heard = self._listening.setdefault(message_id, asyncio.get_running_loop().create_future())
         self._start(str(entry.letter.to))
-        await asyncio.wait([heard], timeout=_PATIENCE_SECONDS)
+        await asyncio.wait([heard], timeout=_OUTCOME_SECONDS)
         self._listening.pop(message_id, None)
         return heard.result() if heard.done() else None
 
@@ -84,12 +94,24 @@ class Courier:
             heard.set_result(outcome)
 
     def due_to(self, chat_id: str, *, sent: bool = True) -> Iterator[tuple[Mailbox, MailEntry]]:
-        """Messages for a chat, or else those that it is to hear of. Less those of chats that left or are in doubt."""
-        due = [each for each in mail.due_to(self._host.db.connection, chat_id) if each[2] == sent]
-        gone = {chat.rows.key for chat in self._roster.away.values()} if due else set()
-        doubted = {chat.rows.key for chat in self._roster.chats.values() if chat.state.doubted} if due else set()
-        for box, message_id, _ in due:
-            if box.key not in gone | doubted and (entry := box.get(message_id, sent=sent)) and entry.due:
+        """The messages that are due to a chat or, with `sent=False`, the received ones that it is owed a receipt for.
+
+        The mailboxes of chats that have moved away or are in doubt after a restore are left out.
+        """
+        due = [
+            (box, message_id)
+            for box, message_id, is_sent in mail.due_to(self._host.db.connection, chat_id)
+            if is_sent == sent
+        ]
+        if not due:
+            return
+        gone = {chat.rows.key for chat in self._roster.away.values()}
+        doubted = {chat.rows.key for chat in self._roster.chats.values() if chat.state.doubted}
+        for box, message_id in due:
+            if box.key in gone or box.key in doubted:
+                continue
+            entry = box.get(message_id, sent=sent)
+            if entry and entry.due:
                 yield box, entry
 
     async def _serve(self, chat_id: str) -> None:
@@ -109,16 +131,19 @@ class Courier:
             del self._rounds[chat_id]
 
     def _wait(self, chat_id: str, error: AcpmuxError) -> None:
+        """Give up on a recipient for now, tell those who wait for its messages why, and arrange a retry."""
         self._stuck[chat_id] = error
         for _, message_id, _ in mail.due_to(self._host.db.connection, chat_id):
             self._tell(message_id, error)
-        if error.details.get("linkDown") is None:  # a link that comes back says so itself
+        if error.details.get("linkDown") is None:  # a link that comes back causes a retry anyway
             self._retries.failed(chat_id)
 
     async def _carry(self, box: Mailbox, entry: MailEntry) -> None:
+        """Hand one message over, and store how that went. Raises if it is worth trying again."""
         letter = entry.letter
         if entry.due == "waits" and letter.to not in self._roster.chats and self.can_reach(str(letter.to)):
-            with self._host.db.transaction(synced=True):  # or an unsend could call it unsent after it had arrived
+            # Store that it may have left. Otherwise an unsend after a crash could call a delivered message unsent.
+            with self._host.db.transaction(synced=True):
                 box.put(replace(entry, due="in_doubt"))
         outcome: Handed | AcpmuxError
         try:
@@ -128,8 +153,10 @@ class Courier:
             if not is_final(error):
                 raise
             key = entry.key if letter.kind == "notice" else None  # a message may be tried again under its key
-            outcome, done = error, replace(entry, state="failed", reason=error.reason, due=None, key=key)
-        if not (now := box.get(letter.id, sent=True)):  # its sender was removed meanwhile
+            outcome = error
+            done = replace(entry, state="failed", reason=error.reason, due=None, key=key)
+        now = box.get(letter.id, sent=True)
+        if not now:  # its sender was removed meanwhile
             self._again.add(str(letter.to))
             return
         # Trouble reaches the sender's mailbox by a receipt, which also puts it in its log.
@@ -144,10 +171,12 @@ class Courier:
             self.send_due()
 
     async def _send_receipts(self, chat_id: str) -> bool:
-        """Those of one recipient. False when there were none."""
-        if not (owed := list(itertools.islice(self.due_to(chat_id, sent=False), receipts.MOST_AT_ONCE))):
+        """Send a chat one batch of receipts, all from one recipient. Returns False if none were owed."""
+        owed = list(itertools.islice(self.due_to(chat_id, sent=False), receipts.MOST_AT_ONCE))
+        if not owed:
             return False
-        owed = [(box, entry) for box, entry in owed if entry.letter.to == owed[0][1].letter.to]
+        _, first = owed[0]
+        owed = [(box, entry) for box, entry in owed if entry.letter.to == first.letter.to]
         try:
             await self.hand(Hand(receipts.write([entry for _, entry in owed])))
         except AcpmuxError as error:
@@ -155,22 +184,26 @@ class Courier:
                 raise
         with self._host.db.transaction(synced=False):
             for box, entry in owed:
-                if box.get(entry.letter.id, sent=False) == entry:  # or it has changed again
+                if box.get(entry.letter.id, sent=False) == entry:  # if it has changed again, another receipt is due
                     box.put(replace(entry, due=None))
         return True
 
     def _machines(self, chat_id: str) -> list[Machine]:
-        """Those that may have the chat. A machine that dials this one knows of more chats than it has told."""
+        """The machines that may have a chat. One that dials this machine knows of more chats than it has told."""
         if chat := self._fleet.chat(chat_id) or self._fleet.relative(chat_id):
             return [chat.machine]
-        return [machine] if (machine := self._fleet.addressee(chat_id)) else [*self._fleet.dialers.values()]
+        if machine := self._fleet.addressee(chat_id):
+            return [machine]
+        return list(self._fleet.dialers.values())
 
     def can_reach(self, chat_id: str) -> bool:
         return any(machine.link for machine in self._machines(chat_id))
 
     def hand_here(self, chat: Chat, hand: Hand) -> Handed:
-        letter, seq = hand.letter, chat.progress.last_seq + 1
-        if hand.if_known and not ((peer := chat.rows.mail.peer(str(letter.sender))) and peer.name):
+        """Give a message to a chat of this machine, or withdraw it from there."""
+        letter = hand.letter
+        seq = chat.progress.last_seq + 1
+        if hand.if_known and not has_written_with(chat, str(letter.sender)):
             raise AcpmuxError("caller.refused", "From another machine, a chat mails only its family and its threads.")
         if hand.withdraw:
             entry = delivery.withdraw(chat, letter)
@@ -184,13 +217,18 @@ class Courier:
         return {"state": entry.state, "reason": entry.reason, "seq": seq, "session": summary(chat)}
 
     async def hand(self, hand: Hand, onward: Literal["anywhere", "dialed", "nowhere"] = "anywhere") -> Handed:
-        """One attempt. It never dials, since nobody asked for that machine. `onward` keeps it from going in a ring."""
+        """Make one attempt to hand a message to its recipient, over the links that are up. It never dials.
+
+        `onward` says which machines it may be passed on to, which keeps it from going round in a ring.
+        """
         chat_id = str(hand.letter.to)
         if chat := self._roster.chats.get(chat_id):
             return self.hand_here(chat, hand)
         kept = self._roster.away.get(chat_id)
         trouble = kept.transferred() if kept else not_found(hand.letter.to_name or chat_id)
-        for machine in self._machines(chat_id) if onward != "nowhere" else ():
+        if onward == "nowhere":
+            raise trouble
+        for machine in self._machines(chat_id):
             if isinstance(machine, Dialer) and onward == "dialed":
                 continue
             if not machine.link:

@@ -26,6 +26,8 @@ _QUOTED_EVENTS = 2000
 
 
 class _News(NamedTuple):
+    """Something that a parent is to hear of its child. The key makes sure that it is sent once."""
+
     key: str
     seq: int
     text: str
@@ -33,8 +35,9 @@ class _News(NamedTuple):
 
 
 def _news(chat: Chat) -> _News | None:
+    """What a child's present state has to tell its parent, if anything."""
     state = chat.state
-    if state.requests:  # once a turn, or each of its thirty requests would cost the parent one
+    if state.requests:  # only once a turn, since each notice costs the parent a turn of its own
         request = state.requests[0]
         title = open_requests.shown(chat, request)["title"][:200]
         text = f"needs the person, and waits until they answer. You cannot answer for them. It asks: {title}"
@@ -58,18 +61,24 @@ def _news(chat: Chat) -> _News | None:
 
 
 def _quote(chat: Chat, turn: Prompt | None) -> str:
+    """The end of a turn's reply, as the last part of a notice."""
     if not turn or not turn.first_seq or not turn.last_seq:
         return ""
-    reply, first = Reply(), max(turn.first_seq, turn.last_seq - _QUOTED_EVENTS)
+    reply = Reply()
+    first = max(turn.first_seq, turn.last_seq - _QUOTED_EVENTS)
     for event in chat.rows.log.scan(first, turn.last_seq, Reply.KINDS):
         reply.add(event.kind, event.data)
-    if not (text := reply.text.strip()):
+    text = reply.text.strip()
+    if not text:
         return ""
     is_whole = first == turn.first_seq and len(text) <= _QUOTED_CHARS
-    return f" {'Its reply' if is_whole else 'The end of its reply (`get_session` has more)'}:\n{text[-_QUOTED_CHARS:]}"
+    heading = "Its reply" if is_whole else "The end of its reply (`get_session` has more)"
+    return f" {heading}:\n{text[-_QUOTED_CHARS:]}"
 
 
 class ParentNotifier:
+    """Puts a notice in a child's mailbox whenever its state has news, for the courier to deliver."""
+
     def __init__(self, roster: Roster, courier: Courier) -> None:
         self._roster = roster
         self._courier = courier
@@ -82,10 +91,13 @@ class ParentNotifier:
     def on_change(self, chat: Chat) -> None:
         if not chat.parent or chat.removed or not chat.whereabouts.accepts("work") or chat.state.closed:
             return
-        if chat.state.doubted:  # which is no news for an agent, and often ends by itself
+        if chat.state.doubted:  # doubt after a restore is for the person to settle, and often ends by itself
             return
-        if not managers.is_held(chat) and (news := _news(chat)) and not chat.rows.mail.with_key(news.key):
-            asyncio.get_running_loop().call_soon(self._send, chat, news)  # a listener may not write
+        if managers.is_held(chat):
+            return
+        news = _news(chat)
+        if news and not chat.rows.mail.with_key(news.key):
+            asyncio.get_running_loop().call_soon(self._send, chat, news)  # later, since a listener must not write
 
     def _send(self, chat: Chat, news: _News) -> None:
         if chat.removed or not chat.whereabouts.accepts("change") or chat.rows.mail.with_key(news.key):

@@ -1,4 +1,4 @@
-"""A message at its sender: written, stored once, and taken back."""
+"""The sender's side of a message: writing it, storing it exactly once, and taking it back."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from acpmux.machines.directory import Directory
 from acpmux.machines.families import FamilyFields
 from acpmux.machines.fleet import Fleet
 from acpmux.mail import delivery, guard, holds, letters, work
-from acpmux.mail.courier import Courier, is_final
+from acpmux.mail.courier import Courier, has_written_with, is_final
 from acpmux.mail.letters import Correspondent
 from acpmux.store import mail
 from acpmux.store.database import StoreUnavailable
@@ -27,9 +27,11 @@ from acpmux.wire.results import Message
 
 
 class Sender(NamedTuple):
+    """Who sends a message."""
+
     address: Correspondent
     chat: Chat | None = None
-    """None for the person, and for an agent on the machine that dialed."""
+    """The sender's chat. It is None for the person, and for an agent on the machine that dialed this one."""
 
     @classmethod
     def of(cls, chat: Chat) -> Sender:
@@ -37,12 +39,16 @@ class Sender(NamedTuple):
 
 
 class Posted(NamedTuple):
+    """How a message stands just after it was sent."""
+
     message: Message
     seq: int | None
-    """Where its events begin in its recipient's log, once it is there."""
+    """Where the message's events begin in its recipient's log, or None if it has not arrived."""
 
 
 class Post:
+    """Stores the messages that are sent from this machine. The courier delivers those that cannot arrive at once."""
+
     def __init__(self, host: Host, roster: Roster, fleet: Fleet, courier: Courier) -> None:
         self._host = host
         self._roster = roster
@@ -67,17 +73,19 @@ class Post:
         return sender.chat.rows.mail if sender.chat else self.persons
 
     def earlier(self, sender: Sender, key: str | None) -> MailEntry | None:
+        """The message that this sender has already stored under that key, if any."""
         return self.mailbox(sender).with_key(f"{sender.address.id}:{key}") if key else None
 
     def write(
         self, sender: Sender, to: Correspondent, body: str, parent: Letter | None = None, *, typed: bool = False
     ) -> Letter:
-        """`typed` by the person, in the sender's place."""
+        """Make a letter, without storing it. `typed` means that the person has typed it in the sender's place."""
         letters.check_body(body)
         if to.id == sender.address.id:
             raise invalid("A message goes to another chat than its sender.")
         letter = letters.write(sender.address, to, body, parent, by_person=typed or not sender.address.id)
-        if not (chat := sender.chat) or typed:
+        chat = sender.chat
+        if not chat or typed:
             return letter
         hops, length, worked = work.chain(chat)
         tally = len(delivery.counts_of(chat.rows.mail.peer(str(to.id)) or Contact("")).times)
@@ -85,6 +93,7 @@ class Post:
         return replace(letter, hops=hops + 1, length=length + 1, worked=worked, tally=tally, chief=chief)
 
     def _keep(self, chat: Chat, change: Change, entry: MailEntry) -> None:
+        """File a message in its sender's mailbox and log, and count it for the guard."""
         letter = entry.letter
         change.file(entry)
         change.log("message_sent", {"message": entry.shown()})
@@ -98,14 +107,17 @@ class Post:
             holds.release(chat, change, letter.to)
 
     def _direct(self, letter: Letter) -> Chat | None:
-        """Its recipient, if that is here, can take it, and is owed nothing older."""
+        """The letter's recipient, if that is on this machine, can take it now, and is owed no older message."""
         chat = self._roster.chats.get(letter.to or "")
         if not chat or not chat.whereabouts.accepts("change") or next(self._courier.due_to(chat.id), None):
             return None
         return chat
 
     def _check_follows(self, author: Chat | None, to: str) -> None:
-        """Mail leaves a dialed machine only from a chat, within a family or a thread. No other is acknowledged."""
+        """Refuse a message that could never reach its recipient, before it is acknowledged.
+
+        Mail leaves a dialed machine only if it is from a chat, and stays within that chat's family or threads.
+        """
         directory = Directory(self._roster, self._fleet)
         chat = directory.get(to)
         if not author and chat and chat is self._fleet.relative(to):
@@ -113,12 +125,13 @@ class Post:
         if not self._fleet.dialers or not isinstance(chat, Chat) or chat.whereabouts.accepts("change"):
             return
         is_family = author and {author.id, *directory.ancestors(author)} & {to, *directory.ancestors(chat)}
-        if not is_family and not (author and (peer := author.rows.mail.peer(to)) and peer.name):
+        if not is_family and not (author and has_written_with(author, to)):
             chat.check_accepts("change")
 
     def store(self, sender: Sender, letter: Letter, key: str | None) -> MailEntry:
-        """In one transaction: the sender's copy, and for a recipient on this machine its place in the queue."""
-        recipient, config = self._direct(letter), self._host.config.last_good().guard
+        """Store the sender's copy and, if the recipient can take it at once, the recipient's, in one transaction."""
+        recipient = self._direct(letter)
+        config = self._host.config.last_good().guard
         if letter.to and (sender.chat or not letter.sender):
             self._check_follows(sender.chat, letter.to)
         if recipient and recipient.state.phase == "off" and not letter.by_person:
@@ -138,34 +151,40 @@ class Post:
         return entry
 
     def store_now(self, sender: Sender, letter: Letter, key: str | None) -> MailEntry:
-        """For a caller that cannot wait for the courier."""
+        """Store a message for a caller that cannot wait for the courier. Raises if it cannot arrive at once."""
         if not self._direct(letter):
             raise in_progress(str(letter.to_name))
         return self.store(sender, letter, key)
 
     async def follow_up(self, entry: MailEntry) -> Posted:
-        """How a stored message stands, after one attempt if it is still due."""
-        letter, seq, advice = entry.letter, None, None
+        """Say how a stored message stands, after one attempt to deliver it if it is still due."""
+        letter = entry.letter
+        seq = None
+        advice = None
         if chat := self._roster.chats.get(letter.to or ""):
             entry = chat.rows.mail.get(letter.id, sent=False) or entry
-            seq = prompt.queued_seq if (prompt := chat.rows.prompts.get(letter.id)) else None
+            if prompt := chat.rows.prompts.get(letter.id):
+                seq = prompt.queued_seq
         if entry.due:
             outcome = await self._courier.outcome(entry)
             if isinstance(outcome, AcpmuxError) and is_final(outcome):
                 raise AcpmuxError(**outcome.summary(), id=letter.id)
             if isinstance(outcome, dict):
-                entry, seq = replace(entry, state=outcome["state"], reason=outcome["reason"]), outcome["seq"]
+                entry = replace(entry, state=outcome["state"], reason=outcome["reason"])
+                seq = outcome["seq"]
             else:
                 entry = replace(entry, reason=outcome.reason if outcome else "machine.unreachable")
                 advice = (
                     f"{letter.to_name} cannot take it now. It is stored, and goes on by itself: do not send it again."
                 )
-        advice = holds.advice(letter, str(entry.reason)) if entry.state == "held" else advice
+        if entry.state == "held":
+            advice = holds.advice(letter, str(entry.reason))
         if chat and entry.state == "queued" and not advice and chat.state.paused:
             advice = f"{chat.name} has failed, so its queue waits for the person. This is stored: do not send it again."
         return Posted({**entry.shown(), "advice": advice} if advice else entry.shown(), seq)
 
     async def unsend(self, letter: Letter) -> Unsent:
+        """Take a message back if its recipient has not read it, and say how it stands then."""
         chat = self._roster.chats.get(letter.sender or "")
         entry = (chat and chat.rows.mail.get(letter.id, sent=True)) or self.persons.get(letter.id, sent=True)
         if entry and entry.state == "delivered" and not self._is_anywhere(letter):
@@ -184,10 +203,11 @@ class Post:
         return delivery.as_unsent(after)
 
     def _is_anywhere(self, letter: Letter) -> bool:
+        """Whether the letter's recipient may still exist on some machine."""
         return letter.to in self._roster.chats or bool(self._fleet.chat(letter.to or "") or self._fleet.dialers)
 
     def _has(self, letter: Letter) -> bool:
-        """A crash can come between handing a message to a chat here and noting that."""
+        """Whether a recipient on this machine has the letter. After a crash, the sender's copy may not say so yet."""
         chat = self._roster.chats.get(letter.to or "")
         return bool(chat and chat.rows.mail.get(letter.id, sent=False))
 
