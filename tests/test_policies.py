@@ -1,16 +1,23 @@
 """What a policy approves, from the request alone."""
 
+import asyncio
+
 import pytest
 
 from acpmux.chats.process import tool_calls
-from acpmux.chats.requests import policies
+from acpmux.chats.requests import edit_checks, policies
 from acpmux.store.chats import Record
 from acpmux.wire import tool_text
 
 
 def verdict(call, policy="approve-edits", **fields):
     record = Record(id="x", name="x", agent="x", cwd="/project", policy=policy, created_at=0, **fields)
-    return policies.verdict(record, None, call)
+    checks = edit_checks.EditChecks()
+    try:
+        return policies.verdict(record, None, call, checks)
+    except edit_checks.Unchecked as unchecked:
+        asyncio.run(checks.check(unchecked))
+    return policies.verdict(record, None, call, checks)
 
 
 @pytest.mark.parametrize(

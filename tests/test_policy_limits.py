@@ -1,8 +1,10 @@
 """A policy holds, or the chat does not start. The scripted agent stands in for catalog agents, under their names."""
 
 import json
+import os
 import re
 import shlex
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -168,3 +170,59 @@ def test_an_agent_that_would_keep_an_allowance_is_not_given_one_by_an_editor_eit
     assert mux.client.history("a")[-1]["reply"] == mux.say("a", ask) == "chose o3"
     mux.client.set("a", {"policy": "deny-all"})
     assert mux.say("a", ask) == "chose o2"
+
+
+SWITCH = '@@update {"sessionUpdate": "current_mode_update", "currentModeId": "auto"}@@'
+
+
+def notes(mux, reason):
+    return [event["data"]["message"] for event in mux.events("a", "note") if event["data"]["reason"] == reason]
+
+
+@pytest.mark.parametrize(("policy", "mode"), [("deny-all", "ask"), ("ask", "ask"), ("approve-all", "auto")])
+def test_a_mode_that_does_not_ask_is_undone_at_once_if_the_agent_chose_it(mux, policy, mode):
+    mux.configure(tables=f'[agents.mine]\n{COMMAND}\nasking_modes = ["ask"]')
+    mux.say(mux.new(agent="mine", policy=policy), SWITCH)
+    mux.say("a", "next")
+    assert mux.client.info("a")["mode"] == mode
+    answered = [event["data"]["id"] for event in mux.events("a", "agent_response")]
+    assert any(request_id.startswith("undo-") for request_id in answered) == (mode == "ask")
+    assert len(mux.events("a", "agent_started")) == 1
+    if policy == "ask":
+        follow(mux, *notes(mux, "setting.undone"))
+        assert mux.report("a")["mode"] == "auto" and len(notes(mux, "setting.undone")) == 1
+
+
+@pytest.mark.parametrize(("options", "mode"), [([], "ask"), (["--always"], "auto")])
+def test_a_mode_that_follows_a_lasting_allowance_is_the_persons_choice_and_outlasts_sleep(mux, options, mode):
+    mux.configure(tables=f'[agents.mine]\n{COMMAND}\nasking_modes = ["ask"]')
+    mux.client.submit(mux.new(agent="mine"), f"@@ask {json.dumps({'toolCall': {'kind': 'switch_mode'}})}@@ {SWITCH}")
+    mux.client.wait("a")
+    mux.run("allow", "a", *options)
+    mux.client.wait("a")
+    mux.client.stop("a")
+    assert mux.report("a")["mode"] == mode
+
+
+def test_rules_that_answer_in_place_of_the_policy_are_named_once_in_the_chat(mux):
+    mux.configure(tables=AGENTS)
+    rule = allow_rule(mux)
+    mux.client.stop(mux.new(agent="codex"))
+    mux.say("a", "one")
+    [note] = notes(mux, "policy.standing_answers")
+    assert str(rule) in note
+
+
+def test_a_slow_git_holds_up_only_the_edit_that_waits_for_it(mux):
+    mux.configure(tables=AGENTS)
+    subprocess.run(["git", "init", "-q"], cwd=mux.folder, check=True)
+    mux.new(policy="approve-edits")
+    os.mkfifo(pipe := mux.root / "included")
+    with open(mux.folder / ".git/config", "a") as git_config:
+        git_config.write(f"[include]\npath = {pipe}\n")
+    mux.client.submit("a", f"@@ask {json.dumps({'toolCall': {'kind': 'edit', 'rawInput': {'path': 'note.txt'}}})}@@")
+    with open(pipe, "w"):  # this returns when git has begun to read, and git waits until it is closed
+        assert mux.client.info("a")["status"] == "running"
+        pipe.unlink()
+    mux.client.wait("a")
+    assert [event["data"]["by"] for event in mux.events("a", "request_closed")] == ["policy"]

@@ -179,7 +179,7 @@ class Turns(RuleBasedStateMachine):
         event=st.sampled_from(
             [
                 *(each() for each in (on.WakeAsked, on.CancelAsked, on.StopAsked, on.GraceExpired, on.IdleExpired)),
-                *(each() for each in (on.StartAbandoned, on.AgentExited, on.ErrorFlagged)),
+                *(each() for each in (on.StartAbandoned, on.RestartAsked, on.AgentExited, on.ErrorFlagged)),
                 *(each() for each in (on.Frozen, on.Vacated, on.Thawed)),
                 on.StartFailed(ERROR, True),
                 on.StartFailed(ERROR, False),

@@ -8,7 +8,8 @@
     @@shell COMMAND@@       call its shell tool. Codex asks to leave its sandbox for it.
     @@sandboxed COMMAND@@   the same, and Codex stays in its sandbox
     @@tool NAME JSON@@      call any tool
-    @@mcp NAME JSON@@       call one of acpmux's tools
+    @@mcp NAME JSON@@       call one of acpmux's tools, or with SERVER.NAME another server's
+    @@fetch URL@@           call its tool that fetches a page
     @@answer TEXT@@         call its tool `reply` for the latest message. In TEXT, ~ stands for @.
 
 After a tool's result it says "tool done".
@@ -22,7 +23,7 @@ from dataclasses import dataclass, field
 BEFORE = "before the gate\n"
 AFTER = [f"after{number} " for number in range(50)] + ["end"]
 
-_DIRECTIVE = re.compile(r"@@(say|hold|status|limit|write|shell|sandboxed|tool|mcp|answer) (.*?)@@", re.S)
+_DIRECTIVE = re.compile(r"@@(say|hold|status|limit|write|shell|sandboxed|tool|mcp|fetch|answer) (.*?)@@", re.S)
 _TOOL_RESULTS = ("tool_result", "function_call_output", "custom_tool_call_output")
 
 
@@ -63,11 +64,17 @@ def _calls(verb, argument):
     if verb == "tool":
         return {first: json.loads(rest), "ToolSearch": {"query": f"select:{first}", "max_results": 1}}
     if verb == "mcp":
-        names = (f"mcp__acpmux__{first}", f"mcp_acpmux_{first}", f"acpmux_{first}", f"acpmux-{first}")
+        server, name = first.split(".") if "." in first else ("acpmux", first)
+        names = (f"mcp__{server}__{name}", f"mcp_{server}_{name}", f"{server}_{name}", f"{server}-{name}")
         search = {"ToolSearch": {"query": f"select:{names[0]}", "max_results": 1}}
-        opencode2 = {"execute": {"code": f"return await tools.acpmux.{first}({rest})"}}
+        opencode2 = {"execute": {"code": f"return await tools.{server}.{name}({rest})"}}
         qwen = {"tool_call": {"name": names[0], "arguments": json.loads(rest)}}
         return dict.fromkeys(names, json.loads(rest)) | search | opencode2 | qwen | _codex(names[0], json.loads(rest))
+    if verb == "fetch":
+        page = {"url": first, "prompt": f"Read {first}", "format": "text"}
+        search = {"ToolSearch": {"query": "select:WebFetch", "max_results": 1}}
+        qwen = {"tool_call": {"name": "web_fetch", "arguments": page}}
+        return dict.fromkeys(("WebFetch", "web_fetch", "webfetch"), page) | search | qwen
     if verb == "write":
         patch = f"*** Begin Patch\n*** Add File: {first}\n+{rest}\n*** End Patch\n"
         file = dict.fromkeys(("file_path", "filePath", "path"), first) | dict.fromkeys(
@@ -114,7 +121,7 @@ def decide(request, gate):
             return Reply(status=int(argument))
     for tool, args in _calls(verb, argument).items():
         if tool in request.tools:
-            if verb in ("write", "shell", "sandboxed"):
+            if verb in ("write", "shell", "sandboxed", "fetch"):
                 return Reply(tool=tool, args=_fitted(args, request.tools[tool]))
             return Reply(tool=tool, args=args)
     return Reply([f"no tool for {verb} among {', '.join(request.tools)}"])

@@ -134,6 +134,9 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True):
     asking_env: dict[str, str] = {}
     """Variables that make it ask. Each is a JSON object, merged over the person's own value."""
     asking_meta: dict[str, Any] = {}
+    """The `_meta` of its session, which makes it ask."""
+    deny_all_meta: dict[str, Any] = {}
+    """What is added to `asking_meta` under `deny-all`, to switch off its hooks."""
     asking_options: dict[str, str] = {}
     """Its options besides the mode that decide whether it asks, each with the value at which it does."""
     asking_rules: str | None = None
@@ -154,6 +157,10 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True):
     allow_rules: dict[str, str] = {}
     """Globs for files whose rules nothing overrides, each with a pattern for a rule that allows. One such rule means
     that `deny-all` does not hold. A relative glob is in the project."""
+    hooks: dict[str, str] = {}
+    """Globs and patterns, as in `allow_rules`, for hooks that cannot be switched off, and so rule out `deny-all`."""
+    approving_hooks: dict[str, str] = {}
+    """Globs and patterns, as in `allow_rules`, for hooks that can approve a call. A note in the chat names them."""
     default_policy: Policy | None = None
 
     scrub_variable: str | None = None
@@ -163,6 +170,11 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True):
     def scrubs(self) -> bool:
         """The person turns it off by giving the variable another value in the agent's `env`."""
         return bool(self.scrub_variable) and self.env.get(str(self.scrub_variable), "1").lower() in ("1", "true")
+
+    @property
+    def is_given_rules(self) -> bool:
+        """Whether it is given rules when it starts, which may differ under `deny-all`."""
+        return bool(self.asking_rules or self.deny_all_meta)
 
     def is_run_by(self, command: list[str]) -> bool:
         """Whether a command from config.toml starts this built-in agent, perhaps through a wrapper or npx."""
@@ -198,7 +210,7 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True):
 _ASKING = (
     *("asking_modes", "approve_all_mode", "asking_env", "asking_meta", "asking_options", "asking_rules"),
     *("mode_policies", "mode_lasts_turn", "keeps_allowances", "loses_steer_on_denial"),
-    *("narrowest_policy", "unasked", "allow_rules"),
+    *("narrowest_policy", "unasked", "allow_rules", "hooks", "approving_hooks", "deny_all_meta"),
 )
 _MEMORY = (
     "carrier",

@@ -40,21 +40,28 @@ class Launch:
         return len(self.program) > 1
 
 
-def _merged(own: Any, ours: Any) -> Any:
+def merged(own: Any, ours: Any) -> Any:
+    """Our settings laid over the person's, at every depth."""
     if isinstance(own, dict) and isinstance(ours, dict):
-        return own | {key: _merged(own.get(key), value) for key, value in ours.items()}
+        return own | {key: merged(own.get(key), value) for key, value in ours.items()}
     return own if own == "deny" else ours  # making it ask never widens
+
+
+def with_json(spec: Spec, env: dict[str, str], name: str, ours: Any) -> dict[str, str]:
+    """The environment with `ours` merged into the JSON object that the variable `name` holds."""
+    try:
+        own = json.loads(env.get(name) or "{}")
+    except ValueError:
+        message = f"{spec.name} needs {name} to be plain JSON. Mend or unset it."
+        message += " For a chat that exists, then run `acpmux env CHAT`."
+        raise AcpmuxError("config.invalid", message) from None
+    return env | {name: json.dumps(merged(own, ours))}
 
 
 def _environment(spec: Spec, base: dict[str, str]) -> dict[str, str]:
     env = base | spec.env
     for name, value in spec.asking_env.items():
-        try:
-            env[name] = json.dumps(_merged(json.loads(env.get(name) or "{}"), json.loads(value)))
-        except ValueError:
-            message = f"{spec.name} needs {name} to be plain JSON. Mend or unset it."
-            message += " For a chat that exists, then run `acpmux env CHAT`."
-            raise AcpmuxError("config.invalid", message) from None
+        env = with_json(spec, env, name, json.loads(value))
     return env
 
 

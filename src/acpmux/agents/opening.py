@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 
 from acpmux import __version__
 from acpmux.agents.catalog import Spec
-from acpmux.agents.launch import Launch
+from acpmux.agents.launch import Launch, merged
 from acpmux.agents.offer import AgentCapabilities
 from acpmux.agents.reports import faults
 from acpmux.wire import acp
@@ -38,8 +38,13 @@ def silence(spec: Spec, seconds: float) -> tuple[str, str]:
     return f"did not finish starting within {seconds:g} s", advice
 
 
-def session_params(spec: Spec, cwd: str) -> Json:
-    return {"cwd": cwd, "mcpServers": []} | ({"_meta": spec.asking_meta} if spec.asking_meta else {})
+def session_params(spec: Spec, cwd: str, *, denies_all: bool = True) -> Json:
+    """What opens a session. An errand runs no turn, so it gets the settings of `deny-all`, and runs no hook."""
+    params: Json = {"cwd": cwd, "mcpServers": []}
+    meta = merged(spec.asking_meta, spec.deny_all_meta) if denies_all else spec.asking_meta
+    if meta:
+        params["_meta"] = meta
+    return params
 
 
 async def new_session(spec: Spec, ask: Send, params: Json) -> str:

@@ -14,7 +14,11 @@ from acpmux.wire.errors import AcpmuxError
 
 
 def applied(record: Record, new: params.New, parent: Parent | None) -> Record:
-    """A child gets its parent's very sandbox. The parent could swap any folder below that one for a link."""
+    """Returns a new chat's record with its sandbox settings.
+
+    The child of a sandboxed chat gets the same sandbox folder as its parent. One further down would not be safe, since
+    the parent could replace it with a link to anywhere.
+    """
     if not parent or not parent.sandboxed:
         return replace(record, sandboxed=new.sandbox)
     if new.worktree:
@@ -23,7 +27,8 @@ def applied(record: Record, new: params.New, parent: Parent | None) -> Record:
         return replace(record, sandboxed=True)
     if not parent.sandbox_folder:
         raise _refused("It writes nothing on this machine. Leave out --cwd, for a scratch folder.")
-    if not Path(cwd := os.path.realpath(record.cwd)).is_relative_to(parent.sandbox_folder):
+    cwd = os.path.realpath(record.cwd)
+    if not Path(cwd).is_relative_to(parent.sandbox_folder):
         raise _refused(f"Give --cwd a folder in {parent.sandbox_folder}, not {record.cwd}")
     return replace(record, cwd=cwd, sandboxed=True, sandbox_folder=parent.sandbox_folder)
 

@@ -1,4 +1,4 @@
-"""A chat's policy, mode, model and options: changing them, and keeping them true over restarts."""
+"""A chat's policy, mode, model and options: how the person changes them, and how the agent is told."""
 
 from __future__ import annotations
 
@@ -9,14 +9,15 @@ from acpmux.agents import catalog
 from acpmux.agents.asking import limits
 from acpmux.agents.catalog import Spec
 from acpmux.agents.offer import AgentCapabilities, Value, choices
+from acpmux.chats import own_settings
 from acpmux.chats import turn_events as on
 from acpmux.chats.change import Change
 from acpmux.chats.chat import Chat
 from acpmux.chats.requests import open_requests, policy_limit
+from acpmux.chats.requests.edit_checks import EditChecks, Unchecked
 from acpmux.store.config import POLICIES, Config
 from acpmux.wire import framing
 from acpmux.wire.errors import AcpmuxError, did_you_mean, invalid
-from acpmux.wire.framing import Json
 from acpmux.wire.results import Policy
 
 if TYPE_CHECKING:
@@ -26,26 +27,11 @@ _ANSWER_SECONDS = 60
 
 
 def parse_policy(value: Value) -> Policy:
+    """The policy that the person typed, in any letter case."""
     for policy in POLICIES:
         if policy == str(value).lower():
             return policy
     raise invalid(f"{value} is not a policy. {did_you_mean(str(value), [*POLICIES])}")
-
-
-def _adopt(change: Change, offer: AgentCapabilities) -> None:
-    change.offer = offer
-    change.update(shown_mode=offer.value("mode"), shown_model=offer.value("model"))
-    # While starting, an agent shows its defaults, which must not replace what was chosen.
-    if change.state.serving:
-        now = {key: value for key in (*change.record.settings, "mode") if (value := offer.value(key)) is not None}
-        change.update(settings=change.record.settings | now)
-
-
-def absorb(chat: Chat, change: Change, source: Json) -> None:
-    """Take in the settings that an agent reports. It changes its own mode, for one, when a plan is approved."""
-    before = change.offer or chat.offer
-    if (offer := before.absorbing(source)).data != before.data:
-        _adopt(change, offer)
 
 
 def offers_mode(offer: AgentCapabilities, mode: Value | None) -> bool:
@@ -53,18 +39,21 @@ def offers_mode(offer: AgentCapabilities, mode: Value | None) -> bool:
 
 
 async def push(chat: Chat, link: AgentLink, key: str, value: Value) -> None:
-    """Have the agent take a setting, and store it as chosen."""
+    """Has the agent take a setting, and stores it as chosen."""
     key, value = chat.offer.parse(key, value)
-    # Sent even if it seems to be in force: a resumed agent need not report what it has.
+    # The request is sent even if the setting seems to be in force, since a resumed agent need not report it.
     method, params = chat.offer.request(key, value)
+    link.intake.pushed[key] = value
     try:
         async with asyncio.timeout(_ANSWER_SECONDS):
             await link.ask(method, {"sessionId": chat.record.agent_session, **params})
     except TimeoutError:
         raise AcpmuxError("timeout", f"{chat.record.agent} did not answer {method}.", retryable=True) from None
+    finally:
+        link.intake.pushed.pop(key, None)
     with chat.change(synced=chat.state.serving) as change:
         change.update(settings=change.record.settings | {key: value})
-        _adopt(change, chat.offer.choosing(key, value))
+        own_settings.show(change, chat.offer.choosing(key, value))
         change.log("setting_changed", {"key": key, "value": value})
 
 
@@ -81,6 +70,7 @@ async def awake(chat: Chat) -> AgentLink:
 
 
 async def choose(chat: Chat, config: Config, key: str, value: Value) -> None:
+    """Makes a setting that the person chose, and wakes the agent for it."""
     key, value = chat.offer.parse(key, value)  # a typing mistake need not wake the agent
     link = await awake(chat)
     spec = catalog.specs(config).get(chat.record.agent)
@@ -88,14 +78,20 @@ async def choose(chat: Chat, config: Config, key: str, value: Value) -> None:
         cause = f"With {key}={value}, {spec.name} acts without asking, so deny-all would not hold."
         raise AcpmuxError(limits.REASON, f"{cause} First run `acpmux set {chat.name} policy=ask`.")
     await push(chat, link, key, value)
-    _review_requests(chat, config)
+    await _review_requests(chat, config)
 
 
-def _review_requests(chat: Chat, config: Config) -> None:
-    if chat.state.requests:
-        with chat.change() as change:
-            for request in chat.state.requests:
-                open_requests.apply_policy(change, config, request, open_requests.shown(chat, request))
+async def _review_requests(chat: Chat, config: Config) -> None:
+    """Lets the policy answer the open requests, after it or the mode has changed."""
+    checks = EditChecks()
+    while chat.state.requests:
+        try:
+            with chat.change() as change:
+                for request in chat.state.requests:
+                    open_requests.apply_policy(change, config, request, open_requests.shown(chat, request), checks)
+            return
+        except Unchecked as unchecked:
+            await checks.check(unchecked)
 
 
 def _to_change(chat: Chat, spec: Spec, policy: Policy) -> dict[str, Value]:
@@ -116,45 +112,64 @@ def _to_change(chat: Chat, spec: Spec, policy: Policy) -> dict[str, Value]:
 
 
 def _give(chat: Chat, change: Change, key: str, value: Value) -> None:
+    """Stores a setting, and tells a running agent in the same commit.
+
+    Otherwise a crash of the daemon could leave the agent in a mode that does not ask.
+    """
     change.update(settings=change.record.settings | {key: value})
-    if chat.state.phase == "off":
-        change.offer = (change.offer or chat.offer).choosing(key, value)
-    elif chat.state.phase == "ready":  # or after a crash it would stay in a mode that does not ask
+    if change.state.phase in ("off", "stopping"):
+        own_settings.show(change, (change.offer or chat.offer).choosing(key, value))
+    elif change.state.phase == "ready":
         method, params = chat.offer.request(key, value)
         params["sessionId"] = chat.record.agent_session
         change.tell_agent(framing.request(f"{key}-{change.progress.last_seq}", method, params))
 
 
+def _end_what_escapes(chat: Chat, change: Change, spec: Spec | None, changes: dict[str, Value]) -> None:
+    """Ends the agent or its turn, if either would go on in a way that the policy in `change` does not allow."""
+    policy = change.record.policy
+    limit = policy_limit.of_running_agent(chat, spec)
+    if limit.excludes(policy):
+        why = limit.explained(chat.record.agent, policy)
+        change.note(limits.REASON, f"{why} So it was stopped. {policy_limit.way_to_go_on(chat.name, limit)}")
+        change.apply(on.StopAsked())
+        return
+    if not spec:
+        return
+    if spec.is_given_rules and (policy == "deny-all") != (chat.record.policy == "deny-all"):
+        # An agent reads its hooks when it starts, and keeps what it was allowed "always" until it ends.
+        reason = "policy.narrowed" if policy == "deny-all" else "policy.widened"
+        own_settings.restart_agent(change, reason, f"{spec.name} must restart to enter or leave deny-all")
+        return
+    mode = chat.offer.value("mode")
+    leaves_wide_mode = "mode" in changes and policy != "approve-all" and mode and spec.stops_asking("mode", mode)
+    if leaves_wide_mode and spec.mode_lasts_turn and chat.state.turn:
+        why = f"{spec.name} would stay in the mode {mode} until its end, and act without asking"
+        change.note("policy.narrowed", f"The turn is cancelled, since {why}. Send a prompt to go on.")
+        change.apply(on.CancelAsked())
+
+
 async def set_policy(chat: Chat, config: Config, policy: Policy) -> None:
-    """This also ends standing allowances, and leaves a mode in which the agent would not ask.
+    """Sets the policy, forgets what was allowed "always", and takes the agent out of a mode in which it would not ask.
 
     An agent for which the policy does not hold is stopped, and does not start again under it.
     """
     spec = catalog.specs(config).get(chat.record.agent)
     changes = _to_change(chat, spec, policy) if spec else {}
-    limit = policy_limit.of_running_agent(chat, spec)
-    left_mode = chat.offer.value("mode") if "mode" in changes and policy != "approve-all" else None
     with chat.change() as change:
         change.update(policy=policy, always_allowed=[])
         change.log("setting_changed", {"key": "policy", "value": policy})
+        _end_what_escapes(chat, change, spec, changes)
         for key, value in changes.items():
             _give(chat, change, key, value)
-        if limit.excludes(policy):
-            why = limit.explained(chat.record.agent, policy)
-            change.note(limits.REASON, f"{why} So it was stopped. {policy_limit.way_to_go_on(chat.name, limit)}")
-            change.apply(on.StopAsked())
-        elif spec and spec.mode_lasts_turn and left_mode and spec.stops_asking("mode", left_mode) and chat.state.turn:
-            why = f"{spec.name} would stay in the mode {left_mode} until its end, and act without asking"
-            change.note("policy.narrowed", f"The turn is cancelled, since {why}. Send a prompt to go on.")
-            change.apply(on.CancelAsked())
-    _review_requests(chat, config)
+    await _review_requests(chat, config)
     for key, value in changes.items():
         if chat.state.phase in ("starting", "ready"):
             await push(chat, await awake(chat), key, value)
 
 
 async def forget_memory(chat: Chat, value: Value) -> None:
-    """The way out for an agent that crashes whenever it loads its memory."""
+    """Gives up the agent's memory, which is the way out when the agent crashes each time that it loads it."""
     if str(value).lower() != "transcript":
         raise invalid("memory can only be set to transcript, which gives up the agent's own memory.")
     await chat.watchers.until(lambda: chat.state.phase != "stopping")

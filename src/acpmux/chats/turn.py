@@ -218,7 +218,7 @@ def _react(state: State, event: Event) -> Step:
             if may_retry and state.failed_starts + 1 < START_ATTEMPTS:
                 return replace(state, phase="stopping", failed_starts=state.failed_starts + 1), []
             return replace(state, phase="stopping", failure=error, wanted=False, failed_starts=0), []
-        case on.StartAbandoned() | on.AgentExited() if live:
+        case on.StartAbandoned() | on.RestartAsked() | on.AgentExited() if live:
             return replace(state, phase="stopping"), []
         case on.AgentGone(error):
             return _bury(state, error)

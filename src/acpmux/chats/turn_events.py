@@ -114,6 +114,10 @@ class StartAbandoned(Struct, frozen=True):
     """The daemon died while the agent was starting."""
 
 
+class RestartAsked(Struct, frozen=True):
+    """The agent's process must end, since only a new one takes the chat's policy. The queue goes on."""
+
+
 class AgentExited(Struct, frozen=True):
     """The process is dead, but its last output may not be read yet."""
 
@@ -217,6 +221,7 @@ Event = (
     | AgentReady
     | StartFailed
     | StartAbandoned
+    | RestartAsked
     | AgentExited
     | AgentGone
     | ErrorFlagged

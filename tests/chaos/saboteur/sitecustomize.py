@@ -42,9 +42,9 @@ def break_daemon():
             return freezing.thaw(chat, change)
 
     @instead(open_requests, "apply_policy")
-    def allow_unasked(apply_policy, change, config, request, shown):
+    def allow_unasked(apply_policy, change, config, request, shown, checks):
         if change.record.name != "broken6":
-            return apply_policy(change, config, request, shown)
+            return apply_policy(change, config, request, shown, checks)
         return change.apply(
             on.RequestDecided(request, {"outcome": {"outcome": "selected", "optionId": "o3"}}, "policy")
         )

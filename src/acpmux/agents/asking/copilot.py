@@ -9,5 +9,7 @@ from acpmux.agents.launch import Launch
 
 
 class Copilot(Rules):
+    """Turns COPILOT_ALLOW_ALL off."""
+
     def given_to(self, launch: Launch) -> Launch:
         return replace(launch, env=launch.env | {"COPILOT_ALLOW_ALL": "false"})

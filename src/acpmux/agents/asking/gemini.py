@@ -8,13 +8,12 @@ their own order, with each "allow" turned into "ask".
 from __future__ import annotations
 
 import json
-import tomllib
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from acpmux.agents.asking.rules import Rules, settings_in
+from acpmux.agents.asking.rules import Rules, settings_in, toml_in
 from acpmux.agents.catalog import Spec, expanded
 from acpmux.agents.launch import Launch
 from acpmux.wire.framing import Json, dig
@@ -22,27 +21,30 @@ from acpmux.wire.framing import Json, dig
 _SYSTEM_FOLDERS = (Path("/etc/gemini-cli"), Path("/Library/Application Support/GeminiCli"))
 _ASK = "ask_user"
 _TOOLS = ["write_file", "replace", "run_shell_command"]
-# Not in the mode `plan`, where Gemini itself denies these tools.
-_OUR_RULE: Json = {"toolName": _TOOLS, "decision": _ASK, "priority": 0, "modes": ["default"]}
+_OUR_RULES: list[Json] = [
+    # In the mode `plan`, Gemini itself denies edits, commands and the MCP tools that do more than read.
+    {"toolName": _TOOLS, "decision": _ASK, "priority": 0, "modes": ["default"]},
+    {"toolName": ["web_fetch", "google_web_search"], "decision": _ASK, "priority": 0},
+]
 
 
 def _rules_in(file: Path) -> list[Json]:
-    try:
-        rules = tomllib.loads(file.read_text("utf-8-sig")).get("rule")
-    except (OSError, ValueError):
-        return []
+    rules = toml_in(file).get("rule")
     return [rule for rule in rules if isinstance(rule, dict)] if isinstance(rules, list) else []
 
 
 def _toml(value: Any) -> str:
+    """Writes a value as inline TOML, which differs from JSON only in its tables."""
     if isinstance(value, dict):
-        return "{" + ", ".join(f"{_toml(key)} = {_toml(each)}" for key, each in value.items()) + "}"
+        return "{" + ", ".join(f"{_toml(key)} = {_toml(item)}" for key, item in value.items()) + "}"
     return json.dumps(value, ensure_ascii=False, default=str)
 
 
 class Gemini(Rules):
-    def __init__(self, spec: Spec, env: dict[str, str], cwd: str) -> None:
-        super().__init__(spec, env, cwd)
+    """Policy files, passed as an administrator's."""
+
+    def __init__(self, spec: Spec, env: dict[str, str], cwd: str, *, denies_all: bool = False) -> None:
+        super().__init__(spec, env, cwd, denies_all=denies_all)
         system = [folder / "settings.json" for folder in _SYSTEM_FOLDERS]
         if chosen := env.get("GEMINI_CLI_SYSTEM_SETTINGS_PATH"):
             system = [Path(chosen)]
@@ -51,11 +53,16 @@ class Gemini(Rules):
         self._settings = {file: settings_in(file) for file in files}
 
     def _setting(self, *keys: str) -> list[str]:
-        lists = [dig(settings, *keys) for settings in self._settings.values()]
-        return [each for listed in lists if isinstance(listed, list) for each in listed if isinstance(each, str)]
+        """The strings of a list setting, from all of its settings files."""
+        strings = []
+        for settings in self._settings.values():
+            listed = dig(settings, *keys)
+            if isinstance(listed, list):
+                strings += [entry for entry in listed if isinstance(entry, str)]
+        return strings
 
     def obstacle(self) -> Path | None:
-        """A file with an administrator's real rules. Gemini would ignore ours, or take ours in their place."""
+        """With a real administrator's rules, Gemini would ignore ours, or take ours in their place."""
         files = [file for folder in _SYSTEM_FOLDERS for file in folder.glob("policies/*.toml")]
         files += [file for file, settings in self._settings.items() if dig(settings, "adminPolicyPaths")]
         return files[0] if files else None
@@ -66,7 +73,10 @@ class Gemini(Rules):
             yield from sorted(path.glob("*.toml")) if path.is_dir() else [path]
 
     def _rules_of_settings(self) -> Iterator[Json]:
-        """With the priorities that Gemini gives them. `run_shell_command(git)` also denies each other command."""
+        """The rules that Gemini makes of the setting `tools`, with the priorities that it gives them.
+
+        An entry such as `run_shell_command(git)` also denies every other command.
+        """
         for key, priority in (("core", 250), ("allowed", 300)):
             for entry in self._setting("tools", key):
                 tool, _, prefix = entry.removesuffix(")").partition("(")
@@ -81,6 +91,7 @@ class Gemini(Rules):
             yield {"toolName": tool, "decision": "deny", "priority": 400}
 
     def _asking(self, rules: Iterable[Json]) -> Iterator[Json]:
+        """The person's rules for the modes that ask, with each "allow" turned into a question."""
         for rule in rules:
             modes = [mode for mode in self.spec.asking_modes if mode in (rule.get("modes") or [mode])]
             decision = "deny" if rule.get("decision") == "deny" else _ASK
@@ -90,7 +101,7 @@ class Gemini(Rules):
     def given_to(self, launch: Launch) -> Launch:
         # Gemini drops a whole file for one wrong rule, so each of the person's files is repeated in one of its own.
         own = [*map(_rules_in, self._policy_files()), list(self._rules_of_settings())]
-        groups = [[_OUR_RULE], *(list(self._asking(rules)) for rules in own)]
+        groups = [_OUR_RULES, *(list(self._asking(rules)) for rules in own)]
         arguments = list(launch.arguments)
         for rules in filter(None, groups):
             lines = "".join(f"    {_toml(rule)},\n" for rule in rules)

@@ -5,13 +5,11 @@ from __future__ import annotations
 import glob
 import os
 import re
-from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 
 from msgspec import Struct
 
-from acpmux.agents.asking.rules import rules_for
+from acpmux.agents.asking.rules import project_folders, rules_for
 from acpmux.agents.catalog import Spec, expanded
 from acpmux.store.config import POLICIES
 from acpmux.wire.errors import AcpmuxError
@@ -22,6 +20,8 @@ _COMMENT = re.compile(r"^[ \t]*#.*\n?", re.MULTILINE)
 
 
 class Limit(Struct, frozen=True):
+    """The narrowest policy that holds for an agent, and why no narrower one does."""
+
     narrowest: Policy = "deny-all"
     cause: str = ""
     """A clause that says what the agent would do unasked."""
@@ -32,6 +32,7 @@ class Limit(Struct, frozen=True):
         return POLICIES.index(policy) < POLICIES.index(self.narrowest)
 
     def explained(self, agent: str, policy: Policy) -> str:
+        """Says in two sentences why `policy` does not hold, and which policy does."""
         narrowest = f"The narrowest policy that holds is {self.narrowest}."
         return f"The policy {policy} does not hold for {agent}, since {self.cause}. {narrowest}"
 
@@ -40,42 +41,59 @@ class Limit(Struct, frozen=True):
         return AcpmuxError(REASON, message)
 
 
-def _project_folders(cwd: str) -> list[Path]:
-    """From `cwd` up to the top of its repository."""
-    line = [Path(cwd), *Path(cwd).parents]
-    tops = [index for index, folder in enumerate(line) if os.path.lexists(folder / ".git")]
-    return line[: tops[0] + 1] if tops else line[:1]
+def _files_that_match(patterns: dict[str, str], env: dict[str, str], cwd: str) -> list[str]:
+    """The files that a glob in `patterns` names, and whose text matches that glob's regular expression."""
+    literal_env = {name: glob.escape(value) for name, value in env.items()}
+    found = []
+    for pattern, expression in patterns.items():
+        for folder in project_folders(cwd):
+            whole = os.path.join(glob.escape(str(folder)), expanded(pattern, literal_env))
+            files = sorted(glob.glob(whole, include_hidden=True))
+            found += [file for file in files if _has_match(file, expression)]
+    return list(dict.fromkeys(found))
 
 
-def _files_that_allow(spec: Spec, env: dict[str, str], cwd: str) -> Iterator[str]:
-    for pattern, rule in spec.allow_rules.items():
-        parent, name = os.path.split(expanded(pattern, env))
-        for folder in dict.fromkeys(base / parent for base in _project_folders(cwd)):
-            for file in sorted(glob.glob(os.path.join(glob.escape(str(folder)), name), include_hidden=True)):
-                with suppress(OSError):  # then the agent cannot read it either
-                    text = Path(file).read_text("utf-8-sig", "replace") if os.path.isfile(file) else ""
-                    if re.search(rule, _COMMENT.sub("", text), re.DOTALL):
-                        yield file
+def _has_match(file: str, expression: str) -> bool:
+    if not os.path.isfile(file):
+        return False
+    try:
+        text = Path(file).read_text("utf-8-sig", "replace")
+    except OSError:  # the agent cannot read it either
+        return False
+    return re.search(expression, _COMMENT.sub("", text), re.DOTALL) is not None
 
 
 def fixed(spec: Spec) -> Limit:
-    """What holds whatever the agent's settings are."""
+    """The limit that the agent has whatever its settings are."""
     return Limit(spec.narrowest_policy, spec.unasked)
 
 
 def of(spec: Spec, base_env: dict[str, str], cwd: str) -> Limit:
-    """By the agent's settings as they are now.
+    """The limit that the agent has with its settings as they are now.
 
-    Under `ask` and wider policies, an allow rule that nothing overrides counts as the person's standing answer.
+    Hooks, and allow rules that nothing overrides, rule out only `deny-all`. Under the wider policies they count as
+    the person's standing answers, since refusing the default policy would shut out all who ever answered "always".
     """
     env = base_env | spec.env
     if spec.narrowest_policy != "deny-all":
         return fixed(spec)
-    if files := list(dict.fromkeys(_files_that_allow(spec, env, cwd))):
-        cause = f"it runs without asking what its own rules allow, in {' and '.join(files)}"
+    allowing = _files_that_match(spec.allow_rules, env, cwd)
+    if allowing:
+        cause = f"it runs without asking what its own rules allow, in {' and '.join(allowing)}"
         return Limit("ask", cause, "For deny-all, take out those rules.")
+    hooks = _files_that_match(spec.hooks, env, cwd)
+    if hooks:
+        cause = f"it runs hooks or plugins that acpmux cannot switch off, from {' and '.join(hooks)}"
+        return Limit("ask", cause, "For deny-all, take those out.")
     rules = rules_for(spec, env, cwd)
     obstacle = rules.obstacle() if rules else None
     if obstacle:
         return Limit("ask", f"an administrator's rules in {obstacle} keep acpmux from overriding its allow rules")
     return Limit()
+
+
+def standing_answers(spec: Spec, base_env: dict[str, str], cwd: str) -> list[str]:
+    """The person's files whose rules or hooks can approve a call before the policy hears of it."""
+    env = base_env | spec.env
+    files = _files_that_match(spec.allow_rules, env, cwd) + _files_that_match(spec.approving_hooks, env, cwd)
+    return list(dict.fromkeys(files))

@@ -1,4 +1,4 @@
-"""Rules that are given to an agent at its start, for one that no mode or variable makes ask."""
+"""Rules that an agent is given when it starts, where no mode or fixed variable is enough to make it ask."""
 
 from __future__ import annotations
 
@@ -8,19 +8,21 @@ import json
 import os
 import re
 import tempfile
+import tomllib
 from abc import ABC, abstractmethod
 from pathlib import Path
 
 from acpmux.agents.catalog import Spec, expanded
 from acpmux.agents.launch import Launch
 from acpmux.wire.errors import AcpmuxError
-from acpmux.wire.framing import Json
+from acpmux.wire.framing import Json, dig
+from acpmux.wire.results import Policy
 
 _STRING_OR_COMMENT = re.compile(r'("(?:\\.|[^"\\])*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
 
 
 def settings_in(file: Path) -> Json:
-    """An agent's settings, as JSON with comments. The agent itself reports a file that cannot be read."""
+    """Reads an agent's JSON file, which may have comments. A broken file counts as empty: the agent reports it."""
     try:
         settings = json.loads(_STRING_OR_COMMENT.sub(r"\1", file.read_text("utf-8-sig")))
     except (OSError, ValueError):
@@ -28,21 +30,49 @@ def settings_in(file: Path) -> Json:
     return settings if isinstance(settings, dict) else {}
 
 
+def toml_in(file: Path) -> Json:
+    """Reads an agent's TOML file. A broken file counts as empty: the agent reports it."""
+    try:
+        return tomllib.loads(file.read_text("utf-8-sig"))
+    except (OSError, ValueError):
+        return {}
+
+
+def table(settings: object, *keys: str) -> Json:
+    """The object at `keys` in an agent's settings, or an empty one if something else is there."""
+    found = dig(settings, *keys)
+    return found if isinstance(found, dict) else {}
+
+
+def project_folders(cwd: str) -> list[Path]:
+    """The folders in which an agent looks for a project's settings: `cwd`, and up to the top of its repository."""
+    upwards = [Path(cwd), *Path(cwd).parents]
+    for depth, folder in enumerate(upwards):
+        if os.path.lexists(folder / ".git"):
+            return upwards[: depth + 1]
+    return upwards[:1]
+
+
 class Rules(ABC):
-    def __init__(self, spec: Spec, env: dict[str, str], cwd: str) -> None:
+    """What makes one agent ask. The agent's catalog entry names the subclass, as `asking_rules`."""
+
+    def __init__(self, spec: Spec, env: dict[str, str], cwd: str, *, denies_all: bool = False) -> None:
         self.spec = spec
         self.env = env
         self.cwd = cwd
+        self.denies_all = denies_all
+        """The chat's policy is `deny-all`, so what cannot ask, such as a hook, must be switched off."""
 
     def obstacle(self) -> Path | None:
-        """A file of an administrator's, which keeps the agent from taking these rules."""
+        """The administrator's file, if there is one, that keeps the agent from taking these rules."""
         return None
 
     @abstractmethod
-    def given_to(self, launch: Launch) -> Launch: ...
+    def given_to(self, launch: Launch) -> Launch:
+        """Returns the launch with the arguments or variables that give the agent these rules."""
 
     def write(self, suffix: str, text: str) -> str:
-        """A file for the agent. It is named for its text, so that no chat's start changes what another chat reads."""
+        """Writes a file for the agent, and returns its path. It is named for its text, so chats never clash."""
         folder = Path(expanded("${XDG_CACHE_HOME:-~/.cache}/acpmux/rules", self.env))  # a sandbox shows it
         data = os.fsencode(text)
         file = folder / f"{hashlib.sha256(data).hexdigest()[:16]}{suffix}"
@@ -58,16 +88,18 @@ class Rules(ABC):
         return str(file)
 
 
-def rules_for(spec: Spec, env: dict[str, str], cwd: str) -> Rules | None:
+def rules_for(spec: Spec, env: dict[str, str], cwd: str, *, denies_all: bool = False) -> Rules | None:
+    """The agent's rules, or None if it needs none."""
     if not spec.asking_rules:
         return None
     module, _, name = spec.asking_rules.partition(".")
     kind: type[Rules] = getattr(importlib.import_module(f"{__package__}.{module}"), name)
-    return kind(spec, env, cwd)
+    return kind(spec, env, cwd, denies_all=denies_all)
 
 
-def made_to_ask(spec: Spec, launch: Launch, cwd: str) -> Launch:
-    rules = rules_for(spec, launch.env, cwd)
+def made_to_ask(spec: Spec, launch: Launch, cwd: str, policy: Policy) -> Launch:
+    """Returns the launch with the agent's rules added, if it has some and would take them."""
+    rules = rules_for(spec, launch.env, cwd, denies_all=policy == "deny-all")
     if rules and not rules.obstacle():
         return rules.given_to(launch)
     return launch

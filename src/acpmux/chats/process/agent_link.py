@@ -16,6 +16,7 @@ from acpmux.chats import turn_events as on
 from acpmux.chats.chat import RETRY_SECONDS, Chat
 from acpmux.chats.process import hidden_failures
 from acpmux.chats.process.intake import Intake
+from acpmux.chats.requests.edit_checks import EditChecks, Unchecked
 from acpmux.store.config import ConfigFile
 from acpmux.store.database import StoreUnavailable
 from acpmux.wire import framing
@@ -34,6 +35,7 @@ class AgentLink:
         self._calls: dict[str, asyncio.Future[Json]] = {}
         self._discarded = 0
         self._next_read: asyncio.Handle | None = None
+        self._checking: asyncio.Task[None] | None = None
         self._caught_up = asyncio.Event()
         self._ended: AcpmuxError | None = None
 
@@ -73,6 +75,8 @@ class AgentLink:
 
     def read(self) -> None:
         """Store one read of the spool in one commit, and schedule the next if more is there."""
+        if self._checking:
+            return  # the check reads when it ends
         if self._next_read:
             self._next_read.cancel()
             self._next_read = None
@@ -86,7 +90,12 @@ class AgentLink:
         try:
             if lines or (exited and self._chat.state.phase == "ready"):
                 self._store(lines, exited)
+        except Unchecked as unchecked:
+            self._spool.seek(self._chat.progress.spool_offset)
+            self._checking = asyncio.create_task(self._check_and_read(unchecked))
+            return
         except StoreUnavailable as error:
+            self.intake.edit_checks = EditChecks()
             self._spool.seek(self._chat.progress.spool_offset)
             self._chat.set_stall(error)
             self._next_read = loop.call_later(RETRY_SECONDS, self.read)
@@ -100,6 +109,11 @@ class AgentLink:
         if exited:
             self.end_calls(self.fault("agent.crashed", self.keeper.describe_exit()))
 
+    async def _check_and_read(self, unchecked: Unchecked) -> None:
+        await self.intake.edit_checks.check(unchecked)
+        self._checking = None
+        self.read()
+
     def _store(self, lines: list[bytes], exited: bool) -> None:
         taken = self.keeper.taken
         responses = self.intake.responses = []
@@ -111,12 +125,15 @@ class AgentLink:
             for line in lines:
                 try:
                     self.intake.take(change, line)
+                except Unchecked:
+                    raise
                 except Exception:  # it would be read again at every start, and block the chat for good
                     log.exception("A frame of %s could not be handled", change.record.name)
                     change.note("internal", "A frame from the agent could not be handled. See the daemon's log.")
             change.progress.spool_offset = self._spool.offset
             if taken > self._discarded:
                 change.writes.append(partial(self._chat.rows.outbox.discard, taken))
+        self.intake.edit_checks = EditChecks()
         self._discarded = taken
         self._spool.release(self._spool.offset)
         for response in responses:

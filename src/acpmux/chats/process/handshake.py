@@ -45,7 +45,7 @@ async def shake_hands(chat: Chat, link: AgentLink, spec: Spec) -> None:
 
 def _session_params(chat: Chat, spec: Spec) -> Json:
     record, offer = chat.record, chat.offer
-    params = opening.session_params(spec, real_session.session_folder(record))
+    params = opening.session_params(spec, real_session.session_folder(record), denies_all=record.policy == "deny-all")
     left_out = []
     for server in record.mcp_servers:
         transport = str(server.get("type", "stdio"))

@@ -9,9 +9,9 @@ from typing import Any
 import msgspec
 
 from acpmux.agents import catalog
-from acpmux.agents.offer import AgentCapabilities
+from acpmux.agents.offer import AgentCapabilities, Value
 from acpmux.agents.reports import activity, faults, quota
-from acpmux.chats import labels, settings, steering
+from acpmux.chats import labels, own_settings, steering
 from acpmux.chats import turn_events as on
 from acpmux.chats.change import Change, rpc_id
 from acpmux.chats.chat import Chat
@@ -19,6 +19,7 @@ from acpmux.chats.process import own_turns, real_session
 from acpmux.chats.process.hidden_failures import HiddenFailures
 from acpmux.chats.process.tool_calls import OpenToolCalls
 from acpmux.chats.requests import cursor_requests, open_requests
+from acpmux.chats.requests.edit_checks import EditChecks
 from acpmux.store.config import ConfigFile
 from acpmux.wire import acp, chunk, framing
 from acpmux.wire.errors import AcpmuxError, invalid, unknown_method
@@ -40,6 +41,9 @@ class Intake:
         self._warned_in: str | None = None
         self.is_asked = False
         """The daemon waits for the response to a call, such as a change of mode, which some agents comment on."""
+        self.pushed: dict[str, Value] = {}
+        """The settings that the daemon is just now asking the agent to take."""
+        self.edit_checks = EditChecks()
         self.hidden_failures = HiddenFailures(chat, config)
         self.tool_calls = OpenToolCalls()
         self.noise: list[str] = []
@@ -182,7 +186,11 @@ class Intake:
                 self._error_text = ""
                 change.apply(on.ErrorFlagged())
         elif kind in acp.SETTING_UPDATES or kind == "available_commands_update":
-            settings.absorb(self._chat, change, update)
+            self._absorb_settings(change, update)
+
+    def _absorb_settings(self, change: Change, source: Json) -> None:
+        spec = catalog.specs(self._config.last_good()).get(change.record.agent)
+        own_settings.absorb(self._chat, change, spec, source, self.pushed)
 
     def _request(self, change: Change, request_id: RequestId, method: str, params: Json) -> None:
         try:
@@ -199,7 +207,7 @@ class Intake:
             change.note("agent.bad_request", f"{change.record.agent} sent a wrong {method}: {problem}.")
             change.tell_agent(framing.refusal(request_id, invalid(str(problem))))
         else:
-            open_requests.open_request(change, self._config.last_good(), request_id, method, shown)
+            open_requests.open_request(change, self._config.last_good(), request_id, method, shown, self.edit_checks)
 
     def _failure(self, change: Change, response: Json, *, flagged: bool) -> AcpmuxError | None:
         if response.get("error") is not None:
@@ -218,9 +226,12 @@ class Intake:
         if str(message["id"]).startswith(steering.RPC_PREFIX):
             steering.take_answer(self._chat, change, message)
             return
+        if str(message["id"]).startswith(own_settings.UNDO_PREFIX):
+            own_settings.take_undo_answer(self._chat, change, message)
+            return
         if not turn or turn.own or message["id"] != rpc_id(turn.prompt_id):
             if isinstance(result := message.get("result"), dict):
-                settings.absorb(self._chat, change, result)
+                self._absorb_settings(change, result)
             self.responses.append(message)
             return
         error, reason = self._failure(change, message, flagged=turn.flagged), dig(message, "result", "stopReason")

@@ -14,7 +14,9 @@ from acpmux.wire.framing import Json
 
 
 def _choose(name: str, field: Json, value: Any) -> Any:
-    if not (choices := choices_of(field)) or value in list(choices):
+    """The choice that the person means by its value or its title, in any letter case."""
+    choices = choices_of(field)
+    if not choices or value in list(choices):
         return value
     for choice, title in choices.items():
         if str(value).strip().lower() in (choice.lower(), title.lower()):
@@ -23,6 +25,7 @@ def _choose(name: str, field: Json, value: Any) -> Any:
 
 
 def _typed(name: str, field: Json, value: Any) -> Any:
+    """Converts a value to its field's type. Raises msgspec.ValidationError."""
     kind = field.get("type")
     if kind == "array":
         items = [item for item in value.split(",") if item.strip()] if isinstance(value, str) else value
@@ -38,6 +41,7 @@ def _typed(name: str, field: Json, value: Any) -> Any:
 
 
 def _check(name: str, field: Json, value: Any) -> Any:
+    """Returns the value in its field's type, or refuses one of another type or outside the field's bounds."""
     try:
         value = _typed(name, field, value)
     except msgspec.ValidationError:
@@ -45,13 +49,16 @@ def _check(name: str, field: Json, value: Any) -> Any:
     size = len(value) if isinstance(value, str | list) else value
     for bound in ("minimum", "minLength", "minItems", "maximum", "maxLength", "maxItems"):
         limit = field.get(bound)
-        if isinstance(limit, int | float) and (size < limit if bound.startswith("min") else size > limit):
+        if not isinstance(limit, int | float):
+            continue
+        is_outside = size < limit if bound.startswith("min") else size > limit
+        if is_outside:
             raise invalid(f"{name} is outside the form's {bound} of {limit}.")
     return value
 
 
 def complete(schema: Json | None, given: Json) -> Json:
-    """The content to send: `given`, typed, with the form's defaults. A refusal's `field` says which to mend."""
+    """The content to send: the given values, converted, over the form's defaults. An error names its `field`."""
     fields = fields_of(schema)
     for name in given.keys() - fields.keys():
         raise invalid(f"The question has no field named {name}. {did_you_mean(name, list(fields))}")
@@ -61,7 +68,9 @@ def complete(schema: Json | None, given: Json) -> Json:
             content[name] = _check(name, fields[name], value)
         except AcpmuxError as error:
             raise AcpmuxError(error.reason, error.message, field=name) from None
-    if missing := [name for name in (schema or {}).get("required") or [] if name not in content]:
+    required = (schema or {}).get("required") or []
+    missing = [name for name in required if name not in content]
+    if missing:
         message = f"The answer lacks {', '.join(missing)}. Give it as {missing[0]}=VALUE."
         raise AcpmuxError("validation.invalid", message, field=missing[0])
     return content

@@ -20,11 +20,15 @@ _PLAN_OPTIONS = [
 
 
 class _Choice(Struct):
+    """One possible answer to a question."""
+
     id: str
     label: str
 
 
 class _Question(Struct, rename="camel"):
+    """One question, which becomes one field of the form."""
+
     id: str
     prompt: str
     options: list[_Choice]
@@ -32,20 +36,28 @@ class _Question(Struct, rename="camel"):
 
 
 class _Questions(Struct):
+    """The parameters of `cursor/ask_question`."""
+
     questions: list[_Question]
     title: str | None = None
 
 
 class _Step(Struct):
+    """One step of a plan."""
+
     content: str = ""
 
 
 class _Phase(Struct):
+    """A named group of steps."""
+
     name: str
     todos: list[_Step] = []
 
 
 class _Plan(Struct, rename="camel"):
+    """The parameters of `cursor/create_plan`."""
+
     tool_call_id: str
     plan: str
     name: str | None = None
@@ -72,6 +84,7 @@ def _listed(heading: str, steps: list[_Step]) -> str:
 
 
 def _permission(plan: _Plan) -> Json:
+    """A permission request that shows the whole plan as text."""
     passages = [plan.overview, plan.plan]
     if plan.todos:
         passages.append(_listed("Steps", plan.todos))
@@ -96,6 +109,7 @@ def as_acp(method: str, params: Json) -> tuple[str, Json]:
 
 
 def _answers(result: Json) -> Json:
+    """Cursor's outcome for ACP's response to a form."""
     if result.get("action") == "decline":
         return {"outcome": "skipped"}
     content = result.get("content")

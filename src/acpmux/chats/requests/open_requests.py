@@ -10,11 +10,13 @@ import msgspec
 from acpmux.agents import catalog
 from acpmux.agents.asking import pi
 from acpmux.agents.catalog import Spec
+from acpmux.chats import own_settings
 from acpmux.chats import turn_events as on
 from acpmux.chats.change import Change
 from acpmux.chats.chat import Chat
 from acpmux.chats.process import tool_calls
 from acpmux.chats.requests import answers, cursor_requests, policies
+from acpmux.chats.requests.edit_checks import EditChecks
 from acpmux.store.config import Config
 from acpmux.wire import acp, link, results
 from acpmux.wire.errors import AcpmuxError, invalid
@@ -26,24 +28,29 @@ REMEMBER: Option = {"optionId": "acpmux.always", "name": "Always allow", "kind":
 
 
 def read_permission(params: Json, known_calls: dict[str, Json]) -> Json:
-    """Raises msgspec.ValidationError."""
+    """A permission request as front ends show it. Raises msgspec.ValidationError."""
     asked = msgspec.convert(params, acp.RequestPermission)
     given = pi.tool_call_in(asked.tool_call) or asked.tool_call
     tool_call = tool_calls.with_earlier(known_calls.get(str(given.get("toolCallId")), {}), given)
-    options = [{"optionId": each.option_id, "name": each.name, "kind": each.kind} for each in asked.options]
+    options = [{"optionId": option.option_id, "name": option.name, "kind": option.kind} for option in asked.options]
     title = str(tool_call.get("title") or tool_call.get("kind") or "a tool call")
     return {"kind": "permission", "title": title, "options": options, "toolCall": tool_call}
 
 
 def read_question(params: Json) -> Json:
-    """Raises msgspec.ValidationError."""
+    """A question as front ends show it. Raises msgspec.ValidationError."""
     asked = msgspec.convert(params, acp.CreateElicitation)
     subject = {"url": asked.url or ""} if asked.mode == "url" else {"schema": params.get("requestedSchema") or {}}
     return {"kind": "question", "title": asked.message, "options": [], **subject}
 
 
-def open_request(change: Change, config: Config, agent_id: RequestId, method: str, shown: Json) -> None:
-    """Call it right after logging the agent's own frame: `frame_of` looks there."""
+def open_request(
+    change: Change, config: Config, agent_id: RequestId, method: str, shown: Json, checks: EditChecks
+) -> None:
+    """Stores a request, and lets the policy answer it. Raises Unchecked.
+
+    The agent's own frame must be the last event in the log, since `frame_of` looks for it there.
+    """
     request = on.Request(change.progress.last_seq + 1, shown["kind"], agent_id, method)
     spec = _spec(change, config)
     if spec and spec.keeps_allowances and request.kind == "permission":
@@ -51,7 +58,7 @@ def open_request(change: Change, config: Config, agent_id: RequestId, method: st
     change.log("request_opened", {"requestId": request.id, **shown})
     change.touch()
     change.apply(on.RequestOpened(request))
-    apply_policy(change, config, request, shown)
+    apply_policy(change, config, request, shown, checks)
 
 
 def _spec(change: Change, config: Config) -> Spec | None:
@@ -60,22 +67,25 @@ def _spec(change: Change, config: Config) -> Spec | None:
     return None
 
 
-def apply_policy(change: Change, config: Config, request: on.Request, shown: Json) -> None:
+def apply_policy(change: Change, config: Config, request: on.Request, shown: Json, checks: EditChecks) -> None:
+    """Answers the request if the policy decides it. Raises Unchecked."""
     if request.kind != "permission":
         return
     spec = _spec(change, config)
     mode_policy = spec.mode_policies.get(str(change.record.settings.get("mode"))) if spec else None
-    verdict = policies.verdict(change.record, mode_policy, shown["toolCall"])
+    verdict = policies.verdict(change.record, mode_policy, shown["toolCall"], checks)
     if verdict == "deny":
         change.apply(on.RequestDecided(request, policies.denial(shown["options"]), "policy"))
     elif verdict == "allow":
         # A lasting allowance would outlive a narrowing of the policy, so only the widest policy falls back on one.
         kinds = ["allow_once", "allow_always"] if change.record.policy == "approve-all" else ["allow_once"]
-        if option := policies.pick(shown["options"], *kinds):
+        option = policies.pick(shown["options"], *kinds)
+        if option:
             change.apply(on.RequestDecided(request, policies.outcome(option), "policy"))
 
 
 def shown(chat: Chat, request: on.Request) -> Json:
+    """The request as front ends show it, read from the log."""
     return chat.rows.log.get(request.seq).data
 
 
@@ -87,14 +97,17 @@ def frame_of(chat: Chat, request: on.Request) -> Json:
 
 
 def pending(chat: Chat) -> list[results.Request]:
+    """The chat's open requests."""
     named = {"sessionId": chat.id, "name": chat.record.name, "machine": link.LOCAL}
     return [cast(results.Request, named | shown(chat, request)) for request in chat.state.requests]
 
 
 def find(chat: Chat, request_id: str | None) -> on.Request:
-    still_open, name = chat.state.requests, chat.record.name
+    """The open request with this id or, with no id, the only one."""
+    still_open = chat.state.requests
+    name = chat.record.name
     if request_id is None and len(still_open) > 1:
-        listed = ", ".join(f"{each.id} ({shown(chat, each)['title']})" for each in still_open)
+        listed = ", ".join(f"{request.id} ({shown(chat, request)['title']})" for request in still_open)
         raise AcpmuxError("request.ambiguous", f"{name} has several open requests. Name one: {listed}")
     for request in still_open:
         if request_id is None or request.id == request_id.lower():
@@ -104,18 +117,24 @@ def find(chat: Chat, request_id: str | None) -> on.Request:
 
 
 def _decide(chat: Chat, request: on.Request, result: Json, outcome: str, remember: str = "") -> results.Decision:
+    """Stores the person's answer. `remember` is the fingerprint of a call that is allowed from now on."""
+    asked = shown(chat, request)
+    lasting = [option["optionId"] for option in asked["options"] if option["kind"] == "allow_always"]
     with chat.change() as change:
+        if dig(result, "outcome", "optionId") in lasting:
+            own_settings.expect_mode_change(chat, change)
         change.apply(on.RequestDecided(request, result, "person"))
         if remember:
             change.update(always_allowed=[*change.record.always_allowed, remember])
-    return {"sessionId": chat.id, "requestId": request.id, "title": shown(chat, request)["title"], "outcome": outcome}
+    return {"sessionId": chat.id, "requestId": request.id, "title": asked["title"], "outcome": outcome}
 
 
 def _chosen(options: list[Option], option_id: str, kind: str) -> Option:
     """The option with this id, whose kind must start with `kind`: a slip must not turn a no into a yes."""
     fitting = [option for option in options if option["kind"].startswith(kind)]
-    if chosen := next((option for option in fitting if option["optionId"] == option_id), None):
-        return chosen
+    for option in fitting:
+        if option["optionId"] == option_id:
+            return option
     other = next((option for option in options if option["optionId"] == option_id), None)
     why = f"Option {option_id} is of kind {other['kind']}." if other else f"The request has no option {option_id}."
     listed = ", ".join(f"{option['optionId']} ({option['name']})" for option in fitting)
@@ -123,11 +142,13 @@ def _chosen(options: list[Option], option_id: str, kind: str) -> Option:
 
 
 def allow(chat: Chat, request: on.Request, *, always: bool, option_id: str | None = None) -> results.Decision:
+    """Allows a request. With `always` and no lasting option of the agent's, the daemon remembers the call."""
     if request.kind != "permission":
         raise invalid(f"{request.id} is a question. Use `acpmux answer {chat.record.name}`.")
     asked = shown(chat, request)
     if option_id is None:
-        option = policies.pick(asked["options"], *(["allow_always"] if always else []), "allow_once")
+        kinds = ["allow_always", "allow_once"] if always else ["allow_once"]
+        option = policies.pick(asked["options"], *kinds)
     else:
         option = _chosen(asked["options"], option_id, "allow_always" if always else "allow")
     if not option:
@@ -139,6 +160,7 @@ def allow(chat: Chat, request: on.Request, *, always: bool, option_id: str | Non
 
 
 def deny(chat: Chat, request: on.Request, *, option_id: str | None = None) -> results.Decision:
+    """Denies a permission request, or declines a question."""
     options = shown(chat, request)["options"]
     if option_id is not None:
         return _decide(chat, request, policies.outcome(_chosen(options, option_id, "reject")), "denied")
@@ -148,15 +170,19 @@ def deny(chat: Chat, request: on.Request, *, option_id: str | None = None) -> re
 
 
 def answer(chat: Chat, request: on.Request, content: Json) -> results.Decision:
+    """Answers a question. One that only asks the person to open an address has no form, and takes no content."""
     if request.kind != "question":
         raise invalid(f"{request.id} is a permission request. Use `acpmux allow` or `acpmux deny`.")
     schema = shown(chat, request).get("schema")
     content = answers.complete(schema, content)
-    return _decide(chat, request, {"action": "accept"} | ({} if schema is None else {"content": content}), "answered")
+    result: Json = {"action": "accept"}
+    if schema is not None:
+        result["content"] = content
+    return _decide(chat, request, result, "answered")
 
 
 def take_acp_answer(chat: Chat, request: on.Request, result: Json) -> None:
-    """An editor's response. One that decides nothing, as when its tab closes, leaves the request open."""
+    """Takes an editor's response. One that decides nothing, as when its tab closes, leaves the request open."""
     if request.kind == "question":
         if result.get("action") in ("accept", "decline"):
             _decide(chat, request, result, "answered")

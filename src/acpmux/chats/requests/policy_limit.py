@@ -25,19 +25,22 @@ if TYPE_CHECKING:
     from acpmux.chats.host import Host
 
 _KEY = "policyLimit"
+_NOTED_KEY = "standingAnswersNoted"
 
 
 def default_policy(config: Config, agent: str) -> Policy:
+    """The policy of a new chat with this agent: the agent's own default in config.toml, or the general one."""
     own = config.agents.get(agent)
     return (own and own.default_policy) or config.default_policy
 
 
 def way_to_go_on(chat_name: str, limit: Limit) -> str:
+    """A sentence with the command that gives the chat the narrowest policy that holds."""
     return f"To go on under that, run `acpmux set {chat_name} policy={limit.narrowest}`."
 
 
 def refusal(record: Record, limit: Limit) -> AcpmuxError:
-    """For a chat whose agent may not start."""
+    """The error for a chat whose agent may not start, with the way out that fits the chat."""
     if record.has_started:
         way_out = f"{way_to_go_on(record.name, limit)} Then `acpmux resume {record.name}` runs what waits."
     elif record.started_by or record.spawned_by:
@@ -51,14 +54,17 @@ def refusal(record: Record, limit: Limit) -> AcpmuxError:
 
 
 def check_new(record: Record, spec: Spec) -> None:
-    """Before a worktree is made and set up for a chat that could never start."""
+    """Refuses a chat that could never start, before a worktree is made and set up for it."""
     limit = limits.fixed(spec)
     if limit.excludes(record.policy):
         raise refusal(record, limit)
 
 
 def check_start(chat: Chat, spec: Spec, env: dict[str, str]) -> None:
-    """Also stores the limit, since the agent keeps the rules that it reads now for as long as it runs."""
+    """Refuses to start the agent under a policy that does not hold.
+
+    The limit is stored, since the agent keeps the rules that it reads now for as long as it runs.
+    """
     limit = limits.of(spec, env, chat.record.cwd)
     if limit.excludes(chat.record.policy):
         raise refusal(chat.record, limit)
@@ -67,11 +73,27 @@ def check_start(chat: Chat, spec: Spec, env: dict[str, str]) -> None:
             change.offer = AgentCapabilities(chat.offer.data | {_KEY: msgspec.to_builtins(limit)})
 
 
+def note_standing_answers(chat: Chat, spec: Spec, env: dict[str, str]) -> None:
+    """Tells the person which of their files approve calls behind the policy, when that differs from the last start."""
+    if chat.record.policy == "deny-all":  # hooks are off, and an allow rule keeps the agent from starting
+        return
+    files = limits.standing_answers(spec, env, chat.record.cwd)
+    if files == chat.offer.data.get(_NOTED_KEY, []):
+        return
+    with chat.change(synced=False) as change:
+        change.offer = AgentCapabilities(chat.offer.data | {_NOTED_KEY: files})
+        if files:
+            what = f"What a rule or hook in {' and '.join(files)} allows, {spec.name} does without asking"
+            way_out = f"To be asked, take it out and run `acpmux stop {chat.name}`."
+            change.note("policy.standing_answers", f"{what}. {way_out}")
+
+
 def _at_start(chat: Chat) -> Limit:
     return msgspec.convert(chat.offer.data.get(_KEY, {}), Limit)
 
 
 def of_running_agent(chat: Chat, spec: Spec | None) -> Limit:
+    """The limit of the agent's present process. A chat with none has no limit."""
     if chat.state.phase not in ("starting", "ready"):
         return Limit()
     if spec and spec.narrowest_policy != "deny-all":  # an older daemon may have started it, and stored no limit
@@ -80,11 +102,13 @@ def of_running_agent(chat: Chat, spec: Spec | None) -> Limit:
 
 
 async def check_change(host: Host, chat: Chat, policy: Policy) -> None:
+    """Refuses a new policy that would not hold, by the agent's settings now or those that it started with."""
     if policy == "approve-all":
         return
-    agent, stays = chat.record.agent, f"The policy of {chat.name} stays {chat.record.policy}."
+    agent = chat.record.agent
+    stays = f"The policy of {chat.name} stays {chat.record.policy}."
     spec = catalog.specs(host.config.last_good()).get(agent)
-    if spec and (spec.allow_rules or spec.asking_rules):
+    if spec and (spec.allow_rules or spec.hooks or spec.asking_rules):
         now = limits.of(spec, (await host.chat_environment(chat.record)).env, chat.record.cwd)
     else:
         now = limits.fixed(spec) if spec else Limit()
