@@ -22,6 +22,11 @@ OLDEST = "2.31"
 class GitError(Exception):
     """git failed, or could not be run. The message says why, in git's words where it gave any."""
 
+    @property
+    def is_disk_full(self) -> bool:
+        """Whether git ran out of space. It has no exit status for that, so its words are the only sign."""
+        return "No space left" in str(self)
+
 
 class Profile(NamedTuple):
     """How git is run for one purpose."""

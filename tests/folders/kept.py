@@ -18,9 +18,9 @@ def gc(machine, saved=(), undo_days=7, dry_run=False):
 
 def restore(machine, kept_id, to=None):
     """Each thing's name, with its path and, for commits, its ref."""
-    job = Restore(kept_id, to and str(to), state=machine.state)
+    job = Restore(machine.state, kept_id, to and str(to))
     return asyncio.run(running.restore(job, machine.env)).restored
 
 
 def undo(machine, token, **options):
-    return asyncio.run(running.undo(Undo(token, state=machine.state, **options), machine.env))
+    return asyncio.run(running.undo(Undo(machine.state, token, **options), machine.env))

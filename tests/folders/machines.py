@@ -101,7 +101,7 @@ async def closing(stream, job):
 
 
 def sending(folder, stream, includes=(), on_progress=lambda _: None, to=""):
-    job = Send(str(folder.path), list(includes), to, folder.machine.home.name, state=folder.machine.state)
+    job = Send(folder.machine.state, str(folder.path), list(includes), to, folder.machine.home.name)
     return closing(stream, running.send(job, stream, folder.machine.env, on_progress))
 
 

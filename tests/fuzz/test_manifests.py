@@ -6,7 +6,6 @@ import socket
 from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
-import msgspec
 import pytest
 
 from acpmux.folders.sync.scan import Scan
@@ -31,11 +30,11 @@ class Liar(WorkerStream):
         super().__init__(stream)
         self._lie = lie
 
-    def tell(self, message):
-        super().tell(self._lie(message, spoilt))
+    def send(self, message):
+        super().send(self._lie(message, spoilt))
 
-    def pour(self, chunks, **options):
-        super().pour((self._lie(each, damaged) for each in chunks), **options)
+    def send_run(self, chunks, **options):
+        super().send_run((self._lie(each, damaged) for each in chunks), **options)
 
 
 class Syncs:
@@ -52,14 +51,14 @@ class Syncs:
     def run(self, lie=lambda said, _: said):
         def side(job, stream):
             with stream:
-                line = Liar(stream, lie)
+                liar = Liar(stream, lie)
                 try:
-                    return __main__.work(msgspec.to_builtins(job), line)
+                    return __main__.work(job, liar)
                 finally:
                     stream.shutdown(socket.SHUT_RDWR)
 
-        send = Send(str(self.source.path), state=str(self.root / "sender"))
-        receive = Receive("apply", os.urandom(8).hex(), True, str(self.copy.path), state=str(self.root / "receiver"))
+        send = Send(str(self.root / "sender"), str(self.source.path))
+        receive = Receive(str(self.root / "receiver"), "apply", os.urandom(8).hex(), True, str(self.copy.path))
         with ThreadPoolExecutor() as threads:
             return list(threads.map(side, (send, receive), socket.socketpair(), timeout=PATIENCE))
 
@@ -122,7 +121,7 @@ def test_a_wrong_word_from_either_side_harms_neither(tmp_path, dice, is_first):
 def test_a_misshapen_message_is_refused_by_name(tmp_path, wrong):
     near, far = socket.socketpair()
     with near, far:
-        WorkerStream(near).tell(wrong)
+        WorkerStream(near).send(wrong)
         near.shutdown(socket.SHUT_WR)
-        job = Receive("apply", "t", True, str(tmp_path / "copy"), state=str(tmp_path / "state"))
-        assert __main__.work(msgspec.to_builtins(job), WorkerStream(far))["error"]["data"]["reason"] == "sync.refused"
+        job = Receive(str(tmp_path / "state"), "apply", "t", True, str(tmp_path / "copy"))
+        assert __main__.work(job, WorkerStream(far))["error"]["data"]["reason"] == "sync.refused"

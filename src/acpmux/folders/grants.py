@@ -19,6 +19,7 @@ from acpmux.folders import disk
 from acpmux.folders.ancestry import Ancestors
 from acpmux.folders.ledger import Ledger
 from acpmux.folders.snapshot import Snapshot
+from acpmux.folders.sync.messages import Included
 
 _KEPT_VERSIONS = 100
 
@@ -31,11 +32,6 @@ class Grant(TypedDict):
     was sent or received with, so that it stops counting if that sync is undone or never completes."""
     is_old: bool
     """Release 0.1.0 included it, and did not note for whom. It goes on to the machines that have it from then."""
-
-
-class Offered(TypedDict):
-    to: list[str]
-    versions: list[str]
 
 
 class Grants:
@@ -67,11 +63,13 @@ class Grants:
         had = (path for path, grant in self.table.items() if grant["versions"] or grant["is_old"])
         return {path for path in had if path not in withheld and not os.path.lexists(f"{self._root}/{path}")}
 
-    def offer(self, sent: Snapshot, deleted: set[str], machines: list[str], ancestors: Ancestors) -> dict[str, Offered]:
+    def offer(
+        self, sent: Snapshot, deleted: set[str], machines: list[str], ancestors: Ancestors
+    ) -> dict[str, Included]:
         """Notes what this snapshot includes, for the two `machines` that it passes between."""
         for path in [path for path in self.table if path in sent["files"] and path not in sent["included"]]:
             del self.table[path]  # git tracks it now
-        offered: dict[str, Offered] = {}
+        offered: dict[str, Included] = {}
         for path in [*sent["included"], *deleted]:
             known, entry = self.table.get(path), sent["files"].get(path, "")
             number, last = max(map(_parts, known["versions"] if known else ()), default=(0, None))
@@ -79,7 +77,7 @@ class Grants:
             offered[path] = {"to": grant["to"], "versions": list(grant["versions"])}
         return offered
 
-    def accept(self, offered: dict[str, Offered], their_ancestors: Ancestors) -> None:
+    def accept(self, offered: dict[str, Included], their_ancestors: Ancestors) -> None:
         for path, each in offered.items():
             self._add(path, each["to"], each["versions"], their_ancestors)
 
@@ -97,7 +95,7 @@ class Grants:
             disk.write_whole(self._file, data)
             self._stored = data
 
-    def corrected(self, base: Snapshot, theirs: Snapshot, offered: dict[str, Offered], unseen: set[str]) -> Snapshot:
+    def corrected(self, base: Snapshot, theirs: Snapshot, offered: dict[str, Included], unseen: set[str]) -> Snapshot:
         """The ancestor, with what both sides really had of each included file. `unseen` were hidden from this side."""
         entries = {}
         for path, each in offered.items():

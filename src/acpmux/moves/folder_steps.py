@@ -70,20 +70,21 @@ class FolderSteps:
     async def send(self, p: move_methods.SendFolder, io: StepContext) -> move_methods.SentFolder:
         if not (root := places.root_of(p.path) if p.path else places.locate(self.state, p.folder_id or "")):
             raise AcpmuxError("resource.not_found", "It has no copy of this folder. `acpmux sync push` makes one.")
-        asked = job.Send(root, p.includes, p.to, self._host.db.meta("daemon_id"), state=self.state)
+        asked = job.Send(self.state, root, p.includes, p.to, self._host.db.meta("daemon_id"))
         sent = await running.send(asked, io.stream, await self._host.environment.get(), _progress(io), self._spare)
         self.get_ready(_AFTER_JOB_SECONDS)
         return {
             "folderId": sent.folder_id,
             "bytesSent": sent.bytes_sent,
             "left": _left(sent.left),
-            "warnings": sent.warnings,
+            "warnings": [],
         }
 
     async def receive(self, p: move_methods.ReceiveFolder, io: StepContext) -> move_methods.ReceivedFolder:
         if (p.into or p.worktree) and not io.own_person:
             raise invalid("A folder from another machine lands only under ~/work.")
         asked = job.Receive(
+            self.state,
             p.mode,
             p.token,
             io.own_person,
@@ -92,7 +93,6 @@ class FolderSteps:
             folder_id=p.folder_id,
             alone=not p.for_move,
             chat_folders=[chat.record.cwd for chat in self._roster.chats.values()] if p.for_chat else None,
-            state=self.state,
         )
         got = await running.receive(asked, io.stream, await self._host.environment.get(), _progress(io), self._spare)
         self.get_ready(_AFTER_JOB_SECONDS)
@@ -127,7 +127,7 @@ class FolderSteps:
     async def undo(self, p: move_methods.UndoFolder, io: StepContext) -> move_methods.UndoneFolder:
         aborted = endings(self._host.db).get(p.token) == MoveEnding("refused")
         chats = {chat.name: chat.record.cwd for chat in self._roster.chats.values()}
-        asked = job.Undo(p.token, p.dry_run, aborted, chats, state=self.state)
+        asked = job.Undo(self.state, p.token, p.dry_run, aborted, chats)
         undone = await running.undo(asked, await self._host.environment.get())
         return {
             "path": undone.path,

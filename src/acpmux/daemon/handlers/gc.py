@@ -75,7 +75,7 @@ async def restore(ctx: Context, p: gc_methods.Restore) -> gc_methods.Restored:
     if p.target and is_elsewhere:
         machine = ctx.directory.machine(p.target)
         return {**await machine.ask(gc_methods.RESTORE, {"id": p.id}), "machine": machine.name}
-    done = await running.restore(job.Restore(p.id, p.to, state=ctx.host.home.folders), await ctx.host.environment.get())
+    done = await running.restore(job.Restore(ctx.host.home.folders, p.id, p.to), await ctx.host.environment.get())
     restored: list[gc_methods.PutBack] = [
         {"name": each.name, "path": each.path, "ref": each.ref or None} for each in done.restored
     ]

@@ -17,9 +17,9 @@ from acpmux.folders.git import lfs, write_state
 from acpmux.folders.git.repository import OWN_REFS, Repository
 from acpmux.folders.ledger import Ledger
 from acpmux.folders.snapshot import Snapshot, blob_of, differing, prefixes, repository_of
-from acpmux.folders.sync import contents
+from acpmux.folders.sync import contents, left_behind
 from acpmux.folders.sync.later_work import unsynced_work
-from acpmux.folders.sync.scan import PLACEHOLDER, REBUILDABLE, Scan
+from acpmux.folders.sync.scan import Scan
 from acpmux.git_runner import GitError
 from acpmux.wire.errors import AcpmuxError
 
@@ -67,7 +67,7 @@ def only_here(copy: Ledger, saved: Collection[str], *, strictly: bool) -> str | 
         scan = Scan(copy).run(snapshots)
         if changed := min((_differences(scan, each) for each in snapshots), key=len):
             return f"changed since it was last synced: {examples(changed)}"
-        left = [path for path, reason in scan.left.items() if reason not in (REBUILDABLE, PLACEHOLDER)]
+        left = left_behind.that_may_be_work(scan.left)
         files = set(map(blob_of, scan.snapshot["files"].values()))
         carried = lfs.carried(copy)
         for prefix, git in scan.gits.items():

@@ -70,8 +70,8 @@ class Store:
         disk.write_whole(cache, lines_of([*needed, key]), durable=False)
         return needed
 
-    def take(self, line: WorkerStream, asked: Collection[str]) -> None:
-        while header := next(run := line.drink(), None):
+    def take(self, stream: WorkerStream, asked: Collection[str]) -> None:
+        while header := next(run := stream.receive_run(), None):
             if (oid := header.decode("ascii", "replace")) not in asked:
                 raise refused("The other side sent an LFS object that was not asked for")
             self._add(oid, run)
@@ -103,7 +103,7 @@ class Store:
                 os.link(other.path(oid), self.path(oid))
 
 
-def pour(line: WorkerStream, files: dict[str, str]) -> None:
+def send(stream: WorkerStream, files: dict[str, str]) -> None:
     """`files` has the path of each object. Each is a run that opens with its id, and an empty run ends them."""
 
     def run(oid: str) -> Iterator[bytes]:
@@ -113,9 +113,9 @@ def pour(line: WorkerStream, files: dict[str, str]) -> None:
             yield chunk
 
     for oid in files:
-        line.pour(run(oid), squeeze=True)
-    line.pour([])
-    line.flush()
+        stream.send_run(run(oid), compress=True)
+    stream.send_run([])
+    stream.flush()
 
 
 def carried(ledger: Ledger) -> set[str]:

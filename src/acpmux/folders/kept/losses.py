@@ -27,6 +27,7 @@ from acpmux.folders.snapshot import (
     stash_section,
     stashes,
 )
+from acpmux.folders.sync import messages
 from acpmux.folders.sync.worker_stream import WorkerStream
 from acpmux.git_runner import GitError
 
@@ -186,8 +187,14 @@ class Losses:
         found = commits & tips
         found |= still_saved.reached(self.gits[prefix], tips, known, commits - found, blobs)
         if self._sender and (commits | blobs) - found and tips - known:
-            asked = {"tips": list(tips), "known": list(known), "commits": list(commits), "blobs": list(blobs)}
-            found.update(self._sender.ask("reaches", prefix=prefix, **asked))
+            asked: messages.AskReaches = {
+                "prefix": prefix,
+                "tips": list(tips),
+                "known": list(known),
+                "commits": list(commits),
+                "blobs": list(blobs),
+            }
+            found.update(self._sender.ask(messages.REACHES, asked))
         return found
 
     def is_gone(self, tip: Tip) -> bool:

@@ -12,11 +12,11 @@ from acpmux.folders.git.plumbing import Git
 from acpmux.folders.kept.losses import REMOTES, STASH, Losses, Tip, Version
 from acpmux.folders.ledger import Ledger
 from acpmux.folders.snapshot import Snapshot, blob_of, prefixes, repository_of
+from acpmux.folders.sync import messages
 from acpmux.folders.sync.blobs import Blobs
 from acpmux.folders.sync.peer_source import PeerSource
+from acpmux.folders.worker.job import Left
 from acpmux.git_runner import GitError
-
-Rows = list[dict[str, str]]
 
 _MOST = 1000
 _NAMED_REFS = {"refs/heads/": "branch", "refs/tags/": "tag"}
@@ -27,17 +27,17 @@ def by_sync(
     ours: Snapshot,
     result: Snapshot,
     gits: Mapping[str, Git],
-    supply: PeerSource,
+    peer: PeerSource,
     renamed: Mapping[str, str] | None = None,
-) -> Rows:
+) -> list[Left]:
     """Call it after the fetch, and before the apply. `renamed` has the new path of each file whose edits follow it."""
-    if supply.mode == "prepare":  # the apply that follows gives the receipt
+    if peer.mode == "prepare":  # the apply that follows gives the receipt
         return []
-    if supply.mode == "dry":
-        losses = Losses(ours, _without_merges(ours, supply.theirs, result), gits, supply.line)
+    if peer.mode == "dry":
+        losses = Losses(ours, _without_merges(ours, peer.theirs, result), gits, peer.stream)
     else:
         losses = Losses(ours, result, gits)
-    edits = _Edits(ledger, losses, supply, renamed or {})
+    edits = _Edits(ledger, losses, peer, renamed or {})
     try:
         return _rows(losses, edits.reverted().__contains__, renamed or {})
     finally:
@@ -59,7 +59,7 @@ def _without_merges(ours: Snapshot, theirs: Snapshot, result: Snapshot) -> Snaps
     return result
 
 
-def by_undo(losses: Losses) -> Rows:
+def by_undo(losses: Losses) -> list[Left]:
     """An undo only goes back, so no edit lives on in what it writes."""
     return _rows(losses, lambda _: True, {})
 
@@ -75,7 +75,7 @@ def describe(tip: Tip) -> str:
     return {"HEAD": "the detached HEAD", "MERGE_HEAD": "the merge in progress"}.get(tip.name, tip.name)
 
 
-def _rows(losses: Losses, is_reverted: Callable[[Version], bool], renamed: Mapping[str, str]) -> Rows:
+def _rows(losses: Losses, is_reverted: Callable[[Version], bool], renamed: Mapping[str, str]) -> list[Left]:
     """What exists nowhere else comes first, since a receipt shows only the first rows."""
     only: dict[str, str] = {}
     held: dict[str, str] = {}
@@ -112,7 +112,7 @@ def _rows(losses: Losses, is_reverted: Callable[[Version], bool], renamed: Mappi
     found = [*sorted(only.items()), *sorted(held.items())]
     if len(found) > _MOST:
         found[_MOST:] = [(".", f"{len(found) - _MOST:,} more are deleted or reverted")]
-    return [{"path": printable(path), "reason": printable(reason)} for path, reason in found]
+    return [Left(printable(path), printable(reason)) for path, reason in found]
 
 
 class _Edits:
@@ -122,8 +122,8 @@ class _Edits:
     lines as they are committed, and so the edit is gone. If it conflicts, the other side has rewritten those lines.
     """
 
-    def __init__(self, ledger: Ledger, losses: Losses, supply: PeerSource, renamed: Mapping[str, str]) -> None:
-        self._ledger, self._losses, self._supply, self._renamed = ledger, losses, supply, renamed
+    def __init__(self, ledger: Ledger, losses: Losses, peer: PeerSource, renamed: Mapping[str, str]) -> None:
+        self._ledger, self._losses, self._peer, self._renamed = ledger, losses, peer, renamed
         self.folder = f"{ledger.folder}/staging/edits"
         self._blobs = Blobs(f"{self.folder}/texts", self.folder)
         self._fetched = Blobs(ledger.texts, self.folder)
@@ -148,8 +148,8 @@ class _Edits:
         found = set()
         for prefix, git in self._losses.gits.items():
             paths = [edit.path[len(prefix) :] for edit in edits if edit.prefix == prefix]
-            if filters.filter_of(git, paths) and f"head:{prefix}" in self._supply.theirs:
-                stored = self._supply.line.ask("stored", prefix=prefix)
+            if filters.filter_of(git, paths) and f"head:{prefix}" in self._peer.theirs:
+                stored = self._peer.stream.ask(messages.STORED, messages.InRepository(prefix=prefix))
                 found |= {edit for edit in edits if stored.get(edit.path.removeprefix(prefix)) == edit.committed}
         return found
 
@@ -165,7 +165,7 @@ class _Edits:
             wanted = {blob for edit in texts if edit.prefix == prefix for blob in (edit.blob, edit.committed or "")}
             self._blobs.add_objects(git, self._blobs.missing(wanted))
         arriving = {blob for edit, blob in texts.items() if self._text(edit.blob) and not self._text(blob)}
-        self._supply.fetch(self._blobs, arriving)
+        self._peer.fetch(self._blobs, arriving)
 
     def _lacks(self, arriving: str, edit: Version) -> bool:
         versions = []

@@ -6,7 +6,6 @@ import os
 import shutil
 from collections.abc import Iterator
 from itertools import chain, count
-from typing import Any
 
 from acpmux.folders import disk, places
 from acpmux.folders.failures import printable
@@ -21,19 +20,20 @@ from acpmux.folders.kept.losses import REMOTES, STASH, Tip
 from acpmux.folders.kept.removals import describe
 from acpmux.folders.ledger import locked
 from acpmux.folders.sync import contents
+from acpmux.folders.worker.job import PutBack, Restore, Restored
 from acpmux.wire.errors import invalid
 
 
-def restore(job: dict[str, Any]) -> dict[str, Any]:
-    state = job["state"]
-    with locked(state, kept_record.find(state, job["id"]).root), kept_record.lock(state):
-        entry = kept_record.find(state, job["id"])
-        restoring = _Restoring(state, entry, _destination(entry, job["to"]))
+def restore(job: Restore) -> Restored:
+    state = job.state
+    with locked(state, kept_record.find(state, job.id).root), kept_record.lock(state):
+        entry = kept_record.find(state, job.id)
+        restoring = _Restoring(state, entry, _destination(entry, job.to))
         for prefix in sorted({each.tip.prefix for each in entry.commits}):
             restoring.put_commits(prefix, [each for each in entry.commits if each.tip.prefix == prefix])
         for file in entry.files:
             restoring.put_file(file)
-    return {"path": restoring.root, "restored": restoring.restored}
+    return Restored(restoring.root, restoring.restored)
 
 
 def _beside(folder: str, entry: Kept) -> str:
@@ -54,7 +54,7 @@ class _Restoring:
     def __init__(self, state: str, entry: Kept, root: str) -> None:
         self._state, self._entry, self.root = state, entry, root
         self._beside = _beside(root, entry)
-        self.restored: list[dict[str, str]] = []
+        self.restored: list[PutBack] = []
 
     def put_file(self, file: File) -> None:
         source = f"{self._entry.folder}/{file.stored}"
@@ -62,7 +62,7 @@ class _Restoring:
         if not os.path.lexists(target := f"{top}/{path}"):
             make_parents(f"{self._entry.folder}/files", top, path)
             _copy(source, target)
-        self.restored.append({"name": printable(file.path), "path": printable(target), "ref": ""})
+        self.restored.append(PutBack(printable(file.path), printable(target), ref=""))
 
     def _places_for(self, file: File) -> Iterator[tuple[str, str]]:
         """Folders, each with a path in it, best first."""
@@ -91,7 +91,7 @@ class _Restoring:
             # Giving the checked-out branch its first commit would make all the files of that commit look deleted.
             is_in_use = tip.name == checked_out and prefix not in self._entry.heads
             ref = self._put_stash(git, tip) if tip.name == STASH else self._put_ref(git, tip, refs, is_in_use)
-            self.restored.append({"name": printable(describe(tip)), "path": printable(git.path), "ref": printable(ref)})
+            self.restored.append(PutBack(printable(describe(tip)), printable(git.path), printable(ref)))
         if is_new and (head := self._entry.heads.get(prefix)):
             _check_out(git, head)
 

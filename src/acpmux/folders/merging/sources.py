@@ -14,7 +14,7 @@ from acpmux.folders.merging.commits import Commits
 from acpmux.folders.merging.settled import Settled
 from acpmux.folders.merging.texts import WorkingTexts
 from acpmux.folders.snapshot import blob_of, repository_of
-from acpmux.folders.sync import contents, fetch_history
+from acpmux.folders.sync import contents, fetch_history, messages
 from acpmux.folders.sync.blobs import Blobs
 from acpmux.folders.sync.fetch_history import HistoryFetch
 from acpmux.folders.sync.peer_source import PeerSource
@@ -26,7 +26,7 @@ class Sources:
     def __init__(
         self,
         ledger: Ledger,
-        supply: PeerSource,
+        peer: PeerSource,
         scan: Scan,
         blobs: Blobs,
         staging: str,
@@ -34,13 +34,13 @@ class Sources:
         history_of: Callable[[str], HistoryFetch],
     ) -> None:
         """`bases` are the digests of the ancestor."""
-        self._ledger, self._supply, self._scan, self._blobs = ledger, supply, scan, blobs
+        self._ledger, self._peer, self._scan, self._blobs = ledger, peer, scan, blobs
         self._scratch, self._bases, self._history_of = f"{staging}/merging", bases, history_of
         self._gits = list(scan.gits.values())
         self.texts = WorkingTexts(self._scratch, blobs, ledger.root, scan.snapshot["files"], self._gits, self._fetch)
 
     def _fetch(self, blobs: set[str]) -> None:
-        self._supply.fetch(self._blobs, blobs, self._bases[0] if self._bases else None)
+        self._peer.fetch(self._blobs, blobs, self._bases[0] if self._bases else None)
 
     def commits(self, prefix: str) -> Commits:
         scratch, state = f"{self._scratch}/{short_hash(prefix)}", repository_of(self._scan.snapshot, prefix)
@@ -50,7 +50,7 @@ class Sources:
 
     def _with_history(self, prefix: str, scratch: str) -> Git:
         git, theirs = self._scan.gits[prefix], self._history_of(prefix)
-        is_dry = self._supply.mode == "dry"
+        is_dry = self._peer.mode == "dry"
         if is_dry:  # it adds nothing to the repository, not even objects
             disk.remove_tree(folder := f"{scratch}/history")
             own, git = git.shared_folder, fetch_history.create(folder, repository_of(self._scan.snapshot, prefix))
@@ -58,7 +58,7 @@ class Sources:
             if shallow := disk.read_or_none(f"{own}/shallow"):
                 disk.write_whole(f"{folder}/.git/shallow", shallow, durable=False)
             self._gits.append(git)
-        self._supply.measure([theirs], (), 0, git.path)
+        self._peer.measure([theirs], (), 0, git.path)
         theirs.fetch(git, is_private=is_dry)
         theirs.haves, theirs.wants = [*theirs.haves, *theirs.wants], []
         return git
@@ -68,16 +68,26 @@ class Sources:
 
     @cached_property
     def _settled(self) -> Settled | None:
-        theirs = ancestry.seen_by(self._supply.ancestors)
+        theirs = ancestry.seen_by(self._peer.ancestors)
         if found := settled.find(self._ledger, self._bases, theirs, by_receiver=True):
             return found
         ours = ancestry.seen_by(self._ledger.record["ancestors"])
-        said = self._supply.line.ask("settled", ancestors=self._bases, seen=ours)
-        return Settled._make(said[name] for name in Settled._fields) if said else None
+        answer = self._peer.stream.ask(messages.SETTLED, messages.AskSettled(ancestors=self._bases, seen=ours))
+        landing = answer["landing"]
+        if landing is None:
+            return None
+        return Settled(
+            landing["own"],
+            landing["far"],
+            landing["commit"],
+            landing["is_merged"],
+            landing["is_removed"],
+            landing["by_receiver"],
+        )
 
     def is_being_written(self, path: str) -> bool:
         """Whether a side's file has changed since it was scanned, so that its merge could not be tried."""
-        ours, theirs = self._scan.snapshot["files"].get(path), self._supply.theirs["files"].get(path)
+        ours, theirs = self._scan.snapshot["files"].get(path), self._peer.theirs["files"].get(path)
         if ours and contents.entry_at(os.path.join(self._ledger.root, path)) != ours:
             return True
         return theirs is not None and blob_of(theirs) in self.texts.unsent

@@ -6,20 +6,19 @@ import hashlib
 import os
 from collections.abc import Iterable
 from contextlib import suppress
-from typing import Any
 
 from acpmux.folders import disk
 from acpmux.folders.failures import refused
 from acpmux.folders.git import lfs, travelling_config
 from acpmux.folders.git.plumbing import Git
 from acpmux.folders.snapshot import Snapshot
-from acpmux.folders.sync import names, vetting
+from acpmux.folders.sync import messages, names
 from acpmux.folders.sync.packing import is_partial, missing_option
 from acpmux.folders.sync.progress import progress
 from acpmux.folders.sync.worker_stream import WorkerStream
 from acpmux.git_runner import GitError, lines_of
 
-# Old histories have these flaws, and none of them touches a path.
+# The flaws that git's check of a pack lets pass. Old histories have them, and none of them touches a path.
 _HARMLESS = (
     *("badDate", "badDateOverflow", "badEmail", "badName", "badTimezone", "badFilemode", "missingAuthor"),
     *("missingEmail", "missingNameBeforeEmail", "missingSpaceBeforeDate", "missingSpaceBeforeEmail"),
@@ -45,41 +44,46 @@ def create(path: str, state: Snapshot) -> Git:
 class HistoryFetch:
     """One repository of the sender's, and what the receiver lacks of it."""
 
-    def __init__(self, line: WorkerStream, prefix: str, state: Snapshot) -> None:
-        self._line, self.prefix = line, prefix
+    def __init__(self, stream: WorkerStream, prefix: str, state: Snapshot) -> None:
+        self._stream = stream
+        self.prefix = prefix
         self._format = "sha256" if state["config"].get(travelling_config.FORMAT) == "sha256" else "sha1"
         self._is_partial = any(key.endswith((".promisor", ".partialclone")) for key in state["config"])
-        said = line.ask("needs", prefix=prefix)
-        self.needs, self._shallow = vetting.object_ids(said["needs"]), vetting.object_ids(said["shallow"])
-        self.key: str = said["key"]
+        answer = stream.ask(messages.NEEDS, messages.InRepository(prefix=prefix))
+        self.needs = answer["needs"]
+        self._shallow = answer["shallow"]
+        self.key = answer["key"]
         self._name = ""
-        self.their_lfs: list[str] = said["lfs"]
+        """The checksum that names the pack, once one has arrived."""
+        self.their_lfs = answer["lfs"]
         self.lfs = self.their_lfs
         """The sender's LFS objects that are not here. It sends those that its history needs."""
-        self.wants, self.haves = self.needs, list[str]()
+        self.wants = self.needs
+        self.haves: list[str] = []
 
     def compare(self, git: Git, tips: Iterable[str]) -> None:
-        """`tips` may be in the repository, and the sender may know them."""
+        """Work out what the repository `git` lacks. `tips` are commits that both sides may have."""
         self.haves = git.existing({*self.needs, *tips})
         self.wants = sorted(set(self.needs) - set(self.haves))
         self.lfs = lfs.Store(git).lacking(self.their_lfs) if self.their_lfs else []
 
-    def range(self) -> dict[str, Any]:
+    def range(self) -> messages.HistoryRange:
         return {"prefix": self.prefix, "wants": self.wants, "haves": self.haves, "lfs": self.lfs}
 
     def fetch_lfs(self, git: Git) -> None:
         if self.lfs:
-            self._line.tell({"ask": "lfs", "prefix": self.prefix, "lfs": self.lfs})
-            lfs.Store(git).take(self._line, set(self.lfs))
+            self._stream.request(messages.LFS, messages.AskLfs(prefix=self.prefix, lfs=self.lfs))
+            lfs.Store(git).take(self._stream, set(self.lfs))
 
     def fetch(self, git: Git, *, is_private: bool) -> None:
+        """Fetch and check the wanted objects. `is_private` says that the repository is in staging, not the person's."""
         if not self.wants:
             return
         packs = f"{git.shared_folder}/objects/pack"
         before = set(disk.names_in(packs))
         shallow = os.fsdecode(disk.read_or_none(f"{git.shared_folder}/shallow") or b"").split()
         is_whole = is_private and not self.haves
-        self._line.tell({"ask": "pack", **self.range(), "whole": is_whole, "shallow": shallow})
+        self._stream.request(messages.PACK, messages.AskPack(**self.range(), whole=is_whole, shallow=shallow))
         bounds = f"{packs}/tmp_shallow_{os.getpid()}"
         try:
             unknown = set(self._shallow) - set(git.existing(self._shallow))
@@ -92,21 +96,22 @@ class HistoryFetch:
             if arrived := git.existing(unknown):
                 disk.write_whole(f"{git.shared_folder}/shallow", lines_of([*shallow, *arrived]))
         except BaseException as error:
-            for each in set(disk.names_in(packs)) - before:
-                if each.startswith(("tmp_", f"pack-{self._name}.")):
-                    disk.remove(f"{packs}/{each}")
-            if isinstance(error, GitError) and "No space left" not in str(error):
+            for added in set(disk.names_in(packs)) - before:
+                if added.startswith(("tmp_", f"pack-{self._name}.")):
+                    disk.remove(f"{packs}/{added}")
+            if isinstance(error, GitError) and not error.is_disk_full:
                 raise refused("The history is damaged or unsafe, as git says", str(error)) from None
             raise
         finally:
             disk.remove(bounds)
 
     def _take_thin(self, git: Git) -> str:
+        """Receive a pack that may refer to objects here, and have git check and index it. Returns its name."""
         checks = "--strict=" + ",".join(f"{flaw}=ignore" for flaw in _HARMLESS)
         if self._is_partial:  # --strict also wants every object that these lead to
             checks = "--fsck-objects"
         with git.started("index-pack", "--stdin", "--fix-thin", checks) as (pack, answer):
-            for chunk in self._line.drink():
+            for chunk in self._stream.receive_run():
                 pack.write(chunk)
                 progress.done += len(chunk)
             pack.close()
@@ -114,13 +119,18 @@ class HistoryFetch:
         return self._name
 
     def _take_whole(self, packs: str) -> str:
-        """With the sender's index. All of this repository is the sender's word, and the files are hashed later."""
+        """Receive a pack with the sender's index, and return its name.
+
+        Only the checksums are verified. Everything in this repository comes from the sender anyway, and the files that
+        are checked out are hashed later.
+        """
         endings = {}
         for suffix in ("pack", "idx"):
             total = hashlib.new(self._format)
-            size, tail = total.digest_size, b""
+            size = total.digest_size
+            tail = b""
             with open(f"{packs}/tmp_{suffix}", "wb") as file:
-                for chunk in self._line.drink():
+                for chunk in self._stream.receive_run():
                     file.write(chunk)
                     progress.done += len(chunk)
                     data = tail + chunk
@@ -135,7 +145,7 @@ class HistoryFetch:
         return self._name
 
     def _check(self, git: Git, is_private: bool) -> None:
-        """That all of it is here, and that no tree names a path which git must not write."""
+        """Make sure that all wanted objects are here, and that no tree names a path which git must not write."""
         given = lines_of([*self.wants, *(f"^{have}" for have in self.haves)])
         known = () if is_private else ("--not", "--all")
         listing = git.run("rev-list", "--objects", *missing_option(git), "--stdin", *known, given=given)
@@ -145,11 +155,14 @@ class HistoryFetch:
 
 
 def borrow(source: str, git: Git) -> None:
-    """Hard links to another repository's objects, as a local clone makes. Neither depends on the other after."""
+    """Hard-link the objects of the git folder `source` into `git`, as a local clone does. Neither then depends on the
+    other.
+    """
     objects = f"{source}/objects"
     for folder in disk.names_in(objects):
         if folder == "pack" or len(folder) == 2:
-            os.makedirs(target := f"{git.shared_folder}/objects/{folder}", exist_ok=True)
+            target = f"{git.shared_folder}/objects/{folder}"
+            os.makedirs(target, exist_ok=True)
             for name in disk.names_in(f"{objects}/{folder}"):
                 if folder != "pack" or (name.startswith("pack-") and name.endswith((".pack", ".idx", ".promisor"))):
                     with suppress(FileExistsError):

@@ -46,25 +46,23 @@ class FirstLanding:
         self._begun: set[str] = set()
         self._repositories: set[str] = set()
 
-    def build(
-        self, supply: PeerSource, wanted: Snapshot, given: Git | None = None, original: str | None = None
-    ) -> None:
+    def build(self, peer: PeerSource, wanted: Snapshot, given: Git | None = None, original: str | None = None) -> None:
         """After `look`. `given` is the top repository, if that is a worktree of `original`, which has the history."""
         files = wanted["files"]
-        safeguards = Safeguards(supply, snapshot.empty(), wanted)
+        safeguards = Safeguards(peer, snapshot.empty(), wanted)
         refuse_merging_names(wanted, disk.folding(self._scratch))
         stale = [path for path in differing(self._found, files) if files.get(path)]
         with ExitStack() as locks:
             own = [prefix for prefix in prefixes(wanted) if prefix or not given]
-            histories = [HistoryFetch(supply.line, prefix, repository_of(wanted, prefix)) for prefix in own]
+            histories = [HistoryFetch(peer.stream, prefix, repository_of(wanted, prefix)) for prefix in own]
             # A second worktree waits for the first one's objects, and then borrows them.
             for key in sorted({each.key for each in histories}):
                 locks.enter_context(locked(self._ledger.state, f"repository {key}"))
             for each in histories:
                 self._compare(each)
-            outside = self._blobs.missing(supply.outside_git(self._not_in_index(wanted, stale)))
-            supply.measure(histories, outside, 0 if self._found else supply.size, self._scratch)
-            if supply.mode == "dry":
+            outside = self._blobs.missing(peer.outside_git(self._not_in_index(wanted, stale)))
+            peer.measure(histories, outside, 0 if self._found else peer.size, self._scratch)
+            if peer.mode == "dry":
                 return
             self._clear(wanted)
             gits = {each.prefix: self._fetch(each, wanted) for each in histories} | ({"": given} if given else {})
@@ -76,7 +74,7 @@ class FirstLanding:
             if prefix not in self._repositories:
                 with permissions.usual_umask(wanted):
                     stale = self._check_out(git, prefix, wanted, stale)
-        gone = supply.gather(self._blobs, {path: files[path] for path in stale}, gits)
+        gone = peer.gather(self._blobs, {path: files[path] for path in stale}, gits)
         for path in stale:
             if path not in gone:
                 os.makedirs(os.path.dirname(f"{self.tree}/{path}"), exist_ok=True)
@@ -88,10 +86,10 @@ class FirstLanding:
         if permissions.probe(self._ledger, self._scratch):
             permissions.set_all(self.tree, wanted, original)
         else:
-            supply.warnings.append(
+            peer.warnings.append(
                 "The receiving machine's disk keeps no permissions, so private files are not private there."
             )
-        progress.begin("checking the digest", supply.size)
+        progress.begin("checking the digest", peer.size)
         self._verify(wanted, {prefix: git for prefix, git in gits.items() if prefix not in unchanged}, gone)
 
     def _not_in_index(self, wanted: Snapshot, paths: list[str]) -> list[str]:

@@ -62,7 +62,7 @@ class Packer(ExitStack):
         self._output = self._running.enter_context(there.started(*command, given=lines_of(wants)))[1]
         self._early = git, wants
 
-    def pour_whole(self, line: WorkerStream, git: Git, wants: list[str], folder: str) -> None:
+    def send_whole(self, stream: WorkerStream, git: Git, wants: list[str], folder: str) -> None:
         if self._early != (git, wants):
             self.start_whole(git, wants, folder)
         name = self._output.read().decode().strip()
@@ -70,11 +70,11 @@ class Packer(ExitStack):
         progress.total = os.path.getsize(f"{self._folder}/whole-{name}.pack")
         for suffix in ("pack", "idx"):
             with open(f"{self._folder}/whole-{name}.{suffix}", "rb") as file:
-                line.pour(_read(file))
-        line.flush()
+                stream.send_run(_read(file))
+        stream.flush()
         self.close()
 
-    def pour_thin(self, line: WorkerStream, git: Git, wants: list[str], haves: list[str], shallow: list[str]) -> None:
+    def send_thin(self, stream: WorkerStream, git: Git, wants: list[str], haves: list[str], shallow: list[str]) -> None:
         if self._early and self._early[0] is git:
             self.close()
         bounds = [f"--shallow {commit}" for commit in git.existing(shallow)]
@@ -84,7 +84,7 @@ class Packer(ExitStack):
             with git.started(*_PACK, "--thin", "--stdout", *missing_option(git), given=given) as (_, output):
                 yield from _read(output)
 
-        line.pour(chunks())
+        stream.send_run(chunks())
 
     def close(self) -> None:
         self.__exit__(None, None, None)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Collection, Iterable
-from typing import Any
 
 from acpmux.folders import ancestry, disk, snapshot
 from acpmux.folders.failures import examples, failed, no_space, refused
@@ -14,29 +13,36 @@ from acpmux.folders.git.plumbing import Git
 from acpmux.folders.grants import Grants
 from acpmux.folders.ledger import Ledger
 from acpmux.folders.snapshot import Snapshot, blob_of
-from acpmux.folders.sync import vetting
+from acpmux.folders.sync import messages, vetting
 from acpmux.folders.sync.blobs import Blobs
 from acpmux.folders.sync.fetch_history import HistoryFetch
 from acpmux.folders.sync.progress import progress
 from acpmux.folders.sync.worker_stream import WorkerStream
+from acpmux.folders.worker.job import Mode
 
 _SPARE_BYTES = 16 << 20
 
 
 class PeerSource:
-    def __init__(self, line: WorkerStream, ledger: Ledger, mode: str, offer: dict[str, Any]) -> None:
-        self.line, self._ledger, self.mode = line, ledger, mode
+    """The sender, as the receiver sees it. Making one vets the offer, and fetches the offered snapshot as `theirs`."""
+
+    def __init__(self, stream: WorkerStream, ledger: Ledger, mode: Mode, offer: messages.Offer) -> None:
+        self.stream = stream
+        self._ledger = ledger
+        self.mode = mode
         self.ancestors = vetting.ancestors(offer["ancestors"])
-        self.digest: str = offer["digest"]
-        self.size: int = offer["size"]
+        self.digest = offer["digest"]
+        self.size = offer["size"]
         self.estimate = 0
+        """In a dry run, the bytes that a real one would fetch."""
         self._arrived: dict[str, Snapshot] = {}
         if not vetting.is_token(self.digest) or ancestry.latest(self.ancestors) != [self.digest]:
             raise refused("The folder's ancestors are not valid")
-        if (theirs := self.snapshot(self.digest)) is None:
+        theirs = self.snapshot(self.digest)
+        if theirs is None:
             raise refused("The other side has no snapshot")
         self.theirs = theirs
-        self.filters: dict[str, dict[str, bool]] = offer["filters"]
+        self.filters = offer["filters"]
         """For each repository, the filters that matter in it, and whether each works on the sender."""
         if not self.filters.keys() <= set(snapshot.prefixes(theirs)):
             raise refused("The other side named a repository that is not part of the folder")
@@ -46,27 +52,34 @@ class PeerSource:
 
     def as_ancestor(self, base: Snapshot) -> Snapshot:
         """The snapshot that both sides descend from, corrected for files that were included for some machines only."""
-        unseen = {path for each in self._ledger.latest() for path in each["hidden"]}
+        unseen = {path for latest in self._ledger.latest() for path in latest["hidden"]}
         return self._grants.corrected(base, self.theirs, self._included, unseen)
 
     def snapshot(self, digest: str) -> Snapshot | None:
+        """The snapshot with this digest, from the ledger or else from the sender. None if neither has it."""
         if found := self._arrived.get(digest) or self._ledger.snapshot(digest):
             return found
         record = self._ledger.record
         nearest = [*self._arrived, *record["prepared"].values(), *ancestry.latest(record["ancestors"])]
-        known = [each for each in dict.fromkeys([*nearest, *self._ledger.digests()]) if each != digest]
-        if (said := self.line.ask("snapshot", digest=digest, known=known)) is None:
+        known = [other for other in dict.fromkeys([*nearest, *self._ledger.digests()]) if other != digest]
+        answer = self.stream.ask(messages.SNAPSHOT, messages.AskSnapshot(digest=digest, known=known))
+        if answer["delta"] is None:
             return None
-        start = (self.snapshot(said["start"]) if said["start"] in known else None) or {}
-        found = snapshot.patched(start, said["delta"])
-        vetting.snapshot(found, start, said["delta"])
+        start: Snapshot = {}
+        if answer["start"] in known:
+            start = self.snapshot(answer["start"]) or {}
+        found = snapshot.patched(start, answer["delta"])
+        vetting.snapshot(found, start, answer["delta"])
         if snapshot.digest(found) != digest:
             raise refused("The snapshot does not match its digest")
         self._arrived[digest] = found
         return found
 
     def keep(self, *, with_ancestors: bool) -> None:
-        """Ancestors travel too, since a third machine may have nothing else in common with this one."""
+        """Store the sender's snapshot in the ledger, and with `with_ancestors` also its ancestors and its grants.
+
+        Ancestors travel because a third machine may have nothing else in common with this one.
+        """
         after = ancestry.after_applying(self._ledger.record["ancestors"], self.ancestors) if with_ancestors else {}
         stored = set(self._ledger.digests())
         for digest in {self.digest, *(stamp["digest"] for stamp in after.values())} - stored:
@@ -77,15 +90,21 @@ class PeerSource:
             self._grants.save()
 
     def measure(self, histories: Collection[HistoryFetch], blobs: Collection[str], room: int, where: str) -> int:
-        """The bytes that are still to come. `room` is what else will be written."""
+        """Return the bytes that are still to come, and refuse if the disk at `where` lacks the space.
+
+        `room` is the size of all the files that will be written, including those that come out of git.
+        """
         packs = [history.range() for history in histories if history.wants or history.lfs]
         if self.mode != "dry":
             lfs.note_carried(self._ledger, {oid for history in histories for oid in history.their_lfs})
-        said = self.line.ask("measure", packs=packs, blobs=list(blobs)) if packs or blobs else {"packs": 0, "blobs": 0}
-        coming = int(said["packs"]) + int(said["blobs"])
-        found = os.statvfs(disk.nearest(where))
-        needed = int(said["packs"]) + max(int(said["blobs"]), room)
-        if needed and (free := found.f_bavail * found.f_frsize) < needed + _SPARE_BYTES:
+        sizes: messages.Sizes = {"packs": 0, "blobs": 0}
+        if packs or blobs:
+            sizes = self.stream.ask(messages.MEASURE, messages.AskMeasure(packs=packs, blobs=list(blobs)))
+        coming = sizes["packs"] + sizes["blobs"]
+        needed = sizes["packs"] + max(sizes["blobs"], room)
+        file_system = os.statvfs(disk.nearest(where))
+        free = file_system.f_bavail * file_system.f_frsize
+        if needed and free < needed + _SPARE_BYTES:
             megabytes = (needed + _SPARE_BYTES) / 1e6
             raise no_space(f"The folder needs {megabytes:,.0f} MB, and {where} has {free / 1e6:,.0f} MB free.")
         self.estimate = coming if self.mode == "dry" else 0
@@ -98,9 +117,10 @@ class PeerSource:
         return {blob_of(theirs["files"][path]) for path in paths if snapshot.indexed_in(theirs, path) is None}
 
     def fetch(self, blobs: Blobs, wanted: Collection[str], base: str | None = None) -> None:
+        """Add to `blobs` the wanted ones that the sender has. `base` is the digest of a merge's ancestor."""
         if wanted:
-            self.line.tell({"ask": "blobs", "blobs": list(wanted), "base": base})
-            while header := next(run := self.line.drink(), None):
+            self.stream.request(messages.BLOBS, messages.AskBlobs(blobs=list(wanted), base=base))
+            while header := next(run := self.stream.receive_run(), None):
                 blob, _, size = header.decode("ascii", "replace").partition(" ")
                 if blob not in wanted or not re.fullmatch("[0-9]{1,18}", size):
                     raise refused("The other side sent a file that was not asked for")
@@ -121,7 +141,8 @@ class PeerSource:
         for prefix in self.filters.keys() & gits.keys():
             if "lfs" in self.filters[prefix]:
                 self._from_lfs(blobs, entries, prefix, gits[prefix])
-        self.fetch(blobs, missing := blobs.missing(missing))
+        missing = blobs.missing(missing)
+        self.fetch(blobs, missing)
         missing = blobs.missing(missing)
         gone = {path for path, entry in entries.items() if blob_of(entry) in missing}
         if gone and self.mode == "apply":
@@ -132,8 +153,9 @@ class PeerSource:
         return gone
 
     def _from_lfs(self, blobs: Blobs, entries: dict[str, str], prefix: str, git: Git) -> None:
-        """A file that is as it was committed has arrived as an LFS object, and need not be sent again."""
-        index, store = self.theirs[f"index:{prefix}"], lfs.Store(git)
+        """Take unedited LFS files from the LFS objects that have arrived, so that they are not sent twice."""
+        index = self.theirs[f"index:{prefix}"]
+        store = lfs.Store(git)
         paths = [path for path in entries if path.startswith(prefix) and path[len(prefix) :] in index]
         indexed = {path: index[path[len(prefix) :]].split(" ")[1] for path in paths}
         indexed = {path: blob for path, blob in indexed.items() if not blobs.find(blob_of(entries[path]))}

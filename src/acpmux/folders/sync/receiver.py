@@ -1,138 +1,81 @@
-"""The receiving side: decides where a folder lands, and leads the sync."""
+"""The receiving side of a sync, once the place is chosen. The receiver leads, and the sender only replies."""
 
 from __future__ import annotations
 
-import itertools
-import os
 from contextlib import suppress
-from typing import Any
 
-from acpmux.folders import ancestry, disk, grants, own_copy, places, renames, snapshot
-from acpmux.folders.failures import Changed, examples, printable, refused
+from acpmux.folders import ancestry, disk, own_copy, snapshot
+from acpmux.folders.failures import Changed, examples
 from acpmux.folders.git import travelling_config
 from acpmux.folders.git.plumbing import Git
 from acpmux.folders.kept import keeping, removals
-from acpmux.folders.ledger import FolderRecord, Ledger, Sync, folder_for, locked
+from acpmux.folders.ledger import FolderRecord, Ledger, Sync, locked
 from acpmux.folders.merging.outcome import Outcome
 from acpmux.folders.snapshot import Snapshot
-from acpmux.folders.sync import apply, messages, vetting
+from acpmux.folders.sync import apply, left_behind, messages
 from acpmux.folders.sync.first_landing import FirstLanding
 from acpmux.folders.sync.peer_source import PeerSource
 from acpmux.folders.sync.progress import never_freed, progress
 from acpmux.folders.sync.scan import Scan
-from acpmux.folders.sync.sender import as_left
 from acpmux.folders.sync.update import Update
-from acpmux.folders.sync.worker_stream import VERSION, WorkerStream
+from acpmux.folders.sync.worker_stream import WorkerStream
+from acpmux.folders.worker.job import Left, Receive, Received
 from acpmux.git_runner import GitError
-from acpmux.wire.errors import AcpmuxError, invalid
-
-
-def receive(job: dict[str, Any], line: WorkerStream) -> dict[str, Any]:
-    if (job["into"] or job["worktree"]) and not job["own_person"]:
-        raise refused("Only this machine's person may choose where a folder lands")
-    progress.begin("waiting for the other side")
-    folder_id, name = vetting.greeting(line.hear_hello(messages.SENDER_HELLO))
-    if job["folder_id"] not in (None, folder_id):
-        raise refused("The other side sent another folder than the one that was asked for", name)
-    if job["chat_folders"] is not None and not job["into"]:
-        return _receive_for_chat(job, line, folder_id, name)
-    root = _place(job, folder_id, name)
-    renames.follow(job["state"], root)
-    _greet(job, line, root)
-    if job["worktree"]:
-        from acpmux.folders.sync.worktree_landing import WorktreeLanding
-
-        return WorktreeLanding(job, line, root).receive()
-    return Receiver(job, line, root, folder_id, name).receive()
-
-
-def _greet(job: dict[str, Any], line: WorkerStream, root: str) -> None:
-    is_empty = not os.path.lexists(root) and not os.path.isdir(f"{folder_for(job['state'], root)}/snapshots")
-    old_includes = grants.old_paths_at(job["state"], root)
-    line.tell({"version": VERSION, "dry": job["mode"] == "dry", "empty": is_empty, "old_includes": old_includes})
-
-
-def _is_blocked(root: str) -> bool:
-    return os.path.realpath(root) != root or (os.path.lexists(root) and not os.path.isdir(root))
-
-
-def _place(job: dict[str, Any], folder_id: str, name: str) -> str:
-    into: str | None = job["into"]
-    if into:
-        places.check_absolute(into)
-        places.refuse_too_wide(root := os.path.realpath(os.path.normpath(into)))
-        if ".git" in root.split("/"):
-            raise invalid(printable(f"A folder cannot land inside .git. Choose another place: {root}"))
-    else:
-        state = job["state"]
-        known = places.known_paths(state, folder_id) if job["own_person"] else places.copies(state, name, folder_id)
-        root = next(filter(os.path.isdir, known), known[0] if known else places.landing(name, folder_id))
-    if _is_blocked(root):
-        raise refused("A link or a file is where the folder would land. Move it away", root)
-    return root
-
-
-def _receive_for_chat(job: dict[str, Any], line: WorkerStream, folder_id: str, name: str) -> dict[str, Any]:
-    """Lands in the first copy that suits. A place with no copy yet always does."""
-    known = places.copies(job["state"], name, folder_id)
-    known.sort(key=lambda root: not own_copy.is_in_use(root, job["chat_folders"]))
-    others = (root for root in places.places_for_copies(name, folder_id) if root not in known)
-    roots = itertools.filterfalse(_is_blocked, itertools.chain(known, others))
-    _greet(job, line, root := next(roots))
-    offer, warnings = None, list[str]()
-    while True:
-        receiver = Receiver(job, line, root, folder_id, name, offer)
-        receiver.warnings += warnings
-        try:
-            return receiver.receive()
-        except own_copy.Unsuitable as why:
-            warnings.append(own_copy.passed_over(root, str(why)))
-            offer, root = receiver.offer, next(roots)
+from acpmux.wire.errors import AcpmuxError
 
 
 class Receiver:
+    """Receives one folder at `root`: as a first landing if nothing is there, and otherwise as an update."""
+
     def __init__(
         self,
-        job: dict[str, Any],
-        line: WorkerStream,
+        job: Receive,
+        stream: WorkerStream,
         root: str,
         folder_id: str,
         name: str,
-        offer: dict[str, Any] | None = None,
+        offer: messages.Offer | None = None,
     ) -> None:
-        """`offer` is the sender's, if it has been heard already."""
-        self.job, self.line, self.root, self.folder_id, self.name = job, line, root, folder_id, name
+        """Pass `offer` if the sender's offer was already read, in an attempt at another place."""
+        self.job = job
+        self.stream = stream
+        self.root = root
+        self.folder_id = folder_id
+        self.name = name
         self.offer = offer
-        self.mode: str = job["mode"]
+        self.mode = job.mode
         self.left: dict[str, str] = {}
         self.merged: list[str] = []
         self.warnings: list[str] = []
-        self._may_go_elsewhere = job["chat_folders"] is not None and not job["into"]
+        self._may_go_elsewhere = job.chat_folders is not None and not job.into
 
-    def receive(self) -> dict[str, Any]:
-        state = self.job["state"]
+    def receive(self) -> Received:
+        """Run the sync. Raises `own_copy.Unsuitable` if an arriving chat should get another copy than this one."""
+        state = self.job.state
         progress.begin("waiting for another sync of this folder")
         with locked(state, self.root):
             self.ledger = ledger = Ledger(state, self.root)
             apply.finish(ledger)
             ledger.notice_replacement()
-            is_first = not disk.names_in(self.root) and not ledger.record["ancestors"]
+            self._is_first = not disk.names_in(self.root) and not ledger.record["ancestors"]
             try:
-                result = self.land() if is_first else self._update_or_pass_over()
+                result = self.land() if self._is_first else self._update_or_pass_over()
             except AcpmuxError as error:
                 if error.reason == "sync_conflict":
                     error.details["folder"] = self.root
-                is_shared = self.mode == "dry" and not is_first and ledger.record["prepared"]
+                # Staging stays for a retry after a cut, for an unfinished apply, and for another sync's prepare.
+                is_shared = self.mode == "dry" and not self._is_first and ledger.record["prepared"]
                 if error.reason != "sync.cut" and not ledger.record["pending"] and not is_shared:
                     ledger.drop_staging()
                 raise
             if self.mode == "apply" or (self.mode == "dry" and not ledger.record["prepared"]):
                 ledger.drop_staging()
-        with suppress(AcpmuxError):  # it is done, whether or not the sender hears
-            self.line.tell({"ask": "done", "estimate": self.supply.estimate})
-        return {"folder_id": self.folder_id, "path": self.root, "first": is_first, **result}
+        with suppress(AcpmuxError):  # The sync is done, whether or not the sender learns that.
+            self.stream.request(messages.DONE, messages.Done(estimate=self.peer.estimate))
+        return result
 
-    def _update_or_pass_over(self) -> dict[str, Any]:
+    def _update_or_pass_over(self) -> Received:
+        """Update the folder. If the sync may land elsewhere, whatever stands in its way here becomes `Unsuitable`."""
         if not self._may_go_elsewhere:
             return self.update()
         try:
@@ -146,9 +89,11 @@ class Receiver:
         except AcpmuxError as error:
             if error.reason != "sync_conflict":
                 raise
-            paths = error.details["paths"]
-            why = "its work does not merge with the arriving folder" + (f" (in {examples(paths)})" if paths else "")
-        record, token = self.ledger.record, self.job["token"]
+            why = "its work does not merge with the arriving folder"
+            if error.details["paths"]:
+                why += f" (in {examples(error.details['paths'])})"
+        record = self.ledger.record
+        token = self.job.token
         prepared = {other: digest for other, digest in record["prepared"].items() if other != token}
         if token in record["prepared"]:
             self.ledger.save({**record, "prepared": prepared})
@@ -156,58 +101,64 @@ class Receiver:
             self.ledger.drop_staging()
         raise own_copy.Unsuitable(why)
 
-    def hear_offer(self) -> PeerSource:
+    def receive_offer(self) -> PeerSource:
         progress.begin("waiting for the other side")
-        self.offer = self.offer or self.line.hear(messages.OFFER)
-        self.supply = PeerSource(self.line, self.ledger, self.mode, self.offer)
-        return self.supply
+        self.offer = self.offer or self.stream.receive(messages.Offer)
+        self.peer = PeerSource(self.stream, self.ledger, self.mode, self.offer)
+        return self.peer
 
-    def land(self) -> dict[str, Any]:
+    def land(self) -> Received:
+        """Build the folder in staging, since this machine has no copy yet."""
         landing = FirstLanding(self.ledger)
-        landing.look()  # while the sender reads its own
-        supply = self.hear_offer()
+        landing.look()  # This overlaps with the sender's scan.
+        peer = self.receive_offer()
         self.note_prepared()
-        landing.build(supply, supply.theirs)
-        return self.arrive(landing.tree, supply.theirs, supply.digest)
+        landing.build(peer, peer.theirs)
+        return self.arrive(landing.tree, peer.theirs, peer.digest)
 
-    def arrive(self, tree: str, landed: Snapshot, digest: str) -> dict[str, Any]:
+    def arrive(self, tree: str, landed: Snapshot, digest: str) -> Received:
+        """Finish a first landing. An apply moves the staged `tree`, whose snapshot is `landed`, into place."""
         has_identity = "head:" not in landed or self._has_identity(landed)
         if self.mode == "apply":
-            self.supply.keep(with_ancestors=True)
+            self.peer.keep(with_ancestors=True)
             self.ledger.keep(digest, landed)
-            then = self._after(change=None, made=digest)
-            then["birth"], then["git_birth"] = disk.birth_of(tree), disk.git_birth_of(tree)
+            then = self._record_after(change=None, made=digest)
+            then["birth"] = disk.birth_of(tree)
+            then["git_birth"] = disk.git_birth_of(tree)
             apply.commit(self.ledger, apply.ARRIVAL, tree, then)
-        return self._result(len(landed["files"]), digest, has_identity)
+        return self._result(len(landed["files"]), digest, has_identity, removed=[], kept=None)
 
     def _has_identity(self, landed: Snapshot) -> bool:
+        """Whether git will have a name and an address to commit with in the landed repository."""
         keys = Git(self.ledger.folder).run("config", "--list", "--name-only").split()
         return travelling_config.has_identity({*keys, *landed["config:"]})
 
-    def update(self) -> dict[str, Any]:
+    def update(self) -> Received:
+        """Merge the sender's folder into the copy that is here."""
         ledger = self.ledger
         scan = Scan(ledger).run(ledger.latest())
-        supply = self.hear_offer()
-        outcome = Outcome(person_receives=self.job["own_person"])
-        for_chat = self._may_go_elsewhere or not self.job["alone"]
+        peer = self.receive_offer()
+        outcome = Outcome(person_receives=self.job.own_person)
+        for_chat = self._may_go_elsewhere or not self.job.alone
         is_related = ledger.record["id"] == self.folder_id
-        update = Update(ledger, supply, scan, outcome, is_related=is_related, for_chat=for_chat)
+        update = Update(ledger, peer, scan, outcome, is_related=is_related, for_chat=for_chat)
         never_freed.append(update)
         if self._may_go_elsewhere:
-            in_use = own_copy.is_in_use(self.root, self.job["chat_folders"])
-            own_copy.check(scan, update.plan.result, supply.theirs, in_use=in_use)
-        self.left, self.merged = outcome.left, outcome.merged
+            in_use = own_copy.is_in_use(self.root, self.job.chat_folders or [])
+            own_copy.check(scan, update.plan.result, peer.theirs, in_use=in_use)
+        self.left = outcome.left
+        self.merged = outcome.merged
         self.note_prepared()
         update.fetch()
-        removed = removals.by_sync(ledger, scan.snapshot, update.plan.result, scan.gits, supply, outcome.renamed)
+        removed = removals.by_sync(ledger, scan.snapshot, update.plan.result, scan.gits, peer, outcome.renamed)
         kept = None
         if self.mode == "apply":
-            supply.keep(with_ancestors=True)
+            peer.keep(with_ancestors=True)
             change = update.stage()
-            then = self._after(change=change, made=None)
+            then = self._record_after(change=change, made=None)
             if update.git_birth:
                 then["git_birth"] = update.git_birth
-            if not update.changed and self.job["alone"]:
+            if not update.changed and self.job.alone:
                 then["syncs"] = ledger.record["syncs"]
             if change:
                 kept = keeping.before_sync(ledger, scan.snapshot, update.plan.result, scan.gits, change)
@@ -215,31 +166,39 @@ class Receiver:
             else:
                 ledger.save(then)
             update.verify()
-            ledger.sweep(thoroughly=bool(removed))  # so that no text of a deleted file lingers
+            ledger.sweep(thoroughly=bool(removed))  # No stored text of a deleted file may linger.
         result = update.plan.result
-        digest = supply.digest if result == supply.theirs else snapshot.digest(result)
-        return self._result(update.changed, digest, scan.has_identity) | {"removed": removed, "kept": kept}
+        digest = peer.digest if result == peer.theirs else snapshot.digest(result)
+        return self._result(update.changed, digest, scan.has_identity, removed=removed, kept=kept)
 
     def note_prepared(self) -> None:
-        """Before the bulk, so that an Undo finds the staging of a prepare that was cut."""
+        """Record the token before the bulk is fetched, so that an Undo finds the staging of a sync that was cut."""
         record = self.ledger.record
         if self.mode == "prepare" or (self.mode == "apply" and not record["ancestors"]):
-            self.supply.keep(with_ancestors=False)
-            self.ledger.save({**record, "prepared": {**record["prepared"], self.job["token"]: self.supply.digest}})
+            self.peer.keep(with_ancestors=False)
+            self.ledger.save({**record, "prepared": {**record["prepared"], self.job.token: self.peer.digest}})
 
-    def _after(self, change: str | None, made: str | None) -> FolderRecord:
+    def _record_after(self, change: str | None, made: str | None) -> FolderRecord:
+        """The folder's record as it will be once this sync is applied."""
         was = self.ledger.record["ancestors"]
-        sync: Sync = {"token": self.job["token"], "change": change, "made": made, "was": was}
+        sync: Sync = {"token": self.job.token, "change": change, "made": made, "was": was}
         return self.ledger.after_sync(
-            sync, self.folder_id, self.name, ancestry.after_applying(was, self.supply.ancestors)
+            sync, self.folder_id, self.name, ancestry.after_applying(was, self.peer.ancestors)
         )
 
-    def _result(self, changed: int, digest: str, has_identity: bool) -> dict[str, Any]:
-        return {
-            "changed": changed,
-            "digest": digest,
-            "left": as_left(self.left),
-            "lacks_git_identity": not has_identity,
-            "merged": self.merged,
-            "warnings": self.warnings + self.supply.warnings,
-        }
+    def _result(
+        self, changed: int, digest: str, has_identity: bool, *, removed: list[Left], kept: str | None
+    ) -> Received:
+        return Received(
+            folder_id=self.folder_id,
+            path=self.root,
+            first=self._is_first,
+            changed=changed,
+            digest=digest,
+            left=left_behind.rows(self.left),
+            lacks_git_identity=not has_identity,
+            removed=removed,
+            kept=kept,
+            merged=self.merged,
+            warnings=self.warnings + self.peer.warnings,
+        )

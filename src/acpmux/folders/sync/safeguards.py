@@ -20,7 +20,7 @@ from acpmux.folders.snapshot import (
     repository_of,
     stashes,
 )
-from acpmux.folders.sync import permissions
+from acpmux.folders.sync import messages, permissions
 from acpmux.folders.sync.peer_source import PeerSource
 
 _SECRET = re.compile(
@@ -38,45 +38,45 @@ def looks_secret(path: str) -> bool:
     return bool(_SECRET.fullmatch(os.path.basename(path))) and not path.lower().endswith(_TEMPLATE)
 
 
-def name_secrets(supply: PeerSource, arriving: Iterable[str]) -> None:
-    tracked = supply.theirs.get("index:", {})
+def name_secrets(peer: PeerSource, arriving: Iterable[str]) -> None:
+    tracked = peer.theirs.get("index:", {})
     suspects = (path for path in arriving if path not in tracked and looks_secret(path))
-    if secrets := [path for path in suspects if not is_tracked(supply.theirs, path)]:
+    if secrets := [path for path in suspects if not is_tracked(peer.theirs, path)]:
         named = ", ".join(secrets[:_MOST_NAMED])
         if len(secrets) > _MOST_NAMED:
             named += f" and {len(secrets) - _MOST_NAMED:,} more"
-        supply.warnings.append(printable(f"Untracked files that look like secrets travel with the folder: {named}"))
+        peer.warnings.append(printable(f"Untracked files that look like secrets travel with the folder: {named}"))
 
 
 class Safeguards:
-    """Its warnings go to the supply. For a first landing, `ours` is an empty snapshot."""
+    """Its warnings go to the peer. For a first landing, `ours` is an empty snapshot."""
 
-    def __init__(self, supply: PeerSource, ours: Snapshot, result: Snapshot) -> None:
-        self._supply, self._ours, self._result = supply, ours, result
+    def __init__(self, peer: PeerSource, ours: Snapshot, result: Snapshot) -> None:
+        self._peer, self._ours, self._result = peer, ours, result
         self._stored: dict[str, Section] = {}
         self._written = [path for path in differing(ours["files"], result["files"]) if path in result["files"]]
-        name_secrets(supply, [path for path in self._written if path in supply.theirs["files"]])
+        name_secrets(peer, [path for path in self._written if path in peer.theirs["files"]])
 
     def _warn(self, text: str) -> None:
-        self._supply.warnings.append(printable(text))
+        self._peer.warnings.append(printable(text))
 
     def before_apply(self, gits: dict[str, Git]) -> None:
         """Once the history is here, and before any file lands. `gits` has the repositories in staging too."""
-        supply = self._supply
-        for prefix, git in gits.items() if supply.mode != "dry" else ():
-            if f"head:{prefix}" not in supply.theirs:
+        peer = self._peer
+        for prefix, git in gits.items() if peer.mode != "dry" else ():
+            if f"head:{prefix}" not in peer.theirs:
                 continue
             ours = repository_of(self._ours, prefix)
             if ours["head"] and ours != repository_of(self._result, prefix):
-                check_history(supply, prefix, git, ours)
+                check_history(peer, prefix, git, ours)
             self._check_files(prefix, git)
-            if supply.mode == "apply":
+            if peer.mode == "apply":
                 # A new worktree shares the config and the .git of a repository that was here already.
                 self._secure(prefix, git, is_new=not ours["head"] and git.own_folder == git.shared_folder)
 
     def _check_files(self, prefix: str, git: Git) -> None:
         """A stand-in checks out a version that it has no copy of just as it is stored."""
-        missing = {name for name, works in self._supply.filters.get(prefix, {}).items() if not works}
+        missing = {name for name, works in self._peer.filters.get(prefix, {}).items() if not works}
         missing &= _working_filters(git)
         if not missing:
             return
@@ -88,11 +88,11 @@ class Safeguards:
     def _secure(self, prefix: str, git: Git, *, is_new: bool) -> None:
         known = filters.configured(travelling_config.last_read(git))
         standing_in = []
-        for name in self._supply.filters.get(prefix, {}):
+        for name in self._peer.filters.get(prefix, {}):
             if filters.secure(git, name, known.get(name), is_new=is_new):
                 standing_in.append(name)
         if standing_in:
-            self._stored[prefix] = self._supply.line.ask("stored", prefix=prefix)
+            self._stored[prefix] = self._peer.stream.ask(messages.STORED, messages.InRepository(prefix=prefix))
         else:
             filters.drop_copies(git)
         for name in standing_in:
@@ -102,14 +102,14 @@ class Safeguards:
                     f"git's filter {name} is not set up on the receiving machine{where}. git there refuses to store a "
                     f"change to a file that needs it, until you {_setting_up(name)}."
                 )
-        mode = permissions.mode_of(self._supply.theirs, f"{prefix}.git/")
+        mode = permissions.mode_of(self._peer.theirs, f"{prefix}.git/")
         if is_new and mode is not None:
             permissions.set_folder(git.own_folder, mode)
 
     def after_apply(self, root: str) -> None:
         """Once the files are in `root`."""
         self._keep_ignored(root)
-        files = self._supply.theirs["files"]
+        files = self._peer.theirs["files"]
         for prefix in set(self._stored).intersection(prefixes(self._result)):
             versions = {path: blob for path, blob in self._stored[prefix].items() if prefix + path in files}
             git = Git(os.path.join(root, prefix).rstrip("/"))
@@ -117,7 +117,7 @@ class Safeguards:
 
     def _keep_ignored(self, root: str) -> None:
         """A file that only the sender's own git settings ignore must not be committed by `git add -A` here."""
-        theirs = self._supply.theirs
+        theirs = self._peer.theirs
         arrived = [path for path in self._written if path in theirs["included"] and not is_tracked(theirs, path)]
         for prefix in reversed(prefixes(self._result)):
             inside = [path.removeprefix(prefix) for path in arrived if path.startswith(prefix)]
@@ -130,13 +130,13 @@ def _working_filters(git: Git) -> set[str]:
     return {name for name, each in filters.configured(travelling_config.last_read(git)).items() if each.command}
 
 
-def check_history(supply: PeerSource, prefix: str, git: Git, ours: Snapshot) -> None:
+def check_history(peer: PeerSource, prefix: str, git: Git, ours: Snapshot) -> None:
     """Refuses or names what was stored without a filter that works here. `ours` is the state of this repository."""
     if not (working := _working_filters(git)):
         return
-    theirs = repository_of(supply.theirs, prefix)
+    theirs = repository_of(peer.theirs, prefix)
     # A sender that does not name a filter has none of that name.
-    missing = {name for name in working if not supply.filters.get(prefix, {}).get(name)}
+    missing = {name for name in working if not peer.filters.get(prefix, {}).get(name)}
     found = unfiltered.find(git, ours, theirs, working, missing)
     if exposed := [version for version, name in found.items() if unfiltered.is_git_crypt(name)]:
         raise refused(_way_out(git, exposed[0], theirs), *sorted({prefix + version.path for version in exposed}))
@@ -144,7 +144,7 @@ def check_history(supply: PeerSource, prefix: str, git: Git, ours: Snapshot) -> 
         versions = [version for version in found if found[version] == name]
         places = [f"{prefix}{each.path} ({each.commit[:10] or 'staged'})" for each in versions]
         why = printable(f"The other machine stored these without git's filter {name}")
-        supply.warnings.append(f"{why}. Check them before you push: {examples(places)}")
+        peer.warnings.append(f"{why}. Check them before you push: {examples(places)}")
 
 
 def _setting_up(name: str) -> str:

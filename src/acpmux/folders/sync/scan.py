@@ -18,13 +18,9 @@ from acpmux.folders.ledger import PRIVATE, Ledger
 from acpmux.folders.snapshot import SUBMODULE, Section, Snapshot, all_parents, empty, is_tracked, parents, sections_of
 from acpmux.folders.sync import index_cache, names, permissions
 from acpmux.folders.sync.contents import Cache
+from acpmux.folders.sync.left_behind import Omitted
 from acpmux.folders.sync.progress import progress
 from acpmux.git_runner import GitError
-
-IGNORED = "ignored by git"
-REBUILDABLE = "can be rebuilt"
-WITHHELD = "included for another machine; name it with --include to send it to this one"
-PLACEHOLDER = "an empty placeholder"
 
 
 class _Part:
@@ -148,7 +144,7 @@ class Scan:
             elif self._is_tracked(part, path[start:], found) or path in self._forced:
                 self._take(part, path, found)
             elif path in self._withheld and self._named.isdisjoint(parents(path)):
-                self.left[path] = WITHHELD
+                self.left[path] = Omitted.WITHHELD
             else:
                 part.undecided.append((path, found))
 
@@ -197,7 +193,7 @@ class Scan:
             whole, is_folder = f"{self.root}/{path}", stat.S_ISDIR(found.st_mode)
             is_blank = not is_folder and not found.st_size and os.path.basename(path) in placeholders.NAMES
             if is_blank and not any(path in ancestor["files"] for ancestor in self._ancestors):
-                self.left[path] = PLACEHOLDER
+                self.left[path] = Omitted.PLACEHOLDER
             elif path[start:] in ignored or (not part.git and is_folder and is_rebuildable_folder(whole)):
                 self._leave(part, path, found)
             else:
@@ -212,7 +208,7 @@ class Scan:
             self._take_only_forced(path + "/")
         else:
             is_rebuildable = is_rebuildable_folder if is_folder else is_rebuildable_file
-            self.left[path] = REBUILDABLE if is_rebuildable(whole, ignored=True) else IGNORED
+            self.left[path] = Omitted.REBUILDABLE if is_rebuildable(whole, ignored=True) else Omitted.IGNORED
 
     def _take_only_forced(self, folder: str) -> None:
         for path, found in (self._list(folder) or {}).items():
@@ -221,7 +217,7 @@ class Scan:
             elif path in self._forced and not stat.S_ISDIR(found.st_mode):
                 self._take_file(path, found)
             else:
-                self.left[path] = IGNORED
+                self.left[path] = Omitted.IGNORED
 
     def _take(self, part: _Part, path: str, found: os.stat_result) -> None:
         if not stat.S_ISDIR(found.st_mode):

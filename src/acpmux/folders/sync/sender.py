@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
 
 from acpmux.folders import ancestry, disk, renames, snapshot
 from acpmux.folders.cleanup import still_saved
@@ -16,143 +15,149 @@ from acpmux.folders.ledger import Ledger, locked, secret_name, short_hash
 from acpmux.folders.merging import settled
 from acpmux.folders.places import refuse_too_wide
 from acpmux.folders.snapshot import Snapshot, blob_of, repository_of
-from acpmux.folders.sync import apply, contents, messages, vetting
+from acpmux.folders.sync import apply, contents, left_behind, messages, vetting
 from acpmux.folders.sync.blobs import Blobs, objects
 from acpmux.folders.sync.packing import Packer
 from acpmux.folders.sync.progress import never_freed, progress
 from acpmux.folders.sync.scan import Scan
-from acpmux.folders.sync.worker_stream import VERSION, WorkerStream
+from acpmux.folders.sync.worker_stream import VERSION, Responder, WorkerStream
+from acpmux.folders.worker.job import Send, Sent
 from acpmux.git_runner import GitError
 from acpmux.wire.errors import invalid
 
-_MOST_LEFT = 1000
 
-
-def send(job: dict[str, Any], line: WorkerStream) -> dict[str, Any]:
-    refuse_too_wide(root := os.path.realpath(job["folder"]))
+def send(job: Send, stream: WorkerStream) -> Sent:
+    """Do a Send job."""
+    root = os.path.realpath(job.folder)
+    refuse_too_wide(root)
     if not os.path.isdir(root):
         raise invalid(printable(f"There is no such folder: {root}"))
-    renames.follow(job["state"], root)
+    renames.follow(job.state, root)
     with Packer() as packer:
-        # The lock is not held while the receiver waits for its own, or two syncs that cross would deadlock.
-        with locked(job["state"], root):
-            sender = _Sender(Ledger(job["state"], root), line, packer)
-            sender.offer(job["includes"], job["to"], job["sender"])
+        # Release the lock before waiting for the receiver, which takes its own. Two syncs that cross would deadlock.
+        with locked(job.state, root):
+            sender = _Sender(Ledger(job.state, root), stream, packer)
+            offer = sender.make_offer(job)
         never_freed.append(sender)
-        return sender.serve()
-
-
-def as_left(left: dict[str, str]) -> list[dict[str, str]]:
-    rows = [{"path": printable(path), "reason": printable(reason)} for path, reason in sorted(left.items())]
-    if len(rows) > _MOST_LEFT:
-        rows.sort(key=lambda row: row["reason"] == "can be rebuilt")
-        rows[_MOST_LEFT:] = [{"path": ".", "reason": f"{len(rows) - _MOST_LEFT:,} more paths stayed behind"}]
-    return rows
+        return sender.serve(offer)
 
 
 class _Sender:
-    def __init__(self, ledger: Ledger, line: WorkerStream, packer: Packer) -> None:
-        self._ledger, self._line, self._packer = ledger, line, packer
+    """One sync, as the sender sees it. The folder's lock is needed until `make_offer` has returned."""
+
+    def __init__(self, ledger: Ledger, stream: WorkerStream, packer: Packer) -> None:
+        self._ledger = ledger
+        self._stream = stream
+        self._packer = packer
         apply.finish(ledger)
         ledger.notice_replacement()
         self._id = ledger.record["id"] or secret_name(ledger.state, ledger.root)
         self._blobs = Blobs(ledger.texts, ledger.folder)
         self._needs: dict[str, list[str]] = {}
-        self._peer: dict[str, Any] = {}
+        self._hello: messages.ReceiverHello | None = None
         self._lfs_there: set[str] = set()
+        """The LFS objects of this folder that the receiver has, as far as is known."""
 
-    def offer(self, includes: list[str], to: str, sender: str) -> None:
-        """`to` and `sender` are the ids of the two daemons."""
-        ledger, record = self._ledger, self._ledger.record
+    def make_offer(self, job: Send) -> messages.Offer:
+        """Say hello and scan the folder. Unless this is a dry run, record the snapshot as an ancestor."""
+        ledger = self._ledger
+        record = ledger.record
         name = os.fsdecode(os.fsencode(record["name"])[:180])
-        self._line.tell({"version": VERSION, "id": self._id, "name": name})
-        self._scan = Scan(ledger)  # only now, since the receiver waits to be told
+        self._stream.send(messages.SenderHello(version=VERSION, id=self._id, name=name))
+        self._scan = Scan(ledger)  # This comes after the hello, which the receiver is waiting for.
         before = ledger.latest()
         grants = self._scan.grants
-        self._withheld = grants.withheld_from(to, lambda: self._greeted()["old_includes"])
+        self._withheld = grants.withheld_from(job.to, lambda: self._their_hello()["old_includes"])
         deleted = grants.deleted(self._withheld)
-        self._scan.run(before, includes, None if before else self._start_early, self._withheld)
+        self._scan.run(before, job.includes, None if before else self._start_early, self._withheld)
         self._scan.note_hidden(before)
         ours = self._scan.snapshot
-        for path in deleted:  # an earlier snapshot may have hidden it from another machine, but now it is gone
+        for path in deleted:  # An earlier snapshot may have hidden the file from another machine, but now it is gone.
             ours["hidden"].pop(path, None)
         if dropped := snapshot.dropped_since(before, ours):
             ours["dropped"] = dropped
         same = [digest for digest in ancestry.latest(record["ancestors"]) if ledger.snapshot(digest) == ours]
         self._digest = same[0] if same else snapshot.digest(ours)
         ancestors = ancestry.after_sending(record["ancestors"], record["copy"], self._digest)
-        included = grants.offer(ours, deleted, [to, sender], ancestors)
-        if not self._greeted()["dry"]:
+        included = grants.offer(ours, deleted, [job.to, job.sender], ancestors)
+        if not self._their_hello()["dry"]:
             grants.save()
-        if not self._greeted()["dry"] and ancestors != record["ancestors"]:
-            self._keep_texts(before[0]["files"] if before else {})
-            ledger.keep(self._digest, ours)
-            ledger.save({**record, "id": self._id, "name": name, "ancestors": ancestors})
-            ledger.sweep()
-        self._offer = {"digest": self._digest, "ancestors": ancestors, "size": self._scan.size}
-        self._offer |= {"included": included, "filters": filters.offered(ledger.root, ours, self._scan.gits)}
+            if ancestors != record["ancestors"]:
+                self._keep_texts(before[0]["files"] if before else {})
+                ledger.keep(self._digest, ours)
+                ledger.save({**record, "id": self._id, "name": name, "ancestors": ancestors})
+                ledger.sweep()
+        return {
+            "digest": self._digest,
+            "ancestors": ancestors,
+            "size": self._scan.size,
+            "included": included,
+            "filters": filters.offered(ledger.root, ours, self._scan.gits),
+        }
 
-    def _greeted(self) -> dict[str, Any]:
-        if not self._peer:
-            self._peer = self._line.hear_hello(messages.RECEIVER_HELLO)
-        return self._peer
+    def _their_hello(self) -> messages.ReceiverHello:
+        """The receiver's hello. It is read when it is first needed, so that the scan does not wait for it."""
+        if self._hello is None:
+            self._hello = self._stream.receive_hello(messages.ReceiverHello)
+        return self._hello
 
     def _start_early(self, git: Git, state: Snapshot) -> None:
         """For a first landing, pack the history while the files are being read."""
-        if self._greeted()["empty"] and not self._greeted()["dry"]:
+        hello = self._their_hello()
+        if hello["empty"] and not hello["dry"]:
             self._needs[""] = read_state.needs(git, state)
             self._packer.start_whole(git, self._needs[""], self._ledger.folder)
 
     def _keep_texts(self, before: dict[str, str]) -> None:
+        """Store the changed text files that git lacks, since a later merge needs them as its ancestor."""
         ours = self._scan.snapshot
         index = ours.get("index:", {})
         for path in snapshot.differing(before or index, ours["files"]):
             entry = ours["files"].get(path)
             if entry and entry != before.get(path) and snapshot.indexed_in(ours, path) is None:
-                with suppress(OSError):  # without it, two edits conflict instead of merging
-                    if not self._blobs.find(blob := blob_of(entry)):
+                blob = blob_of(entry)
+                with suppress(OSError):  # Without the text, two edits only conflict instead of merging.
+                    if not self._blobs.find(blob):
                         self._blobs.add_file(blob, f"{self._ledger.root}/{path}", only_text=True)
 
-    def serve(self) -> dict[str, Any]:
-        line = self._line
-        line.tell(self._offer)
-        answers = {
-            "snapshot": self._snapshot,
-            "needs": self._tell_needs,
-            "descends": self._tell_descent,
-            "settled": self._tell_settled,
-            "reaches": self._tell_reach,
-            "measure": self._measure,
-            "pack": self._pack,
-            "blobs": self._pour_blobs,
-            "lfs": self._pour_lfs,
-            "stored": self._tell_stored,
-        }
-        while True:
-            progress.doing = "waiting for the other side"
-            if (question := (asked := line.hear(messages.is_question))["ask"]) == "done":
-                return self._result(asked["estimate"])
-            answers[question](asked)
+    def serve(self, offer: messages.Offer) -> Sent:
+        """Send the offer, and serve the receiver's requests until it is done."""
+        self._stream.send(offer)
+        responder = Responder(self._stream)
+        responder.on_question(messages.SNAPSHOT, self._answer_snapshot)
+        responder.on_question(messages.NEEDS, self._answer_needs)
+        responder.on_question(messages.STORED, self._answer_stored)
+        responder.on_question(messages.DESCENDS, self._answer_descends)
+        responder.on_question(messages.SETTLED, self._answer_settled)
+        responder.on_question(messages.REACHES, self._answer_reaches)
+        responder.on_question(messages.MEASURE, self._answer_measure)
+        responder.on_request(messages.PACK, self._send_pack)
+        responder.on_request(messages.BLOBS, self._send_blobs)
+        responder.on_request(messages.LFS, self._send_lfs)
+        done = responder.serve_until(messages.DONE)
+        return self._result(done["estimate"])
 
-    def _result(self, estimate: int) -> dict[str, Any]:
-        if not self._greeted()["dry"]:
+    def _result(self, estimate: int) -> Sent:
+        if not self._their_hello()["dry"]:
             lfs.note_carried(self._ledger, self._lfs_there)
         left = dict(self._scan.left)
         for prefix, git in self._scan.gits.items():
             left |= {prefix + path: reason for path, reason in hooks.staying(git).items()}
-        return {"folder_id": self._id, "bytes_sent": self._line.sent + estimate, "left": as_left(left)}
+        return Sent(self._id, self._stream.bytes_sent + estimate, left_behind.rows(left))
 
-    def _stored(self, digest: str) -> Snapshot | None:
+    def _snapshot_with(self, digest: str) -> Snapshot | None:
         if not vetting.is_token(digest):
             raise refused("The other side named a snapshot that cannot exist")
         return self._scan.snapshot if digest == self._digest else self._ledger.snapshot(digest)
 
-    def _snapshot(self, asked: dict[str, Any]) -> None:
-        if (wanted := self._stored(asked["digest"])) is None:
-            self._line.tell(None)
-            return
-        start = next((digest for digest in asked["known"] if self._stored(digest)), None)
-        self._line.tell({"start": start, "delta": snapshot.delta((start and self._stored(start)) or {}, wanted)})
+    def _answer_snapshot(self, asked: messages.AskSnapshot) -> messages.SnapshotDelta:
+        wanted = self._snapshot_with(asked["digest"])
+        if wanted is None:
+            return {"start": None, "delta": None}
+        for digest in asked["known"]:
+            if start := self._snapshot_with(digest):
+                return {"start": digest, "delta": snapshot.delta(start, wanted)}
+        return {"start": None, "delta": snapshot.delta({}, wanted)}
 
     def _git(self, prefix: str) -> Git:
         if prefix not in self._scan.gits:
@@ -164,108 +169,131 @@ class _Sender:
             self._needs[prefix] = read_state.needs(self._scan.gits[prefix], repository_of(self._scan.snapshot, prefix))
         return self._needs[prefix]
 
-    def _tell_needs(self, asked: dict[str, Any]) -> None:
+    def _answer_needs(self, asked: messages.InRepository) -> messages.Needs:
         git = self._git(asked["prefix"])
         shallow = os.fsdecode(disk.read_or_none(f"{git.shared_folder}/shallow") or b"").split()
         key = secret_name(self._ledger.state, git.shared_folder)
-        self._lfs_there.update(stored := lfs.Store(git).ids())  # until the receiver says that it lacks one
-        self._line.tell({"needs": self._needs_of(asked["prefix"]), "shallow": shallow, "key": key, "lfs": stored})
+        stored = lfs.Store(git).ids()
+        self._lfs_there.update(stored)  # They count as there until the receiver says that it lacks one.
+        return {"needs": self._needs_of(asked["prefix"]), "shallow": shallow, "key": key, "lfs": stored}
 
-    def _lfs_files(self, asked: dict[str, Any]) -> dict[str, str]:
+    def _lfs_files(self, asked: messages.AskLfs) -> dict[str, str]:
         """Of the LFS objects that the receiver lacks, the paths of those that the travelling history points at."""
         if not asked["lfs"]:
             return {}
-        store = lfs.Store(self._git(prefix := asked["prefix"]))
+        prefix = asked["prefix"]
+        store = lfs.Store(self._git(prefix))
         needed = store.needed_by(self._needs_of(prefix), f"{self._ledger.folder}/lfs-{short_hash(prefix)}")
         wanted = needed.intersection(asked["lfs"])
         return {oid: store.path(oid) for oid in wanted.difference(store.lacking(wanted))}
 
-    def _pour_lfs(self, asked: dict[str, Any]) -> None:
+    def _send_lfs(self, asked: messages.AskLfs) -> None:
         progress.begin("sending LFS objects")
         files = self._lfs_files(asked)
         self._lfs_there -= set(asked["lfs"]) - files.keys()
-        lfs.pour(self._line, files)
+        lfs.send(self._stream, files)
 
-    def _tell_stored(self, asked: dict[str, Any]) -> None:
-        self._line.tell(filters.stored_versions(self._git(asked["prefix"])))
+    def _answer_stored(self, asked: messages.InRepository) -> dict[str, str]:
+        return filters.stored_versions(self._git(asked["prefix"]))
 
-    def _tell_descent(self, asked: dict[str, Any]) -> None:
-        prefix, [old] = asked["prefix"], vetting.object_ids([asked["old"]])
-        git, new = self._git(prefix), self._scan.snapshot[f"head:{prefix}"]["commit"]
-        self._line.tell(git.succeeds("merge-base", "--is-ancestor", old, new))
-
-    def _tell_settled(self, asked: dict[str, Any]) -> None:
-        found = settled.find(self._ledger, asked["ancestors"], asked["seen"], by_receiver=False)
-        self._line.tell(found._asdict() if found else None)
-
-    def _tell_reach(self, asked: dict[str, Any]) -> None:
-        """For a dry run, which fetches no history."""
+    def _answer_descends(self, asked: messages.AskDescends) -> bool:
         git = self._git(asked["prefix"])
-        tips, known, commits, blobs = (vetting.object_ids(asked[key]) for key in ("tips", "known", "commits", "blobs"))
-        own = set(tips).intersection(self._needs_of(asked["prefix"]))
-        self._line.tell(sorted(still_saved.reached(git, own, known, commits, blobs)))
+        head = self._scan.snapshot[f"head:{asked['prefix']}"]["commit"]
+        return git.succeeds("merge-base", "--is-ancestor", asked["old"], head)
 
-    def _range(self, asked: dict[str, Any]) -> tuple[Git, list[str], list[str]]:
-        git, wants = self._git(asked["prefix"]), vetting.object_ids(asked["wants"])
-        if not set(wants) <= set(self._needs_of(asked["prefix"])):
+    def _answer_settled(self, asked: messages.AskSettled) -> messages.FoundSettled:
+        found = settled.find(self._ledger, asked["ancestors"], asked["seen"], by_receiver=False)
+        if not found:
+            return {"landing": None}
+        return {
+            "landing": {
+                "own": found.own,
+                "far": found.far,
+                "commit": found.commit,
+                "is_merged": found.is_merged,
+                "is_removed": found.is_removed,
+                "by_receiver": found.by_receiver,
+            }
+        }
+
+    def _answer_reaches(self, asked: messages.AskReaches) -> list[str]:
+        git = self._git(asked["prefix"])
+        own = set(asked["tips"]).intersection(self._needs_of(asked["prefix"]))
+        return sorted(still_saved.reached(git, own, asked["known"], asked["commits"], asked["blobs"]))
+
+    def _range(self, asked: messages.HistoryRange) -> tuple[Git, list[str], list[str]]:
+        """The repository, the wanted tips, and those of the receiver's tips that are here too."""
+        git = self._git(asked["prefix"])
+        if not set(asked["wants"]) <= set(self._needs_of(asked["prefix"])):
             raise refused("The other side asked for an object that is not part of the folder")
-        return git, wants, git.existing(vetting.object_ids(asked["haves"]))
+        return git, asked["wants"], git.existing(asked["haves"])
 
-    def _measure(self, asked: dict[str, Any]) -> None:
-        sizes = []
-        for path in self._paths(vetting.object_ids(asked["blobs"])).values():
+    def _answer_measure(self, asked: messages.AskMeasure) -> messages.Sizes:
+        file_bytes = 0
+        for path in self._paths(asked["blobs"]).values():
             with suppress(OSError):
-                sizes.append(os.lstat(path).st_size)
-        packs = sum(self._packer.measure(*self._range(each)) for each in asked["packs"] if each["wants"])
-        packs += sum(os.path.getsize(path) for each in asked["packs"] for path in self._lfs_files(each).values())
-        self._line.tell({"blobs": sum(sizes), "packs": packs})
+                file_bytes += os.lstat(path).st_size
+        history_bytes = 0
+        for history in asked["packs"]:
+            if history["wants"]:
+                history_bytes += self._packer.measure(*self._range(history))
+            history_bytes += sum(map(os.path.getsize, self._lfs_files(history).values()))
+        return {"blobs": file_bytes, "packs": history_bytes}
 
-    def _pack(self, asked: dict[str, Any]) -> None:
+    def _send_pack(self, asked: messages.AskPack) -> None:
         progress.begin("sending history")
         git, wants, haves = self._range(asked)
         if asked["whole"]:
-            self._packer.pour_whole(self._line, git, wants, self._ledger.folder)
+            self._packer.send_whole(self._stream, git, wants, self._ledger.folder)
         else:
-            self._packer.pour_thin(self._line, git, wants, haves, vetting.object_ids(asked["shallow"]))
-        self._line.flush()
+            self._packer.send_thin(self._stream, git, wants, haves, asked["shallow"])
+        self._stream.flush()
 
     def _paths(self, blobs: list[str]) -> dict[str, str]:
+        """For each of the blobs that is a file of the folder now, the absolute path of such a file."""
         paths = snapshot.paths_with(self._scan.snapshot["files"], blobs)
         return {blob: f"{self._ledger.root}/{path}" for blob, path in paths.items()}
 
-    def _pour_blobs(self, asked: dict[str, Any]) -> None:
-        """Each is a run that opens with its id and size. One that is gone is left out; an empty run ends them."""
+    def _send_blobs(self, asked: messages.AskBlobs) -> None:
+        """Send each blob as a run that opens with its id and size, and then an empty run. A lost blob is left out."""
         progress.begin("sending files")
-        elsewhere, paths = [], self._paths(blobs := vetting.object_ids(asked["blobs"]))
+        blobs = asked["blobs"]
+        paths = self._paths(blobs)
         if self._withheld and len(paths) < len(blobs):
             private = self._withheld_blobs() - paths.keys()
             blobs = [blob for blob in blobs if blob not in private]
+        not_in_files = []
         for blob in blobs:
-            if not (path := self._blobs.text(blob) or paths.get(blob)):
-                elsewhere.append(blob)
+            path = self._blobs.text(blob) or paths.get(blob)
+            if not path:
+                not_in_files.append(blob)
                 continue
             with suppress(FileNotFoundError, NotADirectoryError):
-                self._pour(blob, *contents.contents_of(path))
-        if elsewhere and (base := self._stored(asked["base"] or self._digest)):  # for a merge
-            wanted = set(elsewhere) & set(map(blob_of, base["files"].values()))
+                self._send_blob(blob, *contents.contents_of(path))
+        # A merge also asks for the ancestor's versions, which git may still have.
+        if not_in_files and (base := self._snapshot_with(asked["base"] or self._digest)):
+            wanted = set(not_in_files) & set(map(blob_of, base["files"].values()))
             for git in self._scan.gits.values():
                 with suppress(GitError):
                     for blob, size, chunks in objects(git, wanted):
-                        self._pour(blob, size, chunks)
-        self._line.pour([])
-        self._line.flush()
+                        self._send_blob(blob, size, chunks)
+        self._stream.send_run([])
+        self._stream.flush()
 
     def _withheld_blobs(self) -> set[str]:
-        """Ancestors travel, so the receiver can know the id of a file that it may not have, and ask for that."""
-        stored = filter(None, map(self._ledger.snapshot, self._ledger.digests()))
-        return {blob_of(each["files"][path]) for each in stored for path in self._withheld if path in each["files"]}
+        """Every known version of the files that the receiver may not have.
 
-    def _pour(self, blob: str, size: int, chunks: Iterator[bytes]) -> None:
+        Ancestors travel, so the receiver can know the id of such a version, and ask for it.
+        """
+        stored = filter(None, map(self._ledger.snapshot, self._ledger.digests()))
+        return {blob_of(old["files"][path]) for old in stored for path in self._withheld if path in old["files"]}
+
+    def _send_blob(self, blob: str, size: int, chunks: Iterator[bytes]) -> None:
         def run() -> Iterator[bytes]:
             yield f"{blob} {size}".encode()
-            with suppress(OSError):  # the receiver sees that it is short
+            with suppress(OSError):  # The receiver notices that the run is shorter than its size.
                 for chunk in chunks:
                     progress.done += len(chunk)
                     yield chunk
 
-        self._line.pour(run(), squeeze=True)
+        self._stream.send_run(run(), compress=True)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from typing import Any
 
 from acpmux.folders import disk
 from acpmux.folders.failures import conflict, examples
@@ -21,18 +20,24 @@ from acpmux.folders.snapshot import (
     repository_of,
     sections_of,
 )
-from acpmux.folders.sync import apply, contents
+from acpmux.folders.sync import apply, contents, left_behind
 from acpmux.folders.sync.later_work import later_work, unsynced_work
-from acpmux.folders.sync.scan import PLACEHOLDER, REBUILDABLE, Scan
+from acpmux.folders.sync.scan import Scan
 from acpmux.folders.sync.swap import REPOSITORY
+from acpmux.folders.worker.job import Left, Undo, Undone
 from acpmux.wire.errors import AcpmuxError
 
 _CHANGED = "Nothing was undone, because that would lose later changes to"
 
 
-def undo(job: dict[str, Any]) -> dict[str, Any]:
-    token, state = job["token"], job["state"]
-    result: dict[str, Any] = {"path": None, "changed": 0, "removed": [], "kept": []}
+def undo(job: Undo) -> Undone:
+    """Do an Undo job."""
+    token = job.token
+    state = job.state
+    changed_root = None
+    changed = 0
+    removed: list[Left] = []
+    kept: list[str] = []
     for root in [record["path"] for record in records(state) if _mentions(record, token)]:
         with locked(state, root):
             ledger = Ledger(state, root)
@@ -40,17 +45,21 @@ def undo(job: dict[str, Any]) -> dict[str, Any]:
             ledger.notice_replacement()
             # A retry applies again under the same token, so there can be several.
             own = [sync for sync in ledger.record["syncs"] if sync["token"] == token]
-            for sync in own[-1:] if job["dry_run"] else reversed(own):
-                if count := _Undoing(ledger, sync, job, result).run():
-                    result["path"] = root
-                    result["changed"] += count
-            if not job["dry_run"]:
+            for sync in own[-1:] if job.dry_run else reversed(own):
+                undoing = _Undoing(ledger, sync, job)
+                if count := undoing.run():
+                    changed_root = root
+                    changed += count
+                removed += undoing.removed
+                kept += undoing.kept
+            if not job.dry_run:
                 prepared = {other: digest for other, digest in ledger.record["prepared"].items() if other != token}
                 ledger.save({**ledger.record, "prepared": prepared})
                 ledger.sweep(thoroughly=True)
                 if not prepared:
                     ledger.drop_staging()
-    return result | {"rescued": [kept_record.folder_for(state, kept_id) for kept_id in result["kept"]]}
+    rescued = [kept_record.folder_for(state, kept_id) for kept_id in kept]
+    return Undone(changed_root, changed, removed, kept, rescued)
 
 
 def _mentions(record: FolderRecord, token: str) -> bool:
@@ -71,9 +80,14 @@ def _wrote_nothing(sync: Sync) -> bool:
 
 
 class _Undoing:
-    def __init__(self, ledger: Ledger, sync: Sync, job: dict[str, Any], result: dict[str, Any]) -> None:
-        """It adds what it removes and keeps to `result`."""
-        self._ledger, self._sync, self._job, self._result = ledger, sync, job, result
+    """The undoing of one entry in a folder's list of syncs."""
+
+    def __init__(self, ledger: Ledger, sync: Sync, job: Undo) -> None:
+        self._ledger = ledger
+        self._sync = sync
+        self._job = job
+        self.removed: list[Left] = []
+        self.kept: list[str] = []
 
     def run(self) -> int:
         """How many things it changed."""
@@ -85,7 +99,7 @@ class _Undoing:
         if later and not sync["change"] and not sync["made"]:
             return self._only_forget({**record, "syncs": [*earlier, *later]})
         # A later move may rely on what an aborted one wrote, even if it had nothing to write itself.
-        if later and (self._job["aborted"] or not all(map(_wrote_nothing, later))):
+        if later and (self._job.aborted or not all(map(_wrote_nothing, later))):
             why = "Nothing was undone, because a later sync relies on it. Undo that first"
             raise self._with_kept(conflict(f"{why}: {self._ledger.root}", []))
         then: FolderRecord = {**record, "syncs": earlier, "ancestors": sync["was"]}
@@ -99,7 +113,7 @@ class _Undoing:
         return self._only_forget(then)
 
     def _only_forget(self, then: FolderRecord) -> int:
-        if not self._job["dry_run"]:
+        if not self._job.dry_run:
             self._ledger.save(then)
         return 0
 
@@ -110,20 +124,20 @@ class _Undoing:
         return refusal
 
     def _name_and_keep(self, losses: Losses, digest: str = "") -> None:
-        self._result["removed"] += removals.by_undo(losses)
-        if not self._job["dry_run"] and (kept_id := keeping.keep(self._ledger, losses, "an undo", digest)):
-            self._result["kept"].append(kept_id)
+        self.removed += removals.by_undo(losses)
+        if not self._job.dry_run and (kept_id := keeping.keep(self._ledger, losses, "an undo", digest)):
+            self.kept.append(kept_id)
 
     def _take_back(self, change: str, then: FolderRecord) -> int:
         ledger, journal = self._ledger, apply.read_journal(change)
         if later := _later_changes(ledger.root, journal):
             raise self._with_kept(conflict(_CHANGED, later))
-        if refusal := _refusal_for_pruned(ledger, change, dry_run=self._job["dry_run"]):
+        if refusal := _refusal_for_pruned(ledger, change, dry_run=self._job.dry_run):
             raise self._with_kept(refusal)
-        if not self._job["aborted"]:
+        if not self._job.aborted:
             scan = Scan(ledger).run(ledger.latest())
             self._name_and_keep(Losses(*_before_and_after(scan.snapshot, journal), scan.gits))
-        if not self._job["dry_run"]:
+        if not self._job.dry_run:
             apply.commit(ledger, apply.BACKWARDS, change, then)
         return _count(journal)
 
@@ -131,7 +145,7 @@ class _Undoing:
         """A first landing goes only if all that is in it is still as it landed, or can be rebuilt."""
         ledger, root, landed = self._ledger, self._ledger.root, self._ledger.snapshot(digest)
         assert landed
-        for name, folder in self._job["chats"].items():
+        for name, folder in self._job.chats.items():
             if f"{os.path.realpath(folder)}/".startswith(f"{root}/"):
                 why = f"Nothing was undone, because that would remove the folder in which the chat {name} works"
                 raise conflict(f"{why}. Bring the chat back or remove it, and undo again.", [])
@@ -139,10 +153,10 @@ class _Undoing:
         if later := _added_since(ledger, scan, landed):
             raise conflict(_CHANGED, later)
         is_linked = os.path.isfile(f"{root}/.git")
-        if not self._job["aborted"]:
+        if not self._job.aborted:
             remaining = _without_worktree(scan.snapshot) if is_linked else empty()
             self._name_and_keep(Losses(scan.snapshot, remaining, scan.gits), digest)
-        if not self._job["dry_run"]:
+        if not self._job.dry_run:
             _remove(ledger, then, scan.gits[""] if is_linked else None, landed)
         return max(1, len(landed["files"]))
 
@@ -238,7 +252,7 @@ def _built_on(git: Git, steps: write_state.Steps, head: dict[str, str] | None) -
 def _added_since(ledger: Ledger, scan: Scan, landed: Snapshot) -> list[str]:
     root = ledger.root
     later = differing(scan.snapshot["files"], landed["files"])
-    later += [path for path, reason in scan.left.items() if reason not in (REBUILDABLE, PLACEHOLDER)]
+    later += left_behind.that_may_be_work(scan.left)
     later += [f"{prefix}.git" for prefix in set(scan.gits) ^ set(prefixes(landed))]
     later += [os.path.relpath(path, root) for path in ledger.rescued() if path.startswith(f"{root}/")]
     for prefix, git in scan.gits.items():

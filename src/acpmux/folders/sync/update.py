@@ -26,32 +26,33 @@ from acpmux.folders.sync import apply, contents, fetch_history, names, permissio
 from acpmux.folders.sync.blobs import Blobs
 from acpmux.folders.sync.fetch_history import HistoryFetch
 from acpmux.folders.sync.first_landing import refuse_merging_names
+from acpmux.folders.sync.left_behind import Omitted
 from acpmux.folders.sync.peer_source import PeerSource
 from acpmux.folders.sync.plan import SyncPlan, plan
 from acpmux.folders.sync.progress import progress
 from acpmux.folders.sync.safeguards import Safeguards
-from acpmux.folders.sync.scan import IGNORED, PLACEHOLDER, REBUILDABLE, Scan
+from acpmux.folders.sync.scan import Scan
 from acpmux.folders.sync.swap import REPOSITORY, Step
 
 
 class Update:
     def __init__(
-        self, ledger: Ledger, supply: PeerSource, scan: Scan, outcome: Outcome, *, is_related: bool, for_chat: bool
+        self, ledger: Ledger, peer: PeerSource, scan: Scan, outcome: Outcome, *, is_related: bool, for_chat: bool
     ) -> None:
         """Plans, and raises a conflict or a refusal."""
-        self._ledger, self._supply, self._scan, self._root = ledger, supply, scan, ledger.root
-        self._scratch = ledger.folder if supply.mode == "dry" else ledger.make_scratch()
+        self._ledger, self._peer, self._scan, self._root = ledger, peer, scan, ledger.root
+        self._scratch = ledger.folder if peer.mode == "dry" else ledger.make_scratch()
         self._staging = f"{self._scratch}/staging"
         self._blobs = Blobs(ledger.texts, self._staging)
         self._gits = dict(scan.gits)
         self._histories: dict[str, HistoryFetch] = {}
         self.git_birth = ""
         """That of the top git folder, once one is staged."""
-        self._bases = ancestry.common(ledger.record["ancestors"], supply.ancestors) if is_related else []
-        found = [base for digest in self._bases if (base := supply.snapshot(digest))]
+        self._bases = ancestry.common(ledger.record["ancestors"], peer.ancestors) if is_related else []
+        found = [base for digest in self._bases if (base := peer.snapshot(digest))]
         self._base = None
         if found and len(found) == len(self._bases):
-            self._base = supply.as_ancestor(ancestry.agreed(*found))
+            self._base = peer.as_ancestor(ancestry.agreed(*found))
         progress.begin("comparing")
         self.plan = self._plan(outcome, for_chat=for_chat)
         ours, result = scan.snapshot, self.plan.result
@@ -64,24 +65,24 @@ class Update:
         self._files = self._file_steps(differing(ours["files"], result["files"]))
         is_copy = places.is_landing(ledger.record)
         self._modes = permissions.PermissionChange(
-            self._root, self._base, ours, supply.theirs, result, outcome.renamed, may_widen=is_copy
+            self._root, self._base, ours, peer.theirs, result, outcome.renamed, may_widen=is_copy
         )
         if private := self._modes.kept_private:
-            supply.warnings.append(f"These stay private, though the other machine has opened them: {examples(private)}")
-        self._safeguards = Safeguards(supply, ours, result)
+            peer.warnings.append(f"These stay private, though the other machine has opened them: {examples(private)}")
+        self._safeguards = Safeguards(peer, ours, result)
         self.changed = len(self._files) + len(self._steps) + len(self._born) + self._modes.count
 
     def _plan(self, outcome: Outcome, *, for_chat: bool) -> SyncPlan:
-        ours, theirs = self._scan.snapshot, self._supply.theirs
+        ours, theirs = self._scan.snapshot, self._peer.theirs
         if ignored := self._ignored_here():
             # They are not deleted. Whether they are unchanged is for `_file_steps` to see.
             ours = {**ours, "files": ours["files"] | ignored}
         sources = Sources(
-            self._ledger, self._supply, self._scan, self._blobs, self._staging, self._bases, self._history_of
+            self._ledger, self._peer, self._scan, self._blobs, self._staging, self._bases, self._history_of
         )
         made = plan(self._base, ours, theirs, sources, outcome, for_chat=for_chat)
         changing = sorted(filter(sources.is_being_written, outcome.clashes))
-        if changing and self._supply.mode == "apply":
+        if changing and self._peer.mode == "apply":
             what = examples(changing)
             raise failed(f"Nothing changed, because this was being written while it was merged. Run it again: {what}")
         for path in changing:  # a pre-copy leaves it for the apply
@@ -92,11 +93,13 @@ class Update:
         return made
 
     def _is_ignored(self, path: str) -> bool:
-        return any(self._scan.left.get(each) in (IGNORED, REBUILDABLE) for each in (path, *parents(path)))
+        return any(
+            self._scan.left.get(each) in (Omitted.IGNORED, Omitted.REBUILDABLE) for each in (path, *parents(path))
+        )
 
     def _ignored_here(self) -> Section:
         """The ancestor's entries for the files that the sender changed, and that the scan passed over as ignored."""
-        files, ours, theirs = self._base["files"] if self._base else {}, self._scan.snapshot, self._supply.theirs
+        files, ours, theirs = self._base["files"] if self._base else {}, self._scan.snapshot, self._peer.theirs
         return {
             path: files[path]
             for path in differing(files, theirs["files"])
@@ -109,7 +112,7 @@ class Update:
 
     def _deleted_there(self) -> list[str]:
         """The ignored files here that the sender deleted. Often git did that there, when it stopped tracking them."""
-        ours, theirs = self._scan.snapshot, self._supply.theirs
+        ours, theirs = self._scan.snapshot, self._peer.theirs
         changed = differing(self._base["files"], theirs["files"]) if self._base else []
         gone = [path for path in changed if path not in theirs["files"] and path not in theirs["hidden"]]
         unseen = [path for path in gone if path not in ours["files"] and self._is_ignored(path)]
@@ -117,7 +120,7 @@ class Update:
 
     def _is_as_synced(self, path: str, entry: str) -> bool:
         """Whether the other side has seen this ignored file. An ancestor that was sent from here lacks it."""
-        shared = ancestry.shared(self._ledger.record["ancestors"], self._supply.ancestors) if self._bases else {}
+        shared = ancestry.shared(self._ledger.record["ancestors"], self._peer.ancestors) if self._bases else {}
         ancestors = (self._ledger.snapshot(stamp["digest"]) for stamp in shared.values())
         return self._is_ignored(path) and any(each and each["files"].get(path) == entry for each in ancestors)
 
@@ -144,7 +147,7 @@ class Update:
                 blocked += [each for each in self._files_in(path) if names.folded(each, *folding) not in going]
             elif (before := contents.entry_at(whole)) and before == after:
                 continue
-            elif before and self._scan.left.get(path) != PLACEHOLDER and not self._is_as_synced(path, before):
+            elif before and self._scan.left.get(path) != Omitted.PLACEHOLDER and not self._is_as_synced(path, before):
                 blocked.append(path)
             if before or after:
                 steps.append((path, before, after))
@@ -162,7 +165,7 @@ class Update:
 
     def _history_of(self, prefix: str) -> HistoryFetch:
         if prefix not in self._histories:
-            each = HistoryFetch(self._supply.line, prefix, repository_of(self._supply.theirs, prefix))
+            each = HistoryFetch(self._peer.stream, prefix, repository_of(self._peer.theirs, prefix))
             sides = [self._scan.snapshot, self._base or {}, *filter(None, map(self._ledger.snapshot, self._prepared()))]
             tips = [tip for side in sides for tip in read_state.tips(repository_of(side, prefix))]
             if git := self._gits.get(prefix):
@@ -173,17 +176,17 @@ class Update:
         return self._histories[prefix]
 
     def fetch(self) -> None:
-        supply, ours = self._supply, self._scan.snapshot
+        peer, ours = self._peer, self._scan.snapshot
         # LFS objects can be missing although the commits that point at them are here.
-        with_lfs = [prefix for prefix in self._gits if "lfs" in supply.filters.get(prefix, ())]
+        with_lfs = [prefix for prefix in self._gits if "lfs" in peer.filters.get(prefix, ())]
         histories = [self._history_of(prefix) for prefix in dict.fromkeys([*self._steps, *self._born, *with_lfs])]
         entries = {path: after for path, _, after in self._files if after}
         missing = self._blobs.missing(map(blob_of, entries.values()))
         # A file that was only renamed, copied or made executable is here already.
         here = paths_with(ours["files"], missing)
-        lacking = paths_with(supply.theirs["files"], missing - here.keys()).values()
-        supply.measure(histories, supply.outside_git(lacking), 0, self._root)
-        if supply.mode == "dry":
+        lacking = paths_with(peer.theirs["files"], missing - here.keys()).values()
+        peer.measure(histories, peer.outside_git(lacking), 0, self._root)
+        if peer.mode == "dry":
             return
         for each in histories:
             state = repository_of(self.plan.result, each.prefix)
@@ -195,7 +198,7 @@ class Update:
                 write_state.become(self._gits[each.prefix], state)
         for blob, path in here.items():
             self._blobs.add_file(blob, f"{self._root}/{path}")
-        supply.gather(self._blobs, entries, self._gits)
+        peer.gather(self._blobs, entries, self._gits)
         self._safeguards.before_apply(self._gits)
 
     def _prepared(self) -> set[str]:

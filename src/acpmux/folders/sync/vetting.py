@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Collection
 
 from acpmux.folders.ancestry import Ancestors
 from acpmux.folders.failures import refused
 from acpmux.folders.git import travelling_config
 from acpmux.folders.git.read_state import OPERATION_FILES, OPERATION_FOLDERS, ROOT_REFS
 from acpmux.folders.snapshot import OF_FOLDER, OF_REPOSITORY, Delta, Section, Snapshot, prefixes, repository_of
-from acpmux.folders.sync import names
+from acpmux.folders.sync import messages, names
 
 _ID = "(?:[0-9a-f]{40}|[0-9a-f]{64})"
 _REF = r"refs(?:/(?!\.)(?:(?!\.\.|@\{)[^\0- ~^:?*\[\\\x7f/])+(?<!\.lock))+(?<!\.)"
@@ -26,40 +25,38 @@ _VALUES = {
 }
 
 
-def is_token(value: Any) -> bool:
-    return isinstance(value, str) and bool(re.fullmatch("[0-9a-f]{32,64}", value))
+def is_token(value: str) -> bool:
+    """Whether it looks like a folder's id or a snapshot's digest, and so is safe as a file name."""
+    return bool(re.fullmatch("[0-9a-f]{32,64}", value))
 
 
-def object_ids(values: Any) -> list[str]:
-    if not isinstance(values, list) or not all(isinstance(value, str) and re.fullmatch(_ID, value) for value in values):
-        raise refused("The other side named an object that cannot exist")
-    return values
+def hello(sent: messages.SenderHello) -> tuple[str, str]:
+    """The folder's id and name, both safe to use in a path."""
+    if not is_token(sent["id"]) or not re.fullmatch(r"[^/\0]{1,200}", sent["name"]):
+        raise refused("The folder's name or id is not valid", sent["name"])
+    return sent["id"], sent["name"]
 
 
-def greeting(said: dict[str, Any]) -> tuple[str, str]:
-    folder_id, name = said["id"], said["name"]
-    if not is_token(folder_id) or not re.fullmatch(r"[^/\0]{1,200}", name):
-        raise refused("The folder's name or id is not valid", name)
-    return folder_id, name
-
-
-def ancestors(said: Any) -> Ancestors:
-    for origin, stamp in said.items():
+def ancestors(sent: dict[str, messages.Stamp]) -> Ancestors:
+    """The sender's ancestors, without any extra keys, so that they can be stored."""
+    for origin, stamp in sent.items():
         if not is_token(stamp["digest"]) or origin not in stamp["seen"]:
             raise refused("The folder's ancestors are not valid")
-    return {origin: {"digest": stamp["digest"], "seen": stamp["seen"]} for origin, stamp in said.items()}
+    return {origin: {"digest": stamp["digest"], "seen": stamp["seen"]} for origin, stamp in sent.items()}
 
 
 def snapshot(whole: Snapshot, start: Snapshot, changes: Delta) -> None:
-    """`changes` is how it differs from `start`, which is empty or has passed, so each entry is matched once."""
+    """Vet the snapshot `whole`, which is `start` with `changes` applied.
+
+    `start` is empty or has been vetted before, so only the changed entries are matched.
+    """
     repositories = prefixes(whole)
-    if set(whole) - {"dropped", "modes"} != {
-        *OF_FOLDER,
-        *(f"{kind}:{prefix}" for kind in OF_REPOSITORY for prefix in repositories),
-    }:
+    required = {*OF_FOLDER, *(f"{kind}:{prefix}" for kind in OF_REPOSITORY for prefix in repositories)}
+    if set(whole) - {"dropped", "modes"} != required:
         raise refused("The snapshot is not complete")
     for name, section in changes.items():
-        kind, added = name.partition(":")[0], {key: value for key, value in section.items() if value is not None}
+        kind = name.partition(":")[0]
+        added = {key: value for key, value in section.items() if value is not None}
         _match(_VALUES.get(kind, "(?s).*"), added.values())
         if kind in (*OF_FOLDER, "index"):
             _paths(list(added))
@@ -67,14 +64,15 @@ def snapshot(whole: Snapshot, start: Snapshot, changes: Delta) -> None:
             _modes(added)
         elif kind in ("refs", "held"):
             _match(rf"(?!refs/stash(?:/|$)){_REF}", added)
-        elif kind == "config" and (
-            wrong := [k for k, value in added.items() if not travelling_config.is_allowed(k, value)]
-        ):
-            raise refused("This git setting never travels", *wrong)
+        elif kind == "config":
+            forbidden = [key for key, value in added.items() if not travelling_config.is_allowed(key, value)]
+            if forbidden:
+                raise refused("This git setting never travels", *forbidden)
     _match(r"(?s)|.+/", repositories)
     _paths([prefix[:-1] for prefix in repositories if prefix])
     inside = [*(f"{folder}/." for folder in whole["folders"]), *(f"{prefix}." for prefix in repositories)]
-    files, before = whole["files"], start.get("files", {})
+    files = whole["files"]
+    before = start.get("files", {})
     has_new_path = any(path in files and path not in before for path in changes["files"])
     if blocked := names.through_files(files, [*files, *inside] if has_new_path else inside):
         raise refused("A path passes through a link or a file", *blocked)
@@ -89,14 +87,14 @@ def _modes(modes: Section) -> None:
     _paths([path.removesuffix("/.git") for path in inner])
 
 
-def included(said: dict[str, Any], theirs: Snapshot) -> dict[str, Any]:
-    """What an offer says about included files. Each is in the snapshot, or was deleted."""
-    _paths(list(said))
-    for path, each in said.items():
-        _match(rf"[0-9]{{1,18}} (?:{_VALUES['files']})?", each["versions"])
+def included(sent: dict[str, messages.Included], theirs: Snapshot) -> dict[str, messages.Included]:
+    """Vet what an offer says about included files. Each must be included in the snapshot, or deleted."""
+    _paths(list(sent))
+    for path, grant in sent.items():
+        _match(rf"[0-9]{{1,18}} (?:{_VALUES['files']})?", grant["versions"])
         if path in theirs["files"] and path not in theirs["included"]:
             raise refused("The snapshot does not include this file", path)
-    return said
+    return sent
 
 
 def _paths(paths: list[str]) -> None:
@@ -104,12 +102,13 @@ def _paths(paths: list[str]) -> None:
         raise refused("A path leaves the folder or enters .git", *wrong)
 
 
-def _match(pattern: str, values: Iterable[str]) -> None:
-    for value in values:
-        matches = re.compile(pattern).fullmatch  # only now, since most sections have no changes
-        if wrong := [each for each in (value, *values) if not matches(each)]:
-            raise refused("The snapshot holds an entry that is not valid", wrong[0][:200])
+def _match(pattern: str, values: Collection[str]) -> None:
+    if not values:  # Most sections have no changes, and compiling a pattern takes time.
         return
+    matches = re.compile(pattern).fullmatch
+    for value in values:
+        if not matches(value):
+            raise refused("The snapshot holds an entry that is not valid", value[:200])
 
 
 def _head(repository: Snapshot) -> None:

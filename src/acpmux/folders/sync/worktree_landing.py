@@ -7,7 +7,6 @@ import os
 import re
 import shlex
 from contextlib import suppress
-from typing import Any
 
 from acpmux.folders import disk, ledger, snapshot
 from acpmux.folders.failures import conflict, printable, refused
@@ -19,67 +18,79 @@ from acpmux.folders.ledger import Ledger, locked, secret_name
 from acpmux.folders.merging import settled
 from acpmux.folders.merging.branches import branch_of
 from acpmux.folders.snapshot import Snapshot, prefixes, repository_of, stashes
-from acpmux.folders.sync import safeguards
+from acpmux.folders.sync import messages, safeguards
 from acpmux.folders.sync.fetch_history import HistoryFetch
 from acpmux.folders.sync.first_landing import FirstLanding
 from acpmux.folders.sync.names import through_files
 from acpmux.folders.sync.receiver import Receiver
 from acpmux.folders.sync.scan import Scan
 from acpmux.folders.sync.worker_stream import WorkerStream
+from acpmux.folders.worker.job import Receive, Received
 from acpmux.git_runner import GitError
 from acpmux.wire.errors import invalid
 
 
 class WorktreeLanding(Receiver):
-    """The worktree is a folder of its own, with a new id, so the original stays where the old id leads."""
+    """Receives a folder into a new worktree of the copy at `original`.
 
-    def __init__(self, job: dict[str, Any], line: WorkerStream, original: str) -> None:
+    The worktree counts as a folder of its own, with a new id, so later syncs of the old id still go to the original.
+    """
+
+    def __init__(self, job: Receive, stream: WorkerStream, original: str, given_name: str) -> None:
         if not is_work_tree(original):
             raise invalid(printable(f"A worktree needs a git working copy, and there is none at {original}"))
         self._original = Git(original)
-        if not (name := re.sub(r"[^\w-]+", "-", job["worktree"]).strip("-")[:60]):
-            raise invalid(f"A worktree's name needs a letter or a digit: {job['worktree']!r}")
+        self._given_name = given_name
+        name = re.sub(r"[^\w-]+", "-", given_name).strip("-")[:60]
+        if not name:
+            raise invalid(f"A worktree's name needs a letter or a digit: {given_name!r}")
         name = self._free_name(job, name)
         self._branch = f"refs/heads/acpmux/{name}"
         root = f"{original}-{name}"
-        super().__init__(job, line, root, secret_name(job["state"], root), os.path.basename(root))
+        super().__init__(job, stream, root, secret_name(job.state, root), os.path.basename(root))
 
-    def _free_name(self, job: dict[str, Any], wanted: str) -> str:
-        """An earlier conflict's worktree or branch may still be there. A retry of this landing finds its own."""
-        refs, name, numbers = read_state.read_refs(self._original), wanted, itertools.count(2)
+    def _free_name(self, job: Receive, wanted: str) -> str:
+        """The wanted name, with a number if an earlier worktree or branch has it. A retry gets the name that it had."""
+        refs = read_state.read_refs(self._original)
+        numbers = itertools.count(2)
+        name = wanted
         while True:
             root = f"{self._original.path}-{name}"
-            record = ledger.read(ledger.folder_for(job["state"], root))
+            record = ledger.read(ledger.folder_for(job.state, root))
             tokens = [*record["prepared"], *(sync["token"] for sync in record["syncs"])] if record else []
-            if job["token"] in tokens or not (os.path.lexists(root) or f"refs/heads/acpmux/{name}" in refs):
+            if job.token in tokens or not (os.path.lexists(root) or f"refs/heads/acpmux/{name}" in refs):
                 return name
             name = f"{wanted}-{next(numbers)}"
 
-    def update(self) -> dict[str, Any]:
-        if not any(sync["token"] == self.job["token"] for sync in self.ledger.record["syncs"]):  # not a retry
+    def update(self) -> Received:
+        """Something is at the worktree's path already, which is right only for a retry of this landing."""
+        if not any(sync["token"] == self.job.token for sync in self.ledger.record["syncs"]):
             raise refused("The new worktree's folder exists. Remove it, or choose another name", self.root)
         return super().update()
 
-    def land(self) -> dict[str, Any]:
-        git, supply = self._original, self.hear_offer()
-        ours, theirs = read_state.read(git)[0], repository_of(supply.theirs, "")
-        if not (commit := theirs["head"].get("commit")):
-            # As a conflict, for which every front end offers the next way out: a new folder.
+    def land(self) -> Received:
+        git = self._original
+        peer = self.receive_offer()
+        ours = read_state.read(git)[0]
+        theirs = repository_of(peer.theirs, "")
+        commit = theirs["head"].get("commit")
+        if not commit:
+            # This is raised as a conflict, for which every front end offers the next way out: a new folder.
             raise conflict("A worktree starts from a commit, and the other side's folder has none.", [])
         if ours["refs"].get(self._branch, commit) != commit:
             raise refused("The new worktree's branch exists. Delete it, or choose another name", self._branch)
         self._branch = self._their_own_branch(ours, theirs) or self._branch
         self.warnings.append(self._next_steps())
-        history = HistoryFetch(self.line, "", theirs)
+        history = HistoryFetch(self.stream, "", theirs)
         history.compare(git, read_state.tips(ours))
-        supply.measure([history], supply.outside_git(supply.theirs["files"]), supply.size, self.root)
-        wanted = {**supply.theirs, "head:": self._head(theirs)}
+        peer.measure([history], peer.outside_git(peer.theirs["files"]), peer.size, self.root)
+        wanted = {**peer.theirs, "head:": self._head(theirs)}
         if self.mode != "dry":
             history.fetch(git, is_private=False)
             history.fetch_lfs(git)
-            safeguards.check_history(supply, "", git, ours)
-        if self.mode != "apply":  # git would list a worktree in staging
-            safeguards.name_secrets(supply, wanted["files"])
+            safeguards.check_history(peer, "", git, ours)
+        if self.mode != "apply":  # A prepare stages nothing, because git would list the staged worktree.
+            safeguards.name_secrets(peer, wanted["files"])
             return self.arrive("", wanted, snapshot.digest(wanted))
         landing = FirstLanding(self.ledger)
         self._discard(landing.tree)
@@ -90,9 +101,9 @@ class WorktreeLanding(Receiver):
             git.run("update-ref", self._branch, commit, ours["refs"].get(self._branch, ""))
             self._share_keys(Git(landing.tree))
             landing.look()
-            landing.build(supply, wanted, Git(landing.tree), git.path)
+            landing.build(peer, wanted, Git(landing.tree), git.path)
             write_state.Writer(git, "", self._other_work(ours, theirs)).run()
-            self._share_nested_commits(supply.theirs)
+            self._share_nested_commits(peer.theirs)
             self._remember(wanted)
             return self.arrive(landing.tree, wanted, snapshot.digest(wanted))
         except BaseException:
@@ -105,23 +116,30 @@ class WorktreeLanding(Receiver):
             raise
 
     def _share_keys(self, worktree: Git) -> None:
-        """git-crypt looks for its keys in a worktree's own git folder, and without them even `git status` fails."""
-        if os.path.isdir(keys := f"{self._original.own_folder}/git-crypt"):
+        """Link git-crypt's keys into the worktree's own git folder. Without them even `git status` fails there."""
+        keys = f"{self._original.own_folder}/git-crypt"
+        if os.path.isdir(keys):
             os.symlink(os.path.realpath(keys), f"{worktree.own_folder}/git-crypt")
 
     def _share_nested_commits(self, theirs: Snapshot) -> None:
-        """A worktree has submodules of its own. After the merge, the original's must have the commits that it names."""
+        """Give the original's nested repositories the commits that the worktree's have checked out.
+
+        A worktree has submodules of its own. Once the person has merged it, the original's submodules need those
+        commits.
+        """
         for prefix in filter(None, prefixes(theirs)):
-            state, path = repository_of(theirs, prefix), f"{self._original.path}/{prefix[:-1]}"
+            state = repository_of(theirs, prefix)
+            path = f"{self._original.path}/{prefix[:-1]}"
             commit = state["head"]["commit"]
             if commit and os.path.realpath(path) == path and is_work_tree(path):
-                git, history = Git(path), HistoryFetch(self.line, prefix, state)
+                git = Git(path)
+                history = HistoryFetch(self.stream, prefix, state)
                 ours = read_state.read(git)[0]
                 history.compare(git, read_state.tips(ours))
                 if commit in history.wants:
                     history.fetch(git, is_private=False)
                     history.fetch_lfs(git)
-                    safeguards.check_history(self.supply, prefix, git, ours)
+                    safeguards.check_history(self.peer, prefix, git, ours)
                     git.run("update-ref", f"{PARKED}worktree-{commit[:12]}", commit)
 
     def _their_own_branch(self, ours: Snapshot, theirs: Snapshot) -> str | None:
@@ -129,42 +147,51 @@ class WorktreeLanding(Receiver):
         branch = branch_of(theirs)
         if not branch or branch in read_state.busy_branches(self._original) | {branch_of(ours)}:
             return None
-        if not (tip := ours["refs"].get(branch)):
+        tip = ours["refs"].get(branch)
+        if not tip:
             return None if through_files({*ours["refs"], branch}, {*ours["refs"], branch}) else branch
-        return branch if not tip.startswith(SYMBOLIC) and self.line.ask("descends", prefix="", old=tip) else None
+        if tip.startswith(SYMBOLIC):
+            return None
+        return branch if self.stream.ask(messages.DESCENDS, messages.AskDescends(prefix="", old=tip)) else None
 
     def _next_steps(self) -> str:
-        original, branch = shlex.quote(self._original.path), self._branch.removeprefix("refs/heads/")
+        original = shlex.quote(self._original.path)
+        branch = self._branch.removeprefix("refs/heads/")
         steps = (
             f"The worktree is on the branch {branch}. To bring its work into the original folder, commit what is "
             f"uncommitted on both sides, and run `git -C {original} merge {shlex.quote(branch)}`."
         )
-        if not self.job["alone"]:
-            steps += f" Then `acpmux set {shlex.quote(self.job['worktree'])} cwd={original}` has the chat go on there."
+        if not self.job.alone:
+            steps += f" Then `acpmux set {shlex.quote(self._given_name)} cwd={original}` has the chat go on there."
         return printable(steps)
 
     def _remember(self, landed: Snapshot) -> None:
-        state, root = self.job["state"], self._original.path
+        """Note this landing in the original's ledger, so that a later sync can tell when the person has merged it."""
+        state = self.job.state
+        root = self._original.path
         with locked(state, root):
             original = Ledger(state, root)
             original.notice_replacement()
             files = Scan(original).run(original.latest()).snapshot["files"]
-            settled.remember(original, files, landed, self.supply.ancestors, self.root, self._branch)
+            settled.remember(original, files, landed, self.peer.ancestors, self.root, self._branch)
 
     def _discard(self, tree: str) -> None:
+        """Remove a staged worktree, and git's entry for it."""
         with suppress(GitError):
             if os.path.isfile(f"{tree}/.git"):
                 disk.remove_tree(Git(tree).own_folder)
         disk.remove_tree(tree)
 
     def _head(self, theirs: Snapshot) -> dict[str, str]:
+        """The other side's HEAD and operation in progress, changed to be on the worktree's branch."""
         head = dict(theirs["head"])
         rebased = [name for name in head if name.endswith("/head-name")]
-        head |= dict.fromkeys(rebased, self._branch + "\n")  # or finishing it would move the original's branch
+        # Otherwise finishing a rebase would move the original's branch.
+        head |= dict.fromkeys(rebased, self._branch + "\n")
         return head if rebased else head | {"HEAD": SYMBOLIC + self._branch}
 
     def _other_work(self, ours: Snapshot, theirs: Snapshot) -> write_state.Steps:
-        """Their stashes and other branches are added. None of ours moves."""
+        """The steps that add the other side's stashes and other branches. No branch of this side's moves."""
         refs = {}
         for name, tip in theirs["refs"].items():
             is_own = SYMBOLIC + name == theirs["head"]["HEAD"] or name == self._branch
@@ -175,7 +202,7 @@ class WorktreeLanding(Receiver):
             elif not self._original.succeeds("merge-base", "--is-ancestor", tip, name):
                 where = PARKED + name.removeprefix("refs/")
                 if where in ours["refs"] and not self._original.succeeds("merge-base", "--is-ancestor", where, tip):
-                    where += f"-{tip[:12]}"  # an earlier landing's commits wait there
+                    where += f"-{tip[:12]}"  # An earlier landing's commits have the plain name.
                 refs[where] = [ours["refs"].get(where), tip]
                 self.left[f".git/{name}"] = f"the original folder stays as it is, so its commits are in {where}"
         return {"refs": refs, "stash": {entry: [None, entry] for entry in stashes(theirs["stash"])}}

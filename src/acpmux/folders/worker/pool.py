@@ -1,4 +1,4 @@
-"""Starts folder workers. One can wait ready, since starting Python takes a fifth of a small sync."""
+"""Starts folder workers. A spare one can be started early, since starting Python takes a fifth of a small sync."""
 
 from __future__ import annotations
 
@@ -14,9 +14,11 @@ _LONGEST_ANSWER = 64 << 20
 
 
 class Worker(NamedTuple):
+    """A worker process that has not been given its job yet."""
+
     process: asyncio.subprocess.Process
     control: socket.socket
-    """Its stdin. Closing it ends the worker, as the daemon's death does."""
+    """The worker's stdin. The worker ends when this closes, so it never outlives the daemon."""
     env: dict[str, str]
 
 
@@ -42,6 +44,8 @@ async def start(env: dict[str, str], *flags: str) -> Worker:
 
 
 class Spare:
+    """Keeps at most one worker ready for the next sync."""
+
     def __init__(self) -> None:
         self._waiting: Worker | None = None
         self._starting = asyncio.Lock()
@@ -51,6 +55,7 @@ class Spare:
             self._waiting = self._waiting or await start(env, "--ahead")
 
     async def take(self, env: dict[str, str]) -> Worker:
+        """The waiting worker if it is alive and has this environment, and otherwise a new one."""
         waiting, self._waiting = self._waiting, None
         if waiting and waiting.env == env and waiting.process.returncode is None:
             return waiting
