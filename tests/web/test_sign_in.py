@@ -11,7 +11,6 @@ from urllib.parse import urlsplit
 import pexpect
 from playwright.sync_api import expect
 
-from acpmux.daemon.callers import FOR_SCOPED
 from acpmux.wire import framing, limits, methods
 from tests.mux import ACPMUX
 
@@ -181,9 +180,9 @@ def test_a_scoped_sign_in_has_its_chat_and_descendants_and_nothing_else(mux, mac
         expect(app.log.get_by_text("You said: go on")).to_be_visible()
         assert mux.client.info(chat)["heldMail"] > 0
 
-    assert methods.METHODS.keys() >= FOR_SCOPED
-    assert not [name for name in FOR_SCOPED if "machine" in methods.METHODS[name].params.__struct_fields__]
-    others = [[name, {"sessionId": ids["shared"]}] for name in methods.METHODS.keys() - FOR_SCOPED]
+    for_scoped = {name for name, method in methods.METHODS.items() if method.scoped}
+    assert not [name for name in for_scoped if "machine" in methods.METHODS[name].params.__struct_fields__]
+    others = [[name, {"sessionId": ids["shared"]}] for name in methods.METHODS.keys() - for_scoped]
     assert {"_acpmux/terminal", "_acpmux/app_reply", "_acpmux/agent_hold", "_acpmux/resume"} <= dict(others).keys()
     assert all(str(reason).endswith("refused") for reason in reasons(app.page.evaluate(TALK, others)))
 

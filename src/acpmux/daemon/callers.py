@@ -17,14 +17,13 @@ from acpmux.chats.host import Host
 from acpmux.chats.roster import Roster
 from acpmux.machines.directory import AnyChat, Directory
 from acpmux.machines.machine import Machine
-from acpmux.wire import methods
 from acpmux.wire.errors import AcpmuxError
 from acpmux.wire.methods import Access, Method
 
 
 @dataclass(frozen=True)
 class Person:
-    pass
+    """The user: any process of theirs that neither an agent nor the daemon started."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +41,8 @@ class Scoped:
 
 @dataclass(frozen=True)
 class Agent:
+    """An agent on this machine, or a process that it started."""
+
     chat: Chat
 
 
@@ -51,32 +52,26 @@ class DistantAgent:
 
     chat: Parent
     descendants: frozenset[str]
-    """As far as that machine knows them."""
+    """The ids of the agent's descendants, as far as the dialing machine knows them."""
 
 
 @dataclass(frozen=True)
 class DialedMachine:
+    """A machine that this one dialed. It is trusted less than this one, and may only act for one of its chats."""
+
     machine: Machine
     chat_id: str | None = None
-    """The chat of its own that it acts for."""
+    """The chat on that machine for which it acts, once it has named one."""
 
 
 @dataclass(frozen=True)
 class Stranger:
+    """A caller that could not be identified, and may call nothing."""
+
     why: str
 
 
 Caller = Person | Scoped | Agent | DistantAgent | DialedMachine | Stranger
-
-_SCOPED = (
-    *("ping", "info", "history", "queue", "attach", "detach", "diff", "search", "usage"),
-    *("transcript", "rows", "row", "chat_list", "children", "actions"),
-    *("send", "cancel", "queue_remove", "queue_move", "set_draft"),
-    *("allow", "deny", "answer"),
-)
-FOR_SCOPED = frozenset({methods.INITIALIZE.name, *(f"_acpmux/{name}" for name in _SCOPED)})
-"""All that a scoped browser may call. A method belongs here only if it takes no `machine`, and finds its chats through
-the connection's directory."""
 
 
 def refused(message: str) -> AcpmuxError:
@@ -84,6 +79,7 @@ def refused(message: str) -> AcpmuxError:
 
 
 def identify(connection: socket.socket, roster: Roster, terminals: Container[int]) -> Caller:
+    """Say who is on a socket, from the ancestors of its process. `terminals` has the pids of the person's shells."""
     try:
         ancestry = processes.ancestry(peer_pid(connection))
     except OSError:
@@ -100,7 +96,7 @@ def identify(connection: socket.socket, roster: Roster, terminals: Container[int
 
 
 def showing_key(caller: Caller, key: str, host: Host, roster: Roster) -> Caller:
-    """A chat's key only narrows: it makes that chat of one who would have passed for the person."""
+    """Who a caller is after it shows a chat's key. The key turns the person into that agent, and changes no other."""
     if not isinstance(caller, Person):
         return caller
     chat = roster.chats.get(key.partition(".")[0])
@@ -110,28 +106,42 @@ def showing_key(caller: Caller, key: str, host: Host, roster: Roster) -> Caller:
 
 
 def check_method(caller: Caller, method: Method[Any, Any], *, over_link: bool) -> None:
+    """Refuse a call that the method's row does not allow this caller. `reaches` then limits which chats it may name."""
+    if method.refusal and not isinstance(caller, Person):
+        raise AcpmuxError(*method.refusal)
     if method.access is Access.LINK:
-        if not over_link or (method is methods.REPORT and not isinstance(caller, DialedMachine)):
+        if not over_link or (method.dialed_only and not isinstance(caller, DialedMachine)):
             raise refused(f"Only a linked machine may call this: {method.name}")
     elif isinstance(caller, Stranger):
         raise refused(caller.why)
     elif isinstance(caller, Scoped):
-        if method.name not in FOR_SCOPED:
+        if not method.scoped:
             raise refused(f"This browser is signed in for one chat, and may not call this: {method.name}")
-    elif isinstance(caller, SignedIn) and method is methods.LINK:
-        raise refused("A browser cannot be a link.")
-    elif isinstance(caller, DialedMachine) and not (caller.chat_id and method in methods.FOR_DIALED):
+    elif isinstance(caller, SignedIn) and method.no_browser:
+        raise refused(method.no_browser)
+    elif isinstance(caller, DialedMachine) and not (caller.chat_id and method.dialed):
         raise refused(f"A machine that this one dialed may not call this: {method.name}")
     elif method.access is Access.PERSON and not isinstance(caller, Person):
         raise refused(f"Only the person may do this, and an agent is calling: {method.name}")
+    elif method.no_sandbox and _is_sandboxed(caller):
+        raise refused(method.no_sandbox)
+
+
+def _is_sandboxed(caller: Caller) -> bool:
+    if isinstance(caller, Agent):
+        return caller.chat.record.sandboxed
+    return isinstance(caller, DistantAgent) and caller.chat.sandboxed
 
 
 def reaches(caller: Caller, access: Access, chat: AnyChat, directory: Directory) -> bool:
+    """Whether a caller may name this chat in a call to a method with this access."""
     match caller:
         case Scoped(chat_id):
             return chat_id in (None, chat.id) or chat_id in directory.ancestors(chat)
         case Agent(own):
-            return access is not Access.DESCENDANTS if chat is own else own.id in directory.ancestors(chat)
+            if chat is own:
+                return access is not Access.DESCENDANTS
+            return own.id in directory.ancestors(chat)
         case DistantAgent(own, descendants):
-            return any(each == own.id or each in descendants for each in directory.ancestors(chat))
+            return any(ancestor == own.id or ancestor in descendants for ancestor in directory.ancestors(chat))
     return isinstance(caller, Person)

@@ -23,7 +23,6 @@ from acpmux.wire import methods
 from acpmux.wire.errors import AcpmuxError, invalid, unknown_method
 from acpmux.wire.framing import Json
 from acpmux.wire.methods import Method
-from acpmux.wire.methods import mail as mail_methods
 from acpmux.wire.peer import Call
 
 log = logging.getLogger(__name__)
@@ -45,13 +44,11 @@ def dispatch(connection: Connection, call: Call, name: str, params: Any) -> None
 
 
 def _check_and_route(connection: Connection, call: Call, name: str, params: Any) -> Any:
-    if not connection.greeted and name not in (methods.INITIALIZE.name, methods.HELLO.name):
-        raise AcpmuxError("frame.invalid", "Send initialize first.")
     method = methods.METHODS.get(name)
+    if not connection.greeted and not (method and method.greeting):
+        raise AcpmuxError("frame.invalid", "Send initialize first.")
     if not method:
         raise unknown_method(name)
-    if method is mail_methods.APP_REPLY and not isinstance(connection.caller, callers.Person):
-        raise AcpmuxError("reply.origin_refused", "Only the person may reply in a chat's place.")
     callers.check_method(connection.caller, method, over_link=connection.over_link)
     try:
         typed = msgspec.convert(params, method.params)

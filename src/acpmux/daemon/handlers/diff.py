@@ -7,7 +7,6 @@ import os
 
 from acpmux.chats.chat import folder_gone
 from acpmux.chats.process import real_session
-from acpmux.daemon import callers
 from acpmux.daemon.context import Context, Handlers
 from acpmux.folders.diff import changes
 from acpmux.folders.sync import names
@@ -20,8 +19,6 @@ handlers = Handlers()
 
 @handlers.add(diff_methods.DIFF)
 async def diff(ctx: Context, p: diff_methods.ReadDiff) -> diff_methods.Diff:
-    if ctx.agent and ctx.agent.sandboxed:  # with a link or a .git file, it could have any folder read for it
-        raise callers.refused("acpmux reads no folder for a sandboxed agent. Run `git diff` yourself.")
     record, paths = ctx.chat(p.session_id).record, list(map(os.path.normpath, p.paths))
     for path in paths:
         if not names.can_exist(path) or path.split("/")[0] in ("", ".."):

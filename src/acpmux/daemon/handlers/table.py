@@ -1,54 +1,19 @@
-"""Every topic's handlers and hooks, by method."""
+"""Collects the handlers and hooks of every module in this package, by the name of their method."""
 
-from acpmux.daemon.handlers import (
-    acp,
-    attention,
-    chats,
-    diff,
-    doctor,
-    environments,
-    family,
-    fleet,
-    gc,
-    lineage,
-    link,
-    machines,
-    mail,
-    moves,
-    overview,
-    recovery,
-    relay,
-    removal,
-    search,
-    tools,
-    views,
-    web,
-)
+import importlib
+import pkgutil
+from typing import Any
 
-_TOPICS = (
-    acp,
-    chats,
-    overview,
-    attention,
-    search,
-    machines,
-    environments,
-    diff,
-    doctor,
-    fleet,
-    gc,
-    link,
-    moves,
-    recovery,
-    removal,
-    lineage,
-    mail,
-    family,
-    relay,
-    tools,
-    views,
-    web,
-)
-HANDLERS = {name: handler for topic in _TOPICS for name, handler in topic.handlers.items()}
-_HOOKS = [each for topic in _TOPICS for each in topic.handlers.hooks]
-HOOKS = {name: [hook for its, hook in _HOOKS if its == name] for name, _ in _HOOKS}
+import acpmux.daemon.handlers as package
+from acpmux.daemon.context import Handler, Hook
+
+HANDLERS: dict[str, Handler[Any, Any]] = {}
+HOOKS: dict[str, list[Hook]] = {}
+"""A method's hooks run in the alphabetical order of their modules."""
+
+for _module in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
+    if _module.name != __name__:
+        _handlers = importlib.import_module(_module.name).handlers
+        HANDLERS.update(_handlers)
+        for _name, _hook in _handlers.hooks:
+            HOOKS.setdefault(_name, []).append(_hook)

@@ -1,9 +1,9 @@
-"""Which calls are another machine's to answer, and what this daemon does before it passes one on."""
+"""Chooses the machine that answers a call, and prepares the call for it. The method's row says how."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any
 
@@ -17,32 +17,40 @@ from acpmux.wire import link, methods
 from acpmux.wire.errors import AcpmuxError, cancelled
 from acpmux.wire.framing import Json, dig
 from acpmux.wire.methods import Method
-from acpmux.wire.methods import lineage as lineage_methods
-from acpmux.wire.methods import mail as mail_methods
-from acpmux.wire.methods import moves as move_methods
-from acpmux.wire.methods import tools as tool_methods
+from acpmux.wire.methods.moves import SYNC_FORMAT
+from acpmux.wire.table import Remote, Route, StartupWait, Stream
 
-_BRIEFLY = 4
-_FRESH = (methods.INFO, mail_methods.MESSAGE, mail_methods.CHILDREN)
-_NAMING = (methods.NEW, lineage_methods.ADOPT, lineage_methods.FORK, lineage_methods.IMPORT)
+_BRIEF_SECONDS = 4
 
 
 def startup_wait(ctx: Context, method: Method[Any, Any], typed: Any) -> float | None:
-    """How old a daemon that is still making its first dials should be before it answers this from its mirrors."""
-    if not (fleet := ctx.directory.fleet) or not fleet.is_starting:
+    """How many seconds from the daemon's start a call may wait for the first dials, or None if it need not wait.
+
+    Until a machine has been dialed, this daemon knows its chats only as they were when the last daemon ended.
+    """
+    fleet = ctx.directory.fleet
+    if not fleet or not fleet.is_starting:
         return None
-    reference = getattr(typed, "to" if method is mail_methods.MESSAGE else "session_id", None)
-    limit = ctx.host.config.last_good().link_timeout_seconds
-    if method is move_methods.MOVE:
-        return limit
-    if method is methods.WAIT:
-        is_local = typed.session_ids and all(isinstance(_lookup(ctx, each), Chat) for each in typed.session_ids)
-        return None if is_local else limit if typed.timeout is None else min(limit, max(typed.timeout, _BRIEFLY))
-    if reference is None or reference == "@":
-        spans_all = method in (methods.PENDING, mail_methods.INBOX, mail_methods.UNSEND, mail_methods.MESSAGE)
-        return _BRIEFLY if spans_all and reference is None else None
-    found = _lookup(ctx, reference)
-    return _BRIEFLY if found is None or (method in _FRESH and isinstance(found, RemoteChat)) else None
+    waits = method.startup_wait
+    longest = ctx.host.config.last_good().link_timeout_seconds
+    if StartupWait.ALWAYS in waits:
+        return longest
+    if StartupWait.UNLESS_ALL_LOCAL in waits:
+        if typed.session_ids and all(isinstance(_lookup(ctx, named), Chat) for named in typed.session_ids):
+            return None
+        return longest if typed.timeout is None else min(longest, max(typed.timeout, _BRIEF_SECONDS))
+    return _BRIEF_SECONDS if _waits_briefly(ctx, waits, getattr(typed, method.chat_param, None)) else None
+
+
+def _waits_briefly(ctx: Context, waits: StartupWait, reference: str | None) -> bool:
+    if reference is None:
+        return StartupWait.NO_CHAT in waits
+    if reference == "@":
+        return False
+    chat = _lookup(ctx, reference)
+    if chat is None:
+        return StartupWait.UNKNOWN_CHAT in waits
+    return isinstance(chat, RemoteChat) and StartupWait.REMOTE_CHAT in waits
 
 
 def _lookup(ctx: Context, reference: str) -> AnyChat | None:
@@ -52,71 +60,38 @@ def _lookup(ctx: Context, reference: str) -> AnyChat | None:
 
 
 def elsewhere(ctx: Context, method: Method[Any, Any], typed: Any) -> Machine | RemoteChat | None:
-    """The machine that a call names, or the chat, if it is on another."""
-    fleet = ctx.directory.fleet
-    if method is methods.RESUME:  # which also takes note of a move that stopped, wherever the chat is
-        ctx.services.mover.mark_told(ctx.any_chat(typed.session_id).id)
-    if method is tool_methods.START:  # whose own calls are routed
+    """The other machine or the remote chat that a call is for, or None if this daemon answers it."""
+    if method.route is Route.HERE or (method.route is Route.CHAT_UNLESS_MAIL and ctx.agent):
         return None
-    if not link.is_local(getattr(typed, "machine", None)):
-        return ctx.directory.machine(typed.machine)
-    reference = getattr(typed, "session_id", None)
+    if method.route is Route.MACHINE:
+        return None if link.is_local(typed.machine) else ctx.directory.machine(typed.machine)
+    fleet = ctx.directory.fleet
+    reference = typed.session_id
     if reference is None or not fleet or not (fleet.machines or fleet.dialers) or reference in ctx.roster.chats:
         return None
-    if method is mail_methods.CHILDREN or (method is methods.SEND and ctx.agent):  # which is mail, and sent from here
-        return None
-    if method is methods.SESSION_DELETE:  # for which an unknown chat is no error
+    if method.route is Route.CHAT_IF_KNOWN:
         return fleet.chat(reference)
-    return chat if isinstance(chat := ctx.any_chat(reference), RemoteChat) else None
-
-
-def _caller(ctx: Context) -> Json:
-    if not (agent := ctx.agent):
-        return {"scoped": True} if isinstance(ctx.connection.caller, Scoped) else {}
-    descendants = [chat.id for chat in ctx.directory.descendants(agent.id)]
-    named = {"chatId": agent.id, "policy": agent.policy, "depth": agent.depth, "descendants": descendants}
-    return named | ({"sandboxed": True} if agent.sandboxed else {})  # which an older daemon refuses, as it must
-
-
-def _can_wait(method: Method[Any, Any], params: Json) -> bool:
-    """Whether it goes on with what a client was doing, and so waits for a link that is down instead of failing."""
-    extension = dig(params, "_meta", "acpmux")
-    going_on = params.get("rejoin") if method is methods.ATTACH else dig(extension, "rejoin") or dig(extension, "hold")
-    return bool(going_on) or method in (methods.SESSION_CANCEL, methods.DETACH)
-
-
-def _new_chat(ctx: Context, machine: Machine, params: Json) -> Json:
-    key = params.get("key") or os.urandom(12).hex()
-    if agent := ctx.agent:  # first, since that machine's word for whose child it is counts only with this record
-        machine.update(starts=machine.record.starts | {key: agent.id})
-    return params | {"key": key}
-
-
-async def _remove(ctx: Context, chat: RemoteChat) -> Json:
-    return dict(await ctx.services.remover.remove(chat))
+    chat = ctx.any_chat(reference)
+    return chat if isinstance(chat, RemoteChat) else None
 
 
 def forward(
     ctx: Context, method: Method[Any, Any], params: Json, to: Machine | RemoteChat
 ) -> Json | Awaitable[Json | None] | None:
-    machine, connection = to.machine if isinstance(to, RemoteChat) else to, ctx.connection
+    """Pass a call to another machine. Like a handler, this returns None when the call is answered later."""
+    machine = to.machine if isinstance(to, RemoteChat) else to
     params = {key: value for key, value in params.items() if key != "machine"}
     if isinstance(to, RemoteChat):
         params["sessionId"] = to.id
-        if method in (methods.REMOVE, methods.SESSION_DELETE):
+        if method.remote is Remote.REMOVE_EVERYWHERE:
             return _remove(ctx, to)
-        if method is methods.INFO and not machine.link:
+        if method.remote is Remote.FORWARD_OR_MIRROR and not machine.link:
             return {**to.summary(), "settings": [], "agentSessionId": None, "agentPid": None}
-    onward = connection.subscriptions.forward_to(machine, lambda: _caller(ctx))
+    onward = ctx.connection.subscriptions.forward_to(machine, lambda: _caller(ctx))
 
     def send() -> None:
         machine.check_capability(method.capability)
-        if method is methods.SET and "cwd" in map(str.lower, params["values"]):
-            machine.check_capability(move_methods.SYNC_FORMAT)  # which came with the same release
-        sent = _new_chat(ctx, machine, params) if method is methods.NEW else params
-        if method in _NAMING:  # so that a bare name goes on finding one chat
-            sent = sent | {"avoidNames": [*params.get("avoidNames", ()), *(chat.name for chat in ctx.directory)]}
-        onward.send(ctx.call, method, sent)
+        onward.send(ctx.call, method, _prepared(ctx, machine, method, params))
 
     async def send_when_linked() -> None:
         await machine.reach()
@@ -124,7 +99,70 @@ def forward(
             raise cancelled()
         send()
 
-    if not machine.link and not _can_wait(method, params):
+    if not machine.link and not _outlasts_outage(method, params):
         return send_when_linked()
     send()
     return None
+
+
+async def _remove(ctx: Context, chat: RemoteChat) -> Json:
+    return dict(await ctx.services.remover.remove(chat))
+
+
+def _caller(ctx: Context) -> Json:
+    """The parameters of `_acpmux/act_for`, which tell the other machine who is calling."""
+    agent = ctx.agent
+    if not agent:
+        return {"scoped": True} if isinstance(ctx.connection.caller, Scoped) else {}
+    return {
+        "chatId": agent.id,
+        "policy": agent.policy,
+        "depth": agent.depth,
+        "descendants": [chat.id for chat in ctx.directory.descendants(agent.id)],
+        "sandboxed": agent.sandboxed,
+    }
+
+
+def _outlasts_outage(method: Method[Any, Any], params: Json) -> bool:
+    """Whether a call continues or ends what a client was doing. A link that is down does not make such a call fail."""
+    if method.remote is Remote.FORWARD_OR_KEEP:
+        return True
+    if method.stream is Stream.STARTS_EVENTS:
+        return bool(params.get("rejoin"))
+    extension = dig(params, "_meta", "acpmux")
+    return bool(dig(extension, "rejoin") or dig(extension, "hold"))
+
+
+def _prepared(ctx: Context, machine: Machine, method: Method[Any, Any], params: Json) -> Json:
+    """The call's parameters, with what only this daemon knows."""
+    prepare = _PREPARATIONS.get(method)
+    if prepare:
+        params = prepare(ctx, machine, params)
+    if "avoid_names" in method.params.__struct_fields__:
+        # The other machine names a new chat. It must avoid our names, so that a bare name still finds one chat.
+        taken = [chat.name for chat in ctx.directory]
+        params = params | {"avoidNames": [*params.get("avoidNames", ()), *taken]}
+    return params
+
+
+def _record_parent(ctx: Context, machine: Machine, params: Json) -> Json:
+    """Record which agent asks for a new chat. Without that, the other machine is not believed about its parent."""
+    key = params.get("key") or os.urandom(12).hex()
+    agent = ctx.agent
+    if agent:
+        machine.update(starts=machine.record.starts | {key: agent.id})
+    return params | {"key": key}
+
+
+def _check_folder_change(ctx: Context, machine: Machine, params: Json) -> Json:
+    """Setting `cwd` has no capability of its own. It came in the same release as this sync format."""
+    if "cwd" in map(str.lower, params["values"]):
+        machine.check_capability(SYNC_FORMAT)
+    return params
+
+
+_PREPARATIONS: dict[Method[Any, Any], Callable[[Context, Machine, Json], Json]] = {
+    methods.NEW: _record_parent,
+    methods.SET: _check_folder_change,
+}
+"""The work that a method needs on this side, just before its call leaves."""

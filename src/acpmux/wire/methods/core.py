@@ -3,7 +3,7 @@
 Their types are in `wire/acp.py`, `wire/params.py` and `wire/results.py`, since other topics build on them.
 """
 
-from typing import Any, TypeVar, Unpack
+from typing import TypeVar, Unpack
 
 import msgspec
 
@@ -242,6 +242,3 @@ TERMINAL = _terminals(
     "terminal", params.Terminal, results.Exited, "Run a shell or a command until it exits.", stream=Stream.TERMINAL
 )
 TERMINAL_INPUT = _terminals("terminal_input", params.TerminalInput, results.Empty, "Type to it, or resize it.")
-
-FOR_DIALED: frozenset[Method[Any, Any]] = frozenset({INFO, ATTACH, DETACH, HISTORY, QUEUE, PENDING, WAIT, STOP})
-"""What a dialed machine may do for one of its chats, to that chat's descendants."""
