@@ -1,4 +1,4 @@
-"""Writes the reference pages from the method table, the commands' help and the config's types: `make docs`."""
+"""Writes the reference pages from the method table, the commands' help, and config and event types: `make docs`."""
 
 import ast
 import inspect
@@ -6,13 +6,13 @@ import json
 import re
 from itertools import pairwise
 from pathlib import Path
-from typing import get_origin
+from typing import get_args, get_origin
 
 import msgspec
 
 from acpmux.cli import main as cli
 from acpmux.store import config
-from acpmux.wire import methods
+from acpmux.wire import events, methods
 
 DOCS = Path(__file__).parents[1] / "docs"
 _GENERATED = "<!-- Written by `make docs`. Edit the source, not this page. -->"
@@ -143,9 +143,23 @@ def _with_config_keys(page):
     return re.sub(r"(?s)(?<=## Keys\n\n).*?(?=\n\n## )", lambda _: "\n".join(rows), page.read_text())
 
 
+def _event_rows():
+    for event in get_args(events.Event)[1:]:  # the first is for the agent's own frames
+        kind, data = get_args(event)
+        keys = ", ".join(f"`{key}{'?' if key in data.__optional_keys__ else ''}`" for key in data.__annotations__)
+        yield f"| `{get_args(kind)[0]}` | {keys or 'none'} | {data.__doc__} |"
+
+
+def _with_events(page):
+    rows = [_KEYS_GENERATED, "| Kind | Data | Meaning |", "|---|---|---|", *_event_rows()]
+    table = rf"(?s){re.escape(_KEYS_GENERATED)}\n\| Kind .*?(?=\n\n)"
+    return re.sub(table, lambda _: "\n".join(rows), page.read_text())
+
+
 def pages():
     whole = {page.__name__: "\n".join([_GENERATED, *page()]).strip() + "\n" for page in (commands, protocol)}
     texts = whole | {"config": _with_config_keys(DOCS / "config.md")}
+    texts["scripting"] = _with_events(DOCS / "scripting.md")
     return {DOCS / f"{name}.md": text for name, text in texts.items()}
 
 
