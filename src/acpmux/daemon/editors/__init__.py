@@ -1,1 +1,1 @@
-"""What a standard ACP client, such as an editor, gets of the chats."""
+"""Shows chats to a standard ACP client, such as an editor. viewer.py is the place to start."""

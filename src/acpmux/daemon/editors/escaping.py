@@ -1,4 +1,4 @@
-"""A chat's chunks as a row of messages. Its state follows from the log alone, so a new daemon can take it up again."""
+"""Escapes the Markdown in a chat's chunks as they stream to an editor, one message after another."""
 
 from __future__ import annotations
 
@@ -17,11 +17,16 @@ _FIRST_WINDOW = 1000
 
 
 class Stream:
+    """The message that is being written, with the text that cannot be sent until what follows it is known.
+
+    This state follows from the log alone, so a new daemon can take it up again with `rebuilt`.
+    """
+
     def __init__(self) -> None:
         self._message = Message()
         self._mender = Mender()
         self._return = ""
-        """A last CR, which may be half of a CRLF."""
+        """A CR at the end of the last chunk, which is kept back because it may be half of a CRLF."""
         self.kind = ""
         self.message_id: object = None
         self._before: dict[str, Message] = {}
@@ -32,37 +37,42 @@ class Stream:
         return bool(self._mender.half or self._return) or self._message.holds_text
 
     def begin(self, kind: str, message_id: object) -> list[Json]:
-        """Call before a chunk's text is fed. Gives the update that ends the message before it, if it starts one."""
+        """Call this before feeding a chunk's text. If the chunk starts a message, returns the end of the one before."""
         if kind == self.kind and message_id in (None, self.message_id):
             return []
         rest = self.end()
-        self.kind, self.message_id, self._message = kind, message_id, Message(self._before.get(kind))
+        self.kind = kind
+        self.message_id = message_id
+        self._message = Message(self._before.get(kind))
         return rest
 
     def feed(self, text: str) -> str:
+        """Take a chunk's text, and return the escaped text that can be sent now."""
         if self._mender.half or self._return or not text.isprintable():
             text = self._return + self._mender.feed(text)
-            self._return = "\r" * text.endswith("\r")
+            self._return = "\r" if text.endswith("\r") else ""
             text = visible(text.removesuffix("\r"))
         return self._message.feed(text)
 
     def _flush(self) -> str:
-        held, self._return = self._return + self._mender.flush(), ""
-        return visible(held)
+        kept_back = self._return + self._mender.flush()
+        self._return = ""
+        return visible(kept_back)
 
     def end(self) -> list[Json]:
-        """The update with what the message still held, if there is any."""
+        """End the message. Returns an update with the text that was still kept back, if there is any."""
         if not self.kind:
             return []
         return self._close(self._message.feed(self._flush()) + self._message.end(), self._message)
 
     def abandon(self) -> list[Json]:
-        """`end`, where the editor may already have begun a new message."""
+        """End the message at a place where the editor may already have begun a new one."""
         return self._close(self._message.abandon() + self._flush(), Message.unknown())
 
     def end_after_aside(self) -> list[Json]:
-        """`end`, where a paragraph of acpmux's own has come between."""
-        if not (rest := self.abandon()):
+        """End the message after acpmux has put a paragraph of its own in the middle of it."""
+        rest = self.abandon()
+        if not rest:
             self._before.pop("agent_message_chunk", None)
         return rest
 
@@ -70,13 +80,15 @@ class Stream:
         update: Json = {"sessionUpdate": self.kind, "content": {"type": "text", "text": rest}}
         if self.message_id is not None:
             update["messageId"] = self.message_id
-        self._before[self.kind], self.kind = left, ""
+        self._before[self.kind] = left
+        self.kind = ""
         return [update] if rest else []
 
     def take(self, event: Event) -> tuple[list[Json], str | None]:
-        """For one of CHUNKS or BREAKS: the updates that go before it, and its text if it has some."""
+        """Take an event of CHUNKS or BREAKS. Returns the updates that go before it, and its escaped text, if any."""
         update = update_of(event.data) if event.kind in CHUNKS else {}
-        if isinstance(text := dig(update, "content", "text"), str):
+        text = dig(update, "content", "text")
+        if isinstance(text, str):
             return self.begin(event.kind, update.get("messageId") or None), self.feed(text)
         rest = self.end() if not update or acp.is_whole(update) else []
         if event.kind == "turn_started":
@@ -85,10 +97,15 @@ class Stream:
 
     @classmethod
     def rebuilt(cls, log: Log, origin: int, seq: int) -> Stream:
-        """As it was at `seq`, for a client that has had every event after `origin`."""
-        stream, start, window = cls(), seq, _FIRST_WINDOW
+        """The stream as it was at event `seq`, for a client that has had every event after `origin`."""
+        stream = cls()
+        start = seq
+        window = _FIRST_WINDOW
+        # Search backwards, in growing windows, for the start of the turn. Nothing before that matters.
         while start > origin:
-            last, start, window = start, max(origin, start - window), window * 4
+            last = start
+            start = max(origin, start - window)
+            window *= 4
             if turns := [event.seq for event in log.scan(start + 1, last, ["turn_started"])]:
                 start = turns[-1] - 1
                 break

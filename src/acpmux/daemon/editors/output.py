@@ -1,4 +1,4 @@
-"""The frames of one chat on their way to an editor, each marked with where the editor can go on from."""
+"""The frames of one chat on their way to an editor, each marked with the place that the editor can resume from."""
 
 from __future__ import annotations
 
@@ -21,10 +21,12 @@ if TYPE_CHECKING:
     from acpmux.daemon.editors.viewer import Editor
 
 _QUIET_SECONDS = 1.0
-"""Output after a turn has no end, so this long a pause is taken for one."""
+"""Output that comes after a turn has no event that ends it, so a pause this long is taken for its end."""
 
 
 class Output:
+    """Turns one chat's events into `session/update` frames, and gathers them until `flush` writes them."""
+
     def __init__(self, editor: Editor, chat: Chat) -> None:
         self._editor = editor
         self._chat = chat
@@ -37,17 +39,25 @@ class Output:
         self.origin = 0
         """The event in this turn after which the client began a message of its own accord, if it did."""
         self.replay_end = 0
+        """The last event that counts as a replay of the past."""
 
     def begin_after(self, seq: int) -> None:
-        is_inside = seq and (self._chat.state.turn or self._chat.rows.log.get(seq).kind in CHUNKS)
-        self._stream, self.seq, self.origin, self.replay_end = Stream(), seq, seq if is_inside else 0, 0
+        """Start afresh, for a client that is to get the events after `seq`."""
+        is_inside_message = seq and (self._chat.state.turn or self._chat.rows.log.get(seq).kind in CHUNKS)
+        self._stream = Stream()
+        self.seq = seq
+        self.origin = seq if is_inside_message else 0
+        self.replay_end = 0
 
     def stop(self) -> None:
         if self._quiet:
             self._quiet.cancel()
 
     def take_up(self, call: Call) -> None:
-        """A client that names an event has the text up to there, less what was held back then."""
+        """Restore the state of the escaping for a client that resumes from an event.
+
+        Such a client has the text up to that event, except for what was kept back at the time.
+        """
         if dig(call.params, "_meta", "acpmux", "since") is not None:
             origin = dig(call.params, "_meta", TEXT, "origin")
             self.origin = origin if type(origin) is int and 0 <= origin <= self.seq else 0
@@ -58,8 +68,9 @@ class Output:
         self._cut(self._stream.end_after_aside)
 
     def break_at(self, event: Event) -> None:
-        """For one of BREAKS."""
-        self._end_message(self._stream.take(event)[0], event.seq)
+        """End the open message, if an event of BREAKS does so."""
+        rest, _ = self._stream.take(event)
+        self._end_message(rest, event.seq)
         if event.kind == "turn_started":
             self.origin = 0
 
@@ -77,6 +88,7 @@ class Output:
             self.flush()
 
     def watch_quiet(self) -> None:
+        """Outside a turn, arrange to send the text that is kept back if no more follows soon."""
         self.stop()
         if not self._chat.state.turn and self._stream.holds_text:
             self._quiet = asyncio.get_running_loop().call_later(_QUIET_SECONDS, self._end_if_read)
@@ -86,7 +98,7 @@ class Output:
             self._cut(self._stream.end)
 
     def mark(self, seq: int) -> Json:
-        """Where a client can go on from."""
+        """The place that a client can resume from, once it has event `seq`."""
         return {"seq": seq, "origin": self.origin} if self.origin else {"seq": seq}
 
     def flush(self) -> None:
@@ -94,6 +106,7 @@ class Output:
         self._frames.clear()
 
     def update(self, update: Json, seq: int = 0, params: Json | None = None, *, more: bool = False) -> None:
+        """Add an update for event `seq`. `more` says that further updates for the same event follow."""
         params = {**(params or {}), "sessionId": self._chat.id, "update": update}
         if seq:
             mark: Json = {"more": True} if more else self.mark(seq)
@@ -104,14 +117,19 @@ class Output:
         self._frames.append(framing.notification("session/update", params))
 
     def _end_message(self, rest: list[Json], seq: int) -> None:
-        """What event `seq` lets out. A client that has it goes on from just before, with no message open."""
+        """Send the end of a message, which event `seq` has let out.
+
+        A client that has this end resumes from just before that event, with no message open.
+        """
         for update in rest:
             self.origin = seq - 1
             self.update(update, seq - 1)
 
     def show_chunk(self, event: Event) -> None:
-        if usual := chunk.read(event.raw):
-            update, stream = usual.update, self._stream
+        # Nearly every chunk is plain text, which takes this quick path.
+        if text_chunk := chunk.read(event.raw):
+            update = text_chunk.update
+            stream = self._stream
             if rest := stream.begin(event.kind, update.message_id or None):
                 self._end_message(rest, event.seq)
             update.content.text = stream.feed(update.content.text)
@@ -120,17 +138,20 @@ class Output:
             return
         rest, text = self._stream.take(event)
         self._end_message(rest, event.seq)
-        if acp.is_whole((params := shapes.inert_update(event.frame["params"]))["update"]):
+        params = shapes.inert_update(event.frame["params"])
+        if acp.is_whole(params["update"]):
             if text is not None:
                 params["update"]["content"]["text"] = text
             self.update(params["update"], event.seq, params)
 
     def takes(self, kind: acp.UpdateKind, *, live: bool) -> bool:
+        """Whether this editor is to get an update of that kind, as it happens (`live`) or in a replay."""
         if not live and kind in ("notice", "available_commands_update"):
             return False
         return kind not in acp.OPT_IN_UPDATES or shapes.offers(self._editor.capabilities, *acp.OPT_IN_UPDATES[kind])
 
     def tell(self, severity: str, message: str, seq: int, *, live: bool) -> None:
+        """Show a notice from acpmux itself. An editor that has no notices gets it as a paragraph in the reply."""
         message = plain(message)
         self.interrupt()
         if self.takes("notice", live=live):

@@ -1,4 +1,4 @@
-"""A chat's settings and requests in the shapes of ACP v1, cut to what one client can take."""
+"""A chat's settings, requests and text in the shapes of ACP v1, made safe and cut to what one client can take."""
 
 from __future__ import annotations
 
@@ -28,32 +28,41 @@ _MARKDOWN = frozenset(
 
 
 def plain(text: str) -> str:
-    """Some clients print straight to a terminal, and those written in Rust refuse half an emoji.
+    """Make control characters and broken characters harmless.
 
-    A last CR may be half of a CRLF, and is left out.
+    Some clients print straight to a terminal, and those written in Rust refuse half an emoji. A CR at the end is left
+    out, since it may be half of a CRLF.
     """
     return visible(text.removesuffix("\r"))
 
 
-def inert(value: Any, *, is_data: bool | None = None, escape: Callable[[str], str] = blocks.whole) -> Any:
-    """An agent's JSON with its text made `plain`, and its Markdown escaped.
+def _is_data_field(key: str) -> bool | None:
+    """Whether everything in a field is data (True) or text to show (False). None leaves that to the fields inside."""
+    if key in ("rawInput", "rawOutput"):
+        return False
+    return True if _DATA.fullmatch(key) else None
 
-    `is_data` is None until a field's name decides it.
+
+def inert(value: Any, *, is_data: bool | None = None, escape: Callable[[str], str] = blocks.whole) -> Any:
+    """Return an agent's JSON with its text made `plain` and its Markdown escaped.
+
+    `is_data` says whether the value is one that a client sends back or applies, as opposed to showing it. It is None
+    until the name of an enclosing field has decided that.
     """
     if isinstance(value, str):
         return mend(value) if is_data else plain(value)
     if isinstance(value, list):
-        return [inert(each, is_data=is_data, escape=escape) for each in value]
+        return [inert(item, is_data=is_data, escape=escape) for item in value]
     if not isinstance(value, dict):
         return value
     fields = {}
-    for key, each in value.items():
-        by_name = False if key in ("rawInput", "rawOutput") else True if _DATA.fullmatch(key) else None
+    for key, field in value.items():
         name = plain(key) if is_data is False else mend(key)
-        fields[name] = inert(each, is_data=by_name if is_data is None else is_data, escape=escape)
-        if is_data is None and key in _MARKDOWN and isinstance(each, str):
+        fields[name] = inert(field, is_data=_is_data_field(key) if is_data is None else is_data, escape=escape)
+        if is_data is None and key in _MARKDOWN and isinstance(field, str):
             fields[name] = escape(fields[name])
-    if is_data is None and escape is not str and isinstance(uri := fields.get("uri"), str):
+    uri = fields.get("uri")
+    if is_data is None and escape is not str and isinstance(uri, str):
         fields["uri"] = inline.safe_target(uri)  # editors make a Markdown link of it
         if fields.get("type") == "image":
             del fields["uri"]  # its bytes are in the block
@@ -61,29 +70,33 @@ def inert(value: Any, *, is_data: bool | None = None, escape: Callable[[str], st
 
 
 def inert_update(params: Json) -> Json:
-    """A chunk outside the chat's own messages is a piece of a text that is not followed here."""
-    return dict(
-        inert(params, escape=inline.anywhere if params["update"]["sessionUpdate"].endswith("_chunk") else blocks.whole)
-    )
+    """Make the parameters of an update inert.
+
+    A chunk that comes here is a piece of a text whose beginning is not known, so it is escaped for any position.
+    """
+    is_chunk = params["update"]["sessionUpdate"].endswith("_chunk")
+    return dict(inert(params, escape=inline.anywhere if is_chunk else blocks.whole))
 
 
 def inert_prompt(started: TurnStarted | Steered) -> list[Json]:
-    """What the person typed is not the agent's text, and editors show it as typed."""
+    """Make a prompt inert. Mail is escaped, but not what the person typed, which editors show as typed."""
     if not started.get("sender") and not started.get("messages"):
         return list(inert(started["prompt"], escape=str))
     return list(inert(started["prompt"], escape=blocks.whole if len(started["prompt"]) == 1 else inline.anywhere))
 
 
 def failure(error: Json, **details: Any) -> AcpmuxError:
-    """An error's message can quote the agent."""
+    """Make an error inert, since its message can quote the agent."""
     return AcpmuxError(**inert(error), **details)
 
 
 def offers(capabilities: Json, *path: str) -> bool:
+    """Whether a client has declared the capability at that path."""
     return dig(capabilities, *path) not in (None, False)
 
 
 def config_options(chat: Chat, capabilities: Json) -> list[Json]:
+    """The agent's options that this client can show, and acpmux's own option for the policy."""
     booleans = offers(capabilities, "session", "configOptions", "boolean")
     policy = {
         "id": POLICY_OPTION,
@@ -91,16 +104,16 @@ def config_options(chat: Chat, capabilities: Json) -> list[Json]:
         "description": "Which requests acpmux answers without asking you",
         "type": "select",
         "currentValue": chat.record.policy,
-        "options": [{"value": each, "name": each} for each in POLICIES],
+        "options": [{"value": name, "name": name} for name in POLICIES],
     }
     return [*(inert(option) for option in chat.offer.options if booleans or option.get("type") != "boolean"), policy]
 
 
 def session_state(chat: Chat, capabilities: Json) -> Json:
-    """What new, load and resume answer with."""
+    """The options and modes with which `session/new`, `session/load` and `session/resume` are answered."""
     state: Json = {"configOptions": config_options(chat, capabilities)}
     if mode := chat.offer.option("mode"):
-        listed = [{"id": each["value"], "name": each.get("name") or each["value"]} for each in choices(mode)]
+        listed = [{"id": choice["value"], "name": choice.get("name") or choice["value"]} for choice in choices(mode)]
         available = dig(chat.offer.data, "modes", "availableModes") or listed
         state["modes"] = inert({"currentModeId": mode["currentValue"], "availableModes": available})
     return state

@@ -26,7 +26,7 @@ from acpmux.wire.peer import Call, Peer
 
 
 class Editor:
-    """The ACP side of one connection."""
+    """The standard ACP side of one connection: what the client can do, and the chats that it has open."""
 
     def __init__(self, peer: Peer) -> None:
         self.peer = peer
@@ -34,6 +34,7 @@ class Editor:
         self.viewers: dict[str, Viewer] = {}
 
     def answered(self, message: Json) -> None:
+        """Give the client's response to the chat whose request it answers."""
         chat_id, _, request_id = str(message.get("id")).partition(":")
         if viewer := self.viewers.get(chat_id):
             viewer.asking.take_answer(request_id, message)
@@ -44,6 +45,8 @@ class Editor:
 
 
 class Viewer:
+    """Shows one chat to one editor. It follows the chat's feed, and answers the editor's calls in step with it."""
+
     def __init__(self, editor: Editor, chat: Chat, *, is_person: bool) -> None:
         self._editor = editor
         self.chat = chat
@@ -51,13 +54,15 @@ class Viewer:
         self.output = Output(editor, chat)
         self.asking = Asking(editor, chat, self.output, is_person=is_person)
         self._loading: Call | None = None
+        """The `session/load` that waits for the end of its replay."""
         self._settings: Json = {}
         self.prompts: dict[str, list[Call]] = {}
+        """The `session/prompt` calls that wait for their turn to end, by prompt id."""
         self.subscription: Subscription | None = None
         editor.viewers[chat.id] = self
 
     def follow(self, since: int) -> int:
-        """Show every event after `since`. Gives that number, or the last one if it is past the end."""
+        """Show every event after `since`. Returns that number, or the log's last if `since` is past the end."""
         self.unfollow()
         if self._loading:
             self._loading.fail(AcpmuxError("request.cancelled", "A newer request for this session replaced it."))
@@ -65,7 +70,8 @@ class Viewer:
         self.subscription = Subscription(self.chat.feed, since, self, self._editor.peer)
         if self._is_person:
             needs.watch(self.chat, self.subscription)
-        self.output.begin_after(since := self.subscription.cursor)
+        since = self.subscription.cursor
+        self.output.begin_after(since)
         for prompt_id in list(self.prompts):
             self.answer_if_ended(prompt_id)
         return since
@@ -76,12 +82,14 @@ class Viewer:
         self.output.stop()
 
     def replay_for(self, call: Call, since: int) -> None:
-        """Answer `call` after the log so far. Later events wait behind it."""
-        if (since := self.follow(since)) == self.chat.feed.last_seq:
+        """Replay the log after `since`, and answer `call` at its present end, before any later event is shown."""
+        since = self.follow(since)
+        if since == self.chat.feed.last_seq:
             self.greet(call, since)
         else:
             self.output.take_up(call)
-            self._loading, self.output.replay_end = call, self.chat.feed.last_seq
+            self._loading = call
+            self.output.replay_end = self.chat.feed.last_seq
 
     def greet(self, call: Call, seq: int, more: Json | None = None) -> None:
         """Answer a new, load or resume that has reached event `seq`, and then show what waits for the person."""
@@ -92,13 +100,14 @@ class Viewer:
         self.output.flush()
         self._settings = shapes.session_state(self.chat, self._editor.capabilities)
         call.answer(self._settings | (more or {}) | {"_meta": {"acpmux": self.output.mark(seq)}})
-        if seq and (commands := self.chat.offer.data.get("commands")):
+        commands = self.chat.offer.data.get("commands")
+        if seq and commands:
             self.output.update({"sessionUpdate": "available_commands_update", "availableCommands": inert(commands)})
         self.asking.catch_up(seq, is_new_tab=True)
         self.output.flush()
 
     def rejoin(self, call: Call, seq: int, asked: list[str], links: list[str]) -> None:
-        """Go on for a client that lost its connection but not its screen, so that nothing is shown twice."""
+        """Resume for a client that lost its connection but not its screen, so that nothing is shown twice."""
         self.asking.take_seen(asked, links)
         self.output.take_up(call)
         if dig(call.params, "_meta", TEXT, "interrupted"):
@@ -108,13 +117,19 @@ class Viewer:
         self.output.flush()
 
     def give_up(self) -> tuple[Json | None, list[tuple[Call, Json]]]:
-        """For a chat that has moved: the `session/resume` that goes on from here, and the prompts that wait."""
+        """Stop showing a chat that has moved away.
+
+        Returns the parameters of a `session/resume` that goes on from here, and the prompts that still wait for an
+        answer.
+        """
         self.unfollow()
         del self._editor.viewers[self.chat.id]
         if self._loading:
             self._loading.fail(in_progress(self.chat.name))
         waiting = [(call, prompt_id) for prompt_id, calls in self.prompts.items() for call in calls if not call.done]
-        prompts = [(call, extended({"params": call.params}, promptId=each)["params"]) for call, each in waiting]
+        prompts = [
+            (call, extended({"params": call.params}, promptId=prompt_id)["params"]) for call, prompt_id in waiting
+        ]
         if self._loading or not self.subscription:
             return None, prompts
         extension = {"since": self.subscription.cursor, "rejoin": self.asking.seen()}
@@ -122,8 +137,9 @@ class Viewer:
         return with_text(resume, {"origin": self.output.origin}), prompts
 
     def answer_if_ended(self, prompt_id: str) -> None:
-        """For a repeated prompt, whose end the stream has already passed."""
-        seen, stream = self.chat.rows.prompts.get(prompt_id), self.subscription
+        """Answer a prompt that was sent again, if the stream has already passed its end."""
+        seen = self.chat.rows.prompts.get(prompt_id)
+        stream = self.subscription
         if stream and seen and seen.last_seq and seen.last_seq <= stream.cursor:
             for call in self.prompts.pop(prompt_id):
                 _answer_prompt(call, self.chat.rows.log.get(seen.last_seq), self.output.mark(stream.cursor))
@@ -138,7 +154,8 @@ class Viewer:
                 self._show(event, live=event.seq > self.output.replay_end)
             self.output.seq = event.seq
             if event.seq == self.output.replay_end and self._loading:
-                call, self._loading = self._loading, None
+                call = self._loading
+                self._loading = None
                 self._greet(call, event.seq)
         self.output.flush()
         self.output.watch_quiet()
@@ -151,6 +168,7 @@ class Viewer:
             call.fail(not_found(self.chat.id))
 
     def _show(self, event: Event, *, live: bool) -> None:
+        """Show an event that is not a chunk. `live` is False during a replay."""
         match event.kind:
             case "turn_started" if event.data.get("own"):
                 self.output.tell("info", "The agent went on by itself.", event.seq, live=live)
@@ -180,9 +198,12 @@ class Viewer:
                     self.output.update(params["update"], event.seq, params)
 
     def _show_settings(self) -> None:
-        before, now = self._settings, shapes.session_state(self.chat, self._editor.capabilities)
+        """Tell the editor of the mode and options, if they differ from what it was last told."""
+        before = self._settings
+        now = shapes.session_state(self.chat, self._editor.capabilities)
         self._settings = now
-        if (mode := dig(now, "modes", "currentModeId")) and mode != dig(before, "modes", "currentModeId"):
+        mode = dig(now, "modes", "currentModeId")
+        if mode and mode != dig(before, "modes", "currentModeId"):
             self.output.update({"sessionUpdate": "current_mode_update", "currentModeId": mode})
         if now["configOptions"] != before.get("configOptions"):
             self.output.update({"sessionUpdate": "config_option_update", "configOptions": now["configOptions"]})
@@ -197,14 +218,21 @@ class Viewer:
                 _answer_prompt(call, event, self.output.mark(event.seq))
 
     def drop_stuck_prompts(self) -> None:
-        """An editor cannot see the queue, so its prompt must not wait there unseen, and run when it is sent again."""
-        chat = self.chat
-        for each in chat.state.queue if chat.state.paused else ():
-            if calls := [call for call in self.prompts.get(each.prompt_id, []) if not call.done]:
-                self._drop(each.prompt_id, calls)
+        """Take this editor's prompts out of a queue that is paused.
+
+        An editor cannot see the queue. The person would send the prompt again, and it would then run twice.
+        """
+        if not self.chat.state.paused:
+            return
+        for queued in self.chat.state.queue:
+            if calls := [call for call in self.prompts.get(queued.prompt_id, []) if not call.done]:
+                self._drop(queued.prompt_id, calls)
 
     def _drop(self, prompt_id: str, calls: list[Call]) -> None:
-        """Its calls fail only once it has left the queue. With no failure, the removal's event answers them."""
+        """Remove a prompt from the queue, and only then fail its calls with the chat's failure.
+
+        If the chat has not failed, the event of the removal answers the calls.
+        """
         if failure := self.chat.state.failure:
             del self.prompts[prompt_id]
         try:

@@ -1,1 +1,1 @@
-"""What serves each row of the method table, one module for each topic."""
+"""The handler of each method in the method table, in one module for each topic."""

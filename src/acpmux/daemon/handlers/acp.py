@@ -1,4 +1,4 @@
-"""The daemon as a standard ACP v1 agent.
+"""The standard ACP v1 methods, by which the daemon looks like an agent to an editor.
 
 `session/close` is not offered: it implies a cancel, and closing a tab must cancel nothing.
 """
@@ -35,6 +35,8 @@ _PAGE = 100
 
 
 class _Seen(params.Params):
+    """The requests and links that a client which reconnects has already been shown."""
+
     requests: list[str] = msgspec.field(default_factory=list)
     links: list[str] = msgspec.field(default_factory=list)
 
@@ -63,6 +65,7 @@ def _viewer(ctx: Context, chat: Chat) -> Viewer:
 
 @contextmanager
 def _quoting_the_agent() -> Iterator[None]:
+    """Make an error's text safe for an editor, since it may quote the agent."""
     try:
         yield
     except AcpmuxError as error:
@@ -98,18 +101,22 @@ async def new_session(ctx: Context, request: acp.NewSession) -> None:
         chat = await controls.create(ctx, new, request.mcp_servers, folders)
     if not ctx.call.done:
         viewer = _viewer(ctx, chat)
-        # From the start, for what was noted meanwhile, such as an MCP server that the agent cannot use.
+        # Follow from the start, to show the notes of the agent's start, such as an MCP server that it cannot use.
         viewer.greet(ctx.call, viewer.follow(0), {"sessionId": chat.id})
 
 
 def _reopened(ctx: Context, request: acp.LoadSession | acp.ResumeSession) -> Chat:
-    """The chat keeps its own folder. The client's servers and extra folders hold from the agent's next start."""
-    chat, folders = ctx.chat(request.session_id), request.additional_directories or []
+    """Find the chat that an editor opens again, and store the editor's MCP servers and extra folders.
+
+    They apply from the agent's next start. The chat keeps its own folder, whichever one the editor names.
+    """
+    chat = ctx.chat(request.session_id)
+    folders = request.additional_directories or []
     creation.check_absolute(request.cwd, *folders)
     servers = chat.record.mcp_servers if request.mcp_servers is None else request.mcp_servers
-    # The servers and folders of an editor on another machine are not here.
-    its_own = ctx.by_person and not ctx.connection.over_link
-    if its_own and (servers, folders) != (chat.record.mcp_servers, chat.record.additional_directories):
+    # An editor on another machine names servers and folders that do not exist on this one.
+    is_local_person = ctx.by_person and not ctx.connection.over_link
+    if is_local_person and (servers, folders) != (chat.record.mcp_servers, chat.record.additional_directories):
         with chat.change() as change:
             change.update(mcp_servers=servers, additional_directories=folders)
     return chat
@@ -140,7 +147,7 @@ def resume_session(ctx: Context, request: acp.ResumeSession) -> None:
 def list_sessions(ctx: Context, request: acp.ListSessions) -> Json:
     chats = sorted(
         ((directory.shown(chat), chat) for chat in ctx.directory),
-        key=lambda each: summaries.age_key(each[0]),
+        key=lambda pair: summaries.age_key(pair[0]),
         reverse=True,
     )
     if request.cwd is not None:
@@ -174,23 +181,26 @@ async def delete_session(ctx: Context, request: acp.OnSession) -> Json:
 
 
 def _as_mail(ctx: Context, chat: Chat, content: list[Json], prompt_id: str) -> tuple[str, Callable[[], object]]:
-    """The id of the message that an agent's prompt is, and what stores it."""
+    """Turn an agent's prompt into a message. Returns the message's id, and a function that stores it."""
     mail, key = mailing.prompt_as_mail(ctx, Correspondent(chat.id, chat.name), content, prompt_id)
 
     def store() -> None:
         post = ctx.services.post
         entry = mail if isinstance(mail, MailEntry) else post.store_now(mailing.sender(ctx), mail, key)
         if not chat.rows.prompts.get(entry.letter.id):  # ACP has no other way to say that no turn will answer it
-            why = holds.advice(entry.letter, str(entry.reason)) if entry.state == "held" else "It was taken back."
-            raise AcpmuxError("mail.held" if entry.state == "held" else "prompt.removed", why)
+            if entry.state == "held":
+                raise AcpmuxError("mail.held", holds.advice(entry.letter, str(entry.reason)))
+            raise AcpmuxError("prompt.removed", "It was taken back.")
 
     return (mail.letter if isinstance(mail, MailEntry) else mail).id, store
 
 
 @handlers.add(methods.SESSION_PROMPT)
 def prompt(ctx: Context, request: acp.Prompt) -> None:
-    chat, extension = ctx.chat(request.session_id), _extension(request)
-    viewer, prompt_id = _viewer(ctx, chat), extension.prompt_id or queue.new_id()
+    chat = ctx.chat(request.session_id)
+    extension = _extension(request)
+    viewer = _viewer(ctx, chat)
+    prompt_id = extension.prompt_id or queue.new_id()
     store: Callable[[], object] = partial(controls.accept, ctx, chat, request.prompt, prompt_id)
     if ctx.agent:
         prompt_id, store = _as_mail(ctx, chat, request.prompt, prompt_id)
@@ -199,7 +209,7 @@ def prompt(ctx: Context, request: acp.Prompt) -> None:
         viewer.follow(seen.queued_seq if seen else chat.feed.last_seq)
     if not seen:
         viewer.output.interrupt()
-    # Noted first, since the turn can start within the call below, and must not be echoed to its sender.
+    # Note the call before storing the prompt. Its turn can start at once, and must not be echoed to its sender.
     viewer.prompts.setdefault(prompt_id, []).append(ctx.call)
     if seen:
         viewer.answer_if_ended(prompt_id)
@@ -217,12 +227,13 @@ def cancel(ctx: Context, request: acp.OnSession) -> Json:
     chat = ctx.chat(request.session_id)
     mailing.check_control(ctx, chat)
     viewer = ctx.connection.editor.viewers.get(chat.id)
-    own, turn = set(viewer.prompts if viewer else ()), chat.state.turn
+    own = set(viewer.prompts if viewer else ())
+    turn = chat.state.turn
     with chat.change() as change:
-        for each in chat.state.queue:
-            if each.prompt_id in own:
-                change.apply(on.Dequeued(each.prompt_id))
-        # A client whose prompt waits behind another's turn means its own.
+        for queued in chat.state.queue:
+            if queued.prompt_id in own:
+                change.apply(on.Dequeued(queued.prompt_id))
+        # A client whose prompt waits behind another client's turn means to cancel its own prompt, not that turn.
         if not own or (turn.prompt_id in own if turn else not change.state.queue):
             change.apply(on.CancelAsked())
     return {}

@@ -1,4 +1,4 @@
-"""The methods for read marks and usage."""
+"""The methods that mark a chat as read, and add up the tokens and cost of a chat and its descendants."""
 
 from __future__ import annotations
 
@@ -16,7 +16,8 @@ handlers = Handlers()
 
 @handlers.add(methods.MARK_READ)
 def mark_read(ctx: Context, p: methods.MarkRead) -> results.Chat:
-    needs.mark_read(chat := ctx.chat(p.session_id), p.seq)
+    chat = ctx.chat(p.session_id)
+    needs.mark_read(chat, p.seq)
     return summary(chat)
 
 
@@ -24,9 +25,9 @@ def mark_read(ctx: Context, p: methods.MarkRead) -> results.Chat:
 def family_usage(ctx: Context, p: methods.OnFamily) -> methods.FamilyUsage:
     head = ctx.any_chat(p.chat)
     family = [directory.shown(chat).get("usage") for chat in (head, *ctx.directory.descendants(head.id))]
-    tokens = [cast("dict[str, int | None]", each["tokens"]) for each in family if each and each["tokens"]]
-    costs = [each["cost"] for each in family if each and each["cost"]]
-    counts = usage.added({kind: count for kind, count in each.items() if count is not None} for each in tokens)
+    tokens = [cast("dict[str, int | None]", used["tokens"]) for used in family if used and used["tokens"]]
+    costs = [used["cost"] for used in family if used and used["cost"]]
+    counts = usage.added({kind: count for kind, count in counted.items() if count is not None} for counted in tokens)
     return {
         "chats": len(family),
         "tokens": usage.tokens_of(counts),

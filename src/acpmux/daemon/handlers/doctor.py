@@ -1,4 +1,4 @@
-"""The method that examines this machine, and at the same time all that it dials."""
+"""The method behind `acpmux doctor`. It examines this machine and all those that it dials, at the same time."""
 
 from __future__ import annotations
 
@@ -19,12 +19,12 @@ _EXAMINE_SECONDS = 30
 
 async def _here(ctx: Context) -> list[Finding]:
     checkup = Checkup(ctx.host, ctx.roster, await ctx.host.environment.get(), is_remote=ctx.connection.over_link)
-    services = ctx.services
-    found, store = await asyncio.gather(checkup.findings(services.build), services.upkeep.examine())
+    found, store = await asyncio.gather(checkup.findings(ctx.services.build), ctx.services.upkeep.examine())
     return [*found, store]
 
 
 async def _ask(machine: Machine, seconds: float) -> list[Finding]:
+    """Have another machine examine itself. If it cannot be asked, that is the finding."""
     try:
         async with asyncio.timeout(seconds):
             found = (await machine.ask(DOCTOR, {}))["findings"]
@@ -33,18 +33,21 @@ async def _ask(machine: Machine, seconds: float) -> list[Finding]:
     except AcpmuxError as error:
         fix = f"Check that it is up, and that the link shown by `acpmux machine ls` reaches {machine.name}."
         return [from_message("acpmux" if error.reason == "machine.outdated" else "link", "problem", error.message, fix)]
-    if (linked := machine.record.linked) and linked["build"] != build.identify():
+    linked = machine.record.linked
+    if linked and linked["build"] != build.identify():
         fix = f"Run `acpmux machine update {machine.name}`. Turns go on."
-        for each in (each for each in found if each["check"] == "acpmux"):
-            each.update(finding("acpmux", "warning", f"{each['detail']}; another build than this machine's", fix))
+        for item in found:
+            if item["check"] == "acpmux":
+                item.update(finding("acpmux", "warning", f"{item['detail']}; another build than this machine's", fix))
     return found
 
 
 async def _there(ctx: Context, machine: Machine) -> list[Finding]:
+    """Another machine's findings, under its name, and with advice that works when typed on this machine."""
     found = await _ask(machine, ctx.host.config.last_good().link_timeout_seconds + _EXAMINE_SECONDS)
     return [
-        {**each, "machine": machine.name, "fix": each["fix"] and link.advice_for(machine.name, each["fix"])}
-        for each in found
+        {**item, "machine": machine.name, "fix": item["fix"] and link.advice_for(machine.name, item["fix"])}
+        for item in found
     ]
 
 
@@ -57,5 +60,5 @@ async def doctor(ctx: Context, p: Examine) -> Findings:
         parts = [await _there(ctx, fleet.find(p.target))]
     else:
         parts = await asyncio.gather(_here(ctx), *(_there(ctx, machine) for machine in fleet.machines.values()))
-    findings = [each for part in parts for each in part]
-    return {"ok": all(each["state"] != "problem" for each in findings), "findings": findings}
+    findings = [item for part in parts for item in part]
+    return {"ok": all(item["state"] != "problem" for item in findings), "findings": findings}

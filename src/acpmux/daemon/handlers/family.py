@@ -1,4 +1,4 @@
-"""The methods for children and take-over, and the release of held mail by the person."""
+"""The methods that list a chat's children, take a chat over or hand it back, and release held mail."""
 
 from __future__ import annotations
 
@@ -28,12 +28,15 @@ def children(ctx: Context, p: mail_methods.ListChildren) -> mail_methods.Childre
     shown = (directory.shown(chat) for chat in found if ctx.directory.get(chat.id) is chat and ctx.reaches(chat))
     listed = sorted((chat for chat in shown if summaries.age_key(chat) > (p.cursor or "")), key=summaries.age_key)
     page: mail_methods.Children = {"sessions": listed[: p.limit]}
-    return {**page, "nextCursor": summaries.age_key(listed[p.limit - 1])} if len(listed) > p.limit else page
+    if len(listed) > p.limit:
+        page["nextCursor"] = summaries.age_key(listed[p.limit - 1])
+    return page
 
 
 def _note_seen(ctx: Context, chat_id: str) -> None:
-    """An agent that has read its child's reply needs no turn to be told of it."""
-    own, chat = ctx.own_chat, ctx.directory.get(chat_id)
+    """Note that the calling agent has read its idle child's reply, so that no notice costs it another turn."""
+    own = ctx.own_chat
+    chat = ctx.directory.get(chat_id)
     if own and not own.removed and chat and chat.parent == own.id and chat.status in ("idle", "asleep"):
         with suppress(StoreUnavailable):
             delivery.note_seen(own, chat.id, directory.shown(chat)["lastSeq"])
@@ -41,13 +44,23 @@ def _note_seen(ctx: Context, chat_id: str) -> None:
 
 @handlers.before(methods.HISTORY)
 def note_reading(ctx: Context, p: params.ReadHistory) -> None:
-    if ctx.own_chat and (chat := ctx.any_chat(p.session_id)).status in ("idle", "asleep"):
-        ctx.call.on_done(lambda: None if ctx.call.failed else _note_seen(ctx, chat.id))
+    if not ctx.own_chat:
+        return
+    chat = ctx.any_chat(p.session_id)
+
+    def answered() -> None:
+        if not ctx.call.failed:
+            _note_seen(ctx, chat.id)
+
+    if chat.status in ("idle", "asleep"):
+        ctx.call.on_done(answered)
 
 
 @handlers.before(methods.ATTACH)
 def note_attach(ctx: Context, p: params.Attach) -> None:
-    connection, chat = ctx.connection, ctx.any_chat(p.session_id)
+    """After a successful attach, push the chat's descendants to the client until it detaches."""
+    connection = ctx.connection
+    chat = ctx.any_chat(p.session_id)
 
     def answered() -> None:
         if ctx.call.failed:
@@ -73,10 +86,16 @@ def note_detach(ctx: Context, p: params.OnChat) -> None:
 
 @handlers.add(mail_methods.AGENT_HOLD)
 async def hold(ctx: Context, p: mail_methods.Hold) -> results.Chat:
-    chat, services = ctx.chat(p.session_id), ctx.services
-    if not p.held and managers.is_held(chat) and (parent := services.families.known.get(chat.parent or "")):
-        await services.narrower.narrow([chat], parent.policy, by_person=True)  # kept from it till now
-    holds.tag(chat, {managers.HOLD_TAG: "true"} if p.held else {}, [] if p.held else [managers.HOLD_TAG])
+    """Take a chat over, or hand it back."""
+    chat = ctx.chat(p.session_id)
+    if p.held:
+        holds.tag(chat, {managers.HOLD_TAG: "true"}, [])
+        return summary(chat)
+    parent = ctx.services.families.known.get(chat.parent or "")
+    if parent and managers.is_held(chat):
+        # The parent may have narrowed its policy during the take-over, which did not reach this chat then.
+        await ctx.services.narrower.narrow([chat], parent.policy, by_person=True)
+    holds.tag(chat, {}, [managers.HOLD_TAG])
     return summary(chat)
 
 
@@ -88,15 +107,15 @@ def release_from(ctx: Context, p: mail_methods.Release) -> results.Empty:
 
 async def _release_there(chat: AnyChat, sender: str) -> None:
     if not isinstance(chat, Chat) and chat.machine.link:
-        with suppress(AcpmuxError):  # it then stays held, and says so
+        with suppress(AcpmuxError):  # the mail then stays held, and the chat still shows that
             await chat.machine.ask(mail_methods.RELEASE, {"sessionId": chat.id, "sender": sender})
 
 
 @handlers.before(methods.SEND, methods.SESSION_PROMPT, methods.RESUME, steer_methods.STEER)
 def release_senders(ctx: Context, p: Any) -> None:
-    """What other chats hold from the one that the person turns to. The machine where the person is sees to that."""
-    services = ctx.services
-    if not ctx.by_person or not (holding := services.families.holding):
+    """When the person turns to a chat, release the mail from it that other chats hold, on any machine."""
+    holding = ctx.services.families.holding
+    if not ctx.by_person or not holding:
         return
     sender = ctx.any_chat(p.session_id).id
     for chat in filter(None, map(ctx.directory.get, list(holding))):
@@ -105,4 +124,4 @@ def release_senders(ctx: Context, p: Any) -> None:
         if isinstance(chat, Chat):
             holds.release_now(chat, sender)
         else:
-            services.tasks.start(_release_there(chat, sender))
+            ctx.services.tasks.start(_release_there(chat, sender))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Coroutine, Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import Any, Literal
 
 from acpmux.daemon.context import Context, Handlers
 from acpmux.machines.install import build, over_shell
@@ -22,11 +22,20 @@ handlers = Handlers()
 _OWNERSHIP_SECONDS = 1
 
 
+def _status(machine: Machine) -> Literal["connected", "connecting", "unreachable"]:
+    if machine.link:
+        return "connected"
+    if machine.error or not machine.record.linked:
+        return "unreachable"
+    return "connecting"
+
+
 def _shown(machine: Machine) -> results.Machine:
-    record, linked = machine.record, machine.record.linked
+    record = machine.record
+    linked = machine.record.linked
     return {
         "name": machine.name,
-        "status": "connected" if machine.link else "unreachable" if machine.error or not linked else "connecting",
+        "status": _status(machine),
         "error": None if machine.link else machine.unreachable().summary(),
         "kind": linked["ownership"]["kind"] if linked else None,
         "kindReason": linked["ownership"]["why"] if linked else None,
@@ -34,14 +43,16 @@ def _shown(machine: Machine) -> results.Machine:
         "provider": record.plan["provider"] if record.plan else None,
         "daemonId": machine.daemon_id,
         "build": linked["build"] if linked else None,
-        # The one on disk, which an update would send. The running daemon may be older.
+        # This compares with the build on disk, which an update would send. The running daemon may be older.
         "sameBuild": linked is not None and linked["build"] == build.identify(),
         "chats": len(machine.mirror.chats),
     }
 
 
 async def _refresh_ownership(machine: Machine) -> None:
-    if machine.link and (linked := machine.record.linked):
+    """Ask a linked machine again whose it is. If it is slow to answer, what is stored stands."""
+    linked = machine.record.linked
+    if machine.link and linked:
         with suppress(AcpmuxError, TimeoutError):
             async with asyncio.timeout(_OWNERSHIP_SECONDS):
                 ownership = await machine.ask(methods.OWNERSHIP, {})
@@ -63,7 +74,10 @@ def _setup(ctx: Context, name: str) -> Iterator[Setup]:
 
 
 async def _added(ctx: Context, adding: Coroutine[Any, Any, Machine]) -> results.Added:
-    """It ends when its caller leaves, so that a machine which is slow to come can be destroyed."""
+    """Add a machine, and report on it and its agents.
+
+    The work is cancelled if the caller leaves, so that a machine which is slow to come up can be destroyed.
+    """
     task = asyncio.create_task(adding)
     ctx.call.on_done(task.cancel)
     machine = await task
@@ -78,9 +92,12 @@ async def _added(ctx: Context, adding: Coroutine[Any, Any, Machine]) -> results.
 async def add(ctx: Context, p: params.AddMachine) -> results.Added:
     if p.command and p.destination is not None:
         raise invalid("Give a destination or a command, not both.")
-    way = Route(command=p.command) if p.command else Route(p.name if p.destination is None else p.destination)
-    if way.destination is not None:
-        link.ssh(way.destination)  # which refuses an option
+    if p.command:
+        way = Route(command=p.command)
+    else:
+        destination = p.name if p.destination is None else p.destination
+        link.ssh(destination)  # raises if ssh would take the destination for an option
+        way = Route(destination)
     with _setup(ctx, p.name) as setup:
         return await _added(ctx, setup.add(way, may_install=p.install))
 
@@ -113,7 +130,8 @@ async def destroy(ctx: Context, p: params.RemoveMachine) -> results.Empty:
 
 @handlers.add(methods.MACHINE_DAEMON)
 async def daemon(ctx: Context, p: params.MachineDaemon) -> Json:
-    machine, env = ctx.services.fleet.find(p.name), await ctx.host.environment.get()
+    machine = ctx.services.fleet.find(p.name)
+    env = await ctx.host.environment.get()
     result = await over_shell.run_acpmux(machine.name, machine.record.route, env, "daemon", p.action)
     if p.action not in ("stop", "status"):
         with suppress(AcpmuxError):  # so that the next command finds its chats

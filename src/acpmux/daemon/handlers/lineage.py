@@ -1,4 +1,4 @@
-"""The methods that adopt, fork, steer, export and import."""
+"""The methods that adopt, fork, export and import a chat, and the one that steers a turn."""
 
 from __future__ import annotations
 
@@ -29,13 +29,14 @@ handlers = Handlers()
 _PIECE = 1 << 20
 
 
-def _site(ctx: Context, avoid_names: Sequence[str] = ()) -> NewChatPlace:
+def _place(ctx: Context, avoid_names: Sequence[str] = ()) -> NewChatPlace:
     names = [*avoid_names, *(chat.name for chat in ctx.directory)]
     return NewChatPlace(ctx.host, ctx.roster, ctx.connection.origin, names, ctx.connection.shell)
 
 
 @contextmanager
 def _on_disk(ctx: Context) -> Iterator[None]:
+    """Report an error of the disk, such as a full one, as the store being unavailable."""
     try:
         yield
     except OSError as error:
@@ -43,13 +44,13 @@ def _on_disk(ctx: Context) -> Iterator[None]:
 
 
 async def _once(ctx: Context, key: str | None, make: Callable[[], Coroutine[Any, Any, Chat]]) -> results.ChatDetail:
-    """A repeat joins the call that is under way, or gives the chat that it made."""
+    """Make one chat for a key. A repeat joins the call that is under way, or returns the chat that it made."""
     making = ctx.services.creations
     with _on_disk(ctx):
         if not key:
             return detail(await make())
         if key not in making:
-            if chat := next((each for each in ctx.roster.chats.values() if each.record.creation_key == key), None):
+            if chat := next((known for known in ctx.roster.chats.values() if known.record.creation_key == key), None):
                 await creation.first_start(ctx.roster, chat)
                 return detail(chat)
             making[key] = asyncio.create_task(make())
@@ -59,24 +60,24 @@ async def _once(ctx: Context, key: str | None, make: Callable[[], Coroutine[Any,
 
 @handlers.add(methods.ADOPTABLE)
 async def adoptable(ctx: Context, p: methods.ListAdoptable) -> methods.Adoptable:
-    return await adopting.adoptable(_site(ctx), p.agent, p.cwd)
+    return await adopting.adoptable(_place(ctx), p.agent, p.cwd)
 
 
 @handlers.add(methods.ADOPT)
 async def adopt(ctx: Context, p: methods.AdoptSession) -> results.ChatDetail:
-    return await _once(ctx, p.key, lambda: adopting.adopt(_site(ctx, p.avoid_names), p))
+    return await _once(ctx, p.key, lambda: adopting.adopt(_place(ctx, p.avoid_names), p))
 
 
 @handlers.add(methods.FORK)
 async def fork(ctx: Context, p: methods.Fork) -> results.ChatDetail:
-    return await _once(ctx, p.key, lambda: forking.fork(_site(ctx, p.avoid_names), ctx.chat(p.session_id), p))
+    return await _once(ctx, p.key, lambda: forking.fork(_place(ctx, p.avoid_names), ctx.chat(p.session_id), p))
 
 
 @handlers.add(steer_methods.STEER)
 async def steer(ctx: Context, p: params.Send) -> steer_methods.Steered:
     chat = ctx.chat(p.session_id)
     prompt_id, obstacle = steering.begin(chat, p.prompt, p.prompt_id)
-    holds.release_now(chat)  # as any prompt of the person's does
+    holds.release_now(chat)  # any prompt from the person releases the mail that the guard holds
     return await steering.outcome(chat, prompt_id, obstacle)
 
 
@@ -84,17 +85,17 @@ def _new_file(ctx: Context) -> IO[bytes]:
     return tempfile.TemporaryFile(dir=ctx.host.home.state)
 
 
-def _drop(connection: Connection, purpose: str) -> None:
+def _close_bundle(connection: Connection, purpose: str) -> None:
     if file := connection.bundles.pop(purpose, None):
         file.close()
 
 
-def _keep(connection: Connection, purpose: str, file: IO[bytes]) -> None:
-    _drop(connection, purpose)
+def _keep_bundle(connection: Connection, purpose: str, file: IO[bytes]) -> None:
+    _close_bundle(connection, purpose)
     connection.bundles[purpose] = file
 
 
-def _kept(connection: Connection, purpose: str) -> IO[bytes]:
+def _bundle(connection: Connection, purpose: str) -> IO[bytes]:
     if file := connection.bundles.get(purpose):
         return file
     message = f"The {purpose} was cut off, or never begun on this connection. Try again."
@@ -107,14 +108,15 @@ async def export(ctx: Context, p: methods.Export) -> methods.Exported:
     with _on_disk(ctx), _new_file(ctx) as file:
         exported = await exporting.export(ctx.host, chat, p, file)
         if not ctx.call.done:
-            _keep(ctx.connection, "export", os.fdopen(os.dup(file.fileno()), "rb"))
+            _keep_bundle(ctx.connection, "export", os.fdopen(os.dup(file.fileno()), "rb"))
     return exported
 
 
 @handlers.add(methods.EXPORT_READ)
 def export_read(ctx: Context, p: methods.ReadExport) -> methods.Piece:
-    if not (data := os.pread(_kept(ctx.connection, "export").fileno(), _PIECE, p.offset)):
-        _drop(ctx.connection, "export")
+    data = os.pread(_bundle(ctx.connection, "export").fileno(), _PIECE, p.offset)
+    if not data:
+        _close_bundle(ctx.connection, "export")
     return {"data": base64.b64encode(data).decode()}
 
 
@@ -123,8 +125,8 @@ def import_write(ctx: Context, p: methods.WriteImport) -> results.Empty:
     with _on_disk(ctx):
         if not p.offset:
             importing.check_room(ctx.host.home.state, p.size)
-            _keep(ctx.connection, "import", _new_file(ctx))
-        file = _kept(ctx.connection, "import")
+            _keep_bundle(ctx.connection, "import", _new_file(ctx))
+        file = _bundle(ctx.connection, "import")
         if p.offset != file.tell() or p.offset + len(p.data) > min(p.size, bundle.MOST_BYTES):
             raise invalid(f"The next piece is at offset {file.tell()}, and within the bundle's size.")
         file.write(p.data)
@@ -135,9 +137,9 @@ def import_write(ctx: Context, p: methods.WriteImport) -> results.Empty:
 @handlers.add(methods.IMPORT)
 async def import_bundle(ctx: Context, p: methods.Import) -> results.ChatDetail:
     async def make() -> Chat:
-        # Its own handle, since it goes on if the caller leaves.
-        with os.fdopen(os.dup(_kept(ctx.connection, "import").fileno()), "rb") as file:
-            _drop(ctx.connection, "import")
-            return await importing.import_bundle(_site(ctx, p.avoid_names), file, p)
+        # The import has its own handle on the file, since it goes on after the caller's connection has closed.
+        with os.fdopen(os.dup(_bundle(ctx.connection, "import").fileno()), "rb") as file:
+            _close_bundle(ctx.connection, "import")
+            return await importing.import_bundle(_place(ctx, p.avoid_names), file, p)
 
     return await _once(ctx, p.key, make)

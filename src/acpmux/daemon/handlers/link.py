@@ -1,4 +1,4 @@
-"""The methods by which two daemons hold a link, and what a machine tells the one that dialed it."""
+"""The methods by which two daemons run a link, what a machine tells the one that dialed it, and terminals."""
 
 from __future__ import annotations
 
@@ -37,7 +37,9 @@ def read_ownership(ctx: Context, _: params.Params) -> results.Ownership:
 
 @handlers.add(methods.LINK)
 def open_link(ctx: Context, p: params.OpenLink) -> None:
-    connection, services = ctx.connection, ctx.services
+    """Turn this connection into a link. After the answer it carries lanes, and each lane is a new connection."""
+    connection = ctx.connection
+    services = ctx.services
     if connection.over_link:
         raise callers.refused("A link cannot be opened over a link.")
     linked: results.Linked = {
@@ -58,8 +60,11 @@ def open_link(ctx: Context, p: params.OpenLink) -> None:
 
 @handlers.add(methods.ACT_FOR)
 def act_for(ctx: Context, p: params.ActFor) -> results.Empty:
+    """Say on whose behalf the next calls on this lane are made."""
     connection = ctx.connection
-    if isinstance(caller := connection.caller, callers.DialedMachine):
+    caller = connection.caller
+    if isinstance(caller, callers.DialedMachine):
+        # First drop the chat that it acted for, so that a refusal leaves it acting for none.
         connection.caller = callers.DialedMachine(caller.machine)
         if p.chat_id not in caller.machine.mirror.chats:
             raise callers.refused("A machine that this one dialed acts only for its own chats, never for the person.")
@@ -82,9 +87,12 @@ def report(ctx: Context, p: params.Report) -> results.Empty:
 
 @handlers.add(methods.HOLDINGS)
 async def holdings(ctx: Context, p: params.ReadHoldings) -> results.Holdings:
-    chats, home = list(ctx.roster.chats.values()), Path.home()
+    """List what would be lost with this machine: its chats, and the work that is saved nowhere else."""
+    chats = list(ctx.roster.chats.values())
+    home = Path.home()
     folders = {*ChatRows.past_folders(ctx.host.db.connection), *(chat.record.cwd for chat in chats), str(home / "work")}
-    if p.whole_home or str(home) in folders:  # less its dot files, which are programs and their settings
+    if p.whole_home or str(home) in folders:
+        # Take what is in the home folder, but not its dot files, which are programs and their settings.
         folders = folders - {str(home)} | {str(home / name) for name in os.listdir(home) if not name.startswith(".")}
     saved = await asyncio.to_thread(copies.saved_elsewhere, ctx.host.home.folders, set(p.saved))
     work = await asyncio.to_thread(unsaved.find, sorted(folders), saved)
@@ -109,7 +117,8 @@ async def terminal(ctx: Context, p: params.Terminal) -> results.Exited:
 
 @handlers.add(methods.TERMINAL_INPUT)
 def terminal_input(ctx: Context, p: params.TerminalInput) -> results.Empty:
-    if not (opened := ctx.connection.terminal):
+    opened = ctx.connection.terminal
+    if not opened:
         raise AcpmuxError("resource.not_found", "This connection has no terminal.")
     if p.size:
         opened.resize(*p.size)

@@ -46,7 +46,8 @@ def hello(ctx: Context, p: params.Hello) -> results.Daemon:
 
 
 async def _agents(ctx: Context) -> list[results.Agent]:
-    config, env = ctx.host.config.read(), await ctx.host.listing_environment(await ctx.shell())
+    config = ctx.host.config.read()
+    env = await ctx.host.listing_environment(await ctx.shell())
     specs = catalog.specs(config).values()
     checked = await asyncio.gather(
         *(probe.readiness(spec, env, remote_origin=ctx.connection.over_link) for spec in specs)
@@ -73,19 +74,23 @@ async def agents(ctx: Context, _: params.OnMachine) -> results.Agents:
 
 @handlers.add(methods.SURVEY)
 async def survey(ctx: Context, _: params.Params) -> results.Survey:
+    """Tell a machine that has just added this one what it lacks, and which of its agents are ready."""
     path = (await ctx.host.environment.get())["PATH"]
     lacks = [over_shell.BASICS[program] for program in ("git", "node") if not shutil.which(program, path=path)]
     try:
         agents = await _agents(ctx)
     except AcpmuxError as error:
-        agents, lacks = [], [*lacks, f"A config that can be read. {error.message}"]
+        agents = []
+        lacks = [*lacks, f"A config that can be read. {error.message}"]
     return {"lacks": lacks, "agents": agents, "service": service.state(ctx.host.home)}
 
 
 @handlers.add(methods.LOGIN)
 async def log_in(ctx: Context, p: params.LogIn) -> results.Login:
-    config, env = ctx.host.config.read(), await ctx.host.listing_environment(await ctx.shell())
-    spec = catalog.find(config, p.agent or await launch.default_agent(config, env) or next(iter(catalog.specs(config))))
+    config = ctx.host.config.read()
+    env = await ctx.host.listing_environment(await ctx.shell())
+    name = p.agent or await launch.default_agent(config, env) or next(iter(catalog.specs(config)))
+    spec = catalog.find(config, name)
     work = asyncio.create_task(login.log_in(spec, await launch.resolve(spec, env, env.get("HOME", "/")), p.method))
     ctx.call.on_done(work.cancel)
     return await work
@@ -117,7 +122,7 @@ async def set_environment(ctx: Context, p: params.SetEnvironment) -> results.Emp
     check_usable(p.env)
     chosen = ctx.host.home.chosen
     env = p.env | ({"ACPMUX_HOME": chosen} if chosen else {})
-    # For the programs that the daemon itself runs.
+    # The programs that the daemon itself runs inherit this process's environment, so that is replaced too.
     os.environ.clear()
     os.environ.update(env)
     await ctx.host.environment.replace(env, p.login_shell)

@@ -28,9 +28,10 @@ _ASK_SECONDS = 5
 
 
 def _here(ctx: Context, asked: methods.Inbox, chat: Chat | None) -> dict[str, Message]:
-    gone = [each.rows.key for each in ctx.roster.away.values() if each is not chat]
+    """The matching messages in this machine's mailboxes, by id. A recipient's copy wins, since it is the newer."""
+    gone = [kept.rows.key for kept in ctx.roster.away.values() if kept is not chat]
     entries = mail.search(ctx.host.db.connection, asked, chat.rows.key if chat else None, gone)
-    found = {each.letter.id: each for each in sorted(entries, key=lambda each: not each.sent)}
+    found = {entry.letter.id: entry for entry in sorted(entries, key=lambda entry: not entry.sent)}
     for message_id, entry in found.items():
         if entry.sent and (recipient := ctx.roster.chats.get(entry.letter.to or "")):
             found[message_id] = recipient.rows.mail.get(message_id, sent=False) or entry
@@ -40,7 +41,10 @@ def _here(ctx: Context, asked: methods.Inbox, chat: Chat | None) -> dict[str, Me
 async def _gather(
     ctx: Context, asked: methods.Inbox, machines: list[Machine], found: dict[str, Message]
 ) -> list[Outage]:
-    """Add what those machines have. Each is believed about the mail of its own chats."""
+    """Add those machines' matching messages to `found`, and return the machines that did not answer.
+
+    A machine is believed only about the mail of its own chats.
+    """
     outages: list[Outage] = []
     one_more = replace(asked, limit=min(asked.limit + 1, methods.LONGEST_PAGE))
 
@@ -56,7 +60,8 @@ async def _gather(
             return
         for message in listed["messages"]:
             sender = message["from"]
-            is_theirs = sender in machine.mirror.chats or (sender and not ctx.directory.get(sender))  # or was
+            # A sender that no longer exists anywhere may have been a chat of that machine.
+            is_theirs = sender in machine.mirror.chats or (sender and not ctx.directory.get(sender))
             if message["to"] in machine.mirror.chats or (is_theirs and message["id"] not in found):
                 found[message["id"]] = message
 
@@ -65,27 +70,31 @@ async def _gather(
 
 
 async def _list(ctx: Context, asked: methods.Inbox) -> methods.Messages:
-    chat = ctx.any_chat(asked.chat) if asked.chat else ctx.any_chat("@") if ctx.agent else None
+    chat = ctx.any_chat(asked.chat or "@") if asked.chat or ctx.agent else None
     if chat is None or isinstance(chat, Chat):
         found = _here(ctx, asked, chat)
         machines = [*ctx.directory.fleet.machines.values()] if ctx.directory.fleet and not chat else []
     else:
-        found, machines, asked = {}, [chat.machine], replace(asked, chat=chat.id)
+        found = {}
+        machines = [chat.machine]
+        asked = replace(asked, chat=chat.id)
     outages = await _gather(ctx, asked, machines, found)
     if chat and outages:
         raise AcpmuxError(**outages[0]["error"])
-    listed = sorted(found.values(), key=lambda each: each["createdAt"])
+    listed = sorted(found.values(), key=lambda message: message["createdAt"])
     return {"messages": listed[-asked.limit :], "more": len(listed) > asked.limit, "unreachable": outages}
 
 
 @handlers.add(methods.INBOX)
 async def inbox(ctx: Context, p: methods.Inbox) -> methods.Messages:
-    if (own := ctx.own_chat) and ctx.any_chat(p.chat or "@") is own and p == methods.Inbox(p.chat, limit=p.limit):
+    own = ctx.own_chat
+    if own and ctx.any_chat(p.chat or "@") is own and p == methods.Inbox(p.chat, limit=p.limit):
         delivery.collect(own, p.limit, notices=False)
     listed = await _list(ctx, p)
     if agent := ctx.agent:  # what has not been let through must not reach an agent this way
-        shown = (each for each in listed["messages"])
-        listed["messages"] = [each for each in shown if each["from"] == agent.id or each["state"] == "delivered"]
+        listed["messages"] = [
+            message for message in listed["messages"] if message["from"] == agent.id or message["state"] == "delivered"
+        ]
     return listed
 
 
@@ -95,18 +104,21 @@ def _as_letter(message: Message) -> Letter:
 
 
 async def _find(ctx: Context, message_id: str) -> Message:
-    """The person looks on every machine. An agent's own mail is on this one."""
-    asked, outages = methods.Inbox(id=message_id), []
+    """Find a message by its id. For the person this looks on every machine, and for an agent only on this one."""
+    asked = methods.Inbox(id=message_id)
+    outages = []
     found = _here(ctx, asked, ctx.own_chat) if ctx.own_chat else {}
     found = found or _here(ctx, asked, None)
-    if not found and ctx.by_person and (fleet := ctx.directory.fleet):
+    fleet = ctx.directory.fleet
+    if not found and ctx.by_person and fleet:
         outages = await _gather(ctx, asked, [*fleet.machines.values()], found)
     if message_id in found:
         return found[message_id]
-    down = f" It may be on a machine that does not answer: {', '.join(each['machine'] for each in outages)}."
-    raise AcpmuxError(
-        "resource.not_found", f"No such message: {message_id}. `acpmux inbox` lists them.{down * bool(outages)}"
-    )
+    text = f"No such message: {message_id}. `acpmux inbox` lists them."
+    if outages:
+        names = ", ".join(outage["machine"] for outage in outages)
+        text += f" It may be on a machine that does not answer: {names}."
+    raise AcpmuxError("resource.not_found", text)
 
 
 def _check_reply(parent: Letter, thread: str | None) -> None:
@@ -117,6 +129,7 @@ def _check_reply(parent: Letter, thread: str | None) -> None:
 
 
 def _other_end(ctx: Context, sender: Sender, parent: Letter) -> Correspondent:
+    """Whom a reply goes to. Only the two ends of a thread may write in it."""
     author, recipient = letters.ends(parent)
     if sender.address.id not in (author.id, recipient.id):
         message = f"Only the two ends of thread {parent.thread} write in it. Send a new message instead."
@@ -127,7 +140,8 @@ def _other_end(ctx: Context, sender: Sender, parent: Letter) -> Correspondent:
 
 @handlers.add(methods.MESSAGE)
 async def message(ctx: Context, p: methods.Write) -> Message:
-    post, sender = ctx.services.post, mailing.sender(ctx)
+    post = ctx.services.post
+    sender = mailing.sender(ctx)
     if p.reply_to is None and (p.to is None or p.thread_id):
         raise invalid("Give `to`, or `replyTo` to write in a thread.")
     parent = _as_letter(await _find(ctx, p.reply_to)) if p.reply_to else None
@@ -136,7 +150,8 @@ async def message(ctx: Context, p: methods.Write) -> Message:
     to = _other_end(ctx, sender, parent) if parent else mailing.recipient(ctx, str(p.to))
     if parent and p.to and mailing.recipient(ctx, p.to).id != to.id:
         raise invalid(f"A reply to {parent.id} goes to {to.name or 'the person'}. Name no recipient.")
-    if not (entry := post.earlier(sender, p.key)):
+    entry = post.earlier(sender, p.key)
+    if not entry:
         entry = post.store(sender, post.write(sender, to, p.text, parent), p.key)
     elif (entry.letter.to, entry.letter.body) != (to.id, p.text):
         raise invalid(f"That key sent another message, {entry.letter.id}. Give this one a key of its own.")
@@ -145,6 +160,7 @@ async def message(ctx: Context, p: methods.Write) -> Message:
 
 @handlers.before(methods.APP_REPLY)
 def check_place(ctx: Context, p: methods.ReplyInPlace) -> None:
+    """Check a reply in a chat's place on the machine where the person is, before it is routed."""
     if not p.text.strip():
         raise AcpmuxError("reply.text_required", "The reply is empty.")
     letters.check_body(p.text)
@@ -156,11 +172,16 @@ def check_place(ctx: Context, p: methods.ReplyInPlace) -> None:
 
 @handlers.add(methods.APP_REPLY)
 async def reply_in_place(ctx: Context, p: methods.ReplyInPlace) -> methods.Replied:
-    post, chat = ctx.services.post, ctx.chat(p.session_id)
-    got, sender, key = chat.rows.mail.get(p.reply_to, sent=False), Sender.of(chat), f"in place {p.reply_id}"
+    """Send the reply that the person has typed for a chat, as a message from that chat."""
+    post = ctx.services.post
+    chat = ctx.chat(p.session_id)
+    got = chat.rows.mail.get(p.reply_to, sent=False)
+    sender = Sender.of(chat)
+    key = f"in place {p.reply_id}"
     if not got or (got.letter.sender, got.letter.thread, got.letter.kind) != (p.to, p.thread_id, "message"):
         raise AcpmuxError("reply.refused", f"{chat.name} has no such message from that chat in that thread.")
-    if not (entry := post.earlier(sender, key)):
+    entry = post.earlier(sender, key)
+    if not entry:
         to = mailing.current(ctx, letters.ends(got.letter)[0])
         entry = post.store(sender, post.write(sender, to, p.text, got.letter, typed=True), key)
     await post.follow_up(entry)
@@ -169,12 +190,15 @@ async def reply_in_place(ctx: Context, p: methods.ReplyInPlace) -> methods.Repli
 
 @handlers.add(methods.UNSEND)
 async def unsend(ctx: Context, p: methods.OnMessage) -> methods.Unsent:
-    letter = _as_letter(found := await _find(ctx, p.id))
-    if (agent := ctx.agent) and (letter.sender != agent.id or letter.kind == "notice" or found["byPerson"]):
+    found = await _find(ctx, p.id)
+    letter = _as_letter(found)
+    agent = ctx.agent
+    if agent and (letter.sender != agent.id or letter.kind == "notice" or found["byPerson"]):
         raise refused("Only its sender or the person may unsend a message.")
     at_sender = ctx.directory.get(letter.sender or "")
     if at_sender and not isinstance(at_sender, Chat) and ctx.by_person and at_sender.machine.link:
-        with suppress(AcpmuxError):  # where it may not have left yet; failing that, its recipient refuses it
+        # Ask the sender's machine, which it may not have left yet. Failing that, it is withdrawn at its recipient.
+        with suppress(AcpmuxError):
             return await at_sender.machine.ask(methods.UNSEND, {"id": p.id})
     unsent = await ctx.services.post.unsend(letter)
     return {**unsent, "replyTo": found["replyTo"], "byPerson": found["byPerson"]}

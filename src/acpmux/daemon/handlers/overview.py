@@ -1,4 +1,7 @@
-"""The methods that span every machine. They read what the others pushed, and so never wait for one."""
+"""The methods that list or wait for the chats of every machine.
+
+They read what the other machines have pushed, so a machine that is slow or down does not delay them.
+"""
 
 from __future__ import annotations
 
@@ -31,7 +34,9 @@ def _shown(ctx: Context, chat: AnyChat) -> results.Chat:
 
 def _outages(ctx: Context) -> list[results.Outage]:
     machines = ctx.directory.fleet.machines.values() if ctx.directory.fleet else ()
-    return [{"machine": each.name, "error": each.unreachable().summary()} for each in machines if not each.link]
+    return [
+        {"machine": machine.name, "error": machine.unreachable().summary()} for machine in machines if not machine.link
+    ]
 
 
 @handlers.add(methods.LIST)
@@ -44,12 +49,13 @@ def list_chats(ctx: Context, p: params.List) -> results.Chats:
 
 @handlers.add(attention_methods.NEEDS_ME)
 async def needs_me(ctx: Context, p: params.List) -> results.Chats:
-    if ctx.directory.fleet:  # the morning's first command starts the daemon, whose mirrors are from last night
+    if ctx.directory.fleet:
+        # This command may have started the daemon, whose reports from the other machines are then stale.
         await ctx.directory.fleet.first_dials(_FIRST_DIAL_SECONDS)
     needy = filter(None, map(ctx.directory.get, sorted(ctx.services.needing_person.now())))
     chats = [_shown(ctx, chat) for chat in needy if ctx.reaches(chat) and _has_tags(chat, p.tags)]
     waits = [(need["since"], chat) for chat in chats if (need := chat.get("needs"))]
-    return {"sessions": [chat for _, chat in sorted(waits, key=lambda each: each[0])], "unreachable": _outages(ctx)}
+    return {"sessions": [chat for _, chat in sorted(waits, key=lambda pair: pair[0])], "unreachable": _outages(ctx)}
 
 
 @handlers.add(methods.PENDING)
@@ -61,36 +67,47 @@ def pending(ctx: Context, p: params.Pending) -> results.Requests:
 
 
 def _needs_person(chat: AnyChat) -> bool:
-    queued = chat.state.queue and chat.whereabouts.is_owned if isinstance(chat, Chat) else chat.last_seen["queued"]
-    # A failure lasts until the person acts, so one that was last seen still holds. A request may have been answered.
-    failed = (chat.status if isinstance(chat, Chat) else chat.last_seen["status"]) == "failed"
-    return failed or chat.status == "waiting" or (chat.status == "closed" and bool(queued))
+    """Whether a wait has to end because this chat cannot go on without the person."""
+    if isinstance(chat, Chat):
+        queued = bool(chat.state.queue) and chat.whereabouts.is_owned
+        failed = chat.status == "failed"
+    else:
+        queued = bool(chat.last_seen["queued"])
+        # A failure lasts until the person acts, so it counts even while its machine is unreachable.
+        # A request does not, since it may have been answered meanwhile.
+        failed = chat.last_seen["status"] == "failed"
+    return failed or chat.status == "waiting" or (chat.status == "closed" and queued)
 
 
 def _is_busy(chat: AnyChat, *, named: bool) -> bool:
+    """Whether a wait goes on for this chat. `named` says that the caller named the chats to wait for."""
     if isinstance(chat, Chat) or chat.status != "unreachable":
         return chat.status in ("running", "moving")
-    # Nobody knows, so it is waited for. But a machine that is switched off must not hold up a wait for everything.
+    # An unreachable chat may be busy, so a wait that names it goes on. A wait for everything goes by its last
+    # report, or a machine that is switched off would never let it end.
     return named or chat.last_seen["status"] in ("running", "waiting", "moving")
 
 
 @handlers.add(methods.WAIT)
 async def wait(ctx: Context, p: params.Wait) -> results.Waited:
+    """Wait until none of the chats is busy, or one of them needs the person."""
     # An agent that waits for everything does not mean its own turn.
-    own, services = ctx.agent and ctx.agent.id, ctx.services
+    own = ctx.agent and ctx.agent.id
+    services = ctx.services
     everything = (chat for chat in ctx.directory if ctx.reaches(chat) and chat.id != own)
     named = dict.fromkeys(map(ctx.any_chat, p.session_ids))
-    ids = dict.fromkeys(chat.id for chat in named or everything if _has_tags(chat, p.tags))  # since they may move
+    # Only the ids are kept, since a chat that moves becomes another object.
+    ids = dict.fromkeys(chat.id for chat in named or everything if _has_tags(chat, p.tags))
 
-    def those(test: Callable[[AnyChat], object]) -> closing[Selection]:
-        return closing(
-            Selection(
-                services.changes.track(ids), lambda it: it in ids and (chat := ctx.directory.get(it)) and test(chat)
-            )
-        )
+    def select(test: Callable[[AnyChat], object]) -> closing[Selection]:
+        def passes(chat_id: str) -> bool:
+            chat = ctx.directory.get(chat_id) if chat_id in ids else None
+            return bool(chat and test(chat))
+
+        return closing(Selection(services.changes.track(ids), passes))
 
     def chats(among: Container[str]) -> list[AnyChat]:
-        return [chat for each in ids if each in among and (chat := ctx.directory.get(each))]
+        return [chat for chat_id in ids if chat_id in among and (chat := ctx.directory.get(chat_id))]
 
     def outcome() -> results.Waited | None:
         if not needy.now() and busy.now() and not ctx.call.done:
@@ -103,8 +120,8 @@ async def wait(ctx: Context, p: params.Wait) -> results.Waited:
 
     ctx.call.on_done(ctx.roster.watchers.notify)  # so that a caller who leaves is not waited for
     with (
-        those(lambda chat: _needs_person(chat) or services.mover.unheard_stop(chat.id)) as needy,
-        those(lambda chat: _is_busy(chat, named=bool(named)) or services.mover.is_moving(chat.id)) as busy,
+        select(lambda chat: _needs_person(chat) or services.mover.unheard_stop(chat.id)) as needy,
+        select(lambda chat: _is_busy(chat, named=bool(named)) or services.mover.is_moving(chat.id)) as busy,
     ):
         with suppress(TimeoutError):
             async with asyncio.timeout(p.timeout):

@@ -1,4 +1,4 @@
-"""Mail and family status between linked daemons, and what is believed of a dialed machine's mail."""
+"""The methods by which linked daemons hand each other mail, and tell of their chats' relatives."""
 
 from __future__ import annotations
 
@@ -19,8 +19,14 @@ handlers = Handlers()
 
 
 def _from_dialed(services: Services, machine: Machine, hand: methods.Hand) -> methods.Hand:
-    families, letter = services.families, hand.letter
-    sender, recipient = (families.directory.get(each or "") for each in (letter.sender, letter.to))
+    """Check a message that a dialed machine hands over, and keep only what can be believed of it.
+
+    A message from outside the recipient's family is marked to be taken only from a chat that the recipient knows.
+    """
+    families = services.families
+    letter = hand.letter
+    sender = families.directory.get(letter.sender or "")
+    recipient = families.directory.get(letter.to or "")
     if not letter.sender:
         raise callers.refused("A machine that this one dialed writes only for its own chats, never for the person.")
     if sender and letter.sender not in machine.mirror.chats:  # it has left, and its new machine sends this
@@ -30,11 +36,12 @@ def _from_dialed(services: Services, machine: Machine, hand: methods.Hand) -> me
     typed = letter.by_person and mailing.is_vouched(services.host.db, letter)
     letter = replace(letter, by_person=typed, sender_name=sender.name if sender else letter.sender_name)
     is_family = sender and recipient and families.are_family(sender, recipient)
-    return methods.Hand(letter, hand.withdraw, not (is_family or _was_written_here(services, letter)))
+    may_write_freely = is_family or _was_written_here(services, letter)
+    return methods.Hand(letter, withdraw=hand.withdraw, if_known=not may_write_freely)
 
 
 def _was_written_here(services: Services, letter: methods.Letter) -> bool:
-    """Before its sender moved away, when it could write to any chat."""
+    """Whether the sender wrote this letter before it moved away from here, when it could write to any chat."""
     kept = services.roster.away.get(str(letter.sender))
     entry = kept and kept.rows.mail.get(letter.id, sent=True)
     return bool(entry and entry.due and (entry.letter.to, entry.letter.body) == (letter.to, letter.body))
@@ -42,7 +49,9 @@ def _was_written_here(services: Services, letter: methods.Letter) -> bool:
 
 @handlers.add(methods.HAND)
 async def hand(ctx: Context, p: methods.Hand) -> methods.Handed:
-    services, caller, letter = ctx.services, ctx.connection.caller, p.letter
+    services = ctx.services
+    caller = ctx.connection.caller
+    letter = p.letter
     if letter.body or not letter.receipts:
         letters.check_body(letter.body)
     for name in filter(None, (letter.sender_name, letter.to_name)):
@@ -58,16 +67,20 @@ async def hand(ctx: Context, p: methods.Hand) -> methods.Handed:
     try:
         handed = await courier.hand(asked, onward="dialed")
     except AcpmuxError as error:
-        if asked.if_known and error.reason in ("chat.not_found", "caller.refused"):  # it may not learn what exists
+        # Both errors read the same, so that a dialed machine cannot learn which chats exist.
+        if asked.if_known and error.reason in ("chat.not_found", "caller.refused"):
             raise callers.refused("No such chat among its family and its threads.") from None
         raise
-    return {**handed, "session": None if asked.if_known or not handed["session"] else for_outsiders(handed["session"])}
+    if asked.if_known or not handed["session"]:
+        return {**handed, "session": None}
+    return {**handed, "session": for_outsiders(handed["session"])}
 
 
 @handlers.add(methods.KIN)
 def take_kin(ctx: Context, p: methods.Kin) -> Empty:
     services = ctx.services
-    if not ctx.by_person or not (dialer := services.fleet.dialers.get(ctx.connection.origin or "")):
+    dialer = services.fleet.dialers.get(ctx.connection.origin or "")
+    if not ctx.by_person or not dialer:
         raise callers.refused("Only the machine that dialed tells of relatives.")
     dialer.take_kin(p)
     services.families.gather_chiefs()

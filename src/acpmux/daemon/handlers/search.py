@@ -1,4 +1,4 @@
-"""Searching this machine and those that it dials, all at once."""
+"""The method that searches the chats of this machine and of all those that it dials, at the same time."""
 
 from __future__ import annotations
 
@@ -18,6 +18,7 @@ _ANSWER_SECONDS = CATCH_UP_SECONDS + 3
 
 
 def _lacking(machine: str, error: AcpmuxError) -> Found:
+    """A result with no hits, which says why that machine's are missing."""
     return {"hits": [], "more": False, "unreachable": [{"machine": machine, "error": error.summary()}]}
 
 
@@ -53,7 +54,7 @@ async def _here(ctx: Context, p: methods.Search, scope: set[str] | None) -> Foun
 async def _there(machine: Machine, p: methods.Search, scope: set[str] | None) -> Found:
     if not machine.link and not machine.untried:  # a machine that is down delays nothing
         return _lacking(machine.name, machine.unreachable())
-    chats = [each for each in scope or () if each in machine.mirror.chats]
+    chats = [chat_id for chat_id in scope or () if chat_id in machine.mirror.chats]
     try:
         async with asyncio.timeout(_ANSWER_SECONDS):
             found = await machine.ask(methods.SEARCH, {"words": p.words, "chats": chats, "limit": p.limit})
@@ -62,13 +63,14 @@ async def _there(machine: Machine, p: methods.Search, scope: set[str] | None) ->
         return _lacking(machine.name, AcpmuxError("timeout", message, retryable=True))
     except AcpmuxError as error:
         return _lacking(machine.name, _failed(machine, error.reason, error.message))
-    # Its word counts only for the chats that are its own, which also leaves out the second copy of one that is moving.
+    # A machine is believed only about its own chats. That also leaves out the second copy of a chat that is moving.
     found["hits"] = [
         {**hit, "name": chat.name, "machine": machine.name}
         for hit in found["hits"]
         if (chat := machine.mirror.chats.get(hit["sessionId"])) and (scope is None or chat.id in scope)
     ]
-    errors = (_failed(machine, each["error"]["reason"], each["error"]["message"]) for each in found["unreachable"])
+    reported = (outage["error"] for outage in found["unreachable"])
+    errors = (_failed(machine, error["reason"], error["message"]) for error in reported)
     found["unreachable"] = [{"machine": machine.name, "error": error.summary()} for error in errors]
     return found
 
@@ -80,7 +82,7 @@ def _failed(machine: Machine, reason: str, message: str) -> AcpmuxError:
 
 
 def _once_each(hits: list[Hit]) -> list[Hit]:
-    """Newest first. A message is in its sender's chat and in its recipient's, whose forks have it too."""
+    """The hits, newest first, without the sender's copy of a message whose recipient's copy was found too."""
     received = {hit["messageId"] for hit in hits if not hit["sent"]}
     kept = {
         (hit["sessionId"], hit["seq"]): hit for hit in hits[::-1] if not (hit["sent"] and hit["messageId"] in received)
@@ -89,8 +91,9 @@ def _once_each(hits: list[Hit]) -> list[Hit]:
 
 
 def _scope(ctx: Context, p: methods.Search) -> set[str] | None:
+    """The ids of the chats to search, or None for all of them."""
     if p.chats:
-        return {ctx.any_chat(each).id for each in p.chats}
+        return {ctx.any_chat(reference).id for reference in p.chats}
     return None if ctx.by_person else {chat.id for chat in ctx.directory if ctx.reaches(chat)}
 
 
@@ -100,13 +103,14 @@ async def search(ctx: Context, p: methods.Search) -> Found:
         raise invalid("Give at least one word to search for.")
     if len(p.words) > methods.QUERY_CHARS:
         raise AcpmuxError("limit.search", f"A search is at most {methods.QUERY_CHARS} characters.")
-    scope, fleet = _scope(ctx, p), ctx.directory.fleet
+    scope = _scope(ctx, p)
+    fleet = ctx.directory.fleet
     machines = fleet.machines.values() if fleet else ()
     asked = [machine for machine in machines if scope is None or not scope.isdisjoint(machine.mirror.chats)]
     answers = await asyncio.gather(_here(ctx, p, scope), *(_there(machine, p, scope) for machine in asked))
-    hits = _once_each([hit for each in answers for hit in each["hits"]])
+    hits = _once_each([hit for answer in answers for hit in answer["hits"]])
     return {
         "hits": hits[: p.limit],
-        "more": len(hits) > p.limit or any(each["more"] for each in answers),
-        "unreachable": [outage for each in answers for outage in each["unreachable"]],
+        "more": len(hits) > p.limit or any(answer["more"] for answer in answers),
+        "unreachable": [outage for answer in answers for outage in answer["unreachable"]],
     }

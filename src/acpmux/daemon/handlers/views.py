@@ -1,4 +1,4 @@
-"""The methods that the web app and the terminal UI stand on."""
+"""The methods from which the web app and the terminal UI draw their screens."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ handlers = Handlers()
 
 _GATHER_SECONDS = 0.03
 _LIST_GATHER_SECONDS = 0.1
-"""What changes this soon after one change is sent with it."""
+"""How long a transcript and the list wait before they answer, so that changes in quick succession go together."""
 _PROGRESS_SECONDS = 0.25
 _PICKERS_SECONDS = 3
 
@@ -55,15 +55,24 @@ def _check_is_here(ctx: Context, chat: Chat) -> None:
 
 
 def _look(chat: Chat, p: views.ReadTranscript, since: int | None, known: str) -> Callable[[Reading], views.Transcript]:
-    """Takes the page now, and gives the rest of the work to do in a thread."""
-    mark = page.fingerprint(chat, summary := directory.shown(chat))
-    shown, requests = None if mark == known else page.page(chat, summary), chat.state.requests
+    """Take what the page shows beside its rows now, and return a function that reads the rows in a thread.
+
+    `known` is the fingerprint of the page that the client has. If that is still right, the page is left out.
+    """
+    summary = directory.shown(chat)
+    mark = page.fingerprint(chat, summary)
+    shown = None if mark == known else page.page(chat, summary)
+    requests = chat.state.requests
 
     def finish(reading: Reading) -> views.Transcript:
         if since is None or reading.is_far_behind(since):
-            (rows, before), seq, reset = reading.page(reading.last + 1, p.limit), reading.last, True
+            rows, before = reading.page(reading.last + 1, p.limit)
+            seq = reading.last
+            reset = True
         else:
-            (rows, seq), before, reset = reading.patch(since), None, False
+            rows, seq = reading.patch(since)
+            before = None
+            reset = False
         return {
             "sessionId": chat.id,
             "rows": rows,
@@ -71,7 +80,7 @@ def _look(chat: Chat, p: views.ReadTranscript, since: int | None, known: str) ->
             "reset": reset,
             "cursor": f"{seq}.{mark}",
             "seq": seq,
-            "page": shown and {**shown, "requests": [reading.request(each.seq) for each in requests]},
+            "page": shown and {**shown, "requests": [reading.request(request.seq) for request in requests]},
         }
 
     return finish
@@ -83,6 +92,7 @@ def _has_changed(ctx: Context, chat: Chat, seen: object) -> bool:
 
 @handlers.add(views.TRANSCRIPT)
 async def transcript(ctx: Context, p: views.ReadTranscript) -> views.Transcript | None:
+    """Return the latest rows or, with a cursor, wait until something has changed and return that."""
     chat = ctx.chat(p.session_id)
     seq, _, known = (p.cursor or "").partition(".")
     since = int(seq) if seq else None
@@ -91,11 +101,13 @@ async def transcript(ctx: Context, p: views.ReadTranscript) -> views.Transcript 
         if since is not None:
             await asyncio.sleep(_GATHER_SECONDS)
         _check_is_here(ctx, chat)
-        seen, last = (chat.record, directory.shown(chat)), chat.feed.last_seq
+        seen = (chat.record, directory.shown(chat))
+        last = chat.feed.last_seq
         answer = await read(chat, _look(chat, p, since, known))
         if answer["reset"] or answer["rows"] or answer["page"]:
             return _plain(answer)
-        if (since := answer["seq"]) == last:
+        since = answer["seq"]
+        if since == last:
             await _until(ctx, partial(_has_changed, ctx, chat, seen))
     return None
 
@@ -120,11 +132,13 @@ def pickers(ctx: Context, p: params.OnChat) -> views.Pickers:
 
 @handlers.add(views.CHAT_LIST)
 async def list_chats(ctx: Context, p: views.ReadChatList) -> views.ChatList | None:
-    if ctx.call.done:  # its connection may have closed, and would never end a new lister
+    """Return the list of chats or, with a cursor, wait until it has changed and return the difference."""
+    if ctx.call.done:  # the connection may have closed already, and would then never close a new lister
         return None
     if ctx.connection not in _listers:
         _listers[ctx.connection] = chat_list.Lister(ctx.connection)
-    lister, changed = _listers[ctx.connection], asyncio.Event()
+    lister = _listers[ctx.connection]
+    changed = asyncio.Event()
     ctx.roster.watchers.add(changed.set)
     ctx.call.on_done(changed.set)
     ctx.call.on_done(lambda: ctx.roster.watchers.discard(changed.set))
@@ -136,8 +150,9 @@ async def list_chats(ctx: Context, p: views.ReadChatList) -> views.ChatList | No
         changed.clear()
         if answer := lister.changes(ctx, p.cursor):
             return answer
-        with suppress(TimeoutError):  # a move's progress, and the end of its notice, are no change to any chat
-            may_change = any(each["state"] == "moving" or each["fades"] for each in lister.moves)
+        # A move's progress and the fading of its notice change no chat, so while one is shown this also polls.
+        with suppress(TimeoutError):
+            may_change = any(notice["state"] == "moving" or notice["fades"] for notice in lister.moves)
             async with asyncio.timeout(_PROGRESS_SECONDS if may_change else None):
                 await changed.wait()
 
@@ -154,7 +169,8 @@ async def _pickers_of(chat: AnyChat) -> list[views.Picker]:
 
 @handlers.add(views.ACTIONS)
 async def list_actions(ctx: Context, p: views.AboutChat) -> views.Actions:
-    settings = await _pickers_of(chat := ctx.any_chat(p.chat))
+    chat = ctx.any_chat(p.chat)
+    settings = await _pickers_of(chat)
     summary = listed(ctx.services.mover, ctx.any_chat(chat.id))  # it may have moved meanwhile
     return {"sessionId": chat.id, "actions": visible_json(actions.listed(ctx, summary, settings))}
 

@@ -30,7 +30,8 @@ def _shown(site: WebSite, sign_in: SignIn) -> web_methods.SignIn:
 
 @handlers.add(web_methods.WEB_LINK)
 async def make_link(ctx: Context, p: web_methods.MakeLink) -> web_methods.SignInLink:
-    site, chat_id = ctx.services.site, None if p.chat is None else ctx.any_chat(p.chat).id
+    site = ctx.services.site
+    chat_id = None if p.chat is None else ctx.any_chat(p.chat).id
     if not (FILES / "index.html").exists():
         then = " Then `acpmux machine update` puts that build there." if ctx.connection.over_link else ""
         raise AcpmuxError("web.not_built", _NOT_BUILT + then)
@@ -49,16 +50,17 @@ async def make_link(ctx: Context, p: web_methods.MakeLink) -> web_methods.SignIn
 @handlers.add(web_methods.SIGN_INS)
 def list_sign_ins(ctx: Context, _: params.OnMachine) -> web_methods.SignIns:
     site = ctx.services.site
-    return {"signIns": [_shown(site, each) for each in site.sign_ins.all()]}
+    return {"signIns": [_shown(site, sign_in) for sign_in in site.sign_ins.all()]}
 
 
 @handlers.add(web_methods.REVOKE)
 def revoke(ctx: Context, p: web_methods.Revoke) -> web_methods.SignIns:
-    site, wanted = ctx.services.site, p.id.strip().lower()
-    chosen = [each for each in site.sign_ins.all() if wanted in ("all", each.id)]
+    site = ctx.services.site
+    wanted = p.id.strip().lower()
+    chosen = [sign_in for sign_in in site.sign_ins.all() if wanted in ("all", sign_in.id)]
     if not chosen and wanted != "all":
         raise AcpmuxError("resource.not_found", f"`acpmux web ls` lists no sign-in with this id: {p.id}")
-    shown = [_shown(site, each) for each in chosen]
+    shown = [_shown(site, sign_in) for sign_in in chosen]
     site.revoke(chosen, links_too=wanted == "all")
     return {"signIns": shown}
 
