@@ -10,8 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from acpmux.chats.lineage import bundle, markdown
+from acpmux.chats.lineage import bundle
 from acpmux.client import AcpmuxError
+from acpmux.wire.markdown import blocks
+from acpmux.wire.text import visible
 from tests.lineage.conftest import talk
 
 VERSION_1 = Path(__file__).with_name("version-1.acpmux")
@@ -64,7 +66,7 @@ def test_a_chat_comes_back_whole_and_apart_from_its_original(mux):
     assert "only the original" in mux.say("a", "@@recall@@")
 
     page = mux.run("export", "a", "--markdown").stdout
-    assert "a␀b\u2028😀 \ufffd" in page and "- Tool: Write note\n\n\\<img src=x> `<b>`\n" in page
+    assert "a␀b\u2028😀 \ufffd" in page and "- Tool: Write note\n\n&lt;img src=x> `<b>`\n" in page
     mux.run("export", "a", "a.acpmux", "--no-memory", "--force")
     assert mux.json("import", "a.acpmux", "-n", "b")["memory"] == "transcript"
     assert "You said: only the original" in mux.report("b")["prompt"][0]["text"]
@@ -180,6 +182,11 @@ PIECES += ["`", "``", "```", "~~~", "\n", "\n\n", "\r", "  ", "    ", "- ", "> "
 def test_nothing_in_a_reply_acts_in_markdown_or_swallows_the_next_turn(text):
     reader = MarkdownIt("commonmark").enable("table")
     reader.validateLink = lambda _: True
-    page = reader.render(f"{markdown.inert(text)}\n\n## Next\n")
+    page = reader.render("".join(blocks.document(["- Tool: x", visible(text), "## Next"])))
     assert page.endswith("<h2>Next</h2>\n")
     assert not any(each in page for each in ("<img", 'href="java', "<javascript"))
+
+
+def test_an_exported_document_leaves_code_unchanged():
+    for code in ("    if a<b: x[0](y)", "> ```\n> if a<b\n> ```", "- a\n\n  ```\n  <b>\n  ```"):
+        assert "".join(blocks.document(["# Title", code, "end"])) == f"# Title\n\n{code}\n\nend\n"

@@ -1,105 +1,129 @@
-"""A chat's log as a Markdown document, a turn at a time. Replies keep their formatting, but nothing in them acts."""
+"""A chat's log as a Markdown document. Replies keep their formatting, and wire/markdown/ makes them inert."""
 
 from __future__ import annotations
 
+import itertools
 import re
 import time
 from collections.abc import Iterable, Iterator
 
 from acpmux.store.chats import Record
 from acpmux.store.log import Event
+from acpmux.wire import tool_calls, tool_text
 from acpmux.wire.events import Kind
 from acpmux.wire.framing import Json, dig
-from acpmux.wire.text import Reply, prompt_text, update_of, visible
+from acpmux.wire.markdown import blocks, inline
+from acpmux.wire.text import Reply, prompt_text, visible
 
-KINDS: tuple[Kind, ...] = ("turn_started", "turn_ended", "tool_call_update", "note", *Reply.KINDS)
-
-_FENCE = re.compile(r"([ \t]*)(`{3,}(?=[^`]*$)|~{3,})(.*)")
-# In a table a bar ends a code span, so one with a bar counts as none.
-_INLINE = re.compile(r"(\\.|(`+)(?!`)[^|]*?(?<!`)\2(?!`)|\]\(https?://)|(`+|<|!(?=\[)|(?<=\])[(:])")
-
-
-def _escaped(text: str) -> str:
-    return "".join(f"\\{each}" for each in text)
-
-
-def inert(text: str) -> str:
-    """With no HTML, image or link to anything but the web, and no code block left open."""
-    lines, fence, indent = [], "", ""
-    for line in visible(text).split("\n"):
-        found = _FENCE.fullmatch(line)
-        # At the margin, a fence is one to every reader, whatever list it stood in.
-        if found and not fence:
-            indent, fence = found[1], found[2]
-            lines.append(line.lstrip(" \t"))
-        elif found and found[2].startswith(fence) and not found[3].strip(" \t"):
-            lines.append(fence)
-            fence = ""
-        elif fence:
-            lines.append(line.removeprefix(indent))
-        else:
-            lines.append(_INLINE.sub(lambda each: each[1] or _escaped(each[3]), line))
-    return "\n".join([*lines, fence]).strip("\n")
+KINDS: tuple[Kind, ...] = ("turn_started", "note", *Reply.KINDS, *tool_calls.ABOUT, *tool_calls.ENDINGS)
+"""The kinds of event that the document is made from."""
 
 
 def _plain(text: object) -> str:
-    return re.sub(r"[\\`*_\[\]<>#|~&]", lambda each: _escaped(each[0]), visible(" ".join(str(text).split())))
+    """Text as one line that is shown as it was typed."""
+    return inline.literal(visible(" ".join(str(text).split())))
 
 
-def _prompt(heading: str, blocks: list[Json], at: float) -> str:
-    text = visible(prompt_text(blocks))
+def _prompt(heading: str, prompt: list[Json], at: float) -> str:
+    """A heading, and the prompt in a code block whose fence is longer than any in the prompt."""
+    text = visible(prompt_text(prompt))
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
     when = time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(at))
     return f"{heading}, {when}\n\n{fence}text\n{text}\n{fence}"
 
 
-def _paragraphs(events: Iterable[Event]) -> Iterator[str]:
-    reply = Reply()
-    calls: dict[str, Json] = {}
-    """Those since the last text. A call's title and fate come in later updates."""
-    for event in events:
-        if event.kind in ("tool_call", "tool_call_update"):
-            call_id = str((update := update_of(event.data)).get("toolCallId"))
-            if event.kind == "tool_call":
-                yield inert(reply.text)
-                reply, calls[call_id] = Reply(), {}
-            calls.get(call_id, {}).update({key: update[key] for key in ("title", "status") if update.get(key)})
-            continue
-        yield _listed(calls)
-        calls = {}
+def _own_passage(event: Event) -> str | None:
+    """What the document says for an event that is neither a piece of a reply nor about a tool call."""
+    if event.kind == "turn_started":
+        if event.data.get("own"):
+            return "## The agent went on by itself"
+        is_mail = event.data["sender"] or event.data.get("messages")
+        return _prompt("## Mail" if is_mail else "## Prompt", event.data["prompt"], event.at)
+    if event.kind == "steered":
+        return _prompt("### Steered", event.data["prompt"], event.at)
+    if event.kind == "note":
+        return f"> {_plain(event.data['message'])}"
+    if event.kind == "turn_ended" and event.data["status"] != "completed":
+        why = dig(event.data, "error", "message") or ""
+        return f"> The turn ended: {_plain(event.data['status'])}. {_plain(why)}"
+    return None
+
+
+def _tool_line(call: Json) -> str:
+    line = f"- Tool: {_plain(tool_text.title_of(call))}"
+    status = tool_calls.status_of(call)
+    return f"{line} ({status})" if status in ("failed", "cancelled") else line
+
+
+class _Passages:
+    """Gathers the document a turn at a time, since a later event may still change a tool call's line."""
+
+    def __init__(self) -> None:
+        self._passages: list[list[str]] = []
+        """Each passage as its lines. Only a list of tool calls has more than one."""
+        self._tool_list: list[str] | None = None
+        """The last passage, if it is a list of tool calls."""
+        self._reply = Reply()
+        self._calls = tool_calls.OpenToolCalls()
+        self._listed: set[str] = set()
+        self._places: dict[str, tuple[list[str], int]] = {}
+        """For each listed call that is still open, its passage and the index of its line there."""
+
+    def see(self, event: Event) -> None:
+        for call_id, call in self._calls.fold(event.kind, event.data).items():
+            is_first_news = call_id not in self._listed and event.kind in tool_calls.UPDATES
+            if event.kind == "tool_call" or is_first_news:
+                self._add_tool_line(call_id)
+            if call_id in self._places:
+                lines, index = self._places[call_id]
+                lines[index] = _tool_line(call)
+            if tool_calls.is_over(call):
+                self._places.pop(call_id, None)
         if event.kind == "agent_message_chunk":
-            reply.add(event.kind, event.data)
-            continue
-        yield inert(reply.text)
-        reply = Reply()
-        if event.kind == "turn_started" and event.data.get("own"):
-            yield "## The agent went on by itself"
-        elif event.kind == "turn_started":
-            yield _prompt(
-                "## Mail" if event.data["sender"] or event.data.get("messages") else "## Prompt",
-                event.data["prompt"],
-                event.at,
-            )
-        elif event.kind == "steered":
-            yield _prompt("### Steered", event.data["prompt"], event.at)
-        elif event.kind == "note":
-            yield f"> {_plain(event.data['message'])}"
-        elif event.kind == "turn_ended" and event.data["status"] != "completed":
-            why = dig(event.data, "error", "message") or ""
-            yield f"> The turn ended: {_plain(event.data['status'])}. {_plain(why)}".rstrip()
-    yield _listed(calls)
-    yield inert(reply.text)
+            self._reply.add(event.kind, event.data)
+        elif passage := _own_passage(event):
+            self._end_reply()
+            self._add(passage)
+
+    def take(self) -> list[str]:
+        """The passages so far, which later events then no longer change."""
+        self._end_reply()
+        passages = ["\n".join(lines) for lines in self._passages]
+        self._passages = []
+        self._tool_list = None
+        return passages
+
+    def _add(self, passage: str) -> None:
+        self._passages.append([passage])
+        self._tool_list = None
+
+    def _end_reply(self) -> None:
+        text = self._reply.text
+        self._reply = Reply()
+        if text.strip():
+            self._add(visible(text))
+
+    def _add_tool_line(self, call_id: str) -> None:
+        self._end_reply()
+        if self._tool_list is None:
+            self._tool_list = []
+            self._passages.append(self._tool_list)
+        self._listed.add(call_id)
+        self._places[call_id] = self._tool_list, len(self._tool_list)
+        self._tool_list.append("")
 
 
-def _listed(calls: dict[str, Json]) -> str:
-    failed = {True: " (failed)", False: ""}
-    return "\n".join(
-        f"- Tool: {_plain(call.get('title', 'untitled'))}{failed[call.get('status') == 'failed']}"
-        for call in calls.values()
-    )
+def _passages(events: Iterable[Event]) -> Iterator[str]:
+    gathered = _Passages()
+    for event in events:
+        if event.kind == "turn_started":
+            yield from gathered.take()
+        gathered.see(event)
+    yield from gathered.take()
 
 
 def document(record: Record, events: Iterable[Event]) -> Iterator[str]:
-    about = ", ".join(filter(None, [record.agent, record.shown_model]))
-    yield f"# {_plain(record.title or record.name)}\n\n{_plain(f'Chat {record.name} ({about}), in {record.cwd}')}\n"
-    yield from (f"\n{paragraph}\n" for paragraph in _paragraphs(events) if paragraph)
+    """The document's text, in pieces."""
+    agent = ", ".join(filter(None, [record.agent, record.shown_model]))
+    head = [f"# {_plain(record.title or record.name)}", _plain(f"Chat {record.name} ({agent}), in {record.cwd}")]
+    return blocks.document(itertools.chain(head, _passages(events)))

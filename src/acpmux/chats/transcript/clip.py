@@ -1,4 +1,4 @@
-"""Other people's text on its way into a row: bounded, and safe to show."""
+"""Bounds the text that goes into a row, and makes it safe to show."""
 
 from __future__ import annotations
 
@@ -13,13 +13,14 @@ _LINE_CHARS = 500
 
 
 def is_picture(block: Any) -> bool:
+    """Whether a content block is an image of a type that is safe to show."""
     return (
         dig(block, "type") == "image" and dig(block, "mimeType") in PICTURE_TYPES and isinstance(block.get("data"), str)
     )
 
 
 class Clip:
-    """One row's allowance of characters, or None for the whole row."""
+    """Spends one row's allowance of characters, and notes whether anything was cut. None allows any length."""
 
     def __init__(self, allowance: int | None) -> None:
         self.left = allowance
@@ -29,9 +30,11 @@ class Clip:
         if len(text) <= limit:
             return text
         self.clipped = True
-        return text[: limit - 1] if limit and "\ud800" <= text[limit - 1] <= "\udbff" else text[:limit]
+        ends_in_half_an_emoji = limit > 0 and "\ud800" <= text[limit - 1] <= "\udbff"
+        return text[: limit - 1] if ends_in_half_an_emoji else text[:limit]
 
     def text(self, text: str) -> str:
+        """As much of a text as the allowance still covers."""
         if self.left is not None:
             text = self._cut(text, self.left)
             self.left -= len(text)
@@ -43,7 +46,7 @@ class Clip:
         return visible(line if self.left is None else self._cut(line, _LINE_CHARS))
 
     def has_room(self) -> bool:
-        """For one more item of a list."""
+        """Whether one more item of a list can be shown. If not, the row counts as clipped."""
         self.clipped |= self.left == 0
         return self.left != 0
 
@@ -55,6 +58,7 @@ class Clip:
         ]
 
     def picture(self, block: Any) -> Picture:
+        """A picture is sent whole, or with no data."""
         fits = self.left is None or len(block["data"]) <= self.left
         self.clipped |= not fits
         return {"mimeType": block["mimeType"], "data": self.text(block["data"]) if fits else None}

@@ -24,6 +24,8 @@ _STEPS = ("in_progress", "completed")
 
 
 class Prompt(Entry):
+    """A prompt that started a turn, or was steered into one."""
+
     event: StoredEvent[Literal["turn_started"], TurnStarted] | StoredEvent[Literal["steered"], Steered]
 
     def _make(self, chat_id: str, clip: Clip, common: Common) -> Row:
@@ -39,36 +41,41 @@ class Prompt(Entry):
 
 
 class PlanUpdate(Entry):
+    """The agent's plan. Updates that follow each other directly share one row, which shows the latest."""
+
     def __init__(self, event: Event) -> None:
         super().__init__(event)
         self._latest = event
 
     def replace(self, event: Event) -> None:
-        self._latest, self.changed = event, event.seq
+        self._latest = event
+        self.changed = event.seq
 
     def _make(self, chat_id: str, clip: Clip, common: Common) -> Row:
         listed = update_of(self._latest.data).get("entries")
-        entries: list[PlanEntry] = [
-            {
-                "text": clip.text(str(dig(each, "content") or "")),
-                "status": each["status"] if dig(each, "status") in _STEPS else "pending",
-            }
-            for each in (listed if isinstance(listed, list) else ())
-            if clip.has_room()
-        ]
+        entries: list[PlanEntry] = []
+        for step in listed if isinstance(listed, list) else ():
+            if clip.has_room():
+                text = clip.text(str(dig(step, "content") or ""))
+                status = dig(step, "status")
+                entries.append({"text": text, "status": status if status in _STEPS else "pending"})
         return PlanRow(entries=entries, **common)
 
 
 class Image(Entry):
+    """A picture in a reply or a thought."""
+
     def _make(self, chat_id: str, clip: Clip, common: Common) -> Row:
         return ImageRow(image=clip.picture(update_of(self.event.data)["content"]), **common)
 
 
 class Note(Entry):
+    """A remark by acpmux, or a notice from the agent."""
+
     KINDS: tuple[Kind, ...] = ("note", "notice", "setting_changed", "hold_changed")
 
     def said(self) -> tuple[str, str] | None:
-        """Its reason and its text."""
+        """The note's reason and text, or None if the event is not worth a row."""
         event = self.event
         if event.kind == "note":
             return event.data["reason"], event.data["message"]
@@ -90,22 +97,30 @@ class Note(Entry):
 
 
 class TurnEnd(Entry):
+    """The end of a turn, with a sentence on why if it did not simply complete."""
+
     event: StoredEvent[Any, TurnEnded]
 
     def _make(self, chat_id: str, clip: Clip, common: Common) -> Row:
         data = self.event.data
-        error, stop = data["error"], data["stopReason"] and clip.line(data["stopReason"])
+        error = data["error"]
+        stop = data["stopReason"] and clip.line(data["stopReason"])
         if error:
             error = error | {"message": clip.text(error["message"])}
             text = error["message"]
+        elif data["status"] == "cancelled":
+            text = _STOPS["cancelled"]
+        elif stop is None or stop == "end_turn":
+            text = ""
         else:
-            cause = "cancelled" if data["status"] == "cancelled" else stop
-            text = "" if cause is None or cause == "end_turn" else _STOPS.get(cause, f"The turn ended: {cause}.")
+            text = _STOPS.get(stop, f"The turn ended: {stop}.")
         status = data["status"]
         return EndRow(prompt_id=data["promptId"], status=status, stop_reason=stop, error=error, text=text, **common)
 
 
 class Mail(Entry):
+    """A message that the chat sent or received, in its latest state."""
+
     KINDS: tuple[Kind, ...] = ("message_received", "message_sent")
     event: StoredEvent[Any, MessageReceived] | StoredEvent[Any, MessageSent]
 
@@ -119,14 +134,17 @@ class Mail(Entry):
         self.changed = event.seq
 
     def _make(self, chat_id: str, clip: Clip, common: Common) -> Row:
-        message, incoming = cast(Message, visible_json(self.message)), self.event.kind == "message_received"
-        # In a fork or an import it is another chat's mail, which a reply cannot reach and an unsend would.
+        message = cast(Message, visible_json(self.message))
+        incoming = self.event.kind == "message_received"
+        # A fork or an import shows the original chat's mail. It must offer no reply, which could not be sent, and no
+        # unsend, which would take back the original's message.
         is_own = self.message["to" if incoming else "from"] == chat_id
         if not is_own and message["state"] in ("queued", "held"):
             message.update({"state": "failed" if incoming else "queued", "reason": "left_with_the_original"})
-        stands = is_own and message["kind"] == "message" and message["state"] in ("queued", "held", "delivered")
+        is_live = is_own and message["kind"] == "message" and message["state"] in ("queued", "held", "delivered")
         reply = None
-        if incoming and stands and (sender := message["from"]):
+        sender = message["from"]
+        if incoming and is_live and sender:
             reply = {"sessionId": chat_id, "to": sender, "replyTo": message["id"], "threadId": message["threadId"]}
-        can_unsend = stands and message["state"] != "delivered"
+        can_unsend = is_live and message["state"] != "delivered"
         return MailRow(incoming=incoming, message=message, reply=reply, can_unsend=can_unsend, **common)

@@ -1,4 +1,4 @@
-"""A row in the making. It gathers events cheaply, and only one that is sent is turned into its row."""
+"""The base class of entries. An entry gathers events cheaply, and makes its row only when that is to be sent."""
 
 from __future__ import annotations
 
@@ -10,19 +10,24 @@ from acpmux.wire.rows import Row
 
 
 class Common(TypedDict):
+    """The fields that every row has."""
+
     id: int
     at: float
     clipped: bool
 
 
 class Entry:
+    """What becomes one row of a transcript. Its id is the number of its first event."""
+
     ALLOWANCE = 100_000
+    """How many characters the row may have before it is clipped."""
 
     def __init__(self, event: Event) -> None:
         self.event = event
         self.id = event.seq
         self.changed = event.seq
-        """The last event that changed it."""
+        """The number of the last event that changed the entry."""
 
     def row(self, chat_id: str, *, whole: bool = False) -> Row:
         clip = Clip(None if whole else self.ALLOWANCE)

@@ -1,7 +1,8 @@
 """Folds a stretch of a log into entries, which are the same wherever the stretch begins.
 
-It may begin at any anchor: a turn's start, a tool call, or in a run of STRIDE events with neither, a multiple of
-STRIDE. No text runs across an anchor. A later event about an earlier row, such as a result, finds that row by a search.
+A stretch begins at an anchor. Anchors are the start of a turn, a tool call, and an event whose number is a multiple of
+STRIDE if the STRIDE events before it have neither. No reply or thought runs across an anchor. An event that is about a
+row from before the stretch, such as a tool call's result, finds that row by a search of the log.
 """
 
 from __future__ import annotations
@@ -18,7 +19,7 @@ from acpmux.chats.transcript.entry import Entry
 from acpmux.chats.transcript.passage import Passage, dangling
 from acpmux.store.log import Event, StoredEvent
 from acpmux.store.log_search import LogSearch
-from acpmux.wire import chunk
+from acpmux.wire import chunk, tool_calls
 from acpmux.wire.events import Kind, MessageChanged, RequestClosed
 from acpmux.wire.text import block_text, update_of
 
@@ -29,24 +30,31 @@ _CHUNKS: tuple[Kind, ...] = ("agent_message_chunk", "agent_thought_chunk")
 
 
 def anchor(log: LogSearch, seq: int, count: int = 1) -> int:
-    """An anchor at or before `seq`, up to `count` back."""
+    """The number of an anchor at or before `seq`. It is up to `count` anchors back, where those are near."""
     stride = seq - seq % STRIDE
-    if found := log.latest(stride, seq, ANCHORS, count) or log.latest(stride - STRIDE + 1, stride, ANCHORS):
+    found = log.latest(stride, seq, ANCHORS, count) or log.latest(stride - STRIDE + 1, stride, ANCHORS)
+    if found:
         return found[-1]
     return max(stride, 1)
 
 
 def _said(event: Event) -> tuple[str | None, object]:
     """A chunk's text, or None for a picture, and its message's id."""
-    if usual := chunk.read(event.raw):
-        return usual.update.content.text, None if usual.update.message_id is UNSET else usual.update.message_id
+    text_chunk = chunk.read(event.raw)  # the quick way, which reads most chunks
+    if text_chunk:
+        message_id = text_chunk.update.message_id
+        return text_chunk.update.content.text, None if message_id is UNSET else message_id
     update = update_of(event.data)
-    return None if is_picture(content := update.get("content")) else block_text(content), update.get("messageId")
+    content = update.get("content")
+    text = None if is_picture(content) else block_text(content)
+    return text, update.get("messageId")
 
 
 class Fold:
+    """Takes the events of a stretch in order, from the anchor `start`, and gives their entries."""
+
     def __init__(self, log: LogSearch, start: int, since: int | None = None) -> None:
-        """With `since`, it also finds the rows from before `start` that events after `since` change."""
+        """With `since`, the fold also finds the rows from before `start` that events after `since` change."""
         self._log = log
         self._start = start
         self._since = since
@@ -56,6 +64,7 @@ class Fold:
         self._requests: dict[str, Asking] = {}
         self._mail: dict[str, list[Mail]] = {}
         self._carried = ""
+        """Half a character that an anchor cut from the last passage, and that starts the next."""
         self.open: Entry | None = None
         """The last entry, while the next event may extend it."""
 
@@ -63,8 +72,10 @@ class Fold:
         return len(self._made) + len(self._tools.all)
 
     def entries(self) -> list[Entry]:
-        shown = [each for each in self._made if not (isinstance(each, Asking) and each.was_waved_through)]
-        return sorted([*shown, *(tool for tool in self._tools.all if tool.is_announced)], key=lambda each: each.id)
+        """The entries that have a row, in the order of their rows."""
+        shown = [entry for entry in self._made if not (isinstance(entry, Asking) and entry.was_allowed_at_once)]
+        shown += [tool for tool in self._tools.all if tool.is_announced]
+        return sorted(shown, key=lambda entry: entry.id)
 
     def _begin(self, entry: Entry) -> None:
         self._made.append(entry)
@@ -73,10 +84,14 @@ class Fold:
     def add(self, event: Event) -> None:
         kind = event.kind
         if kind in ANCHORS:
-            self._anchor, self.open = event.seq, None
+            self._anchor = event.seq
+            self.open = None
         elif event.seq % STRIDE == 0 and event.seq - self._anchor >= STRIDE:
             before = self._log.get(event.seq - 1)
-            self._carried = dangling(_said(before)[0] or "") if before.kind == kind and kind in _CHUNKS else ""
+            self._carried = ""
+            if before.kind == kind and kind in _CHUNKS:
+                text, _ = _said(before)
+                self._carried = dangling(text or "")
             self.open = None
         if kind in _CHUNKS:
             self._chunk(event)
@@ -88,19 +103,24 @@ class Fold:
         if text is None:
             self._begin(Image(event))
         elif text:
-            last, opening, self._carried = self.open, self._carried, ""
+            last = self.open
+            opening = self._carried
+            self._carried = ""
+            # A chunk continues the last passage, unless both name their message and the names differ.
             if type(last) is Passage and last.event.kind == event.kind and message in (None, last.message or message):
                 if not last.is_full():
                     last.add(event.seq, text)
                     return
                 opening = last.carried_over()
-            self._begin(passage := Passage(event, message, opening))
+            passage = Passage(event, message, opening)
+            self._begin(passage)
             passage.add(event.seq, text)
 
     def _other(self, event: Event, *, is_news: bool) -> None:
-        if event.kind in tools.ABOUT or event.kind in tools.BOUNDS:
+        """Add an event that is no chunk. If it `is_news`, any earlier row that it changes is looked up."""
+        if event.kind in tools.KINDS:
             self._tools.recall(self._log, event, self._start)
-            if event.kind in tools.BOUNDS[1:] and is_news:
+            if event.kind in tool_calls.ENDINGS and is_news:
                 self._tools.recall_turn(self._log, event, self._start)
             self._tools.see(event)
         if event.kind == "turn_started" and event.data.get("own"):
@@ -119,34 +139,42 @@ class Fold:
         elif event.kind == "request_closed":
             self._close_request(event, is_news=is_news)
         elif event.kind in Mail.KINDS:
-            self._keep_mail(Mail(event))  # it can come in the middle of a reply, which goes on above it
+            self._keep_mail(Mail(event))  # mail can come in the middle of a reply, which goes on above it
         elif event.kind == "message_changed":
             self._change_mail(event, is_news=is_news)
-        elif event.kind in Note.KINDS and (note := Note(event)).said():
-            self._made.append(note)
+        elif event.kind in Note.KINDS:
+            note = Note(event)
+            if note.said():
+                self._made.append(note)
 
     def _close_request(self, event: StoredEvent[Any, RequestClosed], *, is_news: bool) -> None:
-        if (request_id := event.data["requestId"]) not in self._requests and is_news:
-            self._made.append(self._requests.setdefault(request_id, Asking(self._log.get(int(request_id[1:])))))
-        if asking := self._requests.get(request_id):
-            asking.close(event)
+        request_id = event.data["requestId"]
+        if request_id not in self._requests and is_news:
+            opening = self._log.get(int(request_id[1:]))  # an id is "r" and the number of the event that opened it
+            self._requests[request_id] = Asking(opening)
+            self._made.append(self._requests[request_id])
+        if request_id in self._requests:
+            self._requests[request_id].close(event)
 
     def _keep_mail(self, mail: Mail) -> None:
         self._made.append(mail)
         self._mail.setdefault(mail.message["id"], []).append(mail)
 
     def _change_mail(self, event: StoredEvent[Any, MessageChanged], *, is_news: bool) -> None:
-        if (message_id := event.data["id"]) not in self._mail and is_news:
-            found = map(Mail, self._log.find(1, self._start - 1, Mail.KINDS, message_id, back=True))
-            if earlier := next((each for each in found if each.message["id"] == message_id), None):
-                self._keep_mail(earlier)
+        message_id = event.data["id"]
+        if message_id not in self._mail and is_news:
+            for found in self._log.find(1, self._start - 1, Mail.KINDS, message_id, back=True):
+                earlier = Mail(found)
+                if earlier.message["id"] == message_id:
+                    self._keep_mail(earlier)
+                    break
         for mail in self._mail.get(message_id, ()):
             mail.change(event)
 
     def bring_up_to_date(self, first: int, last: int) -> None:
         """Apply what the events from `first` to `last`, which were not added, say of the entries so far."""
         if self._tools.all:
-            for event in self._log.scan(first, min(last, first + tools.HORIZON), (*tools.ABOUT, *tools.BOUNDS)):
+            for event in self._log.scan(first, min(last, first + tools.HORIZON), tools.KINDS):
                 self._tools.see(event)
         for request_id, asking in self._requests.items():
             if not asking.closing:
@@ -154,6 +182,7 @@ class Fold:
                     if event.kind == "request_closed" and event.data["requestId"] == request_id:
                         asking.close(event)
                         break
-        for event in self._log.scan(first, last, ["message_changed"]) if self._mail else ():
-            if event.kind == "message_changed":
-                self._change_mail(event, is_news=False)
+        if self._mail:
+            for event in self._log.scan(first, last, ["message_changed"]):
+                if event.kind == "message_changed":
+                    self._change_mail(event, is_news=False)

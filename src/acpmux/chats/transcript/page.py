@@ -14,6 +14,7 @@ from acpmux.wire.methods.views import Page, Picker, SettingChoice, SlashCommand
 from acpmux.wire.showing import visible_json
 
 _QUEUED_CHARS = 2000
+_ON_AND_OFF: list[Json] = [{"value": True, "name": "On"}, {"value": False, "name": "Off"}]
 _POLICIES: dict[results.Policy, str] = {
     "deny-all": "Deny every request",
     "ask": "Ask you each time",
@@ -24,36 +25,44 @@ _POLICIES: dict[results.Policy, str] = {
 
 
 def policy_picker(policy: results.Policy) -> Picker:
+    """The menu that sets a chat's policy."""
     listed: list[SettingChoice] = [{"value": key, "label": key, "description": text} for key, text in _POLICIES.items()]
     return {"key": "policy", "label": "Policy", "value": policy, "choices": listed}
 
 
 def _picker(option: Json) -> Picker:
-    switch: list[Json] = [{"value": True, "name": "On"}, {"value": False, "name": "Off"}]
-    listed: list[SettingChoice] = [
-        {"value": c["value"], "label": str(c.get("name") or c["value"]), "description": str(c.get("description") or "")}
-        for c in (switch if option.get("type") == "boolean" else choices(option))
-    ]
+    """The menu that sets one of the agent's own options, such as its model."""
+    offered = _ON_AND_OFF if option.get("type") == "boolean" else choices(option)
+    listed: list[SettingChoice] = []
+    for choice in offered:
+        label = str(choice.get("name") or choice["value"])
+        listed.append({"value": choice["value"], "label": label, "description": str(choice.get("description") or "")})
     key = key_of(option)
     return {"key": key, "label": str(option.get("name") or key), "value": option["currentValue"], "choices": listed}
 
 
 def _command(given: Json) -> SlashCommand:
-    description, hint = given.get("description"), dig(given, "input", "hint")
+    description = given.get("description")
+    hint = dig(given, "input", "hint")
     return {"name": given["name"], "description": str(description or ""), "hint": str(hint or "")}
 
 
 def pickers(chat: Chat) -> list[Picker]:
+    """A menu for each of the chat's settings."""
     return cast(list[Picker], visible_json([*map(_picker, chat.offer.options), policy_picker(chat.record.policy)]))
 
 
 def _being_read(chat: Chat) -> list[str]:
-    messages = chat.rows.log.turn_started(start).get("messages", []) if (start := chat.turn_start()) else []
-    return [each["id"] for each in messages if each["kind"] == "message"]
+    """The ids of the messages that the running turn was started with."""
+    start = chat.turn_start()
+    if not start:
+        return []
+    messages = chat.rows.log.turn_started(start).get("messages", [])
+    return [message["id"] for message in messages if message["kind"] == "message"]
 
 
 def fingerprint(chat: Chat, summary: results.Chat) -> str:
-    """It changes when the page does, and is the same in every daemon. Making it costs much less than the page."""
+    """A digest that changes when the page does. It is the same in every daemon, and much cheaper than the page."""
     state = chat.state
     queued = [prompt.prompt_id for prompt in state.queue]
     waiting = queued, chat.whereabouts.waiting_prompts or None, [request.seq for request in state.requests]
@@ -63,7 +72,7 @@ def fingerprint(chat: Chat, summary: results.Chat) -> str:
 
 
 def page(chat: Chat, summary: results.Chat) -> Page:
-    """Less its requests, whose diffs are made in a thread."""
+    """The page, with `requests` left empty. The caller fills those in, since their diffs are made in a thread."""
     mail = {each.prompt_id for each in chat.state.queue if not each.by_person}
     prompts = [each for each in queue.listed(chat)["queue"] if each["promptId"] not in mail]
     commands = [_command(each) for each in chat.offer.data.get("commands", ()) if isinstance(dig(each, "name"), str)]

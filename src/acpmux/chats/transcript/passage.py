@@ -10,7 +10,10 @@ from acpmux.store.log import Event
 from acpmux.wire.rows import ReplyRow, Row, ThoughtRow
 
 _SPLITS = ((8_000, "\n\n"), (16_000, "\n"), (24_000, ""))
-"""From each length on, the ending at which a row is full. A patch sends the whole row, so it must stay small."""
+"""A row is full once it has one of these lengths and ends as that pair says.
+
+Each change to a row sends all of it again, so a row must stay small.
+"""
 _FENCE = re.compile(r"^ {0,3}(`{3,}(?=[^`\n]*$)|~{3,})(.*)$", re.MULTILINE)
 
 
@@ -21,17 +24,20 @@ def dangling(text: str) -> str:
 
 
 def _open_fence(text: str) -> tuple[str, str]:
-    """The marks and the language of the code block that the text ends in."""
+    """The fence and the language of the code block in which the text ends, or two empty strings."""
     marks = language = ""
     for found, rest in _FENCE.findall(text):
         if not marks:
-            marks, language = found, rest
+            marks = found
+            language = rest
         elif found.startswith(marks) and not rest.strip():
             marks = language = ""
     return marks, language
 
 
 class Passage(Entry):
+    """One row's worth of a reply or a thought. `opening` is what the row before it carried over."""
+
     def __init__(self, event: Event, message: object, opening: str = "") -> None:
         super().__init__(event)
         self.message = message
@@ -54,7 +60,8 @@ class Passage(Entry):
         """What the next row starts with, so that a code block or an emoji goes on there."""
         text = "".join(self._chunks)
         marks, language = _open_fence(text)
-        return (marks and f"{marks[:100]}{language[:100]}\n") + dangling(text)
+        fence = f"{marks[:100]}{language[:100]}\n" if marks else ""
+        return fence + dangling(text)
 
     def _make(self, chat_id: str, clip: Clip, common: Common) -> Row:
         text = "".join(self._chunks)

@@ -6,6 +6,7 @@ import os
 from typing import TYPE_CHECKING, TextIO
 
 from acpmux.cli.output import describe, display
+from acpmux.wire import tool_calls
 from acpmux.wire.framing import Json, dig
 from acpmux.wire.text import Paragraphs, block_text, prompt_text, update_of, visible
 
@@ -13,21 +14,16 @@ if TYPE_CHECKING:
     from acpmux.wire.events import Event, RequestClosed, RequestOpened, StatusChanged
 
 _PLAN_MARKS = {"completed": "[x]", "in_progress": "[>]"}
-_NAMING = ("title", "kind", "status", "rawInput", "locations", "content")
-
-
-def _has_input(call: Json) -> bool:
-    """Agents announce a call before they have its input, under a title such as "Terminal" or "bash"."""
-    given = call.get("rawInput")
-    return not isinstance(given, dict) or bool(given.keys() - {"cwd"})
 
 
 def _read_together(reply: TextIO, asides: TextIO) -> bool:
-    """As on a terminal, or in a log that is written with `2>&1`."""
+    """Whether both streams end up in one place: a terminal, or a log that is written with `2>&1`."""
     return reply is asides or reply.isatty() or os.path.sameopenfile(reply.fileno(), asides.fileno())
 
 
 class Printer:
+    """Shows the agent's side of a turn. A stream that is None is not written."""
+
     def __init__(self, reply: TextIO | None, asides: TextIO | None) -> None:
         self._reply = reply
         self._asides = asides
@@ -35,10 +31,13 @@ class Printer:
         self._mid_line = False
         self._paragraphs = Paragraphs()
         self._thinking = False
-        self._tools: dict[str, Json] = {}
+        self._calls = tool_calls.OpenToolCalls()
+        self._shown_calls: set[str] = set()
+        self._denied_calls: set[str] = set()
         self._requests: dict[str, RequestOpened] = {}
 
     def end_line(self) -> None:
+        """Finish the reply's last line, so that what is printed next starts a line of its own."""
         self._write(self._text.flush())
         if self._mid_line:
             self._write("\n")
@@ -49,6 +48,7 @@ class Printer:
             self._reply.flush()
 
     def aside(self, text: str, style: str | None = "dim") -> None:
+        """Print a line that is no part of the reply."""
         if not self._asides:
             return
         # A reply that goes to a file must not be broken up by what goes to the terminal.
@@ -69,20 +69,17 @@ class Printer:
             self._thinking = True
             self.aside("· thinking")
         elif event["kind"] in ("tool_call", "tool_call_update"):
-            self._paragraphs.due |= event["kind"] == "tool_call"
-            self._tool(update_of(event["data"]))
+            self._tool_event(event)
         elif event["kind"] == "request_opened" and "toolCall" in event["data"]:
-            self._asked(event["data"])
-        elif event["kind"] == "request_closed" and (request := self._requests.pop(event["data"]["requestId"], None)):
-            self._answered(request, event["data"])
-        elif event["kind"] == "plan" and isinstance(entries := update_of(event["data"]).get("entries"), list):
-            for entry in entries:
-                self.aside(f"· {_PLAN_MARKS.get(str(dig(entry, 'status')), '[ ]')} {dig(entry, 'content')}")
+            self._requests[event["data"]["requestId"]] = event["data"]
+            self._tool_event(event)  # a request can be the first to give a call's input
+        elif event["kind"] == "request_closed":
+            self._answered(event["data"])
+        elif event["kind"] == "plan":
+            self._plan(update_of(event["data"]).get("entries"))
         elif event["kind"] == "notice":
-            self.aside(
-                f"! {update_of(event['data']).get('title')} {update_of(event['data']).get('description') or ''}",
-                "yellow",
-            )
+            notice = update_of(event["data"])
+            self.aside(f"! {notice.get('title')} {notice.get('description') or ''}", "yellow")
         elif event["kind"] == "note":
             self.aside(f"! {event['data']['message']}", "yellow")
 
@@ -93,32 +90,42 @@ class Printer:
             self._thinking = False
             self._write(self._text.feed(text))
 
-    def _tool(self, update: Json) -> None:
-        call = self._tools.setdefault(call_id := str(update.get("toolCallId")), {})
-        call.update({key: update[key] for key in _NAMING if update.get(key) not in (None, [])})
-        status = call.get("status", "pending")
+    def _plan(self, entries: object) -> None:
+        if isinstance(entries, list):
+            for entry in entries:
+                mark = _PLAN_MARKS.get(str(dig(entry, "status")), "[ ]")
+                self.aside(f"· {mark} {dig(entry, 'content')}")
+
+    def _tool_event(self, event: Event) -> None:
+        if event["kind"] == "tool_call":
+            self._paragraphs.due = True
+            call_id = str(tool_calls.id_in(event["kind"], event["data"]))
+            if call_id not in self._calls or call_id in self._denied_calls:  # an earlier call may have had this id
+                self._shown_calls.discard(call_id)
+                self._denied_calls.discard(call_id)
+        for call_id, call in self._calls.fold(event["kind"], event["data"]).items():
+            self._show_call(call_id, call)
+            self._thinking = False
+
+    def _show_call(self, call_id: str, call: Json) -> None:
+        """A call gets a line as soon as its title says what it does, and another if it fails."""
+        if call_id in self._denied_calls:
+            return
+        status = tool_calls.status_of(call)
         if status == "failed":
-            if "denied" not in call:
-                self.aside(f"✗ {describe.tool_title(call)} failed", "red")
-        elif "shown" not in call and (status != "pending" or _has_input(call)):
-            call["shown"] = True
+            self.aside(f"✗ {describe.tool_title(call)} failed", "red")
+        elif call_id not in self._shown_calls and (status != "pending" or tool_calls.has_input(call)):
+            self._shown_calls.add(call_id)
             self.aside(f"● {describe.tool_title(call)}", "cyan")
-        if status in ("completed", "failed"):
-            del self._tools[call_id]
-        self._thinking = False
 
-    def _asked(self, request: RequestOpened) -> None:
-        self._requests[request["requestId"]] = request
-        # OpenCode gives a command's text in the request first.
-        if str(request["toolCall"].get("toolCallId")) in self._tools:
-            self._tool(request["toolCall"])
-
-    def _answered(self, request: RequestOpened, closing: RequestClosed) -> None:
-        """Agents report a denied call as one that failed, or not at all."""
+    def _answered(self, closing: RequestClosed) -> None:
+        """Say that a call was denied, since agents report such a call as one that failed, or not at all."""
+        request = self._requests.pop(closing["requestId"], None)
+        if not request:
+            return
         chosen = dig(closing, "result", "outcome", "optionId")
-        if any(each["optionId"] == chosen and each["kind"].startswith("reject") for each in request["options"]):
-            call = self._tools.setdefault(str(request["toolCall"].get("toolCallId")), {})
-            call["denied"] = call["shown"] = True
+        if any(option["optionId"] == chosen and option["kind"].startswith("reject") for option in request["options"]):
+            self._denied_calls.add(str(request["toolCall"].get("toolCallId")))
             by = " by the chat's policy" if closing["by"] == "policy" else ""
             self.aside(f"✗ {describe.tool_title(request['toolCall'])} was denied{by}", "red")
 

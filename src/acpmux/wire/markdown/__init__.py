@@ -1,1 +1,4 @@
-"""Makes Markdown inert for an editor, as it streams: no raw HTML, no unsafe link and no image, with code unchanged."""
+"""Makes Markdown inert: no raw HTML, no unsafe link and no image, with code unchanged.
+
+It serves editors, to which the text streams, and exported files.
+"""

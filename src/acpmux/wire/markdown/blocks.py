@@ -7,6 +7,7 @@ it is known what the line is. Where parsers would disagree about that, a backsla
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable, Iterator
 from typing import Literal
 
 from acpmux.wire.markdown.inline import Inline, anywhere
@@ -28,6 +29,7 @@ _UNDERLINE = re.compile(r" {0,3}(?:-+|=+) *")
 _HEADING = re.compile(r" {0,3}#{1,6}(?: |$)")
 _FENCE = re.compile(r" {0,3}(`{3,}+(?!.*`)|~{3,})")
 _DELIMITER_ROW = re.compile(r"(?=.*-)(?=.*[|:])[ |:-]+")
+_LEADING_EMPTY_LINES = re.compile(r"\A(?:[ \t]*\n)+")
 _DASHES = re.compile(r" *--+ *")
 # Up to the character that could make some parser start a block here.
 _BEFORE_MARK = re.compile(r" *(?:[0-9]{1,9}(?=[.)](?: |$))|(?=>|~~~|[-+*](?: |$)|#+(?: |$)|[-=*_][-=*_ ]*$))")
@@ -61,6 +63,14 @@ class Message:
     def unknown(cls) -> Message:
         """One that may have ended anywhere, in a list too."""
         (message := cls()).feed("- text")
+        return message
+
+    @classmethod
+    def below_empty_line(cls) -> Message:
+        """A message in a file, whose start no editor trims, so that an indent there makes code."""
+        message = cls()
+        message._has_begun = True
+        message._leaf = "gap"
         return message
 
     @property
@@ -249,3 +259,20 @@ def aside(text: str) -> str:
     message = Message()
     shown = message.feed(text) + message.end()
     return "\n\n" + shown + (_END_OF_LISTS if message.is_nested else "\n\n")
+
+
+def document(passages: Iterable[str]) -> Iterator[str]:
+    """The pieces of a file that has these passages in order. Each is inert, and none takes in the one after it."""
+    separator = ""
+    in_list = False
+    for passage in passages:
+        text = _LEADING_EMPTY_LINES.sub("", passage.rstrip())
+        if not text:
+            continue
+        if in_list and text[0] in " \t":
+            separator = _END_OF_LISTS.removeprefix("\n")
+        message = Message.below_empty_line()
+        shown = message.feed(text + "\n") + message.end()
+        yield separator + shown
+        separator = "\n"
+        in_list = message.is_nested

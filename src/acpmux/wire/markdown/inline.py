@@ -28,12 +28,18 @@ _TARGET = re.compile(
 # A known scheme, a file with its line, or no scheme. An entity could spell a colon, and two slashes name a host.
 _SAFE_TARGET = re.compile(r"(?i:https?://|mailto:)|(?:file://)?/(?![/&%])|[\w-]*\.[\w.-]+:\d+$|(?!/)[^:&]*(?:$|[/?#])")
 _BARE_PIPE = re.compile(r"(?<!\\)((?:\\\\)*)\|")
+_FORMATTING = re.compile(r"[\\`*_\[\]<>#|~&]")
 _ENTITIES = str.maketrans({"<": "&lt;", "[": "&#91;", "]": "&#93;", "`": "&#96;", "~": "&#126;"})
 
 
 def anywhere(text: str) -> str:
     """For a piece whose surroundings are unknown. With no bracket or fence it is inert in all, and has no code."""
     return text.translate(_ENTITIES)
+
+
+def literal(text: str) -> str:
+    """Markdown that shows one line of plain text just as it is."""
+    return _FORMATTING.sub(r"\\\g<0>", text)
 
 
 def safe_target(uri: str) -> str:
