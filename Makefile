@@ -67,6 +67,7 @@ lint: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict src
 	$(BIN)/lint-imports
+	$(BIN)/python -m tests.import_circles
 
 lint-web: $(READY) $(NODE_READY)
 	$(BIN)/python web/write_types.py > web/src/wire/table.ts

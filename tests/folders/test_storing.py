@@ -22,7 +22,7 @@ def send(ledger, files):
     sent = snapshot.empty() | {"files": files}
     ledger.keep(digest := snapshot.digest(sent), sent)
     ledger.save({**ledger.record, "ancestors": ancestry.after_sending(ledger.record["ancestors"], "here", digest)})
-    ledger.sweep()
+    ledger.sweep_snapshots()
     return sent, Path(ledger.folder, "snapshots", digest)
 
 

@@ -252,16 +252,11 @@ class Ledger:
         syncs = self.record["syncs"]
         self.save({**self.record, "syncs": syncs[syncs.index(sync) + 1 :]})
 
-    def sweep_changes(self) -> None:
-        for change in self.spare_changes():
-            from acpmux.folders.kept.keeping import before_sweep  # which imports this module
+    def sweep_snapshots(self, *, thoroughly: bool = False) -> None:
+        """Remove the snapshots and texts that no ancestor and no undo needs.
 
-            before_sweep(self, change)
-            disk.remove_tree(change)
-
-    def sweep(self, *, thoroughly: bool = False) -> None:
-        """Forget what no ancestor and no undo needs. That reads every snapshot, so it waits until several can go."""
-        self.sweep_changes()
+        That means reading every snapshot, so unless it is done `thoroughly` it waits until several can go.
+        """
         record = self.record
         lines = [record["ancestors"], *(sync["was"] for sync in record["syncs"])]
         needed = {stamp["digest"] for ancestors in lines for stamp in ancestors.values()}

@@ -67,7 +67,7 @@ class Sweep:
         if is_gone and not self.dry_run:
             _remove_copy(folder)
         elif not self.dry_run:
-            folder.sweep(thoroughly=True)
+            keeping.sweep(folder, thoroughly=True)
         if is_copy:
             yield verdict("copy", root, why_kept, why_removed)
 
@@ -195,7 +195,7 @@ def _has_only_copies_inside(folder: Ledger) -> bool:
 def _remove_copy(folder: Ledger) -> None:
     """With all that is known of it, since its texts and snapshots have the files' contents and names."""
     folder.save({**folder.record, "syncs": []})
-    folder.sweep_changes()
+    keeping.sweep_changes(folder)
     if os.path.isdir(folder.root):
         # At once: the next sync would take a half-deleted copy for one whose files were deleted on purpose.
         trash = os.path.join(os.path.dirname(folder.root), f"{PRIVATE}-{ledger.new_id()}")
@@ -203,6 +203,6 @@ def _remove_copy(folder: Ledger) -> None:
         disk.remove_tree(trash)
     if folder.rescued():
         folder.save({**folder.record, "ancestors": {}})
-        folder.sweep(thoroughly=True)
+        keeping.sweep(folder, thoroughly=True)
     else:
         disk.remove_tree(folder.folder)

@@ -157,7 +157,20 @@ def held_again(entry: Kept) -> tuple[list[File], list[Commits]]:
     return files, [each for each in entry.commits if each.tip.old not in unheld or each.tip.name.startswith(REMOTES)]
 
 
-def before_sweep(ledger: Ledger, change: str) -> None:
+def sweep(ledger: Ledger, *, thoroughly: bool = False) -> None:
+    """Remove all that the ledger no longer needs. `Ledger.sweep_snapshots` explains `thoroughly`."""
+    sweep_changes(ledger)
+    ledger.sweep_snapshots(thoroughly=thoroughly)
+
+
+def sweep_changes(ledger: Ledger) -> None:
+    """Remove the folders of the changes that can no longer be undone."""
+    for change in ledger.spare_changes():
+        _before_sweep(ledger, change)
+        disk.remove_tree(change)
+
+
+def _before_sweep(ledger: Ledger, change: str) -> None:
     """Its sync cannot be undone any more. What was kept only for that can go, and the rest must be safe."""
     if os.path.exists(f"{change}/{KEPT}"):
         with (
@@ -195,4 +208,4 @@ def discard(state: str, entry: Kept) -> None:
         for sync in folder.record["syncs"]:
             if sync["change"] and id_of_change(sync["change"]) == entry.id:
                 folder.forget_through(sync)
-        folder.sweep(thoroughly=True)
+        sweep(folder, thoroughly=True)

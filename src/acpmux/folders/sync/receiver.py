@@ -166,7 +166,7 @@ class Receiver:
             else:
                 ledger.save(then)
             update.verify()
-            ledger.sweep(thoroughly=bool(removed))  # No stored text of a deleted file may linger.
+            keeping.sweep(ledger, thoroughly=bool(removed))  # No text of a deleted file may linger.
         result = update.plan.result
         digest = peer.digest if result == peer.theirs else snapshot.digest(result)
         return self._result(update.changed, digest, scan.has_identity, removed=removed, kept=kept)

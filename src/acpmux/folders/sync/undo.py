@@ -55,7 +55,7 @@ def undo(job: Undo) -> Undone:
             if not job.dry_run:
                 prepared = {other: digest for other, digest in ledger.record["prepared"].items() if other != token}
                 ledger.save({**ledger.record, "prepared": prepared})
-                ledger.sweep(thoroughly=True)
+                keeping.sweep(ledger, thoroughly=True)
                 if not prepared:
                     ledger.drop_staging()
     rescued = [kept_record.folder_for(state, kept_id) for kept_id in kept]
