@@ -26,6 +26,13 @@ def test_an_agent_makes_no_sign_in_and_until_one_is_made_there_is_no_port(mux):
     mux.error("web", "--chat", "nobody", code=4)
 
 
+def test_a_daemon_with_no_sign_in_does_not_import_the_web_server(mux):
+    mux.run("ls", env={"PYTHONPROFILEIMPORTTIME": "1"})  # the daemon that this starts lists its imports in its log
+    mux.run("web", "ls")
+    imports = Path(mux.paths.log).read_text()
+    assert "acpmux.daemon.web.site" in imports and "aiohttp" not in imports
+
+
 def test_an_install_without_the_app_says_what_it_needs(mux):
     leave_out = shutil.ignore_patterns("app")
     shutil.copytree(Path(acpmux.__file__).parent, mux.root / "install/acpmux", ignore=leave_out)

@@ -19,13 +19,15 @@ handlers = Handlers()
 
 @handlers.add(diff_methods.DIFF)
 async def diff(ctx: Context, p: diff_methods.ReadDiff) -> diff_methods.Diff:
-    record, paths = ctx.chat(p.session_id).record, list(map(os.path.normpath, p.paths))
+    record = ctx.chat(p.session_id).record
+    paths = list(map(os.path.normpath, p.paths))
     for path in paths:
         if not names.can_exist(path) or path.split("/")[0] in ("", ".."):
             raise invalid(f"Give a path from the top of the chat's folder, such as src/app.py, not {path}")
     if not os.path.isdir(record.cwd):
         raise folder_gone(record)
-    state, folder = ctx.host.home.state, real_session.folder(record)
+    state = ctx.host.home.state
+    folder = real_session.folder(record)
     start = await asyncio.to_thread(real_session.baseline_name, state, record, folder)
     where = (state, start, folder, record.created_at)
     found = await asyncio.to_thread(changes.since_start, *where, paths, patches=p.patches)

@@ -1,6 +1,7 @@
 """The methods by which a chat gets a shell's variables.
 
-The variables belong to the connection, and are no parameter of a call that can be passed on. So no link carries them.
+The variables belong to the connection. They are never a parameter of a call that could be passed on to another machine,
+so no link carries them.
 """
 
 from __future__ import annotations
@@ -28,18 +29,20 @@ def shell(ctx: Context, p: methods.FromShell) -> results.Empty:
 
 @handlers.add(methods.GIVE_VARIABLES)
 async def give_variables(ctx: Context, p: params.OnChat) -> methods.Given:
-    chat, host = ctx.chat(p.session_id), ctx.host
+    chat = ctx.chat(p.session_id)
+    host = ctx.host
     if ctx.connection.over_link:
         way_out = f"Run `acpmux shell {chat.name}`, and in that shell `acpmux env {chat.name}`."
         raise invalid(f"{chat.name} is on another machine, and a shell's variables never travel. {way_out}")
-    if not (given := await ctx.shell()):
+    given = await ctx.shell()
+    if not given:
         raise invalid(f"Call {methods.SHELL.name} first, on the same connection.")
     places = (await host.chat_environment(chat.record)).memory_places if chat.record.agent_has_memory else {}
     host.variables.put(chat.id, Variables(given, places))
     now = (await host.chat_environment(chat.record)).env
     kept = sorted(name for name in places if now.get(name) != given.env.get(name))
     if chat.agent and not chat.agent.intake.tool_calls and not sleep.would_end(chat):
-        chat.apply(on.IdleExpired())  # which a chat that is at work ignores
+        chat.apply(on.IdleExpired())  # puts the agent to sleep, unless it is at work
     pending = chat.state.phase in ("starting", "ready")
     await chat.watchers.until(lambda: chat.state.phase != "stopping")
     advice = f"{chat.name} has this shell's variables."
