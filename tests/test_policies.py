@@ -4,10 +4,9 @@ import asyncio
 
 import pytest
 
-from acpmux.chats.process import tool_calls
 from acpmux.chats.requests import edit_checks, policies
 from acpmux.store.chats import Record
-from acpmux.wire import tool_text
+from acpmux.wire import tool_calls, tool_text
 
 
 def verdict(call, policy="approve-edits", **fields):

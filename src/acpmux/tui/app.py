@@ -28,7 +28,7 @@ from acpmux.tui.new_chat import NewChat
 from acpmux.tui.page.pane import RETRY_SECONDS, ChatPane, OptionalLine
 from acpmux.tui.page.request_card import RequestCard
 from acpmux.tui.page.transcript import Transcript
-from acpmux.tui.page.unsent_drafts import Leftovers
+from acpmux.tui.page.unsent_drafts import UnsentDrafts
 from acpmux.tui.palette import Palette
 from acpmux.tui.sidebar import Sidebar
 from acpmux.tui.typeahead import Typeahead
@@ -84,7 +84,7 @@ class Tui(App[None]):
         self._first_rows = opening.transcript if opening else None
 
         self.sidebar = Sidebar(self.chats)
-        self.pane = ChatPane(self.daemon, self.chats, Leftovers(dialer.home))
+        self.pane = ChatPane(self.daemon, self.chats, UnsentDrafts(dialer.home))
         self._welcome = OptionalLine(id="welcome")
         self._toasts = OptionalLine(id="toasts")
         self._footer = OptionalLine(id="footer")

@@ -1,1 +1,1 @@
-"""Chats that begin with a history: adopted, forked or imported. And writing a chat out."""
+"""Chats that begin with a history, because they were adopted, forked or imported, and the export of a chat."""

@@ -1,4 +1,4 @@
-"""Writing a chat out as it stands. It goes on meanwhile."""
+"""Writes a chat out as a bundle or as Markdown, up to its latest event. The chat goes on meanwhile."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ _NOT_RECORDED = (
 
 
 async def _pack_memory(host: Host, record: Record, archive: Path, search: SecretFinder) -> str | None:
-    """Pack it with its secrets hidden. Returns why it could not be, or None."""
+    """Pack the agent's memory into `archive`, with secrets masked. Returns why that could not be done, or None."""
     if not whereabouts.of(record).is_owned or not forking.has_whole_memory(record):
         return f"{record.agent} has none of this history here."
     try:
@@ -56,7 +56,9 @@ def _write_markdown(file: IO[bytes], record: Record, events: Iterator[Event], ma
 
 
 async def export(host: Host, chat: Chat, asked: Export, file: IO[bytes]) -> Exported:
-    record, last = chat.record, chat.progress.last_seq
+    """Write the chat to `file`, with its secrets masked."""
+    record = chat.record
+    last = chat.progress.last_seq
     turns = sum(1 for _ in chat.rows.prompts.turns())
     search = SecretFinder(record.secrets, await secrets.given_now(host, record))
     await asyncio.to_thread(search.in_log, chat.events(0, last))
@@ -64,14 +66,17 @@ async def export(host: Host, chat: Chat, asked: Export, file: IO[bytes]) -> Expo
     masks = search.masks()
     record = replace(record, title=record.title and masking.masked_text(record.title, masks))
     events = masking.masked_log(chat.events(0, last), masks)
-    notes, has_memory = [], False
+    notes = []
+    has_memory = False
     if asked.format == "markdown":
         await asyncio.to_thread(_write_markdown, file, record, events, masks)
     else:
         with tempfile.TemporaryDirectory(dir=host.home.state, prefix="memory-") as folder:
             archive = Path(folder, "archive")
-            if asked.memory and turns and (why := await _pack_memory(host, record, archive, search)):
-                notes.append(f"The agent's memory is not in it, so an import goes on from a transcript. {why}")
+            if asked.memory and turns:
+                why = await _pack_memory(host, record, archive, search)
+                if why:
+                    notes.append(f"The agent's memory is not in it, so an import goes on from a transcript. {why}")
             has_memory = archive.exists()
             manifest = bundle.Manifest(
                 writer=f"acpmux {__version__}",

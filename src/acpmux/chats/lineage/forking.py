@@ -1,4 +1,7 @@
-"""A new chat from another's history. The handshake forks the agent's memory, or falls back on a transcript."""
+"""Makes a new chat from another's history.
+
+This copies the log. When the new chat's agent starts, it forks the agent's memory, or else is given a transcript.
+"""
 
 from __future__ import annotations
 
@@ -17,36 +20,40 @@ from acpmux.wire.methods.lineage import Fork
 
 
 def has_whole_memory(record: Record) -> bool:
-    """While a transcript still waits to be given, the agent's session lacks the history."""
+    """Whether the agent's session has all of the chat's history. It has not while a transcript waits to be given."""
     return bool(record.agent_has_memory and record.agent_session and not record.recap)
 
 
-async def fork(site: NewChatPlace, source: Chat, asked: Fork) -> Chat:
+async def fork(place: NewChatPlace, source: Chat, asked: Fork) -> Chat:
+    """Copy a chat as it stands, and return the copy when its agent is ready."""
     source.check_accepts("work")
-    config = site.host.config.read()
+    config = place.host.config.read()
     agent = catalog.find(config, asked.agent or source.record.agent).name
-    name = site.roster.free_name(source.name, site.avoid_names) if asked.name is None else asked.name
-    async with staging.staged(site, name) as new:
+    name = place.roster.free_name(source.name, place.avoid_names) if asked.name is None else asked.name
+    async with staging.staged(place, name) as new:
         while new.last_seq < source.progress.last_seq:
             new.append(source.rows.log.page(new.last_seq))
-            if new.last_seq < source.progress.last_seq:  # or a chat that streams would never be caught up with
+            # Let other tasks run only while there is more to copy. A pause after the last page would let a chat that
+            # streams get ahead again, and the copy would never end.
+            if new.last_seq < source.progress.last_seq:
                 await asyncio.sleep(0)
             if source.removed:
                 raise not_found(source.name)
-        old, same = source.record, agent == source.record.agent
-        # Not the mode, which can allow more than the policy.
-        settings = {key: value for key, value in old.settings.items() if same and key != "mode"}
+        old = source.record
+        is_same_agent = agent == old.agent
+        # The mode is not copied, since it can allow more than the new chat's policy.
+        settings = {key: value for key, value in old.settings.items() if is_same_agent and key != "mode"}
         record = Record(
             id=new.id,
             name=name,
             agent=agent,
             cwd=old.cwd,
             entered=old.entered,
-            bound_to=old.bound_to if same else None,
+            bound_to=old.bound_to if is_same_agent else None,
             policy=policy_limit.default_policy(config, agent),
             created_at=time.time(),
             creation_key=asked.key,
-            origin=old.origin or site.origin,
+            origin=old.origin or place.origin,
             title=old.title,
             settings=settings | ({"model": asked.model} if asked.model else {}),
             mcp_servers=old.mcp_servers,
@@ -57,7 +64,7 @@ async def fork(site: NewChatPlace, source: Chat, asked: Fork) -> Chat:
             secrets=old.secrets,
             knows_all_secrets=old.knows_all_secrets,
         )
-        if same and has_whole_memory(old):
+        if is_same_agent and has_whole_memory(old):
             record = replace(record, fork_of=old.real_session, memory=old.memory, notice=old.notice)
-        site.host.variables.copy(source.id, new.id)
+        place.host.variables.copy(source.id, new.id)
         return await new.start(record, "chat.forked", f"This is a fork of {source.name}, with its history so far.")

@@ -1,4 +1,4 @@
-"""Finding a chat's secrets in its history, and writing filler over them. All of it blocks."""
+"""Finds a chat's secrets in its history, and writes filler over them. This is slow, so run it in a thread."""
 
 from __future__ import annotations
 
@@ -14,8 +14,10 @@ from acpmux.wire.events import Kind
 from acpmux.wire.framing import dig
 
 Masks = dict[bytes, bytes]
+"""Each spelling of a secret, with the filler that replaces it."""
 
-# An MCP server's variable can be a plain word, which must stay where it gives an event its shape.
+# A secret, such as an MCP server's variable, can be a plain word. Under these keys a word gives an event its shape,
+# and so is never masked.
 _SHAPE = ("jsonrpc", "method", "sessionUpdate", "type", "kind", "status", "stopReason", "promptId", "requestId")
 _STREAMED: tuple[Kind, ...] = ("agent_message_chunk", "agent_thought_chunk")
 _BATCH_BYTES = 1 << 20
@@ -31,13 +33,15 @@ def _streamed_text(event: Event) -> bytes:
 
 
 def _batches(events: Iterable[Event]) -> Iterator[list[Event]]:
-    batch, size = [], 0
+    batch = []
+    size = 0
     for event in events:
         batch.append(event)
         size += len(event.raw)
         if size > _BATCH_BYTES:
             yield batch
-            batch, size = [], 0
+            batch = []
+            size = 0
     yield batch
 
 
@@ -48,13 +52,16 @@ class SecretFinder:
         self._known = known
         self.found: dict[Fingerprint, bytes] = {}
         spelt = secrets.spellings(known)
-        self._wanted = {
-            each: next((spelling for spelling in spelt if secrets.is_of(each, spelling)), None) for each in fingerprints
-        }
-        self._reach = max((each.length for each in self._wanted), default=1)
+        self._wanted: dict[Fingerprint, bytes | None] = {}
+        """The secrets that are not found yet, each with its spelling if that is known."""
+        for fingerprint in fingerprints:
+            fitting = (spelling for spelling in spelt if secrets.is_of(fingerprint, spelling))
+            self._wanted[fingerprint] = next(fitting, None)
+        self._reach = max((fingerprint.length for fingerprint in self._wanted), default=1)
 
     @property
     def is_over(self) -> bool:
+        """Whether every secret has been found."""
         return not self._wanted
 
     def _in_text(self, text: bytes) -> None:
@@ -70,11 +77,12 @@ class SecretFinder:
         for piece in pieces:
             if self.is_over:
                 return
-            self._in_text(text := tail + piece)
+            text = tail + piece
+            self._in_text(text)
             tail = text[-self._reach :]
 
     def in_log(self, events: Iterable[Event]) -> None:
-        """A model says a key a few letters at a time, so the replies are searched as a whole too."""
+        """Search each event, and also the replies as a whole, since a model says a key a few letters at a time."""
 
         def replies() -> Iterator[bytes]:
             for batch in _batches(events):
@@ -86,8 +94,13 @@ class SecretFinder:
     def masks(self) -> Masks:
         """The filler for each secret that is known or has been found, longest first."""
         spelt = secrets.spellings(self._known | secrets.values_of(self.found.values()))
-        # It is as long, since Codex points into its files by byte offset. Digits can be part of a JSON number.
-        return {each: (b"9" if each.isdigit() else b"x") * len(each) for each in sorted(spelt, key=len, reverse=True)}
+        # Filler is as long as its secret, since Codex points into its files by byte offset. A secret of only digits
+        # gets digits, since it can be part of a JSON number.
+        masks = {}
+        for spelling in sorted(spelt, key=len, reverse=True):
+            filler = b"9" if spelling.isdigit() else b"x"
+            masks[spelling] = filler * len(spelling)
+        return masks
 
 
 def masked_text(text: str, masks: Masks) -> str:
@@ -98,8 +111,10 @@ def _masked(value: Any, masks: Masks) -> Any:
     if isinstance(value, str):
         return masked_text(value, masks)
     if isinstance(value, dict):
-        return {key: each if key in _SHAPE and _is_word(each) else _masked(each, masks) for key, each in value.items()}
-    return [_masked(each, masks) for each in value] if isinstance(value, list) else value
+        return {key: item if key in _SHAPE and _is_word(item) else _masked(item, masks) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_masked(item, masks) for item in value]
+    return value
 
 
 def _is_word(value: Any) -> bool:
@@ -114,7 +129,8 @@ def _masked_event(event: Event, masks: Masks) -> Event:
 
 def _masked_across(events: list[Event], texts: list[bytes], masks: Masks) -> Iterator[Event]:
     """The events, with filler also over a secret that is spread over their streamed texts."""
-    whole, start = replaced(b"".join(texts), masks), 0
+    whole = replaced(b"".join(texts), masks)
+    start = 0
     for event, text in zip(events, texts, strict=True):
         piece = whole[start : start + len(text)]
         start += len(text)
@@ -127,18 +143,21 @@ def _masked_across(events: list[Event], texts: list[bytes], masks: Masks) -> Ite
 
 
 def masked_log(events: Iterable[Event], masks: Masks) -> Iterator[Event]:
+    """The events, with filler over every secret."""
     reach = max(map(len, masks), default=0)
-    held: list[Event] = []
+    waiting: list[Event] = []
     for batch in _batches(events):
-        joined = held + batch
+        joined = waiting + batch
         texts = list(map(_streamed_text, joined))
         joined = list(_masked_across(joined, texts, masks))
-        # Hold back the last pieces of the reply, in which a secret may begin that ends in the next batch.
-        cut, text_held, bytes_held = len(joined), 0, 0
-        while cut and text_held < reach and bytes_held < _BATCH_BYTES:
+        # The last pieces of the reply wait for the next batch, since a secret may begin in them and end there.
+        cut = len(joined)
+        text_waiting = 0
+        bytes_waiting = 0
+        while cut and text_waiting < reach and bytes_waiting < _BATCH_BYTES:
             cut -= 1
-            text_held += len(texts[cut])
-            bytes_held += len(joined[cut].raw)
+            text_waiting += len(texts[cut])
+            bytes_waiting += len(joined[cut].raw)
         yield from (_masked_event(event, masks) for event in joined[:cut])
-        held = joined[cut:]
-    yield from (_masked_event(event, masks) for event in held)
+        waiting = joined[cut:]
+    yield from (_masked_event(event, masks) for event in waiting)

@@ -1,4 +1,4 @@
-"""The turns in a log that came from elsewhere, and what it leaves open. Pure."""
+"""Reads a copied log for what the new chat needs besides: its turns, and what the log leaves open."""
 
 from __future__ import annotations
 
@@ -14,6 +14,8 @@ NewEvent = tuple[events.Kind, Mapping[str, object]]
 
 
 class Outline:
+    """Is shown each event of a log in order. `prompts` then has a row of the prompts table for each turn."""
+
     def __init__(self) -> None:
         self.prompts: dict[str, WholePrompt] = {}
         self.turns = 0
@@ -22,7 +24,7 @@ class Outline:
         self._requests: dict[str, None] = {}
 
     def see(self, event: Event) -> None:
-        """Raises ValueError for turns that overlap or repeat."""
+        """Take the next event. Raises ValueError for turns that overlap or repeat."""
         match event.kind:
             case "prompt_queued":
                 self._queued[event.data["promptId"]] = None
@@ -53,8 +55,9 @@ class Outline:
         prompt_id = self._running = data["promptId"]
         self.prompts[prompt_id] = WholePrompt(prompt_id, "running", data["sender"], seq, seq, None, None)
         self.turns += 1
-        for each in (prompt_id, *(dig(message, "id") for message in data.get("messages", ()))):
-            self._queued.pop(each, None)
+        self._queued.pop(prompt_id, None)
+        for message in data.get("messages", ()):
+            self._queued.pop(dig(message, "id"), None)
 
     def loose_ends(self) -> list[NewEvent]:
         """The events that close what is open, since none of it goes on in a copy."""

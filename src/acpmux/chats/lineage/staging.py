@@ -1,6 +1,6 @@
-"""Making a chat whose log is written before it exists. It appears in one transaction, or leaves nothing.
+"""Makes a chat whose log is written before the chat exists. The chat appears in one transaction, or leaves nothing.
 
-Each has a folder meanwhile, by which the next daemon finds what a dead one left.
+A staged chat has a folder of its own. If the daemon dies, the next one finds that folder and takes everything back.
 """
 
 from __future__ import annotations
@@ -27,6 +27,8 @@ from acpmux.store.log import Event, unchecked_event
 from acpmux.wire import framing
 from acpmux.wire.methods.environment import FromShell
 
+_BACKUP = "replaced"
+
 
 @dataclass(frozen=True)
 class NewChatPlace:
@@ -41,44 +43,48 @@ class NewChatPlace:
 
 
 class Staged:
-    def __init__(self, site: NewChatPlace, name: str) -> None:
-        self._site = site
+    """A chat in the making. Give it its history with `append` or `add`, and then `start` it."""
+
+    def __init__(self, place: NewChatPlace, name: str) -> None:
+        self._place = place
         self.id = str(uuid.uuid4())
         self.name = name
-        self.folder = _root(site.host) / self.id
+        self.folder = _root(place.host) / self.id
         self.backup = self.folder / _BACKUP
-        """For `memory.unpack`, which is taken back if the chat is not made."""
+        """Where unpacking the agent's memory keeps what it needs to be undone, in case the chat is not made."""
         self.outline = Outline()
         self.last_seq = 0
 
     def append(self, events: list[Event]) -> None:
+        """Store events that are already numbered."""
         for event in events:
             self.outline.see(event)
-        with self._site.host.db.transaction(synced=False):
-            self._site.roster.away[self.id].rows.log.append(events)
+        with self._place.host.db.transaction(synced=False):
+            self._place.roster.away[self.id].rows.log.append(events)
         self.last_seq += len(events)
 
     def add(self, entries: list[NewEvent], at: float) -> None:
+        """Number new events, and store them."""
         numbered = enumerate(entries, self.last_seq + 1)
         self.append([unchecked_event(seq, at, kind, framing.dump(data), data) for seq, (kind, data) in numbered])
 
     async def start(self, record: Record, reason: str, message: str) -> Chat:
         """Make the chat, with a note on where it came from, and return when its agent is ready."""
-        roster, now = self._site.roster, time.time()
+        roster = self._place.roster
+        now = time.time()
         self.add(self.outline.loose_ends(), now)
-        rows, state = roster.away[self.id].rows, turn.State()
+        rows = roster.away[self.id].rows
+        state = turn.State()
         change = Change(rows, record, state, ChatProgress(pack(state), self.last_seq, now), synced=True)
         change.note(reason, message)
         change.apply(on.WakeAsked())
         change.log_status()
-        with self._site.host.db.transaction(synced=True):
+        with self._place.host.db.transaction(synced=True):
             rows.prompts.replace_all(list(self.outline.prompts.values()))
             change.write(everything=True)
-        await creation.first_start(roster, chat := roster.arrive(rows))
+        chat = roster.arrive(rows)
+        await creation.first_start(roster, chat)
         return chat
-
-
-_BACKUP = "replaced"
 
 
 def _root(host: Host) -> Path:
@@ -86,18 +92,20 @@ def _root(host: Host) -> Path:
 
 
 @asynccontextmanager
-async def staged(site: NewChatPlace, name: str) -> AsyncIterator[Staged]:
-    site.roster.check_free(name)
-    new = Staged(site, name)
+async def staged(place: NewChatPlace, name: str) -> AsyncIterator[Staged]:
+    """Reserve a name and a folder for a new chat. Unless the block starts the chat, all that it did is undone."""
+    place.roster.check_free(name)
+    new = Staged(place, name)
     new.folder.mkdir(mode=0o700, parents=True)
     try:
-        site.roster.expect(new.id, name)
+        place.roster.expect(new.id, name)
         yield new
     finally:
-        await _clear(site.roster, new.folder)
+        await _clear(place.roster, new.folder)
 
 
 async def _clear(roster: Roster, folder: Path) -> None:
+    """Remove a staged chat's folder, which is named by the chat's id. If the chat was not made, undo it first."""
     if folder.name not in roster.chats:
         await asyncio.to_thread(memory.restore, folder / _BACKUP)
         roster.stop_expecting(folder.name)
@@ -106,10 +114,11 @@ async def _clear(roster: Roster, folder: Path) -> None:
 
 
 async def clear_leftovers(roster: Roster, folders: list[Path]) -> None:
+    """Clean up after the chats that an earlier daemon was staging when it died."""
     for folder in folders:
         await _clear(roster, folder)
 
 
 def leftovers(host: Host) -> list[Path]:
-    """Before any is begun."""
+    """The folders that an earlier daemon left. Call this before any chat is staged, or it would be among them."""
     return list(_root(host).glob("*"))

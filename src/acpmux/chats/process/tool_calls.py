@@ -6,8 +6,6 @@ from acpmux.store.log import Event
 from acpmux.wire import tool_calls
 from acpmux.wire.events import Kind
 
-with_earlier = tool_calls.with_earlier
-
 
 class OpenToolCalls(tool_calls.OpenToolCalls):
     """The open calls of one agent process."""

@@ -14,11 +14,10 @@ from acpmux.chats import own_settings
 from acpmux.chats import turn_events as on
 from acpmux.chats.change import Change
 from acpmux.chats.chat import Chat
-from acpmux.chats.process import tool_calls
 from acpmux.chats.requests import answers, cursor_requests, policies
 from acpmux.chats.requests.edit_checks import EditChecks
 from acpmux.store.config import Config
-from acpmux.wire import acp, link, results
+from acpmux.wire import acp, link, results, tool_calls
 from acpmux.wire.errors import AcpmuxError, invalid
 from acpmux.wire.framing import Json, RequestId, dig
 from acpmux.wire.results import Option

@@ -20,7 +20,7 @@ from acpmux.tui.page import banners
 from acpmux.tui.page.composer import Composer
 from acpmux.tui.page.request_card import RequestCard
 from acpmux.tui.page.transcript import Transcript
-from acpmux.tui.page.unsent_drafts import Leftovers
+from acpmux.tui.page.unsent_drafts import UnsentDrafts
 from acpmux.tui.page.window import Window, decoded
 from acpmux.tui.page.writing import Writing
 from acpmux.wire.errors import AcpmuxError
@@ -48,13 +48,13 @@ class OptionalLine(Static):
 class ChatPane(Widget):
     """Follows the open chat, and lays out its heading, transcript, notices, queue, request and composer."""
 
-    def __init__(self, daemon: Connection, chats: Chats, leftovers: Leftovers) -> None:
+    def __init__(self, daemon: Connection, chats: Chats, unsent: UnsentDrafts) -> None:
         super().__init__()
         self._daemon = daemon
         self._chats = chats
         self.chat_id = ""
         self.page: views.Page | None = None
-        self.writing = Writing(self, daemon, leftovers)
+        self.writing = Writing(self, daemon, unsent)
         self.transcript = Transcript()
         self._completions = Menu()
         self.composer = Composer(self.send, self._completions, self._history)

@@ -11,7 +11,7 @@ from rich.text import Text
 
 from acpmux.tui.connection import Connection
 from acpmux.tui.page.draft import Draft, joined
-from acpmux.tui.page.unsent_drafts import Leftovers
+from acpmux.tui.page.unsent_drafts import UnsentDrafts
 from acpmux.wire.errors import AcpmuxError
 from acpmux.wire.text import visible
 
@@ -23,10 +23,10 @@ _CLOSING_SECONDS = 2
 
 
 class Writing:
-    def __init__(self, pane: ChatPane, daemon: Connection, leftovers: Leftovers) -> None:
+    def __init__(self, pane: ChatPane, daemon: Connection, unsent: UnsentDrafts) -> None:
         self._pane = pane
         self._daemon = daemon
-        self._leftovers = leftovers
+        self._unsent = unsent
         self._chat_id = ""
         """Whose text the composer has."""
         self._drafts: dict[str, Draft] = {}
@@ -38,7 +38,7 @@ class Writing:
         self.note_typing()
         if chat_id not in self._drafts:
             self._drafts[chat_id] = Draft(self._daemon, chat_id, partial(self.hear, chat_id))
-            self._drafts[chat_id].typed(self._leftovers.take(chat_id))
+            self._drafts[chat_id].typed(self._unsent.take(chat_id))
         for each in filter(None, (self._chat_id, chat_id)):
             self._drafts[each].lose_sight()
         self._chat_id = chat_id
@@ -120,5 +120,5 @@ class Writing:
             prompts = [prompt for key, prompt in self._sending.values() if key == chat_id]
             if prompts or (text and (text != draft.text or not draft.is_saved)):
                 left[chat_id] = joined(*prompts, text)
-                self._leftovers.keep(chat_id, left[chat_id])
+                self._unsent.keep(chat_id, left[chat_id])
         return left
