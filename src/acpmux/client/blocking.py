@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import closing
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
 from typing import IO, TYPE_CHECKING, Any, Literal, Self, cast
 
 from acpmux.client.calls import Calls, Progress
 from acpmux.client.channel import Disconnected, deadline_in, remaining, with_grace
 from acpmux.client.connector import Connector
 from acpmux.client.stream import EventStream
-from acpmux.client.turn import CUT_SHORT, Sent, unacknowledged, unwatched, watching
+from acpmux.client.turn import CUT_SHORT, Sent, TurnWatch, timed_out_unwatched, unacknowledged, unwatched
 from acpmux.wire import link, retries
 from acpmux.wire.errors import AcpmuxError
 from acpmux.wire.framing import Json
@@ -605,3 +605,23 @@ class Client:
     def revoke_sign_in(self, sign_in_id: str, machine: str | None = None) -> list[web.SignIn]:
         """Sign a browser out at once, or with "all" every one."""
         return cast("list[web.SignIn]", self._ask("sign_in_revoke", id=sign_in_id, machine=machine)["signIns"])
+
+
+@contextmanager
+def watching(
+    client: Client, accepted: results.Accepted, deadline: float | None
+) -> Iterator[tuple[EventStream, TurnWatch]]:
+    """Follow a submitted prompt. Meanwhile the deadline applies to every call of the client."""
+    earlier_deadline = client.deadline
+    client.deadline = deadline
+    watch = None
+    try:
+        with client.follow(accepted) as stream:
+            watch = TurnWatch(accepted, stream.chat, client.queue)
+            yield stream, watch
+    except AcpmuxError as error:
+        if error.reason != "timeout" or "promptId" in error.details:
+            raise
+        raise (watch.timeout() if watch else timed_out_unwatched(accepted)) from None
+    finally:
+        client.deadline = earlier_deadline

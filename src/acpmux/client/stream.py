@@ -10,6 +10,7 @@ from acpmux.client.channel import Channel, Disconnected, deadline_in, remaining,
 from acpmux.wire import framing
 from acpmux.wire.errors import AcpmuxError
 from acpmux.wire.framing import Json
+from acpmux.wire.retries import OUTCOME_UNKNOWN
 
 if TYPE_CHECKING:
     from acpmux.wire.events import Event
@@ -56,7 +57,7 @@ class EventStream:
                 raise timed_out() from None
             except AcpmuxError as error:
                 self._channel.close()
-                if not error.reason.endswith(".disconnected"):
+                if error.reason not in OUTCOME_UNKNOWN:
                     raise
 
     def read(self, timeout: float | None = None, wake: int | None = None) -> list[Event]:

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NotRequired, TypedDict
 
 from acpmux.wire import link
@@ -11,8 +10,6 @@ from acpmux.wire.errors import AcpmuxError
 from acpmux.wire.text import Reply
 
 if TYPE_CHECKING:
-    from acpmux.client.blocking import Client
-    from acpmux.client.stream import EventStream
     from acpmux.wire.events import Event, PromptRemoved, Steered
     from acpmux.wire.results import Accepted, Chat, Error, Queue
 
@@ -145,17 +142,7 @@ class TurnWatch:
         return _goes_on(self._name, self._details())
 
 
-@contextmanager
-def watching(client: Client, accepted: Accepted, deadline: float | None) -> Iterator[tuple[EventStream, TurnWatch]]:
-    """Meanwhile the deadline holds for every call of the client."""
-    before, client.deadline, watch = client.deadline, deadline, None
-    try:
-        with client.follow(accepted) as stream:
-            yield stream, (watch := TurnWatch(accepted, stream.chat, client.queue))
-    except AcpmuxError as error:
-        if error.reason != "timeout" or "promptId" in error.details:
-            raise
-        details = {"sessionId": accepted["sessionId"], "promptId": accepted["promptId"], "reply": ""}
-        raise (watch.timeout() if watch else _goes_on(accepted["sessionId"], details)) from None
-    finally:
-        client.deadline = before
+def timed_out_unwatched(accepted: Accepted) -> AcpmuxError:
+    """The error for a prompt whose time ran out before any of its events could be read."""
+    details = {"sessionId": accepted["sessionId"], "promptId": accepted["promptId"], "reply": ""}
+    return _goes_on(accepted["sessionId"], details)

@@ -41,8 +41,8 @@ def ls(run: Run) -> None:
       acpmux ls --tag project=shop --json
     """
     args = run.args
-    method = "_acpmux/needs_me" if args.needs_me else "_acpmux/list"
-    listed = run.client.call(method, {"tags": dict(args.tag)}, repeatable=True)
+    method = "needs_me" if args.needs_me else "list"
+    listed = run.client.request(method, {"tags": dict(args.tag)})
     if args.json or not (chats := listed["sessions"]):
         run.show(listed, _nothing_listed(run, outages=bool(listed["unreachable"])))
     else:
@@ -113,7 +113,7 @@ def last(run: Run) -> None:
     Examples:
       acpmux wait fix && acpmux last fix
     """
-    history = run.client.call("_acpmux/history", {"sessionId": run.args.chat, "limit": 1}, repeatable=True)
+    history = run.client.request("history", {"sessionId": run.args.chat, "limit": 1})
     turn = history["turns"][0] if history["turns"] else {"promptId": None, "reply": "", "status": None}
     run.show({"sessionId": history["sessionId"], **turn}, str(turn["reply"]))
     run.warn(_ending(history["turns"][0]) if history["turns"] else "")
@@ -147,7 +147,7 @@ def history(run: Run) -> None:
       acpmux history fix
       acpmux history fix -n 3 --json
     """
-    result = run.client.call("_acpmux/history", {"sessionId": run.args.chat, "limit": run.args.limit}, repeatable=True)
+    result = run.client.request("history", {"sessionId": run.args.chat, "limit": run.args.limit})
     run.show(result, lambda: "\n\n".join(map(_turn_lines, result["turns"])) or "No turns yet.")
 
 

@@ -12,8 +12,9 @@ from acpmux.cli.conversation.asker import Asker
 from acpmux.cli.output import describe, display
 from acpmux.cli.output.printer import Printer
 from acpmux.client import Client
+from acpmux.client.blocking import watching
 from acpmux.client.channel import remaining
-from acpmux.client.turn import Sent, unwatched, watching
+from acpmux.client.turn import Sent, unwatched
 
 if TYPE_CHECKING:
     from acpmux.cli.conversation.keyboard import PlainKeyboard

@@ -20,7 +20,9 @@ _DRAFT_CHARS = 200
 
 
 def _needs_person(chat: Chat) -> bool:
-    return bool((need := chat.get("needs")) and need["why"] != "finished")
+    """Whether a chat needs the person for more than reading a reply."""
+    need = chat.get("needs")
+    return bool(need and need["why"] != "finished")
 
 
 def _machine(machine: Machine) -> ListedMachine:
@@ -38,11 +40,12 @@ def _entry(ctx: Context, chat: AnyChat, depth: int) -> ListedChat:
 
 
 def _place(entry: ListedChat | None) -> object:
+    """The values that decide a chat's place in the tree."""
     return entry and (summaries.parent_of(entry["session"]), entry["session"]["createdAt"])
 
 
 class Lister:
-    """One connection's. It holds what was last sent, and the ids of the chats that have changed since."""
+    """The chat list of one connection. It remembers what was last sent, and which chats have changed since."""
 
     def __init__(self, connection: Connection) -> None:
         self._changes = connection.services.changes.track()
@@ -54,18 +57,25 @@ class Lister:
         self.moves: list[MoveNotice] = []
 
     def _due(self, ctx: Context) -> set[str]:
-        due, before, self._surroundings = self._changes.take(), self._surroundings, actions.surroundings(ctx)
-        # What anyone but the person reaches depends on other chats too.
+        """The ids of the chats whose entries may be out of date."""
+        due = self._changes.take()
+        before = self._surroundings
+        self._surroundings = actions.surroundings(ctx)
+        # Which chats an agent or a scoped browser may see depends on other chats too, so all are checked for them.
         if before != self._surroundings or not ctx.by_person:
             due |= self._chats.keys() | {chat.id for chat in ctx.directory}
         return due
 
     def _refresh(self, ctx: Context) -> tuple[set[str], bool]:
-        """The chats that changed, and whether the tree did."""
-        changed, reshaped = set(), False
+        """Bring the entries up to date. Return the ids of those that changed, and whether the tree's shape did."""
+        changed = set()
+        reshaped = False
         for chat_id in self._due(ctx):
-            chat, before = ctx.directory.get(chat_id), self._chats.get(chat_id)
-            now = _entry(ctx, chat, before["depth"] if before else 0) if chat and ctx.reaches(chat) else None
+            chat = ctx.directory.get(chat_id)
+            before = self._chats.get(chat_id)
+            now = None
+            if chat and ctx.reaches(chat):
+                now = _entry(ctx, chat, before["depth"] if before else 0)
             reshaped |= _place(now) != _place(before)
             if not now:
                 self._chats.pop(chat_id, None)
@@ -73,9 +83,10 @@ class Lister:
                 self._chats[chat_id] = now
                 changed.add(chat_id)
         if reshaped:
-            entries, self._chats = self._chats, {}
+            entries = self._chats
+            self._chats = {}
             # Oldest first, so that a chat keeps its place when it works or moves.
-            by_age = sorted((each["session"] for each in entries.values()), key=lambda chat: chat["createdAt"])
+            by_age = sorted((entry["session"] for entry in entries.values()), key=lambda chat: chat["createdAt"])
             for session, depth in summaries.as_tree(by_age):
                 entry = self._chats[session["sessionId"]] = entries[session["sessionId"]]
                 if entry["depth"] != depth:
@@ -84,21 +95,26 @@ class Lister:
         return changed, reshaped
 
     def changes(self, ctx: Context, cursor: str | None) -> ChatList | None:
-        (changed, reshaped), chats = self._refresh(ctx), self._chats
-        machines, moves = [], []
+        """What has changed since `cursor`, or None if nothing has. For any other cursor than the last, everything."""
+        changed, reshaped = self._refresh(ctx)
+        chats = self._chats
+        machines = []
+        moves = []
         if ctx.by_person and ctx.directory.fleet:
             notices = ctx.services.notices
-            machines = [_machine(each) for each in ctx.directory.fleet.machines.values()]
-            noticed = (chats[each]["session"] for each in notices.noticed() if each in chats)
+            machines = [_machine(machine) for machine in ctx.directory.fleet.machines.values()]
+            noticed = (chats[chat_id]["session"] for chat_id in notices.noticed() if chat_id in chats)
             moves = list(filter(None, map(notices.of, sorted(noticed, key=lambda chat: chat["createdAt"]))))
         anew = cursor != self._cursor
         if not (anew or reshaped or changed) and (machines, moves) == (self._machines, self.moves):
             return None
-        self._cursor, self._machines, self.moves = os.urandom(8).hex(), machines, moves
+        self._cursor = os.urandom(8).hex()
+        self._machines = machines
+        self.moves = moves
         answer = {
             "cursor": self._cursor,
             "order": list(chats) if anew or reshaped else None,
-            "changed": [chats[each] for each in (chats if anew else sorted(changed))],
+            "changed": [chats[chat_id] for chat_id in (chats if anew else sorted(changed))],
             "machines": machines,
             "moves": moves,
         }

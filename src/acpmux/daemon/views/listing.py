@@ -12,14 +12,16 @@ from acpmux.wire import link, results
 
 
 def listed(mover: Mover, chat: AnyChat) -> results.Chat:
-    """Its summary, with what only this machine knows: how it names the chat's machine, and a move that it drove."""
+    """A chat's summary, with what only this machine knows: its name for the chat's machine, and moves it drove."""
     shown = directory.shown(chat)
     if not isinstance(chat, Chat):
         need = shown.get("needs")
         shown["needs"] = need and {**need, "message": link.advice_for(shown["machine"], need["message"])}
-    if stop := mover.unheard_stop(chat.id):
+    stop = mover.unheard_stop(chat.id)
+    if stop:
         shown["moveError"] = stop.summary()
-    if (move := mover.stopped(chat.id)) and move.state.stop and shown["status"] != "waiting":
+    move = mover.stopped(chat.id)
+    if move and move.state.stop and shown["status"] != "waiting":
         why = marking.brief(f"Its move did not finish: {move.state.stop['message']}")
         shown["needs"] = {"why": "move", "since": shown["activeAt"], "message": why, "command": "info"}
     return shown

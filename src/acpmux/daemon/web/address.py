@@ -10,7 +10,8 @@ from acpmux.store.config import WebConfig
 from acpmux.wire.errors import AcpmuxError
 
 _LOOPBACK = ("127.0.0.1", "localhost", "[::1]")
-_EVERYWHERE = ("0.0.0.0", "[::]")
+_EVERYWHERE = {"0.0.0.0": "127.0.0.1", "[::]": "[::1]"}
+"""The hosts that mean every interface, each with the loopback address that reaches it."""
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 
 
@@ -19,7 +20,7 @@ def _bracketed(host: str) -> str:
 
 
 def _origin_of(url: str) -> str:
-    """As a browser would send it."""
+    """The origin of a URL, spelled as a browser sends it in the Origin header."""
     try:
         parts = urlsplit(url.strip())
         if parts.hostname and not (parts.path.strip("/") or parts.query or parts.fragment or parts.username):
@@ -35,9 +36,12 @@ def _origin_of(url: str) -> str:
 
 @dataclass(frozen=True)
 class ListenAddress:
+    """Where the web app listens, and which Host and Origin headers it accepts."""
+
     host: str
-    """The one that it listens on."""
+    """The name or address on which the daemon listens."""
     public: str | None
+    """The origin of `web.public_url`, which usually leads here through a tunnel."""
 
     @classmethod
     def of(cls, config: WebConfig) -> ListenAddress:
@@ -49,8 +53,9 @@ class ListenAddress:
 
     @property
     def _name(self) -> str:
+        """The host as it is written in a URL that works on this machine."""
         name = _bracketed(self.host)
-        return _LOOPBACK[2 * _EVERYWHERE.index(name)] if name in _EVERYWHERE else name
+        return _EVERYWHERE.get(name, name)
 
     @property
     def is_public(self) -> bool:
@@ -60,16 +65,21 @@ class ListenAddress:
         return f"http://{self._name}:{port}"
 
     def allows_host(self, host: str) -> bool:
-        """Any port, for `ssh -L`. It is the name that tells a page which had its own pointed at this machine."""
-        names = (*_LOOPBACK, self._name, *([_bracketed(urlsplit(self.public).hostname or "")] if self.public else []))
+        """Whether a Host header names this server. This stops another site that points its own name at this machine.
+
+        Any port is accepted, since `ssh -L` may forward from another.
+        """
+        names = [*_LOOPBACK, self._name]
+        if self.public:
+            names.append(_bracketed(urlsplit(self.public).hostname or ""))
         return re.sub(r":\d+\Z", "", host.lower()) in names
 
     def allows_origin(self, origin: str, host: str) -> bool:
-        """A tunnel may rewrite the Host, but not the Origin."""
+        """Whether a request comes from the app's own page. A tunnel may rewrite the Host, but not the Origin."""
         if self.public and urlsplit(self.public).netloc == host.lower():
             return origin == self.public
         return origin in (self.public, f"http://{host.lower()}")
 
     def is_https(self, origin: str | None, host: str) -> bool:
-        """Whether the browser came through the tunnel, and that is encrypted."""
+        """Whether the browser came through `web.public_url`, and that is an HTTPS address."""
         return (self.public or "").startswith("https:") and self.public in (origin, f"https://{host.lower()}")

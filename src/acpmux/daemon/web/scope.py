@@ -11,24 +11,26 @@ from acpmux.machines.fleet import Fleet
 
 
 class ScopedDirectory(Directory):
-    """One chat and its descendants. No other exists here, so no list or error that is built on it can tell of one."""
+    """A directory of only one chat and its descendants, so that no list or error can reveal another chat."""
 
     def __init__(self, roster: Roster, fleet: Fleet, chat_id: str) -> None:
         super().__init__(roster, fleet)
         self._whole = Directory(roster, fleet)
         self._top = chat_id
 
-    def _holds(self, chat: AnyChat) -> bool:
+    def _includes(self, chat: AnyChat) -> bool:
         return chat.id == self._top or self._top in self._whole.ancestors(chat)
 
     def __iter__(self) -> Iterator[AnyChat]:
-        return filter(self._holds, self._whole)
+        return filter(self._includes, self._whole)
 
     def get(self, chat_id: str) -> AnyChat | None:
-        return chat if (chat := self._whole.get(chat_id)) and self._holds(chat) else None
+        chat = self._whole.get(chat_id)
+        return chat if chat and self._includes(chat) else None
 
     def find(self, reference: str) -> AnyChat:
-        """By id alone, which is all that a page uses."""
-        if not (chat := self.get(reference)):
+        """Find a chat by its whole id, which is the only kind of reference that the page sends."""
+        chat = self.get(reference)
+        if not chat:
             raise not_found(reference)
         return chat

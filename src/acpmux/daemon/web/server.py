@@ -36,19 +36,27 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "X-DNS-Prefetch-Control": "off",
 }
-# In the order that tells them apart, since each also claims to be those after it.
+# The order matters: a User-Agent header also names browsers and systems that come later in these tables.
 _BROWSERS = {"Edg": "Edge", "Firefox": "Firefox", "FxiOS": "Firefox", "Chrom": "Chrome", "CriOS": "Chrome"}
 _BROWSERS |= {"Safari": "Safari"}
 _SYSTEMS = {"iPhone": "iPhone", "iPad": "iPad", "Android": "Android", "Mac": "macOS", "Windows": "Windows"}
 _SYSTEMS |= {"Linux": "Linux"}
 
 
+def _first_named(user_agent: str, names: dict[str, str]) -> str:
+    return next((name for mark, name in names.items() if mark in user_agent), "")
+
+
 def _describe(user_agent: str) -> str:
-    browser, system = (next((each[key] for key in each if key in user_agent), "") for each in (_BROWSERS, _SYSTEMS))
-    return " on ".join(filter(None, (browser or "A program", system)))
+    """A name for a sign-in, such as "Firefox on Linux"."""
+    browser = _first_named(user_agent, _BROWSERS) or "A program"
+    system = _first_named(user_agent, _SYSTEMS)
+    return f"{browser} on {system}" if system else browser
 
 
 class Server:
+    """The HTTP listener. `WebSite` starts and stops it, and keeps the sign-ins."""
+
     def __init__(self, site: WebSite, files: Path) -> None:
         self._site = site
         self._files = files
@@ -63,6 +71,7 @@ class Server:
         self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
 
     async def start(self, host: str, port: int) -> int:
+        """Begin to listen, and return the port, which the system chooses if `port` is 0."""
         await self._runner.setup()
         try:
             await web.TCPSite(self._runner, host, port).start()
@@ -76,10 +85,13 @@ class Server:
 
     @web.middleware
     async def _guard(self, request: web.Request, handler: Handler) -> web.StreamResponse:
-        address, host = self._site.address, request.headers.get(hdrs.HOST, "")
+        """Refuse a request whose Host or Origin is not the app's own."""
+        address = self._site.address
+        host = request.headers.get(hdrs.HOST, "")
         if not address.allows_host(host):
             raise web.HTTPForbidden(text="acpmux is not served at this address. Set web.public_url in config.toml.")
-        if (origin := request.headers.get(hdrs.ORIGIN)) is not None and not address.allows_origin(origin, host):
+        origin = request.headers.get(hdrs.ORIGIN)
+        if origin is not None and not address.allows_origin(origin, host):
             raise web.HTTPForbidden(text="Only acpmux's own page may call it.")
         try:
             return await handler(request)
@@ -87,7 +99,8 @@ class Server:
             raise web.HTTPServiceUnavailable(text=error.message) from None
 
     async def _add_headers(self, request: web.Request, response: web.StreamResponse) -> None:
-        lasting = request.path.startswith("/assets/") and response.status < 400  # their names hold their digests
+        # An asset's name contains its digest, so a browser may keep it for good.
+        lasting = request.path.startswith("/assets/") and response.status < 400
         response.headers.update(_HEADERS)
         response.headers[hdrs.CACHE_CONTROL] = "max-age=31536000, immutable" if lasting else "no-store"
 
@@ -95,17 +108,20 @@ class Server:
         return web.FileResponse(self._files / (request.match_info["name"] or "index.html"))
 
     def _shown(self, request: web.Request) -> Secrets:
+        """The cookie and the key that a request carries. Either may be empty or wrong."""
         offered = re.split(r"\s*,\s*", request.headers.get(hdrs.SEC_WEBSOCKET_PROTOCOL, ""))
-        keys = [each.removeprefix(_KEY_PROTOCOL) for each in offered if each.startswith(_KEY_PROTOCOL)]
+        keys = [protocol.removeprefix(_KEY_PROTOCOL) for protocol in offered if protocol.startswith(_KEY_PROTOCOL)]
         key = keys[0] if keys else request.headers.get("Acpmux-Key", "")
         return Secrets(request.cookies.get(self._cookie, ""), key)
 
     def _signed_in(self, request: web.Request) -> SignIn:
-        if not (sign_in := self._site.sign_ins.find(self._shown(request))):
+        sign_in = self._site.sign_ins.find(self._shown(request))
+        if not sign_in:
             raise web.HTTPUnauthorized(text="Not signed in. `acpmux web` makes a link.")
         return sign_in
 
     def _welcome(self, request: web.Request, sign_in: SignIn, secrets: Secrets) -> web.Response:
+        """The answer for a signed-in browser. It sets the cookie, and gives the page its key."""
         response = web.json_response({"key": secrets.key, "chat": sign_in.chat, "build": self._site.build})
         secure = self._site.address.is_https(request.headers.get(hdrs.ORIGIN), request.headers[hdrs.HOST])
         response.set_cookie(
@@ -114,14 +130,19 @@ class Server:
         return response
 
     async def _check(self, request: web.Request) -> web.Response:
-        """A page is not told why a WebSocket failed, so it asks here first."""
+        """Say whether a browser is signed in. A page is not told why a WebSocket failed, so it asks here first."""
         return self._welcome(request, self._signed_in(request), self._shown(request))
 
     async def _sign_in(self, request: web.Request) -> web.Response:
-        """The link's secret is in its fragment, which only a page that runs can send. So a preview uses nothing up."""
-        secret, sign_ins = (await request.read()).decode(errors="replace"), self._site.sign_ins
+        """Exchange a link's secret for a sign-in.
+
+        The secret is in the link's fragment, which only a running page can send, so a link preview does not use it up.
+        """
+        secret = (await request.read()).decode(errors="replace")
+        sign_ins = self._site.sign_ins
         earlier = sign_ins.find(self._shown(request))
-        if not (made := sign_ins.redeem(secret, _describe(request.headers.get(hdrs.USER_AGENT, "")), earlier)):
+        made = sign_ins.redeem(secret, _describe(request.headers.get(hdrs.USER_AGENT, "")), earlier)
+        if not made:
             raise web.HTTPUnauthorized(text="This link has been used, or has expired. `acpmux web` makes another.")
         if earlier:
             self._site.hang_up(earlier)
@@ -135,13 +156,14 @@ class Server:
 
     async def _open_socket(self, request: web.Request) -> web.WebSocketResponse:
         self._signed_in(request)
-        # Past the limit a frame is refused by name. Far past it, it is not even held.
+        # A frame past the limit gets an error that says so. One of twice that size is not read, and ends the socket.
         socket = web.WebSocketResponse(
             protocols=[_PROTOCOL], max_msg_size=2 * limits.FRAME_BYTES, heartbeat=_HEARTBEAT_SECONDS, compress=False
         )
         socket.headers["Acp-Connection-Id"] = str(uuid.uuid4())
         await socket.prepare(request)
-        if sign_in := self._site.sign_ins.find(self._shown(request)):  # unless it was revoked meanwhile
+        sign_in = self._site.sign_ins.find(self._shown(request))  # again, since it may have been revoked meanwhile
+        if sign_in:
             transport = WebSocketTransport(socket, self._site.peer_for(sign_in))
             with self._site.connected(sign_in, transport):
                 await transport.run()

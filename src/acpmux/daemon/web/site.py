@@ -32,12 +32,14 @@ _RETRY_SECONDS = 5
 
 
 class _Port(Struct):
-    """Kept, because a page's storage, and so its sign-in, belongs to its port."""
+    """The last port. It is stored because a page's storage, and so its sign-in, belongs to one port."""
 
     number: int
 
 
 class WebSite:
+    """Starts the web listener when it is needed, and tracks the browsers that are connected to it."""
+
     def __init__(self, host: Host, build: str, leaving: asyncio.Event) -> None:
         self._host = host
         self._leaving = leaving
@@ -46,6 +48,7 @@ class WebSite:
         self._changing = asyncio.Lock()
         self._server: Server | None = None
         self._open: dict[asyncio.BaseTransport, str] = {}
+        """Each open WebSocket, with the id of its sign-in."""
         self.sign_ins = SignIns(self._db)
         self.daemon_id = self._db.meta("daemon_id")
         self.build = build
@@ -57,17 +60,22 @@ class WebSite:
         self._accept = accept
 
     async def come_back(self) -> None:
-        """Listen where the last daemon did. The port may be busy, or a VPN's address not there yet."""
+        """Listen where the last daemon did, if any browser could get in.
+
+        This keeps trying, since the port may be busy, or a VPN's address may not be there yet.
+        """
         said = ""
         while not self._server and self.sign_ins.any():
             try:
                 await self.listen(self._host.config.last_good().web, may_change_port=False)
             except AcpmuxError as error:
                 if error.message != said:
-                    log.warning("The web app is not served: %s", said := error.message)
+                    said = error.message
+                    log.warning("The web app is not served: %s", said)
                 await asyncio.sleep(_RETRY_SECONDS)
 
     async def listen(self, config: WebConfig, *, may_change_port: bool) -> None:
+        """Listen as the config says. With `may_change_port`, a free port replaces a remembered one that is busy."""
         address = ListenAddress.of(config)
         async with self._changing:
             kept = self._ports.get("port")
@@ -86,7 +94,8 @@ class WebSite:
         module = await asyncio.to_thread(importlib.import_module, "acpmux.daemon.web.server")
         server: Server = module.Server(self, FILES)
         try:
-            self.port, self._server = await server.start(self.address.host, port), server
+            self.port = await server.start(self.address.host, port)
+            self._server = server
         except OSError as error:
             if or_any and port and error.errno == errno.EADDRINUSE:
                 await self._start(0, or_any=False)
@@ -107,6 +116,7 @@ class WebSite:
 
     @contextmanager
     def connected(self, sign_in: SignIn, transport: asyncio.BaseTransport) -> Iterator[None]:
+        """Count a browser as connected for as long as the block runs."""
         self._open[transport] = sign_in.id
         self.sign_ins.saw(sign_in.id)
         try:
@@ -120,11 +130,12 @@ class WebSite:
         return sign_in.id in self._open.values()
 
     def hang_up(self, sign_in: SignIn) -> None:
+        """Close every WebSocket of a sign-in."""
         for transport, sign_in_id in self._open.items():
             if sign_in_id == sign_in.id:
                 transport.close()
 
     def revoke(self, sign_ins: list[SignIn], *, links_too: bool = False) -> None:
         self.sign_ins.revoke(sign_ins, links_too=links_too)
-        for each in sign_ins:
-            self.hang_up(each)
+        for sign_in in sign_ins:
+            self.hang_up(sign_in)

@@ -14,6 +14,8 @@ _HIGH_WATER = 1 << 18
 
 
 class WebSocketTransport(asyncio.Transport):
+    """Carries each line that a `Peer` writes as one text frame, and gives it each frame as one line."""
+
     def __init__(self, socket: web.WebSocketResponse, peer: Peer) -> None:
         super().__init__()
         self._socket = socket
@@ -26,9 +28,9 @@ class WebSocketTransport(asyncio.Transport):
         self._closed = asyncio.Event()
 
     async def run(self) -> None:
-        """Until either end closes."""
+        """Carry frames both ways until either end closes."""
         self._peer.connection_made(self)
-        tasks = [asyncio.create_task(each) for each in (self._read(), self._send(), self._closed.wait())]
+        tasks = [asyncio.create_task(work) for work in (self._read(), self._send(), self._closed.wait())]
         try:
             await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
         finally:

@@ -105,7 +105,7 @@ DETACH = _chats(
     params.OnChat,
     results.Empty,
     FAMILY,
-    "End that stream.",
+    "End the stream that `attach` began.",
     scoped=True,
     dialed=True,
     remote=Remote.FORWARD_OR_KEEP,
@@ -209,7 +209,9 @@ SHUTDOWN = _chats("shutdown", params.Shutdown, results.Empty, PERSON, "End the d
 
 _service = Capability("service-v1").for_person
 ENVIRONMENT = _service("environment", params.Params, results.Environment, "Read the environment, for the next daemon.")
-SET_ENVIRONMENT = _service("set_environment", params.SetEnvironment, results.Empty, "Replace it, for later agents.")
+SET_ENVIRONMENT = _service(
+    "set_environment", params.SetEnvironment, results.Empty, "Replace the environment, for later agents."
+)
 
 _MACHINES = Capability("machines-v1")
 _machines = _MACHINES.for_person
@@ -217,10 +219,12 @@ MACHINES = _machines(
     "machines", params.Params, results.Machines, "List the machines that this one dials.", repeat=Repeat.SAFE
 )
 MACHINE_ADD = _machines("machine_add", params.AddMachine, results.Added, "Add a machine, and say what it lacks.")
-MACHINE_UPDATE = _machines("machine_update", params.Named, results.Machine, "Put this build there. Turns go on.")
+MACHINE_UPDATE = _machines("machine_update", params.Named, results.Machine, "Put this build on a machine. Turns go on.")
 MACHINE_CREATE = _machines("machine_create", params.CreateMachine, results.Added, "Have a provider make a machine.")
 MACHINE_REMOVE = _machines("machine_remove", params.RemoveMachine, results.Empty, "Forget a machine.")
-MACHINE_DESTROY = _machines("machine_destroy", params.RemoveMachine, results.Empty, "Have its provider delete it.")
+MACHINE_DESTROY = _machines(
+    "machine_destroy", params.RemoveMachine, results.Empty, "Have a machine's provider delete it."
+)
 MACHINE_DAEMON = _machines("machine_daemon", params.MachineDaemon, Json, "Run `acpmux daemon ACTION` there.")
 SURVEY = _machines("survey", params.Params, results.Survey, "Say what this machine lacks.")
 OWNERSHIP = _machines("ownership", params.Params, results.Ownership, "Say whose machine this is.")
@@ -241,4 +245,6 @@ _terminals = Capability("terminals-v1").for_person
 TERMINAL = _terminals(
     "terminal", params.Terminal, results.Exited, "Run a shell or a command until it exits.", stream=Stream.TERMINAL
 )
-TERMINAL_INPUT = _terminals("terminal_input", params.TerminalInput, results.Empty, "Type to it, or resize it.")
+TERMINAL_INPUT = _terminals(
+    "terminal_input", params.TerminalInput, results.Empty, "Type to this connection's terminal, or resize it."
+)

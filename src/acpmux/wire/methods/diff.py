@@ -49,7 +49,7 @@ class Diff(TypedDict):
     moreFiles: int
     """How many are not listed."""
     commits: list[Commit]
-    """Those made since the chat began, newest first. What they changed is in `files`."""
+    """The commits made since the chat began, newest first. What they changed is in `files`."""
     notes: list[str]
     """What this diff cannot show, in sentences for the person."""
 

@@ -11,7 +11,7 @@ class FromShell(Params):
     env: dict[str, str]
     cwd: str
     has_terminal: bool = True
-    """With none, PATH may be only that of cron or an ssh command, and the daemon's order of folders wins."""
+    """With no terminal, PATH may be only that of cron or an ssh command, and the daemon's order of folders wins."""
 
 
 class Given(TypedDict):
@@ -22,11 +22,11 @@ class Given(TypedDict):
     kept: list[str]
     """The variables that stay as they were, since they say where the agent's memory is."""
     advice: str
-    """Both, in words."""
+    """What `pending` and `kept` mean, in words."""
 
 
 _add = Capability("environments-v1").for_person
 SHELL = _add("shell", FromShell, Empty, "Name this connection's variables, for chats that it makes on this machine.")
 GIVE_VARIABLES = _add(
-    "give_variables", OnChat, Given, "Give a chat of this machine those variables.", repeat=Repeat.SAFE
+    "give_variables", OnChat, Given, "Give a chat of this machine this connection's variables.", repeat=Repeat.SAFE
 )

@@ -35,7 +35,7 @@ class AgentProblem(TypedDict):
 class Adoptable(TypedDict):
     machine: str
     sessions: list[AgentSession]
-    """Newest first, less those that are chats already."""
+    """Newest first, without those that are chats already."""
     problems: list[AgentProblem]
     """The agents that could not be asked."""
 
@@ -49,7 +49,7 @@ class Naming(OnMachine, kw_only=True):
 
 class AdoptSession(Naming):
     agent_session_id: Annotated[str, msgspec.Meta(min_length=1)]
-    """Or a unique prefix."""
+    """The session's id, or a unique prefix of it."""
     agent: str | None = None
     cwd: str | None = None
     """With `agent` and a whole id, this finds a session of an agent that lists none."""
@@ -94,7 +94,7 @@ class Piece(TypedDict):
 
 class WriteImport(OnMachine):
     size: Count
-    """Of the whole bundle."""
+    """The size of the whole bundle."""
     offset: Count
     """0 begins anew."""
     data: bytes
@@ -114,7 +114,7 @@ ADOPTABLE = _lineage(
     "adoptable", ListAdoptable, Adoptable, "List the sessions begun in agents' own terminals.", repeat=Repeat.SAFE
 )
 ADOPT = _lineage(
-    "adopt", AdoptSession, ChatDetail, "Continue one of those as a chat, with its history.", repeat=Repeat.WITH_KEY
+    "adopt", AdoptSession, ChatDetail, "Continue such a session as a chat, with its history.", repeat=Repeat.WITH_KEY
 )
 FORK = _lineage(
     "fork",
@@ -124,7 +124,7 @@ FORK = _lineage(
     repeat=Repeat.WITH_KEY,
 )
 EXPORT = _lineage("export", Export, Exported, "Write a chat out, for this connection to read.", repeat=Repeat.SAFE)
-EXPORT_READ = _lineage("export_read", ReadExport, Piece, "Read a piece of that, from the `machine` that it named.")
+EXPORT_READ = _lineage("export_read", ReadExport, Piece, "Read a piece of an export, from the `machine` that it named.")
 IMPORT_WRITE = _lineage("import_write", WriteImport, Empty, "Send the next piece of a bundle.")
 IMPORT = _lineage(
     "import", Import, ChatDetail, "Make a new chat from the bundle that this connection sent.", repeat=Repeat.WITH_KEY

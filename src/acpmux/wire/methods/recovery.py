@@ -41,7 +41,7 @@ class Stamp(Params):
 
 class Witnessed(TypedDict):
     stamp: Key | None
-    """The last that this daemon has heard from the caller."""
+    """The last stamp that this daemon has heard from the caller."""
     restored: bool
     """Its store is older than it was, and the caller has yet to settle its chats."""
 

@@ -141,9 +141,9 @@ class ListedChat(TypedDict):
     depth: int
     """How many of its ancestors are listed above it."""
     needsPerson: bool
-    """For more than an unread reply. The session's `needs` says why."""
+    """True when it needs more than to have a reply read. The session's `needs` says why."""
     actions: list[ActionId]
-    """Those that apply, less `option`. `_acpmux/actions` says how to run them."""
+    """The actions that apply, except `option`. `_acpmux/actions` says how to run them."""
 
 
 class ListedMachine(TypedDict):
@@ -153,20 +153,23 @@ class ListedMachine(TypedDict):
 
 
 class MoveNotice(TypedDict):
-    """For a toast. A chat has at most one. It lasts until `move_dismiss`, or if `fades` for a minute."""
+    """A move's progress or outcome, for a toast. A chat has at most one.
+
+    It lasts until `move_dismiss`, or for a minute if it `fades`.
+    """
 
     id: str
     """New for each attempt."""
     sessionId: str
     name: str
     machine: str
-    """Where to. `local` is Bring Back."""
+    """The destination. For Bring Back it is `local`."""
     state: Literal["moving", "stopped", "done"]
     text: str
     """The present step, or what is true now."""
     done: int
     total: int
-    """Of this step. 0 when it is not known."""
+    """`done` and `total` measure the present step. `total` is 0 when it is not known."""
     error: Error | None
     details: list[str]
     """Warnings, what was left behind, or a conflict's paths."""
@@ -185,7 +188,7 @@ class MoveNotice(TypedDict):
     retry: Action | None
     """Only for a stop that is retryable."""
     shell: Action | None
-    """Once `done`: a terminal in the synced folder."""
+    """For a move that is done: opens a terminal in the synced folder."""
 
 
 class ChatList(TypedDict):
@@ -193,11 +196,11 @@ class ChatList(TypedDict):
     order: list[str] | None
     """Every chat's id, as a tree: children follow their parent. Drop any other chat. None when it has not changed."""
     changed: list[ListedChat]
-    """All of them with no cursor, or with another connection's."""
+    """The chats that changed. With no cursor, or another connection's, this is all of them."""
     machines: list[ListedMachine]
-    """Those that this one dials."""
+    """The machines that this one dials."""
     moves: list[MoveNotice]
-    """All, each time."""
+    """Every notice, in each answer."""
 
 
 class Actions(TypedDict):
