@@ -22,8 +22,8 @@ from acpmux.daemon.web.server import Server
 from acpmux.machines.fleet import ForwardingAddress
 from acpmux.mail import guard
 from acpmux.moves.destination import Arrival
-from acpmux.moves.move import Move
-from acpmux.moves.steps import MoveEnding
+from acpmux.moves.endings import MoveEnding
+from acpmux.moves.stored_move import Move
 from acpmux.store import config
 from acpmux.store.chats import Record
 from acpmux.store.machines import MachineRecord

@@ -28,15 +28,17 @@ from acpmux.chats.host import Host
 from acpmux.chats.requests import policy_limit
 from acpmux.chats.roster import Roster
 from acpmux.folders import worktrees
-from acpmux.moves import adoption, chat_stream, homecoming, steps, terminal_turns
+from acpmux.moves import adoption, chat_stream, homecoming, terminal_turns
 from acpmux.moves.chat_stream import Sealed
+from acpmux.moves.endings import MoveEnding, endings, stale
 from acpmux.moves.folder_steps import FolderSteps
-from acpmux.moves.steps import MoveEnding, StepContext
+from acpmux.moves.step_context import StepContext, say_nothing
 from acpmux.moves.terminal_turns import KeptMemory
+from acpmux.store.database import Database
 from acpmux.store.record_table import RecordTable
 from acpmux.wire import framing
 from acpmux.wire.errors import AcpmuxError, invalid
-from acpmux.wire.methods import moves as move_methods
+from acpmux.wire.methods import moves as methods
 from acpmux.wire.results import Empty, Memory
 
 log = logging.getLogger(__name__)
@@ -44,7 +46,7 @@ log = logging.getLogger(__name__)
 
 class Arrival(Struct, frozen=True):
     id: str
-    chats: list[move_methods.Traveller]
+    chats: list[methods.Traveller]
     root: str | None = None
     is_worktree: bool = False
     memory: dict[str, Memory] | None = None
@@ -53,6 +55,10 @@ class Arrival(Struct, frozen=True):
     """How commits from the two sides were joined, which the agents are told."""
     kept: dict[str, KeptMemory] = {}
     """By chat: the memory here that had turns of its own."""
+
+
+def stored_arrivals(db: Database) -> RecordTable[Arrival]:
+    return RecordTable(db.connection, "arrivals", Arrival)
 
 
 def _subfolder(root: str, below: str) -> str:
@@ -68,8 +74,8 @@ class Destination:
         self._host = host
         self._roster = roster
         self._folders = folders
-        self._endings = steps.endings(host.db)
-        self._arrivals = RecordTable(host.db.connection, "arrivals", Arrival)
+        self._endings = endings(host.db)
+        self._arrivals = stored_arrivals(host.db)
         self._working: dict[asyncio.Task[object], str] = {}
         self._discarding = asyncio.Lock()
 
@@ -80,7 +86,7 @@ class Destination:
     def _step(self, move_id: str) -> Iterator[Arrival]:
         """A discard ends the steps that are still at work."""
         if self._endings.get(move_id) or not (arrival := self._arrivals.get(move_id)):
-            raise steps.stale()
+            raise stale()
         task = asyncio.current_task()
         assert task
         self._working[task] = move_id
@@ -89,7 +95,7 @@ class Destination:
         except asyncio.CancelledError:
             if not self._endings.get(move_id):
                 raise
-            raise steps.stale() from None
+            raise stale() from None
         finally:
             del self._working[task]
 
@@ -99,26 +105,26 @@ class Destination:
 
     def _staged_chat(self, chat_id: str) -> Chat:
         if not (chat := self._roster.away.get(chat_id)):
-            raise steps.stale()
+            raise stale()
         return chat
 
-    async def _environment_to_check(self, chat: move_methods.Traveller) -> dict[str, str]:
+    async def _environment_to_check(self, chat: methods.Traveller) -> dict[str, str]:
         """Where it lands is not known yet. One that comes home is checked with the variables that it had here."""
         if (before := self._roster.away.get(chat.chat_id)) and self._host.variables.get(chat.chat_id):
             return (await self._host.chat_environment(before.record)).env
         return await self._host.environment.get()
 
-    async def _launch(self, chat: move_methods.Traveller, cwd: str, env: dict[str, str]) -> tuple[Spec, Launch]:
+    async def _launch(self, chat: methods.Traveller, cwd: str, env: dict[str, str]) -> tuple[Spec, Launch]:
         spec = catalog.find(self._host.config.read(), chat.agent)
         return spec, await launch.resolve(spec, env, cwd, remote_origin=self._host.is_remote(chat.origin))
 
-    def _limit(self, chat: move_methods.Traveller, env: dict[str, str], cwd: str) -> limits.Limit:
+    def _limit(self, chat: methods.Traveller, env: dict[str, str], cwd: str) -> limits.Limit:
         return limits.of(catalog.find(self._host.config.read(), chat.agent), env, cwd)
 
     def _sandbox(self) -> Sandbox:
         return Sandbox(self._host.home, self._host.config.read().sandbox)
 
-    async def check(self, p: move_methods.Check, io: StepContext) -> move_methods.Checked:
+    async def check(self, p: methods.Check, context: StepContext) -> methods.Checked:
         for chat in p.chats:
             self._roster.check_free(chat.name, arriving=chat.chat_id)
         carriers, checked = [], []
@@ -131,7 +137,7 @@ class Destination:
             if (kind := (chat.agent, chat.origin, chat.sandboxed, env)) in checked:
                 continue
             checked.append(kind)
-            io.say(f"Checking that {chat.agent} starts there", 0, 0)
+            context.say(f"Checking that {chat.agent} starts there", 0, 0)
             spec, how = await self._launch(chat, os.path.expanduser("~"), env)
             seconds = self._host.config.last_good().start_timeout_seconds
             await probe.check(spec, how, seconds=seconds, sandbox=self._sandbox() if chat.sandboxed else None)
@@ -141,7 +147,7 @@ class Destination:
         have = {each.chat_id: self._staged_chat(each.chat_id).progress.last_seq for each in p.chats if not p.dry_run}
         return {"host": socket.gethostname(), "have": have, "carriers": carriers}
 
-    async def _reserve(self, p: move_methods.Check) -> None:
+    async def _reserve(self, p: methods.Check) -> None:
         ids = {chat.chat_id for chat in p.chats}
         while not self._endings.get(p.move_id) and (
             earlier := next((each for each in self._arrivals.all() if ids & {c.chat_id for c in each.chats}), None)
@@ -154,27 +160,27 @@ class Destination:
                 or chat.chat_id in self._roster.chats
                 or (kept and kept.record.epoch > chat.epoch)
             ):
-                raise steps.stale()
+                raise stale()
         self._save(Arrival(p.move_id, p.chats))
         self._staging(p.move_id).mkdir(mode=0o700, parents=True, exist_ok=True)
         for chat in p.chats:
             self._roster.expect(chat.chat_id, chat.name)
 
-    async def receive_folder(self, p: move_methods.ReceiveFolder, io: StepContext) -> move_methods.ReceivedFolder:
+    async def receive_folder(self, p: methods.ReceiveFolder, context: StepContext) -> methods.ReceivedFolder:
         if not p.for_move:
-            return await self._folders.receive(p, io)
+            return await self._folders.receive(p, context)
         with self._step(p.token) as arrival:
-            received = await self._folders.receive(p, io)
+            received = await self._folders.receive(p, context)
             if p.mode == "apply":
                 merged = received.get("merged", [])
                 self._save(replace(arrival, root=received["path"], is_worktree=bool(p.worktree), merged=merged))
             return received
 
-    async def take(self, p: move_methods.TakeChats, io: StepContext) -> move_methods.Have:
+    async def take_chats(self, p: methods.TakeChats, context: StepContext) -> methods.Have:
         with self._step(p.move_id) as arrival:
             chats = {each.chat_id: self._staged_chat(each.chat_id) for each in arrival.chats}
             have = {chat_id: chat.rows.log.last_seq() for chat_id, chat in chats.items()}
-            async with chat_stream.parts(io.stream) as parts:
+            async with chat_stream.parts(context.stream) as parts:
                 async for chat_id, kind, data in parts:
                     if chat_id not in chats:
                         raise chat_stream.unreadable("a part is of another chat")
@@ -188,7 +194,7 @@ class Destination:
                             file.write(data)
             return {"have": have, "size": parts.size}
 
-    def _sealed(self, move_id: str, chat: move_methods.Traveller) -> Sealed:
+    def _sealed(self, move_id: str, chat: methods.Traveller) -> Sealed:
         try:
             sealed = msgspec.convert(framing.load(self._staging(move_id, chat.chat_id, "chat").read_bytes()), Sealed)
         except (OSError, ValueError, RecursionError) as error:
@@ -200,28 +206,28 @@ class Destination:
             chat.epoch,
             chat.origin,
         ):
-            raise steps.stale()
+            raise stale()
         return sealed
 
-    async def load(self, p: move_methods.Load, io: StepContext) -> move_methods.Loaded:
+    async def load(self, p: methods.Load, context: StepContext) -> methods.Loaded:
         with self._step(p.move_id) as arrival:
             if not arrival.root:
-                raise steps.stale()
-            warnings = await self._folders.set_up(arrival.root, p.setup_command, io)
+                raise stale()
+            warnings = await self._folders.set_up(arrival.root, p.setup_command, context)
             came: dict[str, Memory] = {}
             kept = {}
             for chat in arrival.chats:
-                came[chat.chat_id], set_aside = await self._load_memory(arrival, chat, io)
+                came[chat.chat_id], set_aside = await self._load_memory(arrival, chat, context)
                 if set_aside:
                     kept[chat.chat_id] = set_aside
                     warnings.append(set_aside.warning)
-                warnings += await self._policy_warnings(arrival, chat, io)
+                warnings += await self._policy_warnings(arrival, chat, context)
             self._save(replace(arrival, memory=came, kept=kept))
             return {"memory": came, "warnings": warnings}
 
-    async def _policy_warnings(self, arrival: Arrival, chat: move_methods.Traveller, io: StepContext) -> list[str]:
+    async def _policy_warnings(self, arrival: Arrival, chat: methods.Traveller, context: StepContext) -> list[str]:
         """A chat that comes home may get a policy that does not hold for its agent. It still comes, and then waits."""
-        terms = self._terms(arrival, chat, io)
+        terms = self._terms(arrival, chat, context)
         warnings = [terms.warning] if terms.warning else []
         cwd = _subfolder(str(arrival.root), chat.subfolder)
         limit = self._limit(chat, await self._environment_to_check(chat), cwd)
@@ -230,16 +236,16 @@ class Destination:
             warnings.append(f"{chat.name} will not start. {why} {policy_limit.way_to_go_on(chat.name, limit)}")
         return warnings
 
-    def _terms(self, arrival: Arrival, chat: move_methods.Traveller, io: StepContext) -> homecoming.Terms:
+    def _terms(self, arrival: Arrival, chat: methods.Traveller, context: StepContext) -> homecoming.Terms:
         came = self._sealed(arrival.id, chat).record
-        return homecoming.terms(self._host, self._roster, came, person_is_here=io.own_person)
+        return homecoming.terms(self._host, self._roster, came, person_is_here=context.own_person)
 
     def _restore_memory(self, move_id: str, chat_id: str) -> None:
         for backup in ("replaced", "kept"):
             memory.restore(self._staging(move_id, chat_id, backup))
 
     async def _load_memory(
-        self, arrival: Arrival, chat: move_methods.Traveller, io: StepContext
+        self, arrival: Arrival, chat: methods.Traveller, context: StepContext
     ) -> tuple[Memory, KeptMemory | None]:
         record, cwd = self._sealed(arrival.id, chat).record, _subfolder(str(arrival.root), chat.subfolder)
         sandboxed = record.sandboxed or self._staged_chat(chat.chat_id).record.sandboxed
@@ -258,7 +264,7 @@ class Destination:
         here = {(each.record.agent, each.record.real_session) for each in self._roster.chats.values()}
         if (record.agent, session) in here:
             return "transcript", None
-        io.say(f"Loading the memory of {chat.name}", 0, 0)
+        context.say(f"Loading the memory of {chat.name}", 0, 0)
         await to_the_end(partial(self._restore_memory, arrival.id, chat.chat_id))  # if this step is a repeat
         kept = None
         if await terminal_turns.find(spec, plain, session, before, cwd, staged("memory"), staged("own")):
@@ -269,12 +275,12 @@ class Destination:
         seconds = self._host.config.last_good().start_timeout_seconds
         return "native" if await probe.load(spec, how, session, cwd, seconds=seconds) else "transcript", kept
 
-    async def adopt(self, p: move_methods.Adopt, io: StepContext) -> Empty:
+    async def adopt(self, p: methods.Adopt, context: StepContext) -> Empty:
         if self._endings.get(p.move_id) == MoveEnding("adopted"):
             return {}
         with self._step(p.move_id) as arrival:
             if not arrival.root or arrival.memory is None:
-                raise steps.stale()
+                raise stale()
             adoptions = [
                 adoption.prepare(
                     self._roster,
@@ -286,7 +292,7 @@ class Destination:
                     p.host,
                     (arrival.root, worktrees.branch_of(arrival.root)) if arrival.is_worktree else None,
                     arrival.merged,
-                    self._terms(arrival, chat, io),
+                    self._terms(arrival, chat, context),
                     arrival.kept.get(chat.chat_id),
                 )
                 for chat in arrival.chats
@@ -301,7 +307,7 @@ class Destination:
         shutil.rmtree(self._staging(arrival.id), ignore_errors=True)
         return {}
 
-    async def deliver(self, p: move_methods.Waiting, io: StepContext) -> Empty:
+    async def deliver(self, p: methods.Waiting, context: StepContext) -> Empty:
         if p.sender:
             raise invalid("Only mail has a sender, and it waits in its sender's mailbox.")
         if not (chat := self._roster.chats.get(p.chat_id)):
@@ -311,7 +317,7 @@ class Destination:
         queue.accept(chat, p.prompt, p.prompt_id)
         return {}
 
-    async def verdict(self, p: move_methods.OnMove, io: StepContext) -> move_methods.Verdict:
+    async def verdict(self, p: methods.OnMove, context: StepContext) -> methods.Verdict:
         """Whether it adopted. If not, it now never will, and what was staged is taken back."""
         if not (adopted := self._endings.get(p.move_id) == MoveEnding("adopted")):
             await self._end(p.move_id)
@@ -330,9 +336,7 @@ class Destination:
 
     async def _take_back(self, arrival: Arrival) -> None:
         try:
-            await self._folders.undo(
-                move_methods.UndoFolder(arrival.id), StepContext(lambda *_: None, own_person=False)
-            )
+            await self._folders.undo(methods.UndoFolder(arrival.id), StepContext(say_nothing, own_person=False))
         except AcpmuxError as error:
             if error.reason == "sync.no_space":  # the driver asks again
                 raise

@@ -14,28 +14,29 @@ from acpmux.chats.roster import Roster
 from acpmux.folders import places, setup_command
 from acpmux.folders.worker import job, running
 from acpmux.folders.worker.pool import Spare
-from acpmux.moves.steps import MoveEnding, StepContext, endings
+from acpmux.moves.endings import MoveEnding, endings
+from acpmux.moves.step_context import StepContext
 from acpmux.store.record_table import RecordTable
 from acpmux.wire.errors import AcpmuxError, invalid
-from acpmux.wire.methods import moves as move_methods
+from acpmux.wire.methods import moves as methods
 
 _AFTER_LINK_SECONDS = 3
 # Two Pythons that start at once would hold up the answer, and the exit of the command that waits for it.
 _AFTER_JOB_SECONDS = 0.05
 
 
-def _left(listed: list[job.Left]) -> list[move_methods.Left]:
+def _left(listed: list[job.Left]) -> list[methods.Left]:
     return [{"path": each.path, "reason": each.reason} for each in listed]
 
 
-def _progress(io: StepContext) -> Callable[[job.Progress], None]:
+def _progress(context: StepContext) -> Callable[[job.Progress], None]:
     """A worker repeats itself even when it is stuck, which must not pass for progress."""
     last = None
 
     def report(progress: job.Progress) -> None:
         nonlocal last
         if progress != last:
-            io.say(progress.doing.capitalize(), progress.done, progress.total)
+            context.say(progress.doing.capitalize(), progress.done, progress.total)
         last = progress
 
     return report
@@ -67,11 +68,13 @@ class FolderSteps:
         if not self._readying or self._readying.done():
             self._readying = asyncio.create_task(ready())
 
-    async def send(self, p: move_methods.SendFolder, io: StepContext) -> move_methods.SentFolder:
+    async def send(self, p: methods.SendFolder, context: StepContext) -> methods.SentFolder:
         if not (root := places.root_of(p.path) if p.path else places.locate(self.state, p.folder_id or "")):
             raise AcpmuxError("resource.not_found", "It has no copy of this folder. `acpmux sync push` makes one.")
         asked = job.Send(self.state, root, p.includes, p.to, self._host.db.meta("daemon_id"))
-        sent = await running.send(asked, io.stream, await self._host.environment.get(), _progress(io), self._spare)
+        sent = await running.send(
+            asked, context.stream, await self._host.environment.get(), _progress(context), self._spare
+        )
         self.get_ready(_AFTER_JOB_SECONDS)
         return {
             "folderId": sent.folder_id,
@@ -80,28 +83,30 @@ class FolderSteps:
             "warnings": [],
         }
 
-    async def receive(self, p: move_methods.ReceiveFolder, io: StepContext) -> move_methods.ReceivedFolder:
-        if (p.into or p.worktree) and not io.own_person:
+    async def receive(self, p: methods.ReceiveFolder, context: StepContext) -> methods.ReceivedFolder:
+        if (p.into or p.worktree) and not context.own_person:
             raise invalid("A folder from another machine lands only under ~/work.")
         asked = job.Receive(
             self.state,
             p.mode,
             p.token,
-            io.own_person,
+            context.own_person,
             p.into,
             p.worktree,
             folder_id=p.folder_id,
             alone=not p.for_move,
             chat_folders=[chat.record.cwd for chat in self._roster.chats.values()] if p.for_chat else None,
         )
-        got = await running.receive(asked, io.stream, await self._host.environment.get(), _progress(io), self._spare)
+        got = await running.receive(
+            asked, context.stream, await self._host.environment.get(), _progress(context), self._spare
+        )
         self.get_ready(_AFTER_JOB_SECONDS)
         if got.first and p.mode == "apply":
             with self._host.db.transaction(synced=True):
                 self._unprepared.put(os.fsencode(got.path).hex(), UnfinishedSetup(got.path))
         warnings = list(got.warnings)
         if p.mode == "apply" and not p.for_move:
-            warnings += await self.set_up(got.path, p.setup_command, io)
+            warnings += await self.set_up(got.path, p.setup_command, context)
         return {
             "path": got.path,
             "changed": got.changed or int(got.first),
@@ -114,17 +119,17 @@ class FolderSteps:
             "merged": got.merged,
         }
 
-    async def set_up(self, folder: str, command: list[str] | None, io: StepContext) -> list[str]:
+    async def set_up(self, folder: str, command: list[str] | None, context: StepContext) -> list[str]:
         """In a new landing, run the command of the person who drives, or else this machine's. Gives what went wrong."""
         if not self._unprepared.get(key := os.fsencode(folder).hex()):
             return []
         command, env = command or self._host.config.last_good().setup_command, await self._host.environment.get()
-        problem = command and await setup_command.run(command, folder, env, lambda line: io.say(line, 0, 0))
+        problem = command and await setup_command.run(command, folder, env, lambda line: context.say(line, 0, 0))
         with self._host.db.transaction(synced=False):
             self._unprepared.remove(key)
         return [problem] if problem else []
 
-    async def undo(self, p: move_methods.UndoFolder, io: StepContext) -> move_methods.UndoneFolder:
+    async def undo(self, p: methods.UndoFolder, context: StepContext) -> methods.UndoneFolder:
         aborted = endings(self._host.db).get(p.token) == MoveEnding("refused")
         chats = {chat.name: chat.record.cwd for chat in self._roster.chats.values()}
         asked = job.Undo(self.state, p.token, p.dry_run, aborted, chats)

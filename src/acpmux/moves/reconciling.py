@@ -87,7 +87,7 @@ class Reconciler:
 
     def _is_moving(self, chat_id: str) -> bool:
         driver = self._mover.latest(chat_id)
-        return bool(driver and driver.move.state.todo not in ((), ("discard",)))
+        return bool(driver and driver.move.state.affects_chats)
 
     async def _compare(self, machines: dict[str, Machine]) -> bool:
         accounts = {self._own_id: self._recovery.copies(None)}

@@ -22,10 +22,9 @@ from acpmux.chats.roster import Roster
 from acpmux.folders import places
 from acpmux.machines.fleet import Fleet
 from acpmux.moves import adoption
-from acpmux.moves.destination import Arrival
-from acpmux.moves.move import Move
+from acpmux.moves.destination import stored_arrivals
+from acpmux.moves.stored_move import stored_moves
 from acpmux.store import mail
-from acpmux.store.record_table import RecordTable
 from acpmux.store.recovery import rollbacks
 from acpmux.store.search import search_index
 from acpmux.wire import link
@@ -53,7 +52,8 @@ async def prepare(host: Host) -> bool:
     await strays.end_all(host.home)
     search_index.delete(os.path.join(host.home.state, "search.db"))
     # These moves have ended since. Taking one back now could undo the folder of a chat that arrived.
-    moves, arrivals = RecordTable(db.connection, "moves", Move), RecordTable(db.connection, "arrivals", Arrival)
+    moves = stored_moves(db)
+    arrivals = stored_arrivals(db)
     with db.transaction(synced=True):
         for move in moves.all():
             if move.state.todo:

@@ -20,9 +20,8 @@ from acpmux.machines.fleet import Fleet
 from acpmux.machines.machine import Machine
 from acpmux.machines.mirror import RemoteChat
 from acpmux.machines.retries import Retries
-from acpmux.moves.move import Move
 from acpmux.moves.mover import Mover
-from acpmux.store.record_table import RecordTable
+from acpmux.moves.stored_move import stored_moves
 from acpmux.store.tombstones import EVERYWHERE
 from acpmux.wire import methods
 from acpmux.wire.errors import AcpmuxError
@@ -90,7 +89,7 @@ class Remover:
         if isinstance(machine, Dialer):  # it takes no such order from a machine that it dials
             raise AcpmuxError("caller.refused", f"{chat.name} is on {machine.name}. Run `acpmux rm` there.")
         driver = self._mover.latest(chat.id)
-        if driver and driver.move.state.todo not in ((), ("discard",)):
+        if driver and driver.move.state.affects_chats:
             raise in_progress(chat.name)
         try:
             removed = await machine.ask(methods.REMOVE, {"sessionId": chat.id})
@@ -120,7 +119,7 @@ class Remover:
         self._forget_moves()
 
     def _forget_moves(self) -> None:
-        moves = RecordTable(self._db.connection, "moves", Move)
+        moves = stored_moves(self._db)
         ended = (move for move in moves.all() if not move.state.todo)
         if gone := [move for move in ended if all(each in self._tombstones for each in move.chats)]:
             with suppress(AcpmuxError), self._db.transaction(synced=False):  # the next removal tries again

@@ -23,13 +23,14 @@ from acpmux.chats.process import real_session, sleep, spare_memory
 from acpmux.chats.roster import Roster
 from acpmux.folders import places
 from acpmux.folders.diff import baseline
-from acpmux.moves import chat_stream, steps
+from acpmux.moves import chat_stream
 from acpmux.moves.chat_stream import Parts, Sealed
-from acpmux.moves.steps import MoveEnding, StepContext
+from acpmux.moves.endings import MoveEnding, endings, stale
+from acpmux.moves.step_context import StepContext
 from acpmux.store.chats import Fingerprint, pack, portable
 from acpmux.wire import framing
 from acpmux.wire.errors import AcpmuxError
-from acpmux.wire.methods import moves as move_methods
+from acpmux.wire.methods import moves as methods
 from acpmux.wire.results import Empty
 
 _HEARTBEAT_SECONDS = 5
@@ -72,7 +73,7 @@ class Source:
     def __init__(self, host: Host, roster: Roster) -> None:
         self._host = host
         self._roster = roster
-        self._endings = steps.endings(host.db)
+        self._endings = endings(host.db)
         self._offered_folders: dict[str, str] = {}
         self._searched: dict[str, _Searched] = {}
 
@@ -81,17 +82,17 @@ class Source:
             raise not_found(chat_id)
         return chat
 
-    def _frozen_by(self, p: move_methods.OnChats) -> list[Chat]:
+    def _frozen_by(self, p: methods.OnChats) -> list[Chat]:
         chats = filter(None, (self._roster.chats.get(each) or self._roster.away.get(each) for each in p.epochs))
         return [chat for chat in chats if _is_frozen_by(chat, p.move_id) and chat.record.epoch == p.epochs[chat.id]]
 
-    async def offer(self, p: move_methods.Offer, io: StepContext) -> move_methods.Offered:
+    async def offer(self, p: methods.Offer, context: StepContext) -> methods.Offered:
         chat = self._owned(p.chat_id)
         record = chat.record
         freeze = chat.whereabouts.move
         if not p.path and not os.path.isdir(record.cwd):
             gone = folder_gone(record)
-            if record.epoch and not io.own_person:
+            if record.epoch and not context.own_person:
                 gone.message += " If that copy was deleted, `acpmux sync push` in the original folder makes it again."
             raise gone
         folder = self._offered_folders[chat.id] = real_session.folder(record)
@@ -102,7 +103,7 @@ class Source:
             async with self._packed_memory(chat):  # so that memory which is missing stops no turn
                 pass
         others = (each for each in self._roster.chats.values() if each is not chat)
-        offered: move_methods.Offered = {
+        offered: methods.Offered = {
             "name": record.name,
             "agent": record.agent,
             "epoch": record.epoch,
@@ -129,10 +130,10 @@ class Source:
             offered["ownFolder"] = places.root_of(record.cwd)
         return offered
 
-    async def freeze(self, p: move_methods.Freeze, io: StepContext) -> move_methods.Stopped:
+    async def freeze(self, p: methods.Freeze, context: StepContext) -> methods.Stopped:
         chats = list(map(self._owned, p.epochs))
         if self._endings.get(p.move_id) or any(chat.record.epoch != p.epochs[chat.id] for chat in chats):
-            raise steps.stale()
+            raise stale()
         for chat in chats:
             chat.check_accepts("work")
             self._check_folder(chat)
@@ -142,16 +143,16 @@ class Source:
             freezing.freeze(chat, p.move_id, p.destination, p.root)
             if p.when == "interrupt":
                 freezing.interrupt(chat)
-        await self._until_turns_end(p, chats, io)
+        await self._until_turns_end(p, chats, context)
         stopped = {chat.id: sleep.would_end(chat) for chat in chats}
-        io.say("Ending the agent", 0, 0)
+        context.say("Ending the agent", 0, 0)
         for chat in chats:
             chat.apply(on.Vacated())
         await self._roster.watchers.until(
             lambda: all(chat.state.phase == "off" or not chat.whereabouts.is_frozen for chat in chats)
         )
         if self._frozen_by(p) != chats:
-            raise steps.stale()
+            raise stale()
         for chat in chats:
             self._check_folder(chat)  # again, since its agent may have gone into a worktree in its last turn
         for chat in chats:
@@ -164,39 +165,41 @@ class Source:
             message = f"{chat.name} went to another folder while the old one was copied. Move it again."
             raise AcpmuxError("folder.changed", message, retryable=True)
 
-    async def _until_turns_end(self, p: move_methods.Freeze, chats: list[Chat], io: StepContext) -> None:
+    async def _until_turns_end(self, p: methods.Freeze, chats: list[Chat], context: StepContext) -> None:
         while self._frozen_by(p) == chats and (chat := next((each for each in chats if each.state.turn), None)):
-            io.say(f"Waiting for the turn of {chat.name}{', which waits for you' if chat.state.requests else ''}", 0, 0)
+            context.say(
+                f"Waiting for the turn of {chat.name}{', which waits for you' if chat.state.requests else ''}", 0, 0
+            )
             with suppress(TimeoutError):
                 async with asyncio.timeout(_HEARTBEAT_SECONDS):
                     await self._roster.watchers.until(
                         lambda: not any(each.state.turn and each.whereabouts.is_frozen for each in chats)
                     )
         if self._frozen_by(p) != chats:
-            raise steps.stale()
+            raise stale()
 
-    async def send(self, p: move_methods.SendChats, io: StepContext) -> Empty:
+    async def send_chats(self, p: methods.SendChats, context: StepContext) -> Empty:
         chats = list(map(self._owned, p.since))
         if p.sealed and not all(
             chat.whereabouts.state == "sealed" and _is_frozen_by(chat, p.move_id) for chat in chats
         ):
-            raise steps.stale()
-        async with chat_stream.parts(io.stream) as parts:
+            raise stale()
+        async with chat_stream.parts(context.stream) as parts:
             for chat in chats:
                 since, last = p.since[chat.id], chat.progress.last_seq
                 while since < last and (page := chat.rows.log.page(since)):
                     await parts.write(chat.id, "events", chat_stream.pack_events(page))
-                    io.say(f"Copying the log of {chat.name}", since := page[-1].seq, max(since, last))
+                    context.say(f"Copying the log of {chat.name}", since := page[-1].seq, max(since, last))
                 if p.sealed:
                     async with self._packed_memory(chat) as archive:
                         await self._send_rest(chat, await self._printed_secrets(p, chat, archive), parts)
-                        await self._send_memory(chat, archive, parts, io)
+                        await self._send_memory(chat, archive, parts, context)
                 else:
                     await self._printed_secrets(p, chat, None)  # now, so that little is left to search while frozen
             await parts.write("", "end")
         return {}
 
-    async def _printed_secrets(self, p: move_methods.SendChats, chat: Chat, archive: Path | None) -> set[Fingerprint]:
+    async def _printed_secrets(self, p: methods.SendChats, chat: Chat, archive: Path | None) -> set[Fingerprint]:
         """The fingerprints of the secrets that are in what this move carries.
 
         The others stay here, since a fingerprint would let the other machine try out guesses at a weak password.
@@ -230,10 +233,10 @@ class Source:
         sealed = Sealed(bare, chat.state, chat.offer.data, chat.progress.last_seq, chat.progress.active_at, start)
         await parts.write(chat.id, "chat", pack(sealed))
 
-    async def _send_memory(self, chat: Chat, archive: Path | None, parts: Parts, io: StepContext) -> None:
+    async def _send_memory(self, chat: Chat, archive: Path | None, parts: Parts, context: StepContext) -> None:
         if not archive:
             return
-        io.say(f"Copying the memory of {chat.name}", 0, 0)
+        context.say(f"Copying the memory of {chat.name}", 0, 0)
         with chat.change(of_move=True) as change:
             change.update(memory_left=memory.digest(archive))
         with await asyncio.to_thread(archive.open, "rb") as file:
@@ -255,12 +258,12 @@ class Source:
             await memory.pack(spec, how, record.real_session, real_session.folder(record), archive)
             yield archive
 
-    async def interrupt(self, p: move_methods.OnChats, io: StepContext) -> Empty:
+    async def interrupt(self, p: methods.OnChats, context: StepContext) -> Empty:
         for chat in self._frozen_by(p):
             freezing.interrupt(chat)
         return {}
 
-    async def thaw(self, p: move_methods.OnChats, io: StepContext) -> Empty:
+    async def thaw(self, p: methods.OnChats, context: StepContext) -> Empty:
         with self._host.db.transaction(synced=True):
             self._endings.put(p.move_id, MoveEnding("thawed"))
         for chat in self._frozen_by(p):
@@ -269,8 +272,8 @@ class Source:
                     freezing.thaw(chat, change)
         return {}
 
-    async def release(self, p: move_methods.Release, io: StepContext) -> move_methods.WaitingPrompts:
-        prompts: list[move_methods.WaitingPrompt] = []
+    async def release(self, p: methods.Release, context: StepContext) -> methods.WaitingPrompts:
+        prompts: list[methods.WaitingPrompt] = []
         for chat in self._frozen_by(p):
             if chat.whereabouts.is_owned:
                 self._roster.depart(chat, p.host)
@@ -278,7 +281,7 @@ class Source:
                 prompts.append({"chatId": chat.id, "promptId": prompt_id, "sender": sender, "prompt": content})
         return {"prompts": prompts}
 
-    async def delivered(self, p: move_methods.OnChats, io: StepContext) -> Empty:
+    async def delivered(self, p: methods.OnChats, context: StepContext) -> Empty:
         for chat in self._frozen_by(p):
             freezing.forget_waiting(chat)
         return {}

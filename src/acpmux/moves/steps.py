@@ -1,44 +1,56 @@
-"""What the source and the destination of a move share: how a step is run, and how each move has ended for good."""
+"""The steps of moves and syncs. Each pairs the method that asks another machine with the function that does it here."""
 
 from __future__ import annotations
 
-import socket
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Generic, TypeVar
 
 from msgspec import Struct
 
-from acpmux.store.database import Database
-from acpmux.store.record_table import RecordTable
-from acpmux.wire.errors import AcpmuxError, invalid
+from acpmux.moves.destination import Destination
+from acpmux.moves.folder_steps import FolderSteps
+from acpmux.moves.source import Source
+from acpmux.moves.step_context import StepContext
+from acpmux.wire.methods import Method
+from acpmux.wire.methods import moves as methods
 
-Say = Callable[[str, int, int], None]
-"""Reports progress: what is being done, and how much of how much. The total is 0 when it is not known."""
+P = TypeVar("P", bound=Struct)
+R = TypeVar("R")
 
 
 @dataclass(frozen=True)
-class StepContext:
-    say: Say
-    own_person: bool
-    """This machine drives, so it is its own person who asks."""
-    given_stream: socket.socket | None = None
+class Roles:
+    """The objects that do this machine's steps."""
 
-    @property
-    def stream(self) -> socket.socket:
-        if not self.given_stream:
-            raise invalid("This step needs a stream.")
-        return self.given_stream
+    source: Source
+    destination: Destination
+    folders: FolderSteps
 
 
-class MoveEnding(Struct, frozen=True):
-    outcome: Literal["adopted", "refused", "thawed"]
+@dataclass(frozen=True)
+class Step(Generic[P, R]):
+    """One call to one end of a move or a sync, with parameters `P` and a result `R`."""
+
+    method: Method[P, R]
+    function_of: Callable[[Roles], Callable[[P, StepContext], Awaitable[R]]]
 
 
-def endings(db: Database) -> RecordTable[MoveEnding]:
-    """Kept for good, so that no late step of a move that has ended does anything."""
-    return RecordTable(db.connection, "marks", MoveEnding)
+FOLDER_SEND = Step(methods.FOLDER_SEND, lambda here: here.folders.send)
+FOLDER_RECEIVE = Step(methods.FOLDER_RECEIVE, lambda here: here.destination.receive_folder)
+FOLDER_UNDO = Step(methods.FOLDER_UNDO, lambda here: here.folders.undo)
 
+OFFER = Step(methods.OFFER, lambda here: here.source.offer)
+FREEZE = Step(methods.FREEZE, lambda here: here.source.freeze)
+INTERRUPT = Step(methods.INTERRUPT, lambda here: here.source.interrupt)
+SEND_CHATS = Step(methods.SEND_CHATS, lambda here: here.source.send_chats)
+THAW = Step(methods.THAW, lambda here: here.source.thaw)
+RELEASE = Step(methods.RELEASE, lambda here: here.source.release)
+DELIVERED = Step(methods.DELIVERED, lambda here: here.source.delivered)
 
-def stale() -> AcpmuxError:
-    return AcpmuxError("move.stale", "That step is of a move that has ended or was overtaken.", retryable=True)
+CHECK = Step(methods.CHECK, lambda here: here.destination.check)
+TAKE_CHATS = Step(methods.TAKE_CHATS, lambda here: here.destination.take_chats)
+LOAD = Step(methods.LOAD, lambda here: here.destination.load)
+ADOPT = Step(methods.ADOPT, lambda here: here.destination.adopt)
+VERDICT = Step(methods.VERDICT, lambda here: here.destination.verdict)
+DELIVER = Step(methods.DELIVER, lambda here: here.destination.deliver)

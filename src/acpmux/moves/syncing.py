@@ -1,28 +1,28 @@
-"""`acpmux sync`: a folder alone, to or from another machine."""
+"""`acpmux sync`: copying a folder, with no chat, to or from another machine, and undoing that."""
 
 from __future__ import annotations
 
 import asyncio
 import os
-from functools import partial
 
 from acpmux.chats.host import Host
 from acpmux.folders import places
 from acpmux.folders.git.repository import is_work_tree
 from acpmux.machines.fleet import Fleet
-from acpmux.moves import advice, endpoints
+from acpmux.moves import advice, endpoints, steps
 from acpmux.moves.endpoints import End, LocalEnd
-from acpmux.moves.steps import Say
+from acpmux.moves.step_context import Say
 from acpmux.moves.undoable import Undoable, UndoableSync
 from acpmux.moves.watchdog import Watchdog
 from acpmux.wire import kept_commands
 from acpmux.wire.errors import AcpmuxError, invalid
-from acpmux.wire.framing import Json
 from acpmux.wire.methods import moves as methods
 from acpmux.wire.methods.moves import Synced
 
 
 class Syncer:
+    """Runs the syncs that this daemon drives. A sync is not stored, so one that is cut short is simply run again."""
+
     def __init__(self, host: Host, fleet: Fleet, here: LocalEnd) -> None:
         self._host = host
         self._fleet = fleet
@@ -31,7 +31,7 @@ class Syncer:
         self._running: dict[tuple[object, ...], tuple[asyncio.Task[Synced], set[Say]]] = {}
 
     async def sync(self, p: methods.Sync, say: Say) -> Synced:
-        """The same command again joins the one that runs."""
+        """Push, pull or undo. A command that is the same as one that is still running joins that one."""
         if p.worktree and p.action != "pull":
             raise invalid("--worktree goes with pull.")
         if p.copy and p.action != "pull":
@@ -43,13 +43,15 @@ class Syncer:
         key = (root, there.daemon_id, p.action, p.dry_run, p.worktree, p.for_chat, p.copy, p.into, *p.includes)
         if key not in self._running:
             listeners: set[Say] = set()
-            self._running[key] = (task := asyncio.create_task(self._watched(p, root, there, listeners))), listeners
+            task = asyncio.create_task(self._watched(p, root, there, listeners))
+            self._running[key] = task, listeners
             task.add_done_callback(lambda _: self._running.pop(key))
         task, listeners = self._running[key]
         listeners.add(say)
         return {**await task, "subfolder": os.path.relpath(os.path.realpath(p.path), os.path.realpath(root))}
 
     async def _watched(self, p: methods.Sync, root: str, there: End, listeners: set[Say]) -> Synced:
+        """Run one sync for as long as it makes progress, and tell the listeners of that progress."""
         async with Watchdog(self._host) as watchdog:
 
             def say(doing: str, done: int, total: int) -> None:
@@ -70,20 +72,24 @@ class Syncer:
                 raise
 
     async def _copy(self, p: methods.Sync, root: str, there: End, say: Say) -> Synced:
-        pushed, token = p.action == "push", os.urandom(12).hex()
+        pushed = p.action == "push"
+        token = os.urandom(12).hex()
         sender, receiver = (self._here, there) if pushed else (there, self._here)
         folder_id = places.identify(self._here.folders.state, root)
         if not pushed and not folder_id:
             raise AcpmuxError("resource.not_found", f"{root} has never been synced. `acpmux sync push` comes first.")
-        send: Json = {"includes": p.includes, "to": receiver.daemon_id}
-        send |= {"path": root} if pushed else {"path": p.copy, "folderId": folder_id}
-        receive: Json = {"mode": "dry" if p.dry_run else "apply", "token": token, "forChat": p.for_chat and pushed}
-        receive |= {} if pushed else {"into": p.into or root, "folderId": str(folder_id), "worktree": p.worktree}
-        setup = {"setupCommand": self._host.config.last_good().setup_command}
-        sent, got = await endpoints.joined(
-            partial(sender.call, methods.FOLDER_SEND, send, say),
-            partial(receiver.call, methods.FOLDER_RECEIVE, receive | setup, say),
-        )
+        send = methods.SendFolder(includes=p.includes, to=receiver.daemon_id)
+        receive = methods.ReceiveFolder("dry" if p.dry_run else "apply", token)
+        receive.setup_command = self._host.config.last_good().setup_command
+        if pushed:
+            send.path = root
+            receive.for_chat = p.for_chat
+        else:
+            send.path = p.copy
+            send.folder_id = receive.folder_id = folder_id
+            receive.into = p.into or root
+            receive.worktree = p.worktree
+        sent, got = await endpoints.copy_folder(sender, send, receiver, receive, say)
         can_be_undone = got["changed"] and not p.worktree and not p.into
         if can_be_undone and not p.dry_run:
             self._undoable.add(root, UndoableSync(token, there.daemon_id, pushed))
@@ -95,7 +101,7 @@ class Syncer:
             "bytesSent": sent["bytesSent"],
             "changed": got["changed"],
             "digest": None if p.dry_run else got["digest"],
-            "left": sent["left"] + [each for each in got["left"] if each not in sent["left"]],
+            "left": endpoints.left_behind(sent, got),
             "removed": got.get("removed", []),
             "merged": got.get("merged", []),
             "warnings": sent["warnings"] + got["warnings"],
@@ -107,16 +113,18 @@ class Syncer:
         return synced
 
     def _last(self, root: str, target: str | None) -> UndoableSync:
+        """The sync of this folder that `undo` would take back."""
         machines = [self._fleet.find(target)] if target else self._fleet.machines.values()
         others = [machine.daemon_id for machine in machines if machine.daemon_id]
-        if not (done := self._undoable.last(root, others, or_pulled_from_any=not target)):
+        done = self._undoable.last(root, others, or_pulled_from_any=not target)
+        if not done:
             which = f" with {target}" if target else ""
             way_out = "`acpmux gc --dry-run` lists what earlier ones have kept."
             raise AcpmuxError("resource.not_found", f"There is no sync of this folder{which} to undo. {way_out}")
         return done
 
     def _end_to_undo(self, root: str, target: str | None) -> End:
-        """The one that the last sync wrote to. The other one is not asked, and may be off."""
+        """The end that the last sync wrote to. An undo asks nothing of the other end, which may be off."""
         done = self._last(root, target)
         machine = self._fleet.with_id(done.other)
         return endpoints.RemoteEnd(machine) if done.pushed and machine else self._here
@@ -125,7 +133,7 @@ class Syncer:
         done = self._last(root, p.target)
         await receiver.check_ownership()
         try:
-            undone = await receiver.call(methods.FOLDER_UNDO, {"token": done.token, "dryRun": p.dry_run})
+            undone = await receiver.call(steps.FOLDER_UNDO, methods.UndoFolder(done.token, p.dry_run))
         except AcpmuxError as error:
             if kept_id := error.details.pop("kept", None):
                 error.details["restore"] = command = kept_commands.restore(str(kept_id), receiver.name)
@@ -151,5 +159,5 @@ class Syncer:
             side = "This machine's folder" if done.pushed else "The other machine's copy"
             synced["warnings"].append(f"{side} still has those changes, so a later sync from it brings them again.")
         if kept_ids := undone.get("kept"):
-            synced["restore"] = " && ".join(kept_commands.restore(each, receiver.name) for each in kept_ids)
+            synced["restore"] = " && ".join(kept_commands.restore(kept, receiver.name) for kept in kept_ids)
         return synced

@@ -4,40 +4,51 @@ from __future__ import annotations
 
 import asyncio
 import socket
-from typing import Any
+from typing import TypeVar
 
+from msgspec import Struct
+
+from acpmux.wire.methods import RESUME
+from acpmux.wire.params import OnChat
 from acpmux.chats.chat import Chat
 from acpmux.chats.summary import summary
 from acpmux.daemon.context import Context, Handlers
 from acpmux.machines import directory
 from acpmux.machines.lifecycle import Setup
 from acpmux.machines.link import streams
+from acpmux.moves import steps
 from acpmux.moves.command import MoveCommand
-from acpmux.moves.steps import StepContext
+from acpmux.moves.step_context import StepContext
+from acpmux.moves.steps import Step
 from acpmux.wire import link
 from acpmux.wire.errors import AcpmuxError, invalid
-from acpmux.wire.methods import METHODS, Method
 from acpmux.wire.methods import moves as methods
+
+P = TypeVar("P", bound=Struct)
+R = TypeVar("R")
 
 handlers = Handlers()
 
 _CLOUD = "cloud"
+"""The name of the machine that a move makes when there is none."""
 _UNCLAIMED_SECONDS = 120
 
 
 def _check_drives(ctx: Context) -> None:
+    """Refuse a command that came over a link, since another daemon may only ask for single steps."""
     if ctx.connection.over_link:
         raise invalid("The daemon where the command runs drives a move.")
 
 
 def _chosen(ctx: Context, p: methods.Move) -> list[str]:
+    """The ids of the chats that a command moves. `bring-back --all` with no machine means those that left here."""
     if p.all == bool(p.session_ids):
         raise invalid("Name the chats, or give --all.")
     if p.back and p.target:
-        ctx.services.fleet.find(p.target)
+        ctx.services.fleet.find(p.target)  # this refuses a name that no machine has
     if not p.all:
-        named = [ctx.any_chat(each).id for each in p.session_ids]
-        below = (chat for each in named if p.with_children for chat in ctx.directory.descendants(each))
+        named = [ctx.any_chat(reference).id for reference in p.session_ids]
+        below = (chat for chat_id in named if p.with_children for chat in ctx.directory.descendants(chat_id))
         return list(dict.fromkeys([*named, *(chat.id for chat in below if not directory.is_record(chat))]))
     if not p.back:
         return list(ctx.roster.chats)
@@ -46,8 +57,16 @@ def _chosen(ctx: Context, p: methods.Move) -> list[str]:
     return [chat.id for chat in ctx.directory if not isinstance(chat, Chat) and chat.id in ctx.roster.away]
 
 
+def _lacks_machine(ctx: Context) -> bool:
+    """Whether there is no machine to move to, apart from one that an earlier move began to make."""
+    machines = ctx.services.fleet.machines
+    return all(name == _CLOUD and not machine.record.linked for name, machine in machines.items())
+
+
 async def _make_a_machine(ctx: Context, p: methods.Move) -> None:
-    if not (provider := ctx.host.config.read().default_provider):
+    """Have the default provider make a machine, if the person has agreed to that."""
+    provider = ctx.host.config.read().default_provider
+    if not provider:
         way_out = "`acpmux machine add` adds one, and with default_provider in config.toml a move can make one."
         raise AcpmuxError("machine.none", f"There is no other machine. {way_out}")
     if not p.create or p.dry_run:
@@ -58,29 +77,35 @@ async def _make_a_machine(ctx: Context, p: methods.Move) -> None:
         await setup.create(provider)
 
 
+def _stop(chat_id: str, name: str, error: AcpmuxError) -> methods.Stop:
+    stop: methods.Stop = {"ok": False, "sessionId": chat_id, "name": name, "error": error.summary()}
+    if "paths" in error.details:
+        stop["paths"] = error.details["paths"]
+    if "wayOut" in error.details:
+        stop["wayOut"] = error.details["wayOut"]
+    return stop
+
+
 async def run_move(ctx: Context, p: methods.Move) -> methods.Moves:
+    """Carry out a `move` or `bring-back`. If the caller has left by the end, its outcomes stay on record as unread."""
     _check_drives(ctx)
-    services, chat_ids = ctx.services, _chosen(ctx, p)
+    services = ctx.services
+    chat_ids = _chosen(ctx, p)
     if p.path and len(chat_ids) > 1 and not p.back:
         raise invalid("--path goes with one chat.")
     if p.worktree and (p.path or not p.back):
         raise invalid("--worktree goes with bring-back, and without --path.")
-    unmade = [name for name, machine in services.fleet.machines.items() if not machine.record.linked]
-    if chat_ids and not p.back and not p.target and list(services.fleet.machines) == unmade and set(unmade) <= {_CLOUD}:
+    if chat_ids and not p.back and not p.target and _lacks_machine(ctx):
         await _make_a_machine(ctx, p)
     names = {chat.id: link.address(directory.machine_of(chat), chat.name) for chat in ctx.directory}
-    moves, stops = [], []
-    order = MoveCommand(ctx.host, ctx.roster, services.fleet, services.mover, p, ctx.say)
-    for chat_id, outcome in (await order.carry_out(chat_ids)).items():
+    moves = []
+    stops = []
+    command = MoveCommand(ctx.host, ctx.roster, services.fleet, services.mover, p, ctx.say)
+    for chat_id, outcome in (await command.carry_out(chat_ids)).items():
         if isinstance(outcome, AcpmuxError):
             if not ctx.call.done:
                 services.mover.mark_told(chat_id)
-            stop: methods.Stop = {"ok": False, "sessionId": chat_id, "name": names[chat_id], "error": outcome.summary()}
-            if "paths" in outcome.details:
-                stop["paths"] = outcome.details["paths"]
-            if "wayOut" in outcome.details:
-                stop["wayOut"] = outcome.details["wayOut"]
-            stops.append(stop)
+            stops.append(_stop(chat_id, names[chat_id], outcome))
         else:
             if not ctx.call.done and outcome["outcome"] in ("moved", "already_there"):
                 services.mover.mark_receipt_read(chat_id)
@@ -89,6 +114,12 @@ async def run_move(ctx: Context, p: methods.Move) -> methods.Moves:
 
 
 handlers.add(methods.MOVE)(run_move)
+
+
+@handlers.before(RESUME)
+def _dismiss_stopped_move(ctx: Context, p: OnChat) -> None:
+    """A person who resumes a chat has seen that its move stopped. Only this daemon knows of a move that it drove."""
+    ctx.services.mover.mark_told(ctx.any_chat(p.session_id).id)
 
 
 @handlers.add(methods.ABANDON)
@@ -106,9 +137,11 @@ async def sync(ctx: Context, p: methods.Sync) -> methods.Synced:
 
 @handlers.add(methods.STREAM)
 async def open_stream(ctx: Context, p: methods.Stream) -> None:
+    """Turn the caller's lane into a plain stream of bytes, which waits for the step that names its id."""
     if not ctx.connection.over_link:
         raise invalid("Only a lane of a link becomes a stream.")
-    waiting, (ours, theirs) = ctx.services.streams, socket.socketpair()
+    waiting = ctx.services.streams
+    ours, theirs = socket.socketpair()
     waiting[p.stream_id] = theirs
     await streams.splice(ctx.connection.peer.transport, ours)
     ctx.connection.closed()
@@ -121,14 +154,30 @@ async def open_stream(ctx: Context, p: methods.Stream) -> None:
     asyncio.get_running_loop().call_later(_UNCLAIMED_SECONDS, expire)
 
 
-def _serve_step(method: Method[Any, Any]) -> None:
-    @handlers.add(method)
-    async def step(ctx: Context, p: Any) -> Any:
-        services = ctx.services
-        stream = services.streams.pop(getattr(p, "stream_id", None) or "", None)
-        return await services.mover.here.run(method, p, StepContext(ctx.say, own_person=False, given_stream=stream))
+def _serve(step: Step[P, R]) -> None:
+    """Answer a step's method, by which a move or sync that another daemon drives takes that step here."""
+
+    @handlers.add(step.method)
+    async def take(ctx: Context, p: P) -> R:
+        stream = None
+        if isinstance(p, methods.Streaming) and p.stream_id:
+            stream = ctx.services.streams.pop(p.stream_id, None)
+        return await ctx.services.mover.here.run(step, p, StepContext(ctx.say, own_person=False, given_stream=stream))
 
 
-for _method in METHODS.values():
-    if _method.capability == methods.MOVE.capability and _method.name not in handlers:
-        _serve_step(_method)
+_serve(steps.FOLDER_SEND)
+_serve(steps.FOLDER_RECEIVE)
+_serve(steps.FOLDER_UNDO)
+_serve(steps.OFFER)
+_serve(steps.FREEZE)
+_serve(steps.INTERRUPT)
+_serve(steps.SEND_CHATS)
+_serve(steps.THAW)
+_serve(steps.RELEASE)
+_serve(steps.DELIVERED)
+_serve(steps.CHECK)
+_serve(steps.TAKE_CHATS)
+_serve(steps.LOAD)
+_serve(steps.ADOPT)
+_serve(steps.VERDICT)
+_serve(steps.DELIVER)

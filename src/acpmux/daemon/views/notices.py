@@ -12,8 +12,9 @@ import msgspec
 from acpmux.chats.roster import Roster
 from acpmux.daemon.tasks import Tasks
 from acpmux.daemon.views import action_forms
-from acpmux.moves.move import Move, reported
 from acpmux.moves.mover import Mover
+from acpmux.moves.reports import step_warnings
+from acpmux.moves.stored_move import Move
 from acpmux.wire import link
 from acpmux.wire.errors import AcpmuxError
 from acpmux.wire.methods import moves as move_methods
@@ -197,7 +198,7 @@ class Notices:
             again = _same_again(move, chat_id, machine, list(filter(mover.directory.get, others)))
             return _stopped(chat, notice_id, machine, stop, again)
         if move.has_unread_changes:
-            notice = _done(chat, notice_id, mover.receipt(move, chat_id), reported(move, chat_id, machine))
+            notice = _done(chat, notice_id, mover.receipt(move, chat_id), step_warnings(move, chat_id, machine))
             if notice["removed"] and move.folder and (kept_id := move.folder.get("kept")):
                 notice["restore"] = action_forms.restore(kept_id, machine)
             return notice
