@@ -66,4 +66,4 @@ def test_no_other_module_reads_or_sets_the_stored_fields():
     root = Path(acpmux.__file__).parent
     use = re.compile(r"record\.(freeze|away)\b|\b(freeze|away)=")
     users = {str(file.relative_to(root)) for file in root.rglob("*.py") if use.search(file.read_text())}
-    assert users == {"chats/whereabouts.py", "chats/relocation.py", "store/recovery/restoring.py"}
+    assert users == {"chats/whereabouts.py", "store/recovery/restoring.py"}

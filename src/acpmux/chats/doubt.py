@@ -1,4 +1,8 @@
-"""A chat whose store is older than it was: pausing it, and bringing it into line with a newer copy elsewhere."""
+"""A chat whose store was restored from an older copy: pausing it, and fitting it to a newer copy elsewhere.
+
+Such a chat is in doubt, since it may have moved or done its queued work after the copy was made. moves/recovery.py
+decides when each of these functions is called.
+"""
 
 from __future__ import annotations
 
@@ -21,11 +25,12 @@ _RESTORED = "The store was restored from an older copy. What was said after that
 
 
 def doubted(message: str) -> on.Doubted:
+    """The event that puts a chat in doubt, with `message` as the reason that the person sees."""
     return on.Doubted(AcpmuxError(REASON, message, retryable=True).summary())
 
 
 def pause(chat: Chat, message: str) -> None:
-    """Nothing runs until `lift`, or until the person resumes it."""
+    """Put a chat in doubt. It runs nothing until `lift` is called, or the person resumes it."""
     with chat.change(synced=False, of_move=True) as change:
         if not chat.state.doubted:
             change.note("store.restored", _RESTORED)
@@ -35,33 +40,41 @@ def pause(chat: Chat, message: str) -> None:
 
 
 def explain(chat: Chat, message: str) -> None:
+    """Replace the reason that a chat in doubt shows."""
     if chat.state.failure and chat.state.failure["message"] != message:
         chat.apply(doubted(message))
 
 
 def lift(chat: Chat) -> None:
+    """End a chat's doubt, so that it runs again."""
     chat.apply(on.DoubtLifted())
 
 
 def last_work(chat: Chat) -> int:
-    """The last event that is the person's or an agent's doing. Those after it can be cut off with no loss."""
+    """The number of the last event that gave the chat work. A copy with none of its own can be cut short."""
     event = next(chat.rows.log.scan(1, chat.progress.last_seq, _WORK, backwards=True), None)
     return event.seq if event else 0
 
 
 def landmarks(chat: Chat) -> list[tuple[int, float]]:
-    last, work = chat.progress.last_seq, last_work(chat)
+    """The numbers and times of some late events, by which another machine finds where two logs part."""
+    last = chat.progress.last_seq
+    work = last_work(chat)
     events = [*chat.rows.log.scan(work, work), *chat.rows.log.scan(max(1, last - _LANDMARKS), last)]
     return [(event.seq, event.at) for event in events]
 
 
 def shared_until(chat: Chat, theirs: list[tuple[int, float]]) -> int:
-    """A log only grows, so two that have one event at the same place and time are the same up to there."""
+    """The last of another copy's `landmarks` that this log has too, or 0.
+
+    A log only grows, so two that have an event with the same number and time are the same up to there.
+    """
     same = (seq for seq, at in theirs if any(event.at == at for event in chat.rows.log.scan(seq, seq)))
     return max(same, default=0)
 
 
 def _prompts_until(chat: Chat, seq: int) -> list[WholePrompt]:
+    """The chat's prompts as of the event `seq`. One that was running then has an unknown outcome."""
     kept: list[WholePrompt] = []
     for row in chat.rows.prompts.export():
         if row.last_seq and row.last_seq <= seq:
@@ -72,7 +85,10 @@ def _prompts_until(chat: Chat, seq: int) -> list[WholePrompt]:
 
 
 def become_record(roster: Roster, chat: Chat, yielded: whereabouts.Yielded, shared: int) -> None:
-    """As if it had moved away. Its log is cut where the owner's differs, since a move back only appends to it."""
+    """Keep only a record of a chat, as if it had moved to its true owner.
+
+    Its log is cut after `shared`, where the owner's begins to differ, since a move back only appends to it.
+    """
     record = replace(whereabouts.step(chat.record, yielded), marks={})
     state = turn.State()
     progress = replace(chat.progress, state=pack(state), last_seq=shared)
@@ -81,12 +97,15 @@ def become_record(roster: Roster, chat: Chat, yielded: whereabouts.Yielded, shar
         chat.rows.log.truncate(shared)
         chat.rows.save_progress(progress)
         chat.rows.save_record(record)
-    chat.record, chat.state, chat.progress, chat.feed.last_seq = record, state, progress, shared
+    chat.record = record
+    chat.state = state
+    chat.progress = progress
+    chat.feed.last_seq = shared
     roster.file_away(chat)
 
 
 def revive(roster: Roster, kept: Chat, epoch: int, message: str) -> None:
-    """Make a chat of its record again. It is paused, since the prompts that left with it may have run."""
+    """Own a chat again of which only a record was kept. It is in doubt, since its queued prompts may have run."""
     name = kept.name if roster.is_free(kept.name) else roster.free_name(kept.name, ())
     record = replace(whereabouts.step(kept.record, whereabouts.Revived(epoch)), name=name)
     change = Change(kept.rows, record, replace(kept.state, frozen=False), kept.progress, synced=True)

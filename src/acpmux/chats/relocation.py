@@ -20,7 +20,7 @@ from acpmux.agents.sandbox.bubblewrap import Sandbox
 from acpmux.chats import remote_folder
 from acpmux.chats import turn_events as on
 from acpmux.chats.change import Change
-from acpmux.chats.chat import RETRY_SECONDS, Chat, in_progress, not_found
+from acpmux.chats.chat import RETRY_SECONDS, Chat, not_found
 from acpmux.chats.host import Host
 from acpmux.chats.process import real_session, sleep, spare_memory
 from acpmux.folders import ledger, worktrees
@@ -47,18 +47,18 @@ def checked_folder(host: Host, record: Record, typed: str | bool) -> str:
 
 
 async def request(chat: Chat, cwd: str) -> str | None:
-    """Returns once the chat works in `cwd`, with a warning if something did not come along."""
+    """Ask for the change, and wait until the chat works in `cwd`. Gives a warning if something did not come along."""
     await chat.watchers.until(lambda: not chat.record.next_cwd or chat.removed)
     if cwd == chat.record.cwd and not chat.record.entered:
         return None
-    if chat.record.freeze and not chat.record.away:
-        raise in_progress(chat.name)
+    chat.check_accepts("work")
     if chat.state.turn or chat.state.requests:
         ways_out = f"`acpmux wait {chat.name}` waits for it, and `acpmux cancel {chat.name}` ends it."
         message = f"{chat.name} is in a turn, and its folder changes only between turns. {ways_out}"
         raise AcpmuxError("chat.busy", message, retryable=True)
     jobs = sleep.would_end(chat)
-    session, since = chat.record.agent_session, chat.progress.last_seq
+    session = chat.record.agent_session
+    since = chat.progress.last_seq
     with chat.change() as change:
         change.update(next_cwd=cwd)
         change.apply(on.FolderChosen())
@@ -78,9 +78,10 @@ async def request(chat: Chat, cwd: str) -> str | None:
 
 
 async def carry_out(chat: Chat, host: Host, scratch: Path) -> None:
-    """Change to `next_cwd`, or else leave all as it was and note why. `scratch` must outlast a crash."""
-    record, cwd = chat.record, str(chat.record.next_cwd)
-    # Named for the folder that it leaves, so that a backup which outlived its commit is never restored.
+    """Change the chat's folder to `next_cwd`, or leave all as it was and note why. `scratch` must outlast a crash."""
+    record = chat.record
+    cwd = str(record.next_cwd)
+    # The backup is named for the folder that the chat leaves, so one that outlived its commit is never restored.
     backup = scratch / f"replaced-{ledger.short_hash(record.cwd)}"
     await _restore(chat, backup)
     try:
@@ -95,7 +96,10 @@ async def carry_out(chat: Chat, host: Host, scratch: Path) -> None:
 
 
 async def _restore(chat: Chat, backup: Path) -> None:
-    """Wait for room on the disk if need be, since the backup may hold the only copy of the memory."""
+    """Put the agent's memory back from a backup, if there is one.
+
+    On a full disk this waits for room, since the backup may have the only copy of the memory.
+    """
     while True:
         try:
             return await asyncio.to_thread(memory.restore, backup)
@@ -105,7 +109,11 @@ async def _restore(chat: Chat, backup: Path) -> None:
 
 
 def _sandbox_folder(record: Record, cwd: str) -> str:
-    """A path inside the present sandbox keeps it, since the agent could have made a link there that leads out."""
+    """The folder that the chat's sandbox may write once the chat works in `cwd`.
+
+    For a path inside the present sandbox it stays the same, since the agent could have made a link there that leads
+    out.
+    """
     present = record.sandbox_folder or os.path.realpath(record.cwd)
     if any(Path(folder).is_relative_to(present) for folder in (cwd, *map(os.path.realpath, Path(cwd).parents))):
         return present
@@ -127,7 +135,8 @@ async def _prepare(host: Host, record: Record, cwd: str, scratch: Path, backup: 
     # Some agents load a session in another folder without complaint, and then go on working in the old one.
     if not memory.has_carrier(spec):
         return False
-    session, archive = record.agent_session, scratch / "memory"
+    session = record.agent_session
+    archive = scratch / "memory"
     await spare_memory.revive(host, record, spec, plain)
     await _pack(spec, plain, session, record.cwd, cwd, archive)
     await memory.unpack(spec, how, session, cwd, archive, backup)
@@ -135,6 +144,7 @@ async def _prepare(host: Host, record: Record, cwd: str, scratch: Path, backup: 
 
 
 async def _pack(spec: Spec, how: Launch, session: str, old: str, new: str, archive: Path) -> None:
+    """Pack the agent's memory from where it is filed for the old folder, or failing that for the new one."""
     try:
         await memory.pack(spec, how, session, old, archive)
     except AcpmuxError as error:
@@ -155,6 +165,7 @@ def _worktree(record: Record, cwd: str) -> tuple[str, str] | None:
 
 
 def _explained(name: str, error: Exception) -> AcpmuxError:
+    """The error that the person sees when the change of folder has failed."""
     if not isinstance(error, AcpmuxError):
         log.error("Changing the folder of %s failed", name, exc_info=error)
         return AcpmuxError("internal", f"Its folder is not changed: {error!r}. The daemon's log has more.")
@@ -165,12 +176,15 @@ def _explained(name: str, error: Exception) -> AcpmuxError:
 
 
 def _refuse(error: AcpmuxError, change: Change) -> None:
+    """Drop the request for another folder, and note why."""
     change.update(next_cwd=None)
     change.note(error.reason, error.message)
 
 
 def _commit(chat: Chat, cwd: str, has_memory: bool, worktree: tuple[str, str] | None, change: Change) -> None:
-    record, old = change.record, real_session.folder(change.record)
+    """Store the new folder, tell the agent of it, and resume a chat that had failed for want of a folder."""
+    record = change.record
+    old = real_session.folder(record)
     change.synced = True  # the backup is deleted next
     change.update(
         cwd=cwd, entered=None, bound_to=None, next_cwd=None, scratch=False, worktree=worktree, always_allowed=[]

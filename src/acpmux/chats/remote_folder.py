@@ -1,4 +1,8 @@
-"""The folder of a chat that another machine started: a scratch one, or one that passes the folder rule."""
+"""Which folder a chat that another machine started may work in.
+
+In such a chat, Claude Code drops empty placeholder files into its folder, which break tools in every checkout below. So
+the folder must be in a git checkout or below the temporary folder, or be a scratch folder made for the chat.
+"""
 
 from __future__ import annotations
 
@@ -12,6 +16,7 @@ _SCRATCH = "acpmux-remote-"
 
 
 def make_scratch() -> str:
+    """Make an empty temporary folder for a chat that was given none."""
     try:
         return os.path.realpath(tempfile.mkdtemp(prefix=_SCRATCH))
     except OSError as error:
@@ -21,7 +26,10 @@ def make_scratch() -> str:
 
 
 def refusal(folder: PurePath, temp: PurePath, *, in_work_tree: bool, for_new_chat: bool = True) -> AcpmuxError | None:
-    """The folder rule, for an agent that drops placeholders. Both paths have their symlinks resolved."""
+    """The error for a folder that an agent which drops placeholders may not work in, or None.
+
+    Both paths have their symlinks resolved. Another chat's scratch folder is refused too.
+    """
     below_temp = folder.relative_to(temp).parts if folder.is_relative_to(temp) else ()
     if in_work_tree or (below_temp and not below_temp[0].startswith(_SCRATCH)):
         return None
@@ -37,7 +45,9 @@ def refusal(folder: PurePath, temp: PurePath, *, in_work_tree: bool, for_new_cha
 
 
 def check(cwd: str, *, for_new_chat: bool = True) -> None:
-    folder, temp = Path(os.path.realpath(cwd)), Path(os.path.realpath(tempfile.gettempdir()))
-    in_work_tree = any(os.path.exists(each / ".git") for each in (folder, *folder.parents))
+    """Raise the `refusal` of a folder on this machine, if it has one."""
+    folder = Path(os.path.realpath(cwd))
+    temp = Path(os.path.realpath(tempfile.gettempdir()))
+    in_work_tree = any(os.path.exists(above / ".git") for above in (folder, *folder.parents))
     if error := refusal(folder, temp, in_work_tree=in_work_tree, for_new_chat=for_new_chat):
         raise error

@@ -1,4 +1,4 @@
-"""The chats that this machine owns: adding, naming and removing them."""
+"""The chats that this machine owns or keeps a record of: adding, naming and removing them, and their moves."""
 
 from __future__ import annotations
 
@@ -23,6 +23,8 @@ log = logging.getLogger(__name__)
 
 
 class Roster:
+    """Every chat in this machine's store. Those that it owns are in `chats`, and each has a name and a runner."""
+
     def __init__(self, host: Host) -> None:
         self._host = host
         self.state = host.home.state
@@ -32,27 +34,31 @@ class Roster:
         self._purging: asyncio.Task[None] | None = None
         self.chats: dict[str, Chat] = {}
         self.away: dict[str, Chat] = {}
-        """What is kept of chats that moved away, and the logs of those on their way here. They hold no name."""
+        """The records of chats that moved away, and of those on their way here. Their names are free for others."""
         self._reserved: dict[str, str] = {}
+        """The name that is reserved for each chat on its way here, by chat id."""
         self._chiefs: dict[str, str] = {}
         self.chiefs: Mapping[str, str] = self._chiefs
         """The home of each chat that is tagged as a Chief, on any machine."""
         self.moved: Signal[Chat] = Signal()
         """A chat has arrived on this machine, or has left it."""
         self.watchers = Watchers()
-        """Told of a change to any chat, on any machine."""
+        """These run after a change to any chat, on any machine."""
         self.changed: Signal[Chat] = Signal()
         """A chat of this machine has changed. A listener must not change a chat itself."""
 
     async def load(self, *, restored: bool) -> None:
-        """Read the store and find the keepers. No chat changes until `begin`."""
+        """Read the store and find the keepers. No chat changes until `begin`.
+
+        If the store was `restored` from an older copy, the chats that have been removed since are deleted again.
+        """
         for rows in ChatRows.all(self._host.db.connection):
             chat = Chat(self._host.db, rows)
             if chat.id in self.tombstones and restored:
                 with self._host.db.transaction(synced=True):
                     rows.remove(chat.record.cwd)
                 continue
-            self.tombstones.discard(chat.id)  # of a removal that was cut short, and so never acknowledged
+            self.tombstones.discard(chat.id)  # any that it has is of a removal that was cut short, unacknowledged
             if not chat.whereabouts.is_owned:
                 self.away[chat.id] = chat
                 chat.watchers.add(partial(self._changed, chat))
@@ -60,11 +66,13 @@ class Roster:
                 await self._enrol(chat).adopt()
 
     def begin(self) -> None:
+        """Let the chats run."""
         for runner in self._runners.values():
             runner.begin()
         self._purge_soon()
 
     def _enrol(self, chat: Chat) -> Runner:
+        """List a chat as owned, and give it a runner that has not begun."""
         self.chats[chat.id] = self._names[chat.record.name.casefold()] = chat
         chat.chiefs = self.chiefs
         chat.watchers.add(partial(self._changed, chat))
@@ -87,23 +95,31 @@ class Roster:
                 chat.watchers.notify()
 
     def keepers(self) -> Iterator[tuple[int, Chat]]:
+        """The process id of each running keeper, with its chat."""
         for chat in self.chats.values():
             if chat.agent and chat.agent.keeper.process:
                 yield chat.agent.keeper.process.pid, chat
+
+    def copy_of(self, chat_id: str) -> Chat | None:
+        """The chat with this id if this machine owns it, or else this machine's record of it."""
+        return self.chats.get(chat_id) or self.away.get(chat_id)
 
     def named(self, name: str) -> Chat | None:
         return self._names.get(name.casefold())
 
     def free_name(self, stem: str, avoid: Sequence[str]) -> str:
+        """The first name of the form `stem-N` that no chat has, and that is not in `avoid`."""
         taken = {*self._names, *self._reserved.values()} | {name.casefold() for name in avoid}
         names = (f"{stem[:56]}-{number}" for number in itertools.count(1))
         return next(name for name in names if name.casefold() not in taken)
 
     def is_free(self, name: str, chat: Chat | None = None, arriving: str | None = None) -> bool:
-        reserved = any(each == name.casefold() and chat_id != arriving for chat_id, each in self._reserved.items())
+        """Whether a name may be taken. It does not count as taken by `chat`, or by the chat with the id `arriving`."""
+        reserved = any(taken == name.casefold() and chat_id != arriving for chat_id, taken in self._reserved.items())
         return not reserved and self._names.get(name.casefold(), chat) is chat
 
     def check_free(self, name: str, chat: Chat | None = None, *, arriving: str | None = None) -> None:
+        """Refuse a name that is not valid, or that `is_free` says is taken."""
         labels.check_name(name)
         if not self.is_free(name, chat, arriving):
             raise AcpmuxError("name_taken", f"Another chat has that name. Choose another, or rename it: {name}")
@@ -130,11 +146,12 @@ class Roster:
         self._names[name.casefold()] = chat
 
     def expect(self, chat_id: str, name: str) -> None:
-        """Reserve a name, and a log for the chat that is coming to extend."""
+        """Reserve a name for a chat that is coming, and prepare a log for the move to extend."""
         db = self._host.db
         self.tombstones.discard(chat_id)
+        kept = self.away.get(chat_id)
         with db.transaction(synced=False):
-            if kept := self.away.get(chat_id):
+            if kept:
                 kept.rows.log.truncate(kept.progress.last_seq)
             else:
                 record = whereabouts.placeholder(chat_id, name)
@@ -144,11 +161,14 @@ class Roster:
 
     @property
     def expects_chats(self) -> bool:
+        """Whether any chat is on its way here."""
         return bool(self._reserved)
 
     def stop_expecting(self, chat_id: str) -> None:
+        """Take back what `expect` did, and drop the events that the move had staged."""
         self._reserved.pop(chat_id, None)
-        if (kept := self.away.get(chat_id)) and kept.whereabouts.state == "arriving":
+        kept = self.away.get(chat_id)
+        if kept and kept.whereabouts.state == "arriving":
             self._delete(kept)
         elif kept:
             with self._host.db.transaction(synced=False):
@@ -165,7 +185,7 @@ class Roster:
 
     def depart(self, chat: Chat, host: str) -> None:
         """Give up a sealed chat, which the machine called `host` has adopted."""
-        # Not through `change`, whose watchers would see a closed chat before they could find the live one.
+        # This avoids `Chat.change`, whose watchers would see a closed chat before they could find the live one.
         record = whereabouts.step(chat.record, whereabouts.Released(host))
         with self._host.db.transaction(synced=True):
             chat.rows.save_record(record)
@@ -174,7 +194,7 @@ class Roster:
 
     def file_away(self, chat: Chat) -> None:
         """Let go of a chat that has just been stored as another machine's."""
-        self._strike(chat)
+        self._unlist(chat)
         self.away[chat.id] = chat
         self._moved(chat)
 
@@ -182,14 +202,16 @@ class Roster:
         self.moved.emit(chat)
         self._changed(chat)
 
-    def _strike(self, chat: Chat) -> None:
+    def _unlist(self, chat: Chat) -> None:
+        """Take a chat out of the lists, and drop its runner if it has one."""
         if not self.away.pop(chat.id, None):
             del self.chats[chat.id], self._names[chat.record.name.casefold()]
             self._runners.pop(chat.id).keeper_folder.clear()
 
     def forget(self, chat: Chat) -> None:
+        """Take a chat out of the roster, and end all that follows it. The store is left alone."""
         chat.removed = True
-        self._strike(chat)
+        self._unlist(chat)
         chat.feed.close()
         chat.watchers.notify()
 
@@ -200,6 +222,7 @@ class Roster:
         self._purge_soon()
 
     async def remove(self, chat: Chat, tombstone: str) -> None:
+        """End a chat's agent and delete the chat, leaving a tombstone. A chat that is moving is refused."""
         if not chat.whereabouts.accepts("removal") or chat.id in self._reserved:
             raise in_progress(chat.name)
         while chat.state.phase != "off":  # a prompt can wake it again while it stops
@@ -225,6 +248,7 @@ class Roster:
             self._purging = asyncio.create_task(self._purge())
 
     async def _purge(self) -> None:
+        """Delete the logs of removed chats, a slice at a time, so that other work goes on."""
         db = self._host.db
         try:
             while removed := ChatRows.removed(db.connection):
@@ -235,11 +259,12 @@ class Roster:
             log.warning("Deleting a removed chat's log waits for the next start: %s", error)
 
     async def end_agents(self) -> None:
-        """For `daemon stop`: busy chats are stopped, and idle ones put to sleep."""
+        """End every agent, as `daemon stop` does: busy chats are stopped, and idle ones put to sleep."""
         while live := [chat for chat in self.chats.values() if chat.state.phase != "off"]:
             for chat in live:
                 state = chat.state
-                chat.apply(on.StopAsked() if state.busy or state.requests or state.wanted else on.IdleExpired())
+                has_work = state.busy or state.requests or state.wanted
+                chat.apply(on.StopAsked() if has_work else on.IdleExpired())
             await asyncio.gather(*map(_ended, live))
 
 
@@ -248,5 +273,6 @@ async def _ended(chat: Chat) -> None:
 
 
 async def stop(chat: Chat) -> None:
+    """Stop a chat, and wait until its agent has ended."""
     chat.apply(on.StopAsked())
     await _ended(chat)

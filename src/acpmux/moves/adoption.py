@@ -1,4 +1,4 @@
-"""Turning a staged chat into this machine's, and a chat whose destination is gone into a new one."""
+"""Turning a staged chat into one that this machine owns, and a chat whose destination is gone into a new one."""
 
 from __future__ import annotations
 
@@ -37,18 +37,22 @@ T = TypeVar("T")
 
 @dataclass
 class Adoption:
+    """All that adopting one chat will store. It is prepared first, so that a move's chats are stored together."""
+
     rows: ChatRows
     prompts: list[WholePrompt]
     mail: list[MailboxLine]
     change: Change
 
     def write(self) -> None:
+        """Store the chat. The caller has begun a transaction."""
         self.rows.prompts.replace_all(self.prompts)
         self.rows.mail.restore(self.mail)
         self.change.write(everything=True)
 
 
 def _read(file: Path, kind: type[T]) -> T:
+    """The lines of JSON in a staged file, as a list of the type `kind`. A missing file has none."""
     try:
         lines = file.read_bytes().splitlines() if file.exists() else []
         return msgspec.convert(list(map(framing.load, lines)), kind)
@@ -57,15 +61,20 @@ def _read(file: Path, kind: type[T]) -> T:
 
 
 def _prompts(file: Path, state: turn.State) -> list[WholePrompt]:
+    """The chat's staged prompts, which must agree with the queue in its state."""
     rows = _read(file, list[WholePrompt])
     waiting = [row.id for row in rows if row.status == "queued" and row.content]
-    if sorted(waiting) != sorted(each.prompt_id for each in state.queue) or len({row.id for row in rows}) < len(rows):
+    has_repeats = len({row.id for row in rows}) < len(rows)
+    if has_repeats or sorted(waiting) != sorted(queued.prompt_id for queued in state.queue):
         raise chat_stream.unreadable("its queue and its prompts differ")
     return rows
 
 
 def _apply_terms(change: Change, terms: homecoming.Terms) -> None:
-    """In the change that adopts the chat, so that no queued prompt runs under what was allowed elsewhere."""
+    """Narrow the chat's policy and mode.
+
+    This is part of the change that adopts it, so that no queued prompt runs under what was allowed elsewhere.
+    """
     if not terms.warning:
         return
     settings = dict(change.record.settings)
@@ -92,25 +101,36 @@ def prepare(
     terms: homecoming.Terms,
     set_aside: KeptMemory | None,
 ) -> Adoption:
-    """`kept` is what this machine has of the chat: its log, and its record from when it left."""
-    came, before = sealed.record, kept.record
+    """Work out the chat as it will be on this machine, without changing the store.
+
+    `kept` is what this machine has of the chat: its log, and its record from when it left. `sealed` and the file
+    `prompts` came from the source, and the chat's mail is in a file beside that one. `merged` says how commits were
+    joined, and `set_aside` is memory of this machine's that the move has replaced.
+    """
+    came = sealed.record
+    before = kept.record
     roster.check_free(came.name, arriving=came.id)
     labels.check_tags(came.tags)
     if kept.rows.log.last_seq() != sealed.last_seq:
         raise chat_stream.unreadable("its log is not whole")
-    record = whereabouts.step(localized(came, before), whereabouts.Adopted(came.epoch))
-    record = replace(record, worktree=worktree or before.worktree)
-    record = replace(record, sandboxed=came.sandboxed or before.sandboxed)
-    record = replace(record, born_here=homecoming.was_born_here(before))
-    record = replace(record, secrets=list(dict.fromkeys([*before.secrets, *came.secrets])))
-    # Back in the worktree that its agent had gone into, it has its own folder and that folder's baseline again.
+    record = replace(
+        whereabouts.step(localized(came, before), whereabouts.Adopted(came.epoch)),
+        cwd=cwd,
+        worktree=worktree or before.worktree,
+        sandboxed=came.sandboxed or before.sandboxed,
+        born_here=homecoming.was_born_here(before),
+        secrets=list(dict.fromkeys([*before.secrets, *came.secrets])),
+    )
+    # A chat that comes back to the worktree that its agent had gone into has its old folder and baseline again.
     reenters = cwd != before.cwd and cwd == real_session.folder(before)
-    record = replace(record, cwd=before.cwd if reenters else cwd, entered=cwd if reenters else None)
+    if reenters:
+        record = replace(record, cwd=before.cwd, entered=cwd)
     left = sealed.state
     state = turn.State(
         queue=left.queue, failure=left.failure, closed=left.closed, frozen=True, background=left.returning
     )
-    rows, mail = _prompts(prompts, state), _read(prompts.with_suffix(".mail"), list[MailboxLine])
+    rows = _prompts(prompts, state)
+    mail = _read(prompts.with_suffix(".mail"), list[MailboxLine])
     change = Change(kept.rows, record, state, ChatProgress(pack(state), sealed.last_seq, time.time()), synced=True)
     change.know(line.entry for line in mail if line.entry and line.entry.state == "queued")
     change.offer = AgentCapabilities(sealed.offer)
@@ -131,7 +151,8 @@ def prepare(
         change.update(notice=notice)
     if memory == "transcript":
         change.update(agent_session=None, memory="transcript")
-    for prompt_id, sender, content in freezing.outbox(kept):  # from when it left, if they never got there
+    # Prompts that were to follow the chat when it left here may never have reached it.
+    for prompt_id, sender, content in freezing.waiting_prompts(kept):
         if all(row.id != prompt_id for row in rows):
             change.accept(prompt_id, sender, content)
     change.apply(on.Thawed())
@@ -140,11 +161,14 @@ def prepare(
 
 
 def start_anew(roster: Roster, chat: Chat, policy: Policy) -> tuple[Chat, list[str]]:
-    """The new chat, and the prompts that it does not run, since the old one may have."""
+    """Give a chat's history and children to a new id, since the old id may live on at another machine.
+
+    Returns the new chat, and the text of the prompts and mail that it does not run, since the old one may have.
+    """
     waiting = queue.waiting_ids(chat)
-    unread = {each.letter.id: each.letter for each in chat.rows.mail.unread()}
-    dropped = [prompt_text(chat.rows.prompts.waiting(each).content) for each in waiting if each not in unread]
-    dropped += [f"[mail from {each.sender_name}] {each.body}" for each in unread.values() if each.kind == "message"]
+    unread = {entry.letter.id: entry.letter for entry in chat.rows.mail.unread()}
+    dropped = [prompt_text(chat.rows.prompts.waiting(key).content) for key in waiting if key not in unread]
+    dropped += [f"[mail from {mail.sender_name}] {mail.body}" for mail in unread.values() if mail.kind == "message"]
     name = chat.name if roster.is_free(chat.name, chat) else roster.free_name(chat.name, ())
     settings = {key: value for key, value in chat.record.settings.items() if key != "mode"}
     record: Record = replace(chat.record, id=str(uuid.uuid4()), name=name, policy=policy, settings=settings)
@@ -156,9 +180,12 @@ def start_anew(roster: Roster, chat: Chat, policy: Policy) -> tuple[Chat, list[s
     change.writes.append(partial(chat.rows.mail.close, "abandoned"))  # its mail is addressed to the old id
     change.note("move.abandoned", f"The move of {chat.id} was abandoned. This is a new chat, with its history so far.")
     change.log_status()
-    children = {each: each.begin(of_move=True) for each in roster.chats.values() if each.parent == chat.id}
+    children = {child: child.begin(of_move=True) for child in roster.chats.values() if child.parent == chat.id}
     for child, relinked in children.items():
-        relinked.update(**{"started_by" if child.record.started_by else "spawned_by": record.id})
+        if child.record.started_by:
+            relinked.update(started_by=record.id)
+        else:
+            relinked.update(spawned_by=record.id)
     files = VariableFiles(roster.state)
     files.copy(chat.id, record.id)
     with chat.db.transaction(synced=True):

@@ -9,10 +9,11 @@ from acpmux.wire.way_out import WayOut
 
 
 def way_out(folder: str, name: str, *, as_worktree: bool) -> WayOut:
-    """A place beside `folder`, which had a conflict. `name` is the chat's or the machine's, and goes into its name."""
+    """A new place beside `folder`, which had a conflict, to land in. It is named after `name`, a chat or machine."""
     if as_worktree:
         return {"worktree": name, "path": None}
-    path, number = f"{folder}-{name}", 1
+    path = f"{folder}-{name}"
+    number = 1
     while os.path.lexists(path):
         number += 1
         path = f"{folder}-{name}-{number}"
@@ -20,6 +21,7 @@ def way_out(folder: str, name: str, *, as_worktree: bool) -> WayOut:
 
 
 def for_bring_back(way: WayOut, names: list[str]) -> str:
+    """The sentence that suggests bringing these chats back to that other place."""
     command = ["acpmux", "bring-back", *names]
     if way["path"]:
         return f"`{shlex.join([*command, '--path', way['path']])}` lands its work in a new folder, for you to merge."
@@ -27,6 +29,7 @@ def for_bring_back(way: WayOut, names: list[str]) -> str:
 
 
 def for_pull(way: WayOut, folder: str, machine: str, copy: str | None) -> str:
+    """The sentence that suggests pulling a folder to that other place."""
     command = ["acpmux", "sync", "pull", folder, "--machine", machine]
     if copy:
         command += ["--copy", copy]
@@ -38,5 +41,5 @@ def for_pull(way: WayOut, folder: str, machine: str, copy: str | None) -> str:
 
 
 def undo_command(folder: str, machine: str) -> str:
-    """`folder` is on this machine, and `machine` is the other end of the sync."""
+    """The command that undoes the last sync of `folder`, which is on this machine, with `machine`."""
     return shlex.join(["acpmux", "sync", "undo", folder, "--machine", machine])

@@ -37,12 +37,15 @@ class _Header(Struct):
 
 
 class Sealed(Struct):
+    """The part `chat`: a chat as it was when its log was sealed."""
+
     record: Record
     state: State
     offer: dict[str, Any]
     last_seq: int
     active_at: float
     baseline: bytes = b""
+    """What `acpmux diff` compares the chat's folder with."""
 
 
 def unreadable(why: object) -> AcpmuxError:
@@ -50,11 +53,14 @@ def unreadable(why: object) -> AcpmuxError:
 
 
 def pack_events(events: list[Event]) -> bytes:
-    return b"\n".join([b"%d %r %s %s" % (each.seq, each.at, each.kind.encode(), each.raw) for each in events])
+    return b"\n".join([b"%d %r %s %s" % (event.seq, event.at, event.kind.encode(), event.raw) for event in events])
 
 
 def unpack_events(data: bytes, after: int) -> list[Event]:
-    """They are spliced into clients' frames unparsed, so each is checked here."""
+    """Read the events that follow the one numbered `after`.
+
+    The daemon later puts their bytes into clients' frames without parsing them, so each is checked here.
+    """
     events = []
     try:
         for seq, line in enumerate(data.split(b"\n"), after + 1):
@@ -70,6 +76,8 @@ def unpack_events(data: bytes, after: int) -> list[Event]:
 
 
 class Parts:
+    """Writes parts to a stream, or reads them from it. `size` counts the bytes of their contents."""
+
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self._reader = reader
         self._writer = writer
@@ -97,8 +105,9 @@ class Parts:
 
 @asynccontextmanager
 async def parts(stream: socket.socket) -> AsyncIterator[Parts]:
+    """Open a step's stream. If the other end closes it early, the error is `sync.cut`."""
     reader, writer = await asyncio.open_unix_connection(sock=stream.dup())
-    writer.transport.set_write_buffer_limits(0)  # so that what is drained is sent
+    writer.transport.set_write_buffer_limits(0)  # then `drain` returns only when all has been sent
     try:
         yield Parts(reader, writer)
     except (ConnectionError, asyncio.IncompleteReadError):

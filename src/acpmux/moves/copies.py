@@ -22,6 +22,8 @@ Action = Literal["yield", "advance", "split", "revive", "remove"]
 
 
 class Ruling(NamedTuple):
+    """Which daemon owns a chat, at which epoch, and what each daemon must do with its copy."""
+
     owner: str
     epoch: int
     newest: str
@@ -29,17 +31,24 @@ class Ruling(NamedTuple):
     actions: dict[str, Action]
 
 
+def known_epoch(copy: Copy) -> int:
+    """The latest epoch of the chat that a copy knows of. A chat that left got the next one where it arrived."""
+    return copy["epoch"] + 1 if copy["wentTo"] else copy["epoch"]
+
+
 def rule(copies: Mapping[str, Copy], restored: Collection[str], *, all_answered: bool) -> Ruling | None:
-    """`copies` and `restored` are by daemon. None for a chat that no restore has touched."""
+    """Rule on one chat, or give None if no restore has touched it. `copies` and `restored` go by daemon id."""
     if not any(daemon in restored or copy["wentTo"] in restored for daemon, copy in copies.items()):
         return None
 
-    def age(daemon: str) -> tuple[int, bool, bool]:
+    def newness(daemon: str) -> tuple[int, bool, bool]:
+        """Within one epoch, a copy that saw the chat leave is the newer, and after that one that was not restored."""
         return copies[daemon]["epoch"], copies[daemon]["wentTo"] is not None, daemon not in restored
 
-    newest = max(copies, key=age)
+    newest = max(copies, key=newness)
     went_to = copies[newest]["wentTo"]
-    owner, epoch = went_to or newest, copies[newest]["epoch"] + bool(went_to)
+    owner = went_to or newest
+    epoch = known_epoch(copies[newest])
     claimants = [daemon for daemon, copy in copies.items() if not copy["wentTo"]]
     actions: dict[str, Action] = {}
     for daemon in claimants:
@@ -50,6 +59,8 @@ def rule(copies: Mapping[str, Copy], restored: Collection[str], *, all_answered:
             if copy["wentTo"] and copy["epoch"] >= copies[owner]["epoch"]:
                 actions[daemon] = "split"
         actions[owner] = "advance"
-    elif went_to and owner in restored and all_answered:  # or it may have gone on to a machine that is silent
-        owner, actions[newest] = newest, "revive"
+    elif went_to and owner in restored and all_answered:
+        # The owner has lost the chat. While any machine is silent, the chat may instead have gone on to that one.
+        owner = newest
+        actions[newest] = "revive"
     return Ruling(owner, epoch, newest, actions)

@@ -1,4 +1,4 @@
-"""The steps of a move at the machine that the chats come to. Until Adopt, all that they do can be taken back."""
+"""The steps of a move at the machine that the chats come to. Until `adopt`, all that they do can be taken back."""
 
 from __future__ import annotations
 
@@ -45,16 +45,19 @@ log = logging.getLogger(__name__)
 
 
 class Arrival(Struct, frozen=True):
+    """A move to this machine that has been checked, and is neither adopted nor discarded yet."""
+
     id: str
     chats: list[methods.Traveller]
     root: str | None = None
+    """Where the folder has landed, once it has been applied."""
     is_worktree: bool = False
     memory: dict[str, Memory] | None = None
     """How each chat's memory came, once all is staged."""
     merged: list[str] = []
     """How commits from the two sides were joined, which the agents are told."""
     kept: dict[str, KeptMemory] = {}
-    """By chat: the memory here that had turns of its own."""
+    """For each chat whose memory on this machine had turns of its own, how those were kept."""
 
 
 def stored_arrivals(db: Database) -> RecordTable[Arrival]:
@@ -62,6 +65,7 @@ def stored_arrivals(db: Database) -> RecordTable[Arrival]:
 
 
 def _subfolder(root: str, below: str) -> str:
+    """The real path of a chat's folder in the copy at `root`. It is made if it is missing."""
     folder = Path(os.path.realpath(os.path.join(root, below)))
     if not folder.is_relative_to(os.path.realpath(root)) or ".git" in Path(below).parts:
         raise invalid(f"A chat's folder must be inside the one that is synced: {below}")
@@ -70,6 +74,8 @@ def _subfolder(root: str, below: str) -> str:
 
 
 class Destination:
+    """This machine as the destination of moves. Each public method is a step."""
+
     def __init__(self, host: Host, roster: Roster, folders: FolderSteps) -> None:
         self._host = host
         self._roster = roster
@@ -77,15 +83,18 @@ class Destination:
         self._endings = endings(host.db)
         self._arrivals = stored_arrivals(host.db)
         self._working: dict[asyncio.Task[object], str] = {}
+        """The tasks of the steps that are at work, each with the id of its move."""
         self._discarding = asyncio.Lock()
 
     def _staging(self, move_id: str, chat_id: str = "", kind: str = "") -> Path:
+        """The folder where a move's files wait to be adopted, or one of a chat's files in it."""
         return Path(self._host.home.state, "arrivals", move_id, f"{chat_id}.{kind}" if chat_id else "")
 
     @contextmanager
     def _step(self, move_id: str) -> Iterator[Arrival]:
-        """A discard ends the steps that are still at work."""
-        if self._endings.get(move_id) or not (arrival := self._arrivals.get(move_id)):
+        """Run a step of an unfinished arrival. If the move is discarded meanwhile, the step ends as stale."""
+        arrival = self._arrivals.get(move_id)
+        if self._endings.get(move_id) or not arrival:
             raise stale()
         task = asyncio.current_task()
         assert task
@@ -104,13 +113,19 @@ class Destination:
             self._arrivals.put(arrival.id, arrival)
 
     def _staged_chat(self, chat_id: str) -> Chat:
-        if not (chat := self._roster.away.get(chat_id)):
+        """The record, kept from before or made by `check`, whose log an arriving chat extends."""
+        chat = self._roster.away.get(chat_id)
+        if not chat:
             raise stale()
         return chat
 
     async def _environment_to_check(self, chat: methods.Traveller) -> dict[str, str]:
-        """Where it lands is not known yet. One that comes home is checked with the variables that it had here."""
-        if (before := self._roster.away.get(chat.chat_id)) and self._host.variables.get(chat.chat_id):
+        """The variables to try the agent with, before it is known where the chat's folder lands.
+
+        A chat that comes back is tried with the variables that it had here.
+        """
+        before = self._roster.away.get(chat.chat_id)
+        if before and self._host.variables.get(chat.chat_id):
             return (await self._host.chat_environment(before.record)).env
         return await self._host.environment.get()
 
@@ -119,47 +134,56 @@ class Destination:
         return spec, await launch.resolve(spec, env, cwd, remote_origin=self._host.is_remote(chat.origin))
 
     def _limit(self, chat: methods.Traveller, env: dict[str, str], cwd: str) -> limits.Limit:
+        """Which policies this machine's settings keep the agent from obeying."""
         return limits.of(catalog.find(self._host.config.read(), chat.agent), env, cwd)
 
     def _sandbox(self) -> Sandbox:
         return Sandbox(self._host.home, self._host.config.read().sandbox)
 
     async def check(self, p: methods.Check, context: StepContext) -> methods.Checked:
+        """Check that the chats' names are free and that their agents start here, and then reserve their places."""
         for chat in p.chats:
             self._roster.check_free(chat.name, arriving=chat.chat_id)
-        carriers, checked = [], []
+        carriers = []
+        checked = []
         for chat in p.chats:
             env = await self._environment_to_check(chat)
             limit = self._limit(chat, env, "/")
             if chat.policy and limit.excludes(chat.policy):
                 way_out = f"To move it, first run `acpmux set {chat.name} policy={limit.narrowest}`."
                 raise limit.refusal(f"{chat.agent} on {socket.gethostname()}", chat.policy, way_out)
-            if (kind := (chat.agent, chat.origin, chat.sandboxed, env)) in checked:
+            way_of_starting = (chat.agent, chat.origin, chat.sandboxed, env)
+            if way_of_starting in checked:
                 continue
-            checked.append(kind)
+            checked.append(way_of_starting)
             context.say(f"Checking that {chat.agent} starts there", 0, 0)
             spec, how = await self._launch(chat, os.path.expanduser("~"), env)
             seconds = self._host.config.last_good().start_timeout_seconds
             await probe.check(spec, how, seconds=seconds, sandbox=self._sandbox() if chat.sandboxed else None)
-            carriers += [chat.agent] if memory.has_carrier(spec) else []
+            if memory.has_carrier(spec):
+                carriers.append(chat.agent)
+        have = {}
         if not p.dry_run:
             await self._reserve(p)
-        have = {each.chat_id: self._staged_chat(each.chat_id).progress.last_seq for each in p.chats if not p.dry_run}
+            have = {chat.chat_id: self._staged_chat(chat.chat_id).progress.last_seq for chat in p.chats}
         return {"host": socket.gethostname(), "have": have, "carriers": carriers}
 
+    def _arrival_with(self, chat_ids: set[str]) -> Arrival | None:
+        """An unfinished arrival of any of these chats."""
+        for arrival in self._arrivals.all():
+            if any(chat.chat_id in chat_ids for chat in arrival.chats):
+                return arrival
+        return None
+
     async def _reserve(self, p: methods.Check) -> None:
-        ids = {chat.chat_id for chat in p.chats}
-        while not self._endings.get(p.move_id) and (
-            earlier := next((each for each in self._arrivals.all() if ids & {c.chat_id for c in each.chats}), None)
-        ):
+        """Store the arrival and reserve the chats' names, after discarding any earlier move of the same chats."""
+        chat_ids = {chat.chat_id for chat in p.chats}
+        while not self._endings.get(p.move_id) and (earlier := self._arrival_with(chat_ids)):
             await self._end(earlier.id)
         for chat in p.chats:
             kept = self._roster.away.get(chat.chat_id)
-            if (
-                self._endings.get(p.move_id)
-                or chat.chat_id in self._roster.chats
-                or (kept and kept.record.epoch > chat.epoch)
-            ):
+            has_been_here_since = kept and kept.record.epoch > chat.epoch
+            if self._endings.get(p.move_id) or chat.chat_id in self._roster.chats or has_been_here_since:
                 raise stale()
         self._save(Arrival(p.move_id, p.chats))
         self._staging(p.move_id).mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -167,6 +191,7 @@ class Destination:
             self._roster.expect(chat.chat_id, chat.name)
 
     async def receive_folder(self, p: methods.ReceiveFolder, context: StepContext) -> methods.ReceivedFolder:
+        """Receive a folder, for a move or for a plain sync. A move notes where it landed."""
         if not p.for_move:
             return await self._folders.receive(p, context)
         with self._step(p.token) as arrival:
@@ -177,8 +202,9 @@ class Destination:
             return received
 
     async def take_chats(self, p: methods.TakeChats, context: StepContext) -> methods.Have:
+        """Stage what the source's `send_chats` streams: events go into the logs, and the rest into files."""
         with self._step(p.move_id) as arrival:
-            chats = {each.chat_id: self._staged_chat(each.chat_id) for each in arrival.chats}
+            chats = {chat.chat_id: self._staged_chat(chat.chat_id) for chat in arrival.chats}
             have = {chat_id: chat.rows.log.last_seq() for chat_id, chat in chats.items()}
             async with chat_stream.parts(context.stream) as parts:
                 async for chat_id, kind, data in parts:
@@ -195,21 +221,19 @@ class Destination:
             return {"have": have, "size": parts.size}
 
     def _sealed(self, move_id: str, chat: methods.Traveller) -> Sealed:
+        """The staged record and state of a chat, which must be of the chat that `check` was told of."""
         try:
             sealed = msgspec.convert(framing.load(self._staging(move_id, chat.chat_id, "chat").read_bytes()), Sealed)
         except (OSError, ValueError, RecursionError) as error:
             raise chat_stream.unreadable(error) from None
         record = sealed.record
-        if (record.id, record.agent, record.epoch, record.origin) != (
-            chat.chat_id,
-            chat.agent,
-            chat.epoch,
-            chat.origin,
-        ):
+        announced = (chat.chat_id, chat.agent, chat.epoch, chat.origin)
+        if (record.id, record.agent, record.epoch, record.origin) != announced:
             raise stale()
         return sealed
 
     async def load(self, p: methods.Load, context: StepContext) -> methods.Loaded:
+        """Run a new folder's set-up command, and have each chat's agent load its memory."""
         with self._step(p.move_id) as arrival:
             if not arrival.root:
                 raise stale()
@@ -226,7 +250,10 @@ class Destination:
             return {"memory": came, "warnings": warnings}
 
     async def _policy_warnings(self, arrival: Arrival, chat: methods.Traveller, context: StepContext) -> list[str]:
-        """A chat that comes home may get a policy that does not hold for its agent. It still comes, and then waits."""
+        """The warnings about a chat's policy here.
+
+        A chat that comes home may get a policy that its agent cannot obey. It still comes, and then waits.
+        """
         terms = self._terms(arrival, chat, context)
         warnings = [terms.warning] if terms.warning else []
         cwd = _subfolder(str(arrival.root), chat.subfolder)
@@ -241,31 +268,37 @@ class Destination:
         return homecoming.terms(self._host, self._roster, came, person_is_here=context.own_person)
 
     def _restore_memory(self, move_id: str, chat_id: str) -> None:
+        """Put this machine's copy of a chat's memory back as it was before the move."""
         for backup in ("replaced", "kept"):
             memory.restore(self._staging(move_id, chat_id, backup))
 
     async def _load_memory(
         self, arrival: Arrival, chat: methods.Traveller, context: StepContext
     ) -> tuple[Memory, KeptMemory | None]:
-        record, cwd = self._sealed(arrival.id, chat).record, _subfolder(str(arrival.root), chat.subfolder)
+        """Put the memory in place and try it. Gives how the chat goes on, and any memory that was set aside."""
+        record = self._sealed(arrival.id, chat).record
+        cwd = _subfolder(str(arrival.root), chat.subfolder)
         sandboxed = record.sandboxed or self._staged_chat(chat.chat_id).record.sandboxed
         saved = self._host.variables.get(chat.chat_id)
         found = await self._host.environment_for(saved, chat.agent, cwd, cwd if sandboxed else None)
         spec, plain = await self._launch(chat, cwd, found.env)
-        how, before, session = plain, self._staged_chat(chat.chat_id).record, record.agent_session
+        how = plain
+        before = self._staged_chat(chat.chat_id).record
+        session = record.agent_session
         staged = partial(self._staging, arrival.id, chat.chat_id)
-        if sandboxed:  # it obeys what it wrote in its folder
+        if sandboxed:  # the agent reads settings from its folder, which it could write to
             how = await self._sandbox().around(spec, plain, cwd, cwd, reads=str(self._staging(arrival.id)))
         if not record.agent_has_memory:
             return "native", None
         if not (session and staged("memory").exists() and memory.has_carrier(spec)):
             return "transcript", None
-        # As after an abandoned move, whose chat turned up again. Loading would replace the other chat's memory.
-        here = {(each.record.agent, each.record.real_session) for each in self._roster.chats.values()}
+        # A chat here may have the same session, as when the chat of an abandoned move turns up again.
+        # Loading would replace that chat's memory.
+        here = {(other.record.agent, other.record.real_session) for other in self._roster.chats.values()}
         if (record.agent, session) in here:
             return "transcript", None
         context.say(f"Loading the memory of {chat.name}", 0, 0)
-        await to_the_end(partial(self._restore_memory, arrival.id, chat.chat_id))  # if this step is a repeat
+        await to_the_end(partial(self._restore_memory, arrival.id, chat.chat_id))  # this step may be a repeat
         kept = None
         if await terminal_turns.find(spec, plain, session, before, cwd, staged("memory"), staged("own")):
             kept = await terminal_turns.keep(
@@ -273,9 +306,11 @@ class Destination:
             )
         await memory.unpack(spec, how, session, cwd, staged("memory"), staged("replaced"))
         seconds = self._host.config.last_good().start_timeout_seconds
-        return "native" if await probe.load(spec, how, session, cwd, seconds=seconds) else "transcript", kept
+        is_loaded = await probe.load(spec, how, session, cwd, seconds=seconds)
+        return ("native" if is_loaded else "transcript"), kept
 
     async def adopt(self, p: methods.Adopt, context: StepContext) -> Empty:
+        """Make the staged chats this machine's, all in one transaction."""
         if self._endings.get(p.move_id) == MoveEnding("adopted"):
             return {}
         with self._step(p.move_id) as arrival:
@@ -298,19 +333,21 @@ class Destination:
                 for chat in arrival.chats
             ]
             with self._host.db.transaction(synced=True):  # this alone decides the move
-                for each in adoptions:
-                    each.write()
+                for adopted in adoptions:
+                    adopted.write()
                 self._endings.put(arrival.id, MoveEnding("adopted"))
                 self._arrivals.remove(arrival.id)
-        for each in adoptions:
-            self._roster.arrive(each.rows)
+        for adopted in adoptions:
+            self._roster.arrive(adopted.rows)
         shutil.rmtree(self._staging(arrival.id), ignore_errors=True)
         return {}
 
     async def deliver(self, p: methods.Waiting, context: StepContext) -> Empty:
+        """Queue a prompt that came to the source while the chat was sealed. A removed chat's is dropped."""
         if p.sender:
             raise invalid("Only mail has a sender, and it waits in its sender's mailbox.")
-        if not (chat := self._roster.chats.get(p.chat_id)):
+        chat = self._roster.chats.get(p.chat_id)
+        if not chat:
             if p.chat_id in self._roster.away:  # it has moved on, and the source keeps the prompt meanwhile
                 raise AcpmuxError("chat.transferred", "The chat has moved on.", retryable=True)
             return {}
@@ -318,16 +355,19 @@ class Destination:
         return {}
 
     async def verdict(self, p: methods.OnMove, context: StepContext) -> methods.Verdict:
-        """Whether it adopted. If not, it now never will, and what was staged is taken back."""
-        if not (adopted := self._endings.get(p.move_id) == MoveEnding("adopted")):
+        """Say whether this machine adopted the move. If not, it now never will, and it takes back what was staged."""
+        adopted = self._endings.get(p.move_id) == MoveEnding("adopted")
+        if not adopted:
             await self._end(p.move_id)
         return {"adopted": adopted}
 
     async def _end(self, move_id: str) -> None:
+        """Refuse a move for good, cancel its steps, and take back what they did."""
         with self._host.db.transaction(synced=True):
             self._endings.put(move_id, MoveEnding("refused"))
         async with self._discarding:
-            if working := [task for task, move in self._working.items() if move == move_id]:
+            working = [task for task, of_move in self._working.items() if of_move == move_id]
+            if working:
                 for task in working:
                     task.cancel()
                 await asyncio.wait(working)
@@ -335,12 +375,13 @@ class Destination:
                 await self._take_back(arrival)
 
     async def _take_back(self, arrival: Arrival) -> None:
+        """Undo an arrival's changes to the folder, the agents' memory and the logs."""
         try:
             await self._folders.undo(methods.UndoFolder(arrival.id), StepContext(say_nothing, own_person=False))
         except AcpmuxError as error:
             if error.reason == "sync.no_space":  # the driver asks again
                 raise
-            # Somebody has worked there since, and that comes first.
+            # Somebody may have worked in the folder since, and an undo must not overwrite that.
             log.warning("The folder of a move that did not finish stays as it is: %s", error.message)
         for chat in arrival.chats:
             await asyncio.to_thread(self._restore_memory, arrival.id, chat.chat_id)

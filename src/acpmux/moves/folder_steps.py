@@ -1,4 +1,4 @@
-"""One machine's half of a folder sync."""
+"""One machine's half of copying a folder, for a move or a sync. A worker process does the work on the files."""
 
 from __future__ import annotations
 
@@ -21,16 +21,16 @@ from acpmux.wire.errors import AcpmuxError, invalid
 from acpmux.wire.methods import moves as methods
 
 _AFTER_LINK_SECONDS = 3
-# Two Pythons that start at once would hold up the answer, and the exit of the command that waits for it.
+# The next spare worker starts a moment after a job. Starting it at once would slow down the answer to that job.
 _AFTER_JOB_SECONDS = 0.05
 
 
 def _left(listed: list[job.Left]) -> list[methods.Left]:
-    return [{"path": each.path, "reason": each.reason} for each in listed]
+    return [{"path": file.path, "reason": file.reason} for file in listed]
 
 
 def _progress(context: StepContext) -> Callable[[job.Progress], None]:
-    """A worker repeats itself even when it is stuck, which must not pass for progress."""
+    """A callback for a worker's reports. It drops repeats, since a worker that is stuck still repeats itself."""
     last = None
 
     def report(progress: job.Progress) -> None:
@@ -49,6 +49,8 @@ class UnfinishedSetup(Struct, frozen=True):
 
 
 class FolderSteps:
+    """The steps that send, receive and undo a folder on this machine."""
+
     def __init__(self, host: Host, roster: Roster) -> None:
         self._host = host
         self._roster = roster
@@ -58,7 +60,7 @@ class FolderSteps:
         self._readying: asyncio.Task[None] | None = None
 
     def get_ready(self, delay: float = _AFTER_LINK_SECONDS) -> None:
-        """Have a worker wait for the next job. A daemon that has never had a link keeps none."""
+        """Start a spare worker after `delay` seconds, so that the next job need not wait for one to start."""
 
         async def ready() -> None:
             await asyncio.sleep(delay)
@@ -69,7 +71,9 @@ class FolderSteps:
             self._readying = asyncio.create_task(ready())
 
     async def send(self, p: methods.SendFolder, context: StepContext) -> methods.SentFolder:
-        if not (root := places.root_of(p.path) if p.path else places.locate(self.state, p.folder_id or "")):
+        """Stream a folder, which is named by its path or its id, to the other end's `receive`."""
+        root = places.root_of(p.path) if p.path else places.locate(self.state, p.folder_id or "")
+        if not root:
             raise AcpmuxError("resource.not_found", "It has no copy of this folder. `acpmux sync push` makes one.")
         asked = job.Send(self.state, root, p.includes, p.to, self._host.db.meta("daemon_id"))
         sent = await running.send(
@@ -84,6 +88,7 @@ class FolderSteps:
         }
 
     async def receive(self, p: methods.ReceiveFolder, context: StepContext) -> methods.ReceivedFolder:
+        """Take a folder from the other end's `send`. The mode says whether to plan, to stage or to apply it."""
         if (p.into or p.worktree) and not context.own_person:
             raise invalid("A folder from another machine lands only under ~/work.")
         asked = job.Receive(
@@ -120,16 +125,22 @@ class FolderSteps:
         }
 
     async def set_up(self, folder: str, command: list[str] | None, context: StepContext) -> list[str]:
-        """In a new landing, run the command of the person who drives, or else this machine's. Gives what went wrong."""
-        if not self._unprepared.get(key := os.fsencode(folder).hex()):
+        """Run the set-up command in a folder that is new on this machine, and give warnings if it fails.
+
+        `command` is that of the person who drives. If they have none, this machine's own is used.
+        """
+        key = os.fsencode(folder).hex()
+        if not self._unprepared.get(key):
             return []
-        command, env = command or self._host.config.last_good().setup_command, await self._host.environment.get()
+        command = command or self._host.config.last_good().setup_command
+        env = await self._host.environment.get()
         problem = command and await setup_command.run(command, folder, env, lambda line: context.say(line, 0, 0))
         with self._host.db.transaction(synced=False):
             self._unprepared.remove(key)
         return [problem] if problem else []
 
     async def undo(self, p: methods.UndoFolder, context: StepContext) -> methods.UndoneFolder:
+        """Take back what the sync or move with this token did to a folder here."""
         aborted = endings(self._host.db).get(p.token) == MoveEnding("refused")
         chats = {chat.name: chat.record.cwd for chat in self._roster.chats.values()}
         asked = job.Undo(self.state, p.token, p.dry_run, aborted, chats)

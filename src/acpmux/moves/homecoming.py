@@ -21,23 +21,25 @@ _PLANNING_MODE = "plan"
 
 @dataclass(frozen=True)
 class Terms:
-    """What an arriving chat goes on with."""
+    """The policy and mode that an arriving chat goes on with, and a warning if either is not what it had."""
 
     policy: Policy
     mode: str | bool | None
-    """None leaves the mode to the policy and the agent."""
+    """The agent's mode. With None, the policy and the agent choose it."""
     warning: str | None = None
 
 
 def _as_it_left(roster: Roster, chat_id: str) -> Record | None:
-    """None for a chat that has never been here."""
+    """The chat's record from when it left this machine, or None if it has never been here."""
     kept = roster.away.get(chat_id)
     return kept.record if kept and kept.whereabouts.state != "arriving" else None
 
 
 def was_born_here(before: Record) -> bool:
-    """`before` is the record that a chat left on this machine, or the empty one of a chat that is expected."""
-    return before.born_here or (before.epoch == 0 and not before.origin and whereabouts.of(before).state != "arriving")
+    """Whether a chat began on this machine. `before` is the record that it left here, or its placeholder."""
+    if whereabouts.of(before).state == "arriving":
+        return False
+    return before.born_here or (before.epoch == 0 and not before.origin)
 
 
 def _limit(host: Host, roster: Roster, chat_id: str, parent_id: str | None) -> tuple[Policy, str]:
@@ -51,6 +53,7 @@ def _limit(host: Host, roster: Roster, chat_id: str, parent_id: str | None) -> t
 
 
 def _narrowed(name: str, had: Policy, policy: Policy, why: str) -> str:
+    """The warning that a chat's policy was narrowed, with the command that widens it again."""
     way_out = f"`acpmux set {name} policy={had}` allows that on this one too."
     return f"The policy of {name} is {policy}, {why}: {had} was for the other machine. {way_out}"
 
@@ -62,19 +65,26 @@ def forecast(host: Host, roster: Roster, chat_id: str, name: str, policy: Policy
 
 
 def _mode(spec: Spec, policy: Policy, came: Record, before: Record | None) -> str | bool | None:
-    """Modes have no order. One is kept if it is known to ask, or if the chat had it here."""
+    """The mode that a chat has at home.
+
+    Modes cannot be ranked by what they allow. So its own is kept only if that is known to ask, or if it had it here.
+    """
     mode = came.settings.get("mode")
     left_in = before.settings.get("mode", before.shown_mode) if before else None
-    usual = spec.mode_for(policy, None)
-    if mode in (None, left_in, usual, _PLANNING_MODE, *spec.asking_modes):
+    for_policy = spec.mode_for(policy, None)
+    if mode in (None, left_in, for_policy, _PLANNING_MODE, *spec.asking_modes):
         return mode
-    # The mode that it left in may allow more than the one that it was given since.
-    return left_in if not spec.asking_modes or left_in in spec.asking_modes else usual
+    # The mode that it left in may allow more than the one that it has now, so that must be known to ask as well.
+    return left_in if not spec.asking_modes or left_in in spec.asking_modes else for_policy
 
 
 def terms(host: Host, roster: Roster, came: Record, *, person_is_here: bool) -> Terms:
-    """A chat is at home where the person runs the move, and on the machine that started it."""
-    before, policy = _as_it_left(roster, came.id), came.policy
+    """What an arriving chat goes on with. Only one that comes home is narrowed.
+
+    A chat is at home on the machine where the person runs the move, and on the machine that started it.
+    """
+    before = _as_it_left(roster, came.id)
+    policy = came.policy
     started_here = came.origin == host.db.meta("daemon_id") or (before and was_born_here(before))
     if not person_is_here and not started_here:
         return Terms(policy, came.settings.get("mode"))

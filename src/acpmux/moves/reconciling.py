@@ -1,4 +1,8 @@
-"""The dialer's part after a restore, at either end of a link: it collects the copies of each chat, and rules."""
+"""Settling which machine has each chat after a store was restored from an older copy.
+
+The daemon that dials does this, whichever end of a link was restored. It collects every machine's copy of each chat,
+has `copies` rule on them, and tells each machine what to do (see `recovery`).
+"""
 
 from __future__ import annotations
 
@@ -28,6 +32,8 @@ log = logging.getLogger(__name__)
 
 
 class Reconciler:
+    """Compares chats with the dialed machines whenever a link comes up, or this store turns out to be older."""
+
     def __init__(self, roster: Roster, fleet: Fleet, mover: Mover, recovery: Recovery, witnesses: Witnesses) -> None:
         self._roster = roster
         self._fleet = fleet
@@ -36,6 +42,7 @@ class Reconciler:
         self._witnesses = witnesses
         self._own_id = mover.here.daemon_id
         self._greeted: dict[str, Link] = {}
+        """For each dialed daemon, the last link over which stamps were exchanged."""
         self._restored: set[str] = set()
         """The dialed daemons that have said that they were restored, and are not settled yet."""
         self._task: asyncio.Task[None] | None = None
@@ -43,12 +50,14 @@ class Reconciler:
         self._retries: Retries[None] = Retries(lambda _: self.start())
 
     def start(self) -> None:
+        """Run a round soon. If one is running, another follows it."""
         self._is_due = True
         if not self._task:
             self._task = asyncio.create_task(self._run())
 
     def _linked(self) -> dict[str, Machine]:
-        able = (each for each in self._fleet.machines.values() if each.can(methods.CAPABILITY.name))
+        """The machines that are linked now and can take part, by daemon id."""
+        able = (machine for machine in self._fleet.machines.values() if machine.can(methods.CAPABILITY.name))
         return {str(machine.daemon_id): machine for machine in able if machine.link}
 
     async def _run(self) -> None:
@@ -68,7 +77,7 @@ class Reconciler:
             self._task = None
 
     async def _round(self) -> bool:
-        """False when something must be tried again later."""
+        """Ask each machine whether it was restored, and compare if any was. False means that this must be repeated."""
         machines = self._linked()
         await asyncio.gather(*(self._greet(daemon_id, machine) for daemon_id, machine in machines.items()))
         if machines.keys().isdisjoint({*self._restored, *self._recovery.rollback.unasked}):
@@ -76,7 +85,9 @@ class Reconciler:
         return await self._compare(machines)
 
     async def _greet(self, daemon_id: str, machine: Machine) -> None:
-        if not (link := machine.link) or self._greeted.get(daemon_id) is link:
+        """Exchange stamps once on each link. They show either daemon whether its store is older than it was."""
+        link = machine.link
+        if not link or self._greeted.get(daemon_id) is link:
             return
         shown = await machine.ask(methods.WITNESS, {"stamp": self._witnesses.heard_from(daemon_id)})
         self._recovery.hear(daemon_id, shown["stamp"])
@@ -90,6 +101,7 @@ class Reconciler:
         return bool(driver and driver.move.state.affects_chats)
 
     async def _compare(self, machines: dict[str, Machine]) -> bool:
+        """Rule on each chat that a restore has touched. False means that a move got in the way of that."""
         accounts = {self._own_id: self._recovery.copies(None)}
         for daemon_id, machine in machines.items():
             accounts[daemon_id] = await machine.ask(methods.COPIES, {})
@@ -97,7 +109,8 @@ class Reconciler:
         unasked = set(self._recovery.rollback.unasked)
         if unasked:
             restored.add(self._own_id)
-        silent = {str(each.daemon_id) for each in self._fleet.machines.values() if each.daemon_id} - machines.keys()
+        dialed = {machine.daemon_id for machine in self._fleet.machines.values() if machine.daemon_id}
+        silent = dialed - machines.keys()
         by_chat: dict[str, dict[str, Copy]] = {}
         for daemon_id, account in accounts.items():
             for chat_id, copy in account["copies"].items():
@@ -112,13 +125,14 @@ class Reconciler:
         for chat_id, found in by_chat.items():
             addressee = self._fleet.addressee(chat_id)
             is_out_of_reach = bool(addressee and addressee.daemon_id in silent)
-            if not (ruling := copies.rule(found, restored, all_answered=not (may_be_anywhere or is_out_of_reach))):
+            ruling = copies.rule(found, restored, all_answered=not (may_be_anywhere or is_out_of_reach))
+            if not ruling:
                 continue
             if self._is_moving(chat_id) or self._recovery.copy(chat_id) != found.get(self._own_id):
                 unsettled |= found.keys()  # the accounts may be from different steps of a move
                 is_done = False
                 continue
-            claimed = (copy["epoch"] + bool(copy["wentTo"]) for each, copy in found.items() if each not in believed)
+            claimed = (copies.known_epoch(copy) for daemon_id, copy in found.items() if daemon_id not in believed)
             if max(claimed, default=0) > self._fleet.epoch_of(chat_id):
                 continue
             if is_out_of_reach and addressee and addressee.daemon_id != ruling.owner:
@@ -141,15 +155,16 @@ class Reconciler:
         restored: set[str],
         machines: dict[str, Machine],
     ) -> None:
-        actions, is_removed = ruling.actions, self._roster.tombstones.has(chat_id, EVERYWHERE)
+        """Have each daemon do what the ruling says with its copy of one chat."""
+        actions = ruling.actions
+        is_removed = self._roster.tombstones.has(chat_id, EVERYWHERE)
         if is_removed:
             actions = dict.fromkeys(found.keys() & restored, "remove")
         for daemon_id, action in actions.items():
             verdict = Verdict(chat_id, action, found[daemon_id]["epoch"], ruling.epoch, ruling.owner)
             if action == "yield":
-                verdict.host = (
-                    socket.gethostname() if ruling.owner == self._own_id else self._mover.name_of(ruling.owner)
-                )
+                is_own = ruling.owner == self._own_id
+                verdict.host = socket.gethostname() if is_own else self._mover.name_of(ruling.owner)
                 verdict.shared = await self._shared(chat_id, machines.get(daemon_id), machines.get(ruling.newest))
             if machine := machines.get(daemon_id):
                 await machine.ask(methods.VERDICT, msgspec.to_builtins(verdict))
@@ -159,8 +174,8 @@ class Reconciler:
             self._fleet.readdress(chat_id, ruling.owner, ruling.epoch)
 
     async def _shared(self, chat_id: str, older: Machine | None, newer: Machine | None) -> int:
-        """How far two copies have the same log. None is this machine."""
-        own = self._roster.chats.get(chat_id) or self._roster.away.get(chat_id)
+        """The last event that the logs of two machines' copies have in common. A machine of None is this one."""
+        own = self._roster.copy_of(chat_id)
         asked: dict[str, Any] = {"chatId": chat_id}
         events = doubt.landmarks(own) if own else []
         if older:

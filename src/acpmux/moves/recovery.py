@@ -35,12 +35,18 @@ from acpmux.wire.signals import Signal
 log = logging.getLogger(__name__)
 
 _LOST_THERE = "The machine that it had moved to was restored from an older copy, and has lost it."
+_PARTLY_LOST = "The chat's own machine was restored from an older copy, and lost some of this history."
 
 
 async def prepare(host: Host) -> bool:
-    """Whether the store is older than it was. This comes before anything is read from it, or from a keeper."""
-    db, stamps = host.db, host.db.stamps
-    if witness := stamps.witness:
+    """Find out whether the store is older than it was, and if so drop what would mislead the daemon.
+
+    This runs before any chat is read from the store, and before any keeper is taken over.
+    """
+    db = host.db
+    stamps = db.stamps
+    witness = stamps.witness
+    if witness:
         is_lost = stamps.is_lost(witness.stamp)
         if is_lost or witness.was_copied or not stamps.is_own(witness.stamp):
             with db.transaction(synced=True):
@@ -48,10 +54,10 @@ async def prepare(host: Host) -> bool:
     if not rollbacks.read(db.connection).is_new:
         return False
     log.warning("The store is older than it was")
-    # The store's place in each spool, and its count of the frames sent, are of some earlier time or agent.
+    # No running agent can be taken over, since the store's place in its spool and its count of frames are out of date.
     await strays.end_all(host.home)
     search_index.delete(os.path.join(host.home.state, "search.db"))
-    # These moves have ended since. Taking one back now could undo the folder of a chat that arrived.
+    # Moves that the store shows as unfinished have ended since. Taking one back could undo an arrived chat's folder.
     moves = stored_moves(db)
     arrivals = stored_arrivals(db)
     with db.transaction(synced=True):
@@ -64,6 +70,8 @@ async def prepare(host: Host) -> bool:
 
 
 class Recovery:
+    """Keeps this machine's chats in doubt for as long as need be, and carries out the dialer's verdicts on them."""
+
     def __init__(self, host: Host, roster: Roster, fleet: Fleet) -> None:
         self._db = host.db
         self._roster = roster
@@ -74,7 +82,7 @@ class Recovery:
         self._doubted: set[str] = set()
 
     def begin(self) -> None:
-        """Before any chat runs."""
+        """Put every chat in doubt if the restore is new. This is called before any chat runs."""
         self._doubted = {chat.id for chat in self._roster.chats.values() if chat.state.doubted}
         if self.rollback.is_new:
             for kept in list(self._roster.away.values()):
@@ -87,13 +95,15 @@ class Recovery:
             asyncio.get_running_loop().call_soon(self._review_quietly, chat)  # a listener may not write
 
     def _save(self, **fields: object) -> None:
+        """Change and store what is known of the rollback."""
         rollback = replace(self.rollback, **fields)
         with self._db.transaction(synced=True):
             rollbacks.save(self._db.connection, rollback)
         self.rollback = rollback
 
     def _pause_all(self) -> None:
-        linked = (each.daemon_id for each in (*self._fleet.machines.values(), *self._fleet.dialers.values()))
+        """Put every chat in doubt, note the machines that must be asked about them, and sign every browser out."""
+        linked = (machine.daemon_id for machine in (*self._fleet.machines.values(), *self._fleet.dialers.values()))
         earlier = self.rollback.unasked if self._doubted else []
         self._save(is_new=True, unasked=sorted({*earlier, *filter(None, linked)}))
         for chat in self._roster.chats.values():
@@ -104,19 +114,20 @@ class Recovery:
         self._save(is_new=False)
 
     def hear(self, daemon_id: str, stamp: str | None) -> None:
-        """A linked daemon has shown the last stamp that it had from this one."""
-        is_lost, strangers = self._db.stamps.is_lost(stamp), self.rollback.strangers
+        """Take the last stamp that a linked daemon had from this one. If the store lacks it, the store is older."""
+        is_lost = self._db.stamps.is_lost(stamp)
+        strangers = self.rollback.strangers
         if not is_lost and not strangers:
             return
         if daemon_id in self.rollback.unasked:
             pass  # this is the rollback that is known already
-        elif strangers:  # it may be one of them, and a lost stamp proves that it is
+        elif strangers:  # the store has forgotten some machines, and a lost stamp proves that this is one
             self._save(unasked=[*self.rollback.unasked, daemon_id], strangers=strangers - 1 if is_lost else strangers)
         else:
             log.warning("A linked machine shows that the store is older than it was")
             self._pause_all()
             for dialer in self._fleet.dialers.values():
-                if dialer.daemon_id != daemon_id:  # it asks whether this one was restored only as it links
+                if dialer.daemon_id != daemon_id:  # a dialer asks about a restore only when it links
                     dialer.cut("the store is older than it was")
         if stamp and is_lost:
             with self._db.transaction(synced=True):
@@ -125,9 +136,9 @@ class Recovery:
         self.rolled_back.emit()
 
     def answered(self, daemon_id: str) -> None:
-        """Every chat has been compared with that daemon's copy."""
+        """Note that every chat has been compared with that daemon's copy."""
         if daemon_id in self.rollback.unasked:
-            self._save(unasked=[each for each in self.rollback.unasked if each != daemon_id])
+            self._save(unasked=[other for other in self.rollback.unasked if other != daemon_id])
             self.review()
 
     def _name_of(self, daemon_id: str) -> str:
@@ -135,12 +146,13 @@ class Recovery:
         return machine.name if machine else "a machine that was removed"
 
     def _has_work(self, chat: Chat) -> bool:
+        """Whether prompts or mail wait for the chat, or mail from it waits to be sent."""
         db = self._db.connection
         is_awaited = any(is_message for _, _, is_message in mail.due_to(db, chat.id))
         return bool(chat.state.queue) or is_awaited or mail.is_sending(db, chat.rows.key)
 
     def _why(self, chat: Chat) -> str | None:
-        """Why a chat stays in doubt, with the way out. It begins with what a list of chats has room for."""
+        """Why a chat stays in doubt, with the way out, or None if it need not. The gist comes first, for lists."""
         # A machine that is silent may have last reported this very chat, and its bare name then means both.
         name = f"{link.LOCAL}/{chat.name}" if self._fleet.chat(chat.id) else chat.name
         resume = f"`acpmux resume {name}`"
@@ -149,7 +161,7 @@ class Recovery:
             text = f"{_LOST_THERE} {resume} goes on from when it left here."
             return f"{text} Its queued prompts may have run there: {waiting}." if chat.state.queue else text
         if self.rollback.is_open:
-            names = [self._name_of(each) for each in self.rollback.unasked]
+            names = [self._name_of(daemon_id) for daemon_id in self.rollback.unasked]
             how = "It waits until that is reachable and up to date."
             if self.rollback.strangers:
                 names.append("a machine that was added later")
@@ -167,6 +179,7 @@ class Recovery:
         return None
 
     def review(self) -> None:
+        """Lift each doubt that no longer has a cause, and bring the explanations of the others up to date."""
         for chat in filter(None, map(self._roster.chats.get, list(self._doubted))):
             self._review(chat)
 
@@ -180,8 +193,8 @@ class Recovery:
         if not chat.state.doubted:
             self._doubted.discard(chat.id)
             if chat.id in self.rollback.revived:
-                self._save(revived=[each for each in self.rollback.revived if each != chat.id])
-            if self.rollback.strangers and not self._doubted:  # if one turns up after all, its stamp shows it
+                self._save(revived=[other for other in self.rollback.revived if other != chat.id])
+            if self.rollback.strangers and not self._doubted:  # a forgotten machine still shows itself by its stamp
                 self._save(strangers=0)
             chat.flag_mail()  # the courier has passed over its mailbox
         elif why := self._why(chat):
@@ -190,18 +203,24 @@ class Recovery:
             doubt.lift(chat)
 
     def copy(self, chat_id: str) -> Copy | None:
-        chat = self._roster.chats.get(chat_id) or self._roster.away.get(chat_id)
+        """What this machine knows of where a chat is, or None if it has never had the chat."""
+        chat = self._roster.copy_of(chat_id)
         if not chat or chat.whereabouts.state == "arriving":
             return None
         return {"epoch": chat.record.epoch, "wentTo": chat.whereabouts.went_to}
 
     def copies(self, asker: str | None) -> Copies:
-        found = {each: copy for each in (*self._roster.chats, *self._roster.away) if (copy := self.copy(each))}
+        """This machine's copies of all chats, and whether it has been restored since it last settled with `asker`."""
+        found = {}
+        for chat_id in (*self._roster.chats, *self._roster.away):
+            if copy := self.copy(chat_id):
+                found[chat_id] = copy
         return {"restored": asker in self.rollback.unasked, "copies": found}
 
     async def obey(self, verdict: Verdict) -> None:
-        """`copies.Action` says what each means. Any can be given again."""
-        chat, kept = self._roster.chats.get(verdict.chat_id), self._roster.away.get(verdict.chat_id)
+        """Do what a verdict says, as `copies.Action` describes. One for another epoch of the chat does nothing."""
+        chat = self._roster.chats.get(verdict.chat_id)
+        kept = self._roster.away.get(verdict.chat_id)
         if chat and chat.record.epoch == verdict.was:
             if verdict.action == "yield":
                 await self._yield(chat, verdict)
@@ -212,15 +231,14 @@ class Recovery:
                 await creation.remove(self._roster, chat, everywhere=True)
         elif kept and kept.record.epoch == verdict.was:
             if verdict.action == "split":
-                self._split(
-                    kept, "The chat's own machine was restored from an older copy, and lost some of this history."
-                )
+                self._split(kept, _PARTLY_LOST)
             elif verdict.action == "revive":
                 self._save(revived=[*self.rollback.revived, kept.id])
                 self._doubted.add(kept.id)
                 doubt.revive(self._roster, kept, verdict.epoch, _LOST_THERE)
 
     async def _yield(self, chat: Chat, verdict: Verdict) -> None:
+        """Give a chat up to the machine that turns out to own it. Work that was done only here becomes a new chat."""
         root = None
         with suppress(AcpmuxError, OSError):
             root = os.path.realpath(await asyncio.to_thread(places.root_of, chat.record.cwd))

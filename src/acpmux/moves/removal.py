@@ -1,7 +1,7 @@
 """Removing a chat from every machine that has its history.
 
-A removal leaves a tombstone. The dialer does the rest from those and from what each machine reports when it links, so
-nothing is queued, and it works through restarts, restores and updates.
+A removal leaves a tombstone. The daemon that dials works out the rest from its tombstones and from what each machine
+reports when it links. So nothing is queued, and a removal gets through restarts, restores and updates.
 """
 
 from __future__ import annotations
@@ -35,6 +35,8 @@ _RECOVERY = recovery_methods.CAPABILITY.name
 
 
 class Remover:
+    """Removes chats, and passes each removal on to the dialed machines that have a copy."""
+
     def __init__(self, host: Host, roster: Roster, fleet: Fleet, mover: Mover) -> None:
         self._db = host.db
         self._roster = roster
@@ -43,6 +45,7 @@ class Remover:
         self._tombstones = roster.tombstones
         self._rounds: dict[Machine, asyncio.Task[None]] = {}
         self._again: set[Machine] = set()
+        """The machines that are due another round of telling and asking."""
         self._removing: set[str] = set()
         self._retries = Retries(self.catch_up_with)
 
@@ -51,7 +54,7 @@ class Remover:
             self.catch_up()
 
     async def remove(self, chat: AnyChat) -> Removed:
-        """For the person. The result names the machines that drop it only later."""
+        """Remove a chat at the person's request. The result names the machines that will drop their copy only later."""
         self._removing.add(chat.id)
         try:
             if isinstance(chat, RemoteChat):
@@ -64,19 +67,23 @@ class Remover:
         if not self._tombstones.has(chat.id, EVERYWHERE):
             return removed
         self.catch_up()
-        if rounds := [self._rounds[each] for each in self._holders(chat.id) if each in self._rounds]:
+        rounds = [self._rounds[machine] for machine in self._holders(chat.id) if machine in self._rounds]
+        if rounds:
             await asyncio.wait(rounds, timeout=_PATIENCE_SECONDS)
-        later = [each.name for each in self._holders(chat.id)]
+        later = [machine.name for machine in self._holders(chat.id)]
         if isinstance(chat, Chat) and chat.record.epoch:  # any machine that dials this one may have sent it
-            later += [each.name for each in self._fleet.dialers.values() if not each.link]
-        if still_on := sorted({*removed.get("stillOn", ()), *later}):
+            later += [dialer.name for dialer in self._fleet.dialers.values() if not dialer.link]
+        still_on = sorted({*removed.get("stillOn", ()), *later})
+        if still_on:
             removed["stillOn"] = still_on
             later_on = "still has its history, and deletes it once it is reachable and its acpmux is up to date."
             removed["advice"] = "\n".join(f"{name} {later_on}" for name in still_on)
         return removed
 
     def _holders(self, chat_id: str) -> list[Machine]:
-        return [each for each in self._fleet.machines.values() if self._fleet.holders.has(chat_id, str(each.daemon_id))]
+        """The dialed machines that have a copy of the chat."""
+        machines = self._fleet.machines.values()
+        return [machine for machine in machines if self._fleet.holders.has(chat_id, str(machine.daemon_id))]
 
     async def _remove_here(self, chat: Chat) -> Removed:
         removed: Removed = {"sessionId": chat.id, "name": chat.name}
@@ -85,8 +92,10 @@ class Remover:
         return removed
 
     async def _remove_there(self, chat: RemoteChat) -> Removed:
-        machine, kept = chat.machine, self._roster.away.get(chat.id)
-        if isinstance(machine, Dialer):  # it takes no such order from a machine that it dials
+        """Remove another machine's chat. If that machine is unreachable, a tombstone has it removed later."""
+        machine = chat.machine
+        kept = self._roster.away.get(chat.id)
+        if isinstance(machine, Dialer):  # a machine takes no such order from one that it dials
             raise AcpmuxError("caller.refused", f"{chat.name} is on {machine.name}. Run `acpmux rm` there.")
         driver = self._mover.latest(chat.id)
         if driver and driver.move.state.affects_chats:
@@ -108,7 +117,8 @@ class Remover:
         return removed
 
     async def _drop_record(self, kept: Chat) -> str | None:
-        freezing.forget_waiting(kept)  # they have no chat left to follow
+        """Delete the record that a chat left here. Gives the reason if its worktree is kept."""
+        freezing.forget_waiting(kept)  # its waiting prompts have no chat left to follow
         return await creation.remove(self._roster, kept, everywhere=True)
 
     async def forget(self, chat_ids: list[str]) -> None:
@@ -119,24 +129,29 @@ class Remover:
         self._forget_moves()
 
     def _forget_moves(self) -> None:
+        """Delete the finished moves whose chats have all been removed."""
         moves = stored_moves(self._db)
         ended = (move for move in moves.all() if not move.state.todo)
-        if gone := [move for move in ended if all(each in self._tombstones for each in move.chats)]:
+        gone = [move for move in ended if all(chat_id in self._tombstones for chat_id in move.chats)]
+        if gone:
             with suppress(AcpmuxError), self._db.transaction(synced=False):  # the next removal tries again
                 for move in gone:
                     moves.remove(move.id)
 
     def catch_up(self) -> None:
+        """Exchange news of removals with every machine that is linked."""
         for machine in self._fleet.machines.values():
             self.catch_up_with(machine)
 
     def catch_up_with(self, machine: Machine) -> None:
+        """Exchange news of removals with one machine, in the background, if it is linked."""
         if machine.link:
             self._again.add(machine)
             if machine not in self._rounds:
                 self._rounds[machine] = asyncio.create_task(self._serve(machine))
 
     async def _serve(self, machine: Machine) -> None:
+        """Tell and ask a machine until nothing is due. After a failure, a timer begins this again."""
         try:
             while machine in self._again and machine.link:
                 self._again.discard(machine)
@@ -150,18 +165,22 @@ class Remover:
             del self._rounds[machine]
 
     async def _tell(self, machine: Machine) -> None:
-        """Of the chats that were removed here."""
+        """Have a machine remove its copies of the chats that were removed here."""
         daemon_id = str(machine.daemon_id)
         for chat_id in [*machine.mirror.chats, *machine.mirror.claims]:
             if self._tombstones.has(chat_id, daemon_id):
                 await machine.ask(methods.REMOVE, {"sessionId": chat_id})
-        due = [each for each in self._fleet.holders.chats_at(daemon_id) if self._tombstones.has(each, EVERYWHERE)]
+        known_there = self._fleet.holders.chats_at(daemon_id)
+        due = [chat_id for chat_id in known_there if self._tombstones.has(chat_id, EVERYWHERE)]
         if due and machine.can(_RECOVERY):
             await machine.ask(recovery_methods.FORGET, {"chatIds": due})
             self._fleet.holders.discard(due, daemon_id)
 
     async def _ask(self, machine: Machine) -> None:
-        """About the chats that it owned and lists no longer. Its word counts for no other chat."""
+        """Ask a machine whether it removed the chats that it owned and lists no longer, and if so drop them here.
+
+        Its answer counts for no other chat.
+        """
         missing = {
             chat_id
             for chat_id in self._fleet.sent_to(machine)
@@ -173,7 +192,8 @@ class Remover:
         if not missing or not machine.can(_RECOVERY):
             return
         answer = await machine.ask(recovery_methods.ERASED, {"chatIds": sorted(missing)})
-        erased = [each for each in missing.intersection(answer["chatIds"]) if self._fleet.addressee(each) is machine]
+        confirmed = missing.intersection(answer["chatIds"])
+        erased = [chat_id for chat_id in confirmed if self._fleet.addressee(chat_id) is machine]
         await self.forget(erased)
         for chat_id in erased:
             self._tombstones.add(chat_id, EVERYWHERE)

@@ -37,6 +37,7 @@ _HEARTBEAT_SECONDS = 5
 
 
 def _is_busy(chat: Chat) -> bool:
+    """Whether a move would have to wait for the chat, or interrupt it."""
     return chat.state.busy or bool(chat.state.requests)
 
 
@@ -46,17 +47,24 @@ def _is_frozen_by(chat: Chat, move_id: str) -> bool:
 
 
 def _below(root: str, path: str) -> str | None:
+    """The path relative to `root`, or None if it lies outside."""
     inner = Path(os.path.realpath(path))
     return str(inner.relative_to(root)) if inner.is_relative_to(root) else None
 
 
 def _works_in(root: str, chat: Chat) -> bool:
-    """A worktree that an agent went into may lie inside the folder, and still does not travel with it."""
+    """Whether the chat's agent works in what a move of `root` copies.
+
+    A worktree that an agent went into may lie inside that folder, and still does not travel with it.
+    """
     folder = real_session.folder(chat.record)
-    return bool(_below(root, folder)) if folder == chat.record.cwd else folder == root
+    if folder == chat.record.cwd:
+        return bool(_below(root, folder))
+    return folder == root
 
 
 def busy(name: str) -> AcpmuxError:
+    """The error for moving a chat that is in a turn, without saying what to do about the turn."""
     way_out = "--after-turn waits for it, and --interrupt cancels it and has the agent go on with it there."
     return AcpmuxError("transfer.busy", f"{name} is in a turn. {way_out}", retryable=True)
 
@@ -70,23 +78,29 @@ class _Searched(NamedTuple):
 
 
 class Source:
+    """This machine as the source of moves. Each public method is a step, and may be asked for again."""
+
     def __init__(self, host: Host, roster: Roster) -> None:
         self._host = host
         self._roster = roster
         self._endings = endings(host.db)
         self._offered_folders: dict[str, str] = {}
+        """The folder that each chat's agent worked in when the chat was last offered."""
         self._searched: dict[str, _Searched] = {}
 
     def _owned(self, chat_id: str) -> Chat:
-        if not (chat := self._roster.chats.get(chat_id)):
+        chat = self._roster.chats.get(chat_id)
+        if not chat:
             raise not_found(chat_id)
         return chat
 
     def _frozen_by(self, p: methods.OnChats) -> list[Chat]:
-        chats = filter(None, (self._roster.chats.get(each) or self._roster.away.get(each) for each in p.epochs))
+        """The chats of a step that its move has frozen, including any that have left. A late step finds none."""
+        chats = filter(None, map(self._roster.copy_of, p.epochs))
         return [chat for chat in chats if _is_frozen_by(chat, p.move_id) and chat.record.epoch == p.epochs[chat.id]]
 
     async def offer(self, p: methods.Offer, context: StepContext) -> methods.Offered:
+        """Describe a chat that is to leave, and check that its folder and its agent's memory exist."""
         chat = self._owned(p.chat_id)
         record = chat.record
         freeze = chat.whereabouts.move
@@ -100,9 +114,10 @@ class Source:
         spec = catalog.find(self._host.config.read(), record.agent)
         carried = not record.agent_has_memory or (record.agent_session and memory.has_carrier(spec))
         if not freeze and any(turn.status == "completed" for turn in chat.rows.prompts.turns()):
-            async with self._packed_memory(chat):  # so that memory which is missing stops no turn
+            # Packing the memory now finds out whether it is missing, before the move has interrupted anything.
+            async with self._packed_memory(chat):
                 pass
-        others = (each for each in self._roster.chats.values() if each is not chat)
+        others = (other for other in self._roster.chats.values() if other is not chat)
         offered: methods.Offered = {
             "name": record.name,
             "agent": record.agent,
@@ -116,21 +131,27 @@ class Source:
             "paused": chat.state.paused,
             "memory": "native" if carried else "transcript",
             "background": sleep.would_end(chat),
-            "sharing": {each.id: each.name for each in others if _works_in(root, each)},
+            "sharing": {other.id: other.name for other in others if _works_in(root, other)},
             "settingsLeft": [
                 *probe.settings_left_behind(spec, (await self._host.chat_environment(record)).env),
                 *(f"the MCP server {server.get('name')}" for server in record.mcp_servers),
                 *(f"the additional folder {folder}" for folder in record.additional_directories),
             ],
-            "frozen": None
-            if not freeze
-            else {"moveId": freeze.move_id, "destination": freeze.destination, "idleSeconds": time.time() - freeze.at},
+            "frozen": None,
         }
-        if folder == root != record.cwd:
+        if freeze:
+            idle_seconds = time.time() - freeze.at
+            offered["frozen"] = {
+                "moveId": freeze.move_id,
+                "destination": freeze.destination,
+                "idleSeconds": idle_seconds,
+            }
+        if folder == root and folder != record.cwd:
             offered["ownFolder"] = places.root_of(record.cwd)
         return offered
 
     async def freeze(self, p: methods.Freeze, context: StepContext) -> methods.Stopped:
+        """Let no further turn begin, wait for or interrupt those that run, end the agents, and seal the logs."""
         chats = list(map(self._owned, p.epochs))
         if self._endings.get(p.move_id) or any(chat.record.epoch != p.epochs[chat.id] for chat in chats):
             raise stale()
@@ -160,42 +181,48 @@ class Source:
         return {"stopped": stopped}
 
     def _check_folder(self, chat: Chat) -> None:
+        """Refuse a chat that no longer works in the folder that is being copied."""
         folder = real_session.folder(chat.record)
         if chat.record.next_cwd or self._offered_folders.get(chat.id, folder) != folder:
             message = f"{chat.name} went to another folder while the old one was copied. Move it again."
             raise AcpmuxError("folder.changed", message, retryable=True)
 
     async def _until_turns_end(self, p: methods.Freeze, chats: list[Chat], context: StepContext) -> None:
-        while self._frozen_by(p) == chats and (chat := next((each for each in chats if each.state.turn), None)):
-            context.say(
-                f"Waiting for the turn of {chat.name}{', which waits for you' if chat.state.requests else ''}", 0, 0
-            )
+        """Wait for the chats' turns. Progress is reported meanwhile, so that the driver does not time out."""
+        while self._frozen_by(p) == chats and (working := next((chat for chat in chats if chat.state.turn), None)):
+            doing = f"Waiting for the turn of {working.name}"
+            if working.state.requests:
+                doing += ", which waits for you"
+            context.say(doing, 0, 0)
             with suppress(TimeoutError):
                 async with asyncio.timeout(_HEARTBEAT_SECONDS):
                     await self._roster.watchers.until(
-                        lambda: not any(each.state.turn and each.whereabouts.is_frozen for each in chats)
+                        lambda: not any(chat.state.turn and chat.whereabouts.is_frozen for chat in chats)
                     )
         if self._frozen_by(p) != chats:
             raise stale()
 
     async def send_chats(self, p: methods.SendChats, context: StepContext) -> Empty:
+        """Stream the part of each log that the destination lacks, and for sealed chats all the rest too."""
         chats = list(map(self._owned, p.since))
-        if p.sealed and not all(
-            chat.whereabouts.state == "sealed" and _is_frozen_by(chat, p.move_id) for chat in chats
-        ):
+        are_sealed = all(chat.whereabouts.state == "sealed" and _is_frozen_by(chat, p.move_id) for chat in chats)
+        if p.sealed and not are_sealed:
             raise stale()
         async with chat_stream.parts(context.stream) as parts:
             for chat in chats:
-                since, last = p.since[chat.id], chat.progress.last_seq
+                since = p.since[chat.id]
+                last = chat.progress.last_seq
                 while since < last and (page := chat.rows.log.page(since)):
                     await parts.write(chat.id, "events", chat_stream.pack_events(page))
-                    context.say(f"Copying the log of {chat.name}", since := page[-1].seq, max(since, last))
+                    since = page[-1].seq
+                    context.say(f"Copying the log of {chat.name}", since, max(since, last))
                 if p.sealed:
                     async with self._packed_memory(chat) as archive:
                         await self._send_rest(chat, await self._printed_secrets(p, chat, archive), parts)
                         await self._send_memory(chat, archive, parts, context)
                 else:
-                    await self._printed_secrets(p, chat, None)  # now, so that little is left to search while frozen
+                    # Searching now leaves little to search while the chat is frozen.
+                    await self._printed_secrets(p, chat, None)
             await parts.write("", "end")
         return {}
 
@@ -206,7 +233,8 @@ class Source:
         """
         earlier = self._searched.pop(chat.id, None)
         if not earlier or earlier.move_id != p.move_id:
-            # The destination has the log up to `since`. Unless it is from a pre-copy, it has those secrets too.
+            # In a pre-copy, the destination has the log up to `since` from an earlier stay, and so those secrets
+            # too. A sealed send with no earlier search cannot tell how much of that is new, and searches it all.
             earlier = _Searched(p.move_id, 0 if p.sealed else p.since[chat.id], set())
         last = chat.progress.last_seq
         search = SecretFinder(chat.record.secrets, await secrets.given_now(self._host, chat.record))
@@ -220,20 +248,23 @@ class Source:
         return found
 
     async def _send_rest(self, chat: Chat, printed: set[Fingerprint], parts: Parts) -> None:
+        """Send all of a sealed chat but its log and memory. `printed` are the secrets that appear in those two."""
         record = chat.record
         for row in chat.rows.prompts.export():
             if row.id not in chat.whereabouts.waiting_prompts:
                 await parts.write(chat.id, "prompts", framing.dump(row) + b"\n")
         for line in chat.rows.mail.export():
             await parts.write(chat.id, "mail", line)
-        bare = replace(portable(record), secrets=list(printed), cwd=real_session.folder(record))
-        state, folder = self._host.home.state, real_session.folder(record)
+        state = self._host.home.state
+        folder = real_session.folder(record)
+        sent = replace(portable(record), secrets=list(printed), cwd=folder)
         name = await asyncio.to_thread(real_session.baseline_name, state, record, folder)
         start = await asyncio.to_thread(baseline.for_travel, state, name, folder)
-        sealed = Sealed(bare, chat.state, chat.offer.data, chat.progress.last_seq, chat.progress.active_at, start)
+        sealed = Sealed(sent, chat.state, chat.offer.data, chat.progress.last_seq, chat.progress.active_at, start)
         await parts.write(chat.id, "chat", pack(sealed))
 
     async def _send_memory(self, chat: Chat, archive: Path | None, parts: Parts, context: StepContext) -> None:
+        """Send the packed memory, and note its digest, which later shows whether the copy here has changed."""
         if not archive:
             return
         context.say(f"Copying the memory of {chat.name}", 0, 0)
@@ -245,7 +276,7 @@ class Source:
 
     @asynccontextmanager
     async def _packed_memory(self, chat: Chat) -> AsyncIterator[Path | None]:
-        """Its archive, or None when there is no memory to carry."""
+        """The agent's memory as a temporary archive, or None when there is no memory to carry."""
         record = chat.record
         spec = catalog.find(self._host.config.read(), record.agent)
         if not (record.agent_has_memory and record.real_session and memory.has_carrier(spec)):
@@ -259,11 +290,13 @@ class Source:
             yield archive
 
     async def interrupt(self, p: methods.OnChats, context: StepContext) -> Empty:
+        """Cancel the turns that the move's freeze is waiting for."""
         for chat in self._frozen_by(p):
             freezing.interrupt(chat)
         return {}
 
     async def thaw(self, p: methods.OnChats, context: StepContext) -> Empty:
+        """Let the chats go on here. The ending is stored first, so that a freeze which comes late does nothing."""
         with self._host.db.transaction(synced=True):
             self._endings.put(p.move_id, MoveEnding("thawed"))
         for chat in self._frozen_by(p):
@@ -273,15 +306,17 @@ class Source:
         return {}
 
     async def release(self, p: methods.Release, context: StepContext) -> methods.WaitingPrompts:
+        """Give up the chats, which the destination has adopted, and list the prompts that are to follow them."""
         prompts: list[methods.WaitingPrompt] = []
         for chat in self._frozen_by(p):
             if chat.whereabouts.is_owned:
                 self._roster.depart(chat, p.host)
-            for prompt_id, sender, content in freezing.outbox(chat):
+            for prompt_id, sender, content in freezing.waiting_prompts(chat):
                 prompts.append({"chatId": chat.id, "promptId": prompt_id, "sender": sender, "prompt": content})
         return {"prompts": prompts}
 
     async def delivered(self, p: methods.OnChats, context: StepContext) -> Empty:
+        """Forget the prompts that `release` listed, since they have reached their chats."""
         for chat in self._frozen_by(p):
             freezing.forget_waiting(chat)
         return {}

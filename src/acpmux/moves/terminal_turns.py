@@ -25,6 +25,8 @@ from acpmux.wire.errors import AcpmuxError
 
 
 class KeptMemory(Struct, frozen=True):
+    """Where the turns from the terminal were kept, and the warning that tells the person."""
+
     warning: str
     session: KeptSession | None
     """None if the agent's memory cannot be given another id, so that only its files are kept."""
@@ -50,7 +52,7 @@ async def find(spec: Spec, how: Launch, session: str, before: Record, cwd: str, 
 async def keep(
     spec: Spec, how: Launch, record: Record, cwd: str, archive: Path, backup: Path, state: str
 ) -> KeptMemory:
-    """Store what `find` packed. `memory.restore(backup)` takes that back."""
+    """Keep the memory that `find` packed into `archive`. `memory.restore(backup)` takes that back."""
     session = str(record.agent_session)
     what = f"The session of {record.name} went on in {spec.title} while the chat was on another machine."
     if copy := await memory.unpack_copy(spec, how, session, cwd, archive, backup):

@@ -14,6 +14,8 @@ _MOST = 50
 
 
 class UndoableSync(Struct, frozen=True):
+    """One sync or move of a folder. The end that received it keeps what undoes it under `token`."""
+
     token: str
     other: str
     """The id of the daemon at the other end."""
@@ -21,47 +23,56 @@ class UndoableSync(Struct, frozen=True):
 
 
 class _OfFolder(Struct, frozen=True):
+    """The undoable syncs of one folder, with any machine."""
+
     done: list[UndoableSync] = []
 
 
 class _WithMachine(Struct, frozen=True):
-    """As 0.1.0 stored them, for one folder and one machine: each token, and whether it was a push."""
+    """The syncs of one folder with one machine, as 0.1.0 stored them: each token, and whether it was a push."""
 
     done: list[tuple[str, bool]] = []
 
 
 class Undoable:
+    """The stored lists of undoable syncs, by the path of their folder."""
+
     def __init__(self, db: Database) -> None:
         self._db = db
-        self._shelf = RecordTable(db.connection, "undoable", _OfFolder)
-        self._earlier = RecordTable(db.connection, "syncs", _WithMachine)
+        self._by_folder = RecordTable(db.connection, "undoable", _OfFolder)
+        self._legacy = RecordTable(db.connection, "syncs", _WithMachine)
 
     def _of(self, root: str) -> list[UndoableSync]:
-        return (self._shelf.get(_key(root)) or _OfFolder()).done
+        return (self._by_folder.get(_key(root)) or _OfFolder()).done
 
-    def _earlier_of(self, root: str, other: str) -> list[tuple[str, bool]]:
-        return (self._earlier.get(f"{other} {_key(root)}") or _WithMachine()).done
+    def _legacy_of(self, root: str, other: str) -> list[tuple[str, bool]]:
+        return (self._legacy.get(f"{other} {_key(root)}") or _WithMachine()).done
 
     def add(self, root: str, done: UndoableSync) -> None:
         if done not in self._of(root):
             with self._db.transaction(synced=True):
-                self._shelf.put(_key(root), _OfFolder([*self._of(root), done][-_MOST:]))
+                self._by_folder.put(_key(root), _OfFolder([*self._of(root), done][-_MOST:]))
 
     def last(self, root: str, others: list[str], *, or_pulled_from_any: bool) -> UndoableSync | None:
-        """The latest with one of these daemons. A pull needs no other end, so its machine may be gone."""
+        """The folder's latest sync with one of the daemons `others`.
+
+        With `or_pulled_from_any`, a pull from any daemon counts too. Undoing one needs no other end, so that may be
+        gone.
+        """
         found = [
-            UndoableSync(token, other, pushed) for other in others for token, pushed in self._earlier_of(root, other)
+            UndoableSync(token, other, pushed) for other in others for token, pushed in self._legacy_of(root, other)
         ]
-        found += [each for each in self._of(root) if each.other in others or (or_pulled_from_any and not each.pushed)]
+        found += [sync for sync in self._of(root) if sync.other in others or (or_pulled_from_any and not sync.pushed)]
         return found[-1] if found else None
 
     def remove(self, root: str, done: UndoableSync) -> None:
         with self._db.transaction(synced=True):
-            self._shelf.put(_key(root), _OfFolder([each for each in self._of(root) if each != done]))
-            if earlier := self._earlier_of(root, done.other):
-                rest = [each for each in earlier if each[0] != done.token]
-                self._earlier.put(f"{done.other} {_key(root)}", _WithMachine(rest))
+            self._by_folder.put(_key(root), _OfFolder([sync for sync in self._of(root) if sync != done]))
+            if earlier := self._legacy_of(root, done.other):
+                rest = [(token, pushed) for token, pushed in earlier if token != done.token]
+                self._legacy.put(f"{done.other} {_key(root)}", _WithMachine(rest))
 
 
 def _key(root: str) -> str:
+    """A path as a key in the store. It is in hex, since a path need not be valid UTF-8."""
     return os.fsencode(root).hex()

@@ -1,4 +1,4 @@
-"""Giving up on a step that makes no progress."""
+"""Giving up on an action of a move, or on a sync, that makes no progress."""
 
 from __future__ import annotations
 
@@ -16,10 +16,12 @@ class Watchdog:
         self._timeout = asyncio.timeout(self._seconds)
 
     def feed(self) -> None:
+        """Note progress, which starts the time again."""
         if not self._timeout.expired():
             self._timeout.reschedule(asyncio.get_running_loop().time() + self._seconds)
 
     def expire(self) -> None:
+        """Time out now."""
         if not self._timeout.expired():
             self._seconds = 0
             self.feed()

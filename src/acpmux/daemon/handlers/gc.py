@@ -23,6 +23,7 @@ handlers = Handlers()
 
 
 def _user_of(roster: Roster, folder: str) -> str | None:
+    """Says which chat or process works in a folder, which must then stay. None means that nothing does."""
     if user := creation.chat_in(roster, folder):
         return user
     for process in psutil.process_iter(["cwd", "name"]):
@@ -32,7 +33,10 @@ def _user_of(roster: Roster, folder: str) -> str | None:
 
 
 def _with_commands(found: gc_methods.Collected, machine: str) -> gc_methods.Collected:
-    """Only the machine that asks knows what the person calls the other one."""
+    """Add the commands that restore and discard each kept item.
+
+    The machine that asks does this, since only it knows what the person calls the other one.
+    """
     for item in found["kept"]:
         if "id" in item:
             item["restore"] = kept_commands.restore(item["id"], machine)
@@ -42,9 +46,11 @@ def _with_commands(found: gc_methods.Collected, machine: str) -> gc_methods.Coll
 
 @handlers.add(gc_methods.GC)
 async def collect(ctx: Context, p: gc_methods.Collect) -> gc_methods.Collected:
+    """Remove what this or the named machine no longer needs. That one is told what this one has saved."""
     state = ctx.host.home.folders
     if p.target and not link.is_local(p.target):
-        machine, saved = ctx.directory.machine(p.target), await asyncio.to_thread(copies.held_here, state)
+        machine = ctx.directory.machine(p.target)
+        saved = await asyncio.to_thread(copies.held_here, state)
         there = await machine.ask(gc_methods.GC, {"dryRun": p.dry_run, "undoDays": p.undo_days, "saved": saved})
         return _with_commands(there, machine.name)
     sweep = garbage.Sweep(state, set(p.saved), partial(_user_of, ctx.roster), p.undo_days, p.dry_run)
@@ -69,6 +75,7 @@ async def collect(ctx: Context, p: gc_methods.Collect) -> gc_methods.Collected:
 
 @handlers.add(gc_methods.RESTORE)
 async def restore(ctx: Context, p: gc_methods.Restore) -> gc_methods.Restored:
+    """Bring back work that a sync or a move deleted or replaced, and that was kept."""
     is_elsewhere = p.target and not link.is_local(p.target)
     if p.to and (is_elsewhere or ctx.connection.over_link):
         raise invalid("--to names a folder of this machine. Restore without it, or run this on the other machine.")
@@ -77,18 +84,20 @@ async def restore(ctx: Context, p: gc_methods.Restore) -> gc_methods.Restored:
         return {**await machine.ask(gc_methods.RESTORE, {"id": p.id}), "machine": machine.name}
     done = await running.restore(job.Restore(ctx.host.home.folders, p.id, p.to), await ctx.host.environment.get())
     restored: list[gc_methods.PutBack] = [
-        {"name": each.name, "path": each.path, "ref": each.ref or None} for each in done.restored
+        {"name": item.name, "path": item.path, "ref": item.ref or None} for item in done.restored
     ]
     return {"machine": link.LOCAL, "path": done.path, "restored": restored}
 
 
 def _discard(state: str, ids: list[str], *, dry_run: bool) -> list[gc_methods.Item]:
+    """Delete the kept work with these ids for good, or all of it for the single id "all"."""
     if ids == ["all"]:
-        entries = list(filter(None, (kept_record.load(*each) for each in sorted(kept_record.folders(state).items()))))
+        entries = list(filter(None, (kept_record.load(*place) for place in sorted(kept_record.folders(state).items()))))
     else:  # all are found first, so that a mistyped id deletes nothing
-        entries = list({entry.id: entry for entry in (kept_record.find(state, each) for each in ids)}.values())
-    for entry in () if dry_run else entries:
-        keeping.discard(state, entry)
+        entries = list({entry.id: entry for entry in (kept_record.find(state, typed) for typed in ids)}.values())
+    if not dry_run:
+        for entry in entries:
+            keeping.discard(state, entry)
     return [
         {**garbage.item_of(entry), "reason": f"you asked to discard it; it is from {entry.root}"} for entry in entries
     ]

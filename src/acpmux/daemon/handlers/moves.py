@@ -8,8 +8,6 @@ from typing import TypeVar
 
 from msgspec import Struct
 
-from acpmux.wire.methods import RESUME
-from acpmux.wire.params import OnChat
 from acpmux.chats.chat import Chat
 from acpmux.chats.summary import summary
 from acpmux.daemon.context import Context, Handlers
@@ -22,7 +20,9 @@ from acpmux.moves.step_context import StepContext
 from acpmux.moves.steps import Step
 from acpmux.wire import link
 from acpmux.wire.errors import AcpmuxError, invalid
+from acpmux.wire.methods import RESUME
 from acpmux.wire.methods import moves as methods
+from acpmux.wire.params import OnChat
 
 P = TypeVar("P", bound=Struct)
 R = TypeVar("R")

@@ -16,15 +16,17 @@ handlers = Handlers()
 
 
 def dialer_of(ctx: Context) -> str:
-    """The id of the daemon that dialed this one, for a method that is about that daemon."""
+    """The id of the daemon that dialed this one and makes this call. Any other caller is refused."""
     if not ctx.connection.origin:
         raise invalid("This is a call between daemons, and works only over a link.")
     return ctx.connection.origin
 
 
 def _copy(ctx: Context, chat_id: str) -> Chat:
+    """This machine's copy of a chat, which only a daemon that dialed this one may ask about."""
     dialer_of(ctx)
-    if not (chat := ctx.roster.chats.get(chat_id) or ctx.roster.away.get(chat_id)):
+    chat = ctx.roster.copy_of(chat_id)
+    if not chat:
         raise not_found(chat_id)
     return chat
 
@@ -37,7 +39,10 @@ async def back_up(ctx: Context, _: OnMachine) -> methods.BackedUp:
 
 @handlers.add(methods.WITNESS)
 def witness(ctx: Context, p: methods.Stamp) -> methods.Witnessed:
-    services, dialer, lane = ctx.services, dialer_of(ctx), ctx.connection.peer.transport
+    """Exchange stamps with the dialer, and say whether this store was restored since the two last settled."""
+    services = ctx.services
+    dialer = dialer_of(ctx)
+    lane = ctx.connection.peer.transport
     assert isinstance(lane, Lane)
     services.recovery.hear(dialer, p.stamp)
     witnesses = services.witnesses
@@ -47,6 +52,7 @@ def witness(ctx: Context, p: methods.Stamp) -> methods.Witnessed:
 
 @handlers.add(methods.STAMP)
 def stamp(ctx: Context, p: methods.Stamp) -> Empty:
+    """Keep a linked daemon's latest stamp, by which it can later tell that its store has gone back in time."""
     caller = ctx.connection.caller
     if isinstance(caller, callers.DialedMachine):
         sender = caller.machine.daemon_id
@@ -71,6 +77,7 @@ def landmarks(ctx: Context, p: methods.OnCopy) -> methods.Landmarks:
 
 @handlers.add(methods.FORK)
 def fork(ctx: Context, p: methods.FindFork) -> methods.Fork:
+    """Say how far this machine's log of a chat is the same as another copy's."""
     return {"shared": doubt.shared_until(_copy(ctx, p.chat_id), p.events)}
 
 
@@ -83,5 +90,6 @@ async def verdict(ctx: Context, p: methods.Verdict) -> Empty:
 
 @handlers.add(methods.SETTLED)
 def settled(ctx: Context, _: Params) -> Empty:
+    """Note that the dialer has compared every chat with this machine's copy."""
     ctx.services.recovery.answered(dialer_of(ctx))
     return {}

@@ -18,6 +18,7 @@ async def remove(ctx: Context, p: params.OnChat) -> results.Removed:
 
 @handlers.add(recovery_methods.FORGET)
 async def forget(ctx: Context, p: recovery_methods.OnChats) -> results.Empty:
+    """Drop this machine's records of chats that the dialer knows to be removed."""
     dialer_of(ctx)
     await ctx.services.remover.forget(p.chat_ids)
     return {}
@@ -25,5 +26,6 @@ async def forget(ctx: Context, p: recovery_methods.OnChats) -> results.Empty:
 
 @handlers.add(recovery_methods.ERASED)
 def erased(ctx: Context, p: recovery_methods.OnChats) -> recovery_methods.ChatIds:
+    """Tell the dialer which of these chats have been removed, and have not merely left this machine."""
     dialer_of(ctx)
-    return {"chatIds": [each for each in p.chat_ids if ctx.roster.tombstones.has(each, EVERYWHERE)]}
+    return {"chatIds": [chat_id for chat_id in p.chat_ids if ctx.roster.tombstones.has(chat_id, EVERYWHERE)]}
