@@ -6,6 +6,7 @@ import functools
 import os
 import re
 import tomllib
+from collections.abc import Mapping
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -44,6 +45,8 @@ class AgentPlaces(Struct, frozen=True, forbid_unknown_fields=True):
     """Where it keeps its memory and its login. It may write there."""
     settings: list[str] = []
     """What in the store it may only read, since an agent outside the sandbox would obey it. A folder ends in /."""
+    placeholders: dict[str, str] = {}
+    """The text with which a missing one of those is made, where the agent would refuse an empty file or object."""
     private: list[str] = []
     """Folders in the store that hold other chats' variables, scripts or sockets. It gets empty ones."""
     copies: list[str] = []
@@ -92,6 +95,8 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True):
 
     nesting_env: list[str] = []
     """Variables that it sets for its own commands. A second agent that sees them may refuse to start."""
+    nesting_values: dict[str, str] = {}
+    """Variables that it also sets for them, and that are the person's own when they have another value."""
 
     package: str | None = None
     """The pinned npm package that npx starts when the program is not on PATH."""
@@ -121,9 +126,14 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True):
     """It ignores a key in those variables until this auth method has stored it, so such a key is no sign."""
     tells_login: bool = False
     """It answers `auth/status`, so when it is installed the list of agents asks it, and heeds no signs."""
+    needs_login_for_session: bool = False
+    """It refuses a new session when it has no login. A key may be meant for another program, so when it is installed
+    and has none of `login_files`, the list of agents asks it for a session."""
 
     endings: str | None = None
-    """For an agent that reports a failed turn as a success: the class in endings.py that finds how it ended."""
+    """For an agent that reports a failed turn as a success: where to find how the turn really ended."""
+    serves_retries: bool = False
+    """Only its own HTTP server tells that it waits to call its model again. See reports/retries.py."""
     running_token_totals: bool = False
     """The tokens that it reports for a turn are those of all turns since its process began."""
 
@@ -223,7 +233,7 @@ _MEMORY = (
     "replay_marks",
 )
 _TOOLS = ("takes_stdio_mcp", "mcp_argument")
-_REPORTS = ("reports", "tells_login", "endings", "running_token_totals")
+_REPORTS = ("reports", "tells_login", "needs_login_for_session", "endings", "serves_retries", "running_token_totals")
 _PLACES = ("folder", "settings_files", "sandbox", "deletes_old_memory")
 
 
@@ -243,9 +253,15 @@ def code_files() -> CodeFiles:
     return msgspec.convert(_tables()["code_files"], CodeFiles)
 
 
-def nesting_variables() -> set[str]:
-    """The variables that any built-in agent sets for its own commands."""
-    return {name for spec in _built_in().values() for name in spec.nesting_env}
+def nesting_variables(env: Mapping[str, str]) -> set[str]:
+    """The variables in `env` that a built-in agent has set for its own commands."""
+    found: set[str] = set()
+    for spec in _built_in().values():
+        marks = env.keys() & spec.nesting_env
+        if marks:
+            found |= marks
+            found |= {name for name, value in spec.nesting_values.items() if env.get(name) == value}
+    return found
 
 
 def carriers() -> set[str]:

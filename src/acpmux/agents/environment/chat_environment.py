@@ -19,7 +19,8 @@ from pathlib import Path
 
 from acpmux.agents import launch
 from acpmux.agents.catalog import Spec
-from acpmux.agents.environment import daemon_environment, direnv
+from acpmux.agents.environment import daemon_environment, direnv, project_layers
+from acpmux.agents.environment.project_layers import is_in
 from acpmux.store.variables import Shell, Variables
 
 # Each names a file or folder that goes when the person logs out, while the chat lives on.
@@ -62,10 +63,6 @@ def _in_main_checkout(folder: str) -> str:
     return str(path)
 
 
-def _is_in(folder: str, parent: str | None) -> bool:
-    return parent is not None and Path(folder).is_relative_to(os.path.realpath(parent))
-
-
 def _entering(env: dict[str, str], shell_folder: str | None, cwd: str) -> tuple[dict[str, str], str | None]:
     """The variables of a shell that goes from `shell_folder` to `cwd`, and why direnv added none. It blocks.
 
@@ -74,11 +71,7 @@ def _entering(env: dict[str, str], shell_folder: str | None, cwd: str) -> tuple[
     folders = list(dict.fromkeys([os.path.realpath(cwd), _in_main_checkout(cwd)]))
     if shell_folder in folders:
         return env, None
-    if not any(_is_in(folder, direnv.loaded_folder(env)) for folder in folders):
-        env = direnv.unloaded(env)
-    venv_project = os.path.dirname(env.get("VIRTUAL_ENV", "")) or None
-    if not any(_is_in(folder, project) for folder in folders for project in (shell_folder, venv_project)):
-        env = daemon_environment.without_virtualenv(env)
+    env = project_layers.taken_off(env, shell_folder, folders)
     problem = None
     for folder in folders:
         try:
@@ -93,8 +86,8 @@ def _for_sandbox(env: dict[str, str], spec: Spec, keys: set[str], cwd: str) -> d
     """No project's variables but the agent's login. They name files that a sandboxed agent can write, such as a folder
     on PATH, and acpmux would run those outside the sandbox. For the same reason direnv is never run for it.
     """
-    outside = daemon_environment.outside_projects(env)
-    if _is_in(_in_main_checkout(cwd), direnv.loaded_folder(env)):
+    outside = project_layers.taken_off(env, None)
+    if is_in(_in_main_checkout(cwd), direnv.loaded_folder(env)):
         own = keys | memory_names(spec)
         outside |= {name: value for name, value in env.items() if name in own or name.endswith("_BASE_URL")}
     return outside
@@ -102,10 +95,10 @@ def _for_sandbox(env: dict[str, str], spec: Spec, keys: set[str], cwd: str) -> d
 
 def _without_path_into(env: dict[str, str], writable: str) -> dict[str, str]:
     """Or a sandboxed agent could put its own `bwrap` or `node` on PATH."""
-    if _is_in(os.path.realpath(env.get("HOME", os.sep)), writable):
+    if is_in(os.path.realpath(env.get("HOME", os.sep)), writable):
         return env  # the sandbox refuses such a folder, which is a truer cause than a program that is not found
     folders = filter(os.path.isabs, daemon_environment.path_of(env))
-    kept = [folder for folder in folders if not _is_in(os.path.realpath(folder), writable)]
+    kept = [folder for folder in folders if not is_in(os.path.realpath(folder), writable)]
     return env | {"PATH": os.pathsep.join(kept)}
 
 

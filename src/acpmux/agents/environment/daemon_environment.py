@@ -15,14 +15,13 @@ from collections.abc import Mapping
 from contextlib import suppress
 
 from acpmux.agents import catalog
-from acpmux.agents.environment import direnv
+from acpmux.agents.environment import project_layers
 from acpmux.wire.errors import invalid
 
 log = logging.getLogger(__name__)
 
 _CHAT_IDENTITY = {"ACPMUX_SESSION_ID", "ACPMUX_SESSION_NAME", "ACPMUX_SOCKET", "ACPMUX_CHAT_KEY"}
 _SHELL_STATE = {"PWD", "OLDPWD", "_"}
-_VIRTUALENV = {"VIRTUAL_ENV", "VIRTUAL_ENV_PROMPT", "_OLD_VIRTUAL_PATH"}
 _MARK = "acpmux-path"
 # One plain command, which every kind of shell reads in the same way.
 _PRINT_PATH = f"/bin/sh -c 'echo; echo {_MARK}; printenv PATH'"
@@ -46,26 +45,19 @@ def check_usable(env: Mapping[str, str]) -> None:
 
 def unnested(env: Mapping[str, str]) -> dict[str, str]:
     """Without what would make a new agent take itself for a command of the agent that this came from."""
-    dropped = _CHAT_IDENTITY | catalog.nesting_variables() | _SHELL_STATE
+    dropped = _CHAT_IDENTITY | catalog.nesting_variables(env) | _SHELL_STATE
     if "CLAUDECODE" in env and env.get("GIT_EDITOR") == "true":  # any other editor is the person's own
         dropped.add("GIT_EDITOR")
     return {name: value for name, value in env.items() if name not in dropped}
 
 
 def without_virtualenv(env: Mapping[str, str]) -> dict[str, str]:
-    folders = path_of(env)
-    if venv := env.get("VIRTUAL_ENV"):
-        folders = [folder for folder in folders if os.path.normpath(folder) != os.path.normpath(f"{venv}/bin")]
-    kept = {name: value for name, value in env.items() if name not in _VIRTUALENV}
-    return kept | {"PATH": os.pathsep.join(folders)}
-
-
-def outside_projects(env: Mapping[str, str]) -> dict[str, str]:
-    return without_virtualenv(direnv.unloaded(env))
+    return project_layers.without_virtualenv(dict(env))
 
 
 def cleaned(env: Mapping[str, str]) -> dict[str, str]:
-    return unnested(outside_projects(env))
+    """The daemon's environment, given that of the command that started it."""
+    return unnested(project_layers.taken_off(env, env.get("PWD")))
 
 
 def filled_path(own: list[str], login: list[str]) -> str:
