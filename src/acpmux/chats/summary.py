@@ -6,6 +6,7 @@ from acpmux.agents.offer import choices, key_of
 from acpmux.chats import managers
 from acpmux.chats.attention import needs
 from acpmux.chats.chat import Chat
+from acpmux.chats.process import real_session
 from acpmux.wire import results
 from acpmux.wire.link import LOCAL
 
@@ -44,6 +45,11 @@ def summary(chat: Chat) -> results.Chat:
     }
     if chat.status == "idle" and chat.state.background:
         shown["awake"] = [each.text for each in chat.state.background]
+    if chat.status == "idle" and chat.state.subagents:
+        shown["subagents"] = chat.state.subagents
+    working_in = real_session.folder(record)
+    if working_in != record.cwd:
+        shown["workingIn"] = working_in
     if not chat.whereabouts.is_owned:
         shown["transferredTo"] = chat.whereabouts.host
         shown.update({"queued": 0, "error": None, "heldMail": 0, "heldFrom": []})

@@ -23,7 +23,13 @@ def for_outsiders(chat: Chat) -> Chat:
     shown: Chat = {**chat, "draft": "", "title": None, "error": None, "needs": None}
     shown.pop("alertError", None)
     shown.pop("awake", None)
+    shown.pop("workingIn", None)
     return shown
+
+
+def working_folder(chat: Chat) -> str:
+    """Where the agent works: the worktree that it has gone into, or else the chat's folder."""
+    return chat.get("workingIn", chat["cwd"])
 
 
 def as_tree(chats: Sequence[Chat]) -> Iterator[tuple[Chat, int]]:

@@ -62,7 +62,8 @@ function Back({ chat }: { chat: string }) {
 }
 
 export function Header({ listed, beside }: { listed: ListedChat; beside: boolean }) {
-  const { sessionId: chat, name, title, machine, status, agent, cwd, sandboxed } = listed.session;
+  const { sessionId: chat, name, title, machine, status, agent, sandboxed } = listed.session;
+  const folder = listed.session.workingIn ?? listed.session.cwd;
   const Heading = beside ? "h2" : "h1";
   return (
     <header class="head">
@@ -82,8 +83,8 @@ export function Header({ listed, beside }: { listed: ListedChat; beside: boolean
           </span>
           <span>{agent}</span>
           {sandboxed && <span>{t("chat.sandboxed")}</span>}
-          <span class="folder" title={cwd}>
-            <bdi>{cwd}</bdi>
+          <span class="folder" title={folder}>
+            <bdi>{folder}</bdi>
           </span>
         </div>
       </div>

@@ -23,7 +23,8 @@ def _show_status(run: Run, chat: Chat, more: str = "") -> None:
 def cancel(run: Run) -> None:
     """Cancel the running turn and its open requests.
 
-    The next queued prompt then runs. An agent that ignores the cancel is restarted.
+    The next queued prompt then runs. An agent that ignores the cancel is restarted. In an idle chat, it stops the
+    agent's subagents by putting the agent to sleep.
 
     Examples:
       acpmux cancel fix

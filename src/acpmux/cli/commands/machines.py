@@ -17,6 +17,7 @@ from acpmux.cli.conversation import live
 from acpmux.cli.output import display
 from acpmux.client import AcpmuxError
 from acpmux.wire import link
+from acpmux.wire.summaries import working_folder
 
 if TYPE_CHECKING:
     from acpmux.wire.results import Added, Machine, Progress
@@ -204,12 +205,13 @@ def shell(run: Run) -> int:
     if run.args.json:
         raise usage("shell has no JSON form.")
     chat = run.client.info(run.args.chat)
+    folder = working_folder(chat)
     if chat["machine"] == link.LOCAL:
-        os.chdir(chat["cwd"])
+        os.chdir(folder)
         program = os.environ.get("SHELL") or "/bin/sh"
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and the shell would inherit that
-        os.execvpe(program, [program], os.environ | {"PWD": chat["cwd"]})
-    return terminal.run(chat["machine"], chat["cwd"])
+        os.execvpe(program, [program], os.environ | {"PWD": folder})
+    return terminal.run(chat["machine"], folder)
 
 
 @command("link")

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from acpmux.cli.output import display
 from acpmux.wire import link
 from acpmux.wire.framing import Json
+from acpmux.wire.summaries import working_folder
 
 if TYPE_CHECKING:
     from acpmux.wire.results import Chat, Outage, Request
@@ -50,7 +51,8 @@ def status(chat: Chat) -> str:
 
 def folder(chat: Chat) -> str:
     """Only this machine's home is known here."""
-    return display.folder(chat["cwd"]) if chat["machine"] == link.LOCAL else chat["cwd"]
+    path = working_folder(chat)
+    return display.folder(path) if chat["machine"] == link.LOCAL else path
 
 
 def next_step(chat: Chat) -> str:

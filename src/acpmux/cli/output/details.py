@@ -70,6 +70,7 @@ def lines(chat: ChatDetail, family: FamilyUsage | None, names: dict[str, str]) -
         "active": f"{display.since(chat['activeAt'])} ago",
         "agent": chat["agent"],
         "folder": chat["cwd"] + (" (temporary)" if chat["scratch"] else ""),
+        "works in": chat.get("workingIn"),
         "policy": chat["policy"],
         "memory": chat["memory"],
         "sandbox": "on" if chat.get("sandboxed") else None,

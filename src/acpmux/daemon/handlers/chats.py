@@ -131,6 +131,8 @@ def answer(ctx: Context, p: params.Answer) -> results.Decision:
 async def cancel(ctx: Context, p: params.OnChat) -> results.Chat:
     chat = _controlled(ctx, p.session_id)
     chat.apply(on.CancelAsked())
+    if chat.state.subagents:
+        await chat.watchers.until(lambda: chat.state.phase != "stopping")
     await chat.watchers.until(lambda: not (chat.state.turn and chat.state.turn.cancelling))
     return summary(chat)
 

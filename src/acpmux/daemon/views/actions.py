@@ -26,6 +26,7 @@ from acpmux.wire.methods import Method
 from acpmux.wire.methods import views as view_methods
 from acpmux.wire.methods.views import Picker
 from acpmux.wire.results import Chat
+from acpmux.wire.summaries import working_folder
 
 _OWN_PICKERS = ("model", "mode", "policy")
 
@@ -67,7 +68,7 @@ def available(ctx: Context, chat: Chat) -> list[ActionId]:
     movable = settled and not services.mover.is_moving(chat["sessionId"])
     can_make_one = is_local and not services.fleet.machines and ctx.host.config.last_good().default_provider
     applies: dict[ActionId, object] = {
-        "cancel": reachable and status in ("running", "waiting"),
+        "cancel": reachable and (status in ("running", "waiting") or chat.get("subagents")),
         "resume": settled and (status == "failed" or (status == "closed" and chat["queued"]) or chat.get("heldFrom")),
         "take_over": settled and chat.get("managers") and not chat["held"],
         "hand_back": settled and chat["held"],
@@ -131,7 +132,7 @@ def _described(services: Services, which: ActionId, chat: Chat) -> Action:
         case "take_over" | "hand_back":
             return make_action(which, on_chat | {"held": which == "take_over"})
         case "shell":
-            return shell(chat["machine"], chat["cwd"])
+            return shell(chat["machine"], working_folder(chat))
         case "rename":
             return make_action(which, on_chat, ask_to_write(make_label("ask.name", "New name"), "name", chat["name"]))
         case "folder":

@@ -91,6 +91,8 @@ def _notices(chats: Chats, listed: ListedChat) -> Iterator[Text]:
         yield Text(f"{names} {'is' if len(managers) == 1 else 'are'} managing this chat.", "magenta") + take_over
     if chat.get("heldFrom"):
         yield Text(f"The guard holds mail from {', '.join(map(chats.name, chat['heldFrom']))}.", "yellow") + resume
+    if "workingIn" in chat:
+        yield Text(visible(f"It works in the worktree {chat['workingIn']}."), "dim")
     if awake := chat.get("awake"):
         shown = [*awake[:_AWAKE_REASONS], f"{len(awake) - _AWAKE_REASONS} more"] if awake[_AWAKE_REASONS:] else awake
         yield Text(visible(f"It stays awake for {'; '.join(shown)}."), "dim")
