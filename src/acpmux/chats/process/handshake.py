@@ -1,4 +1,4 @@
-"""From a new agent process to a ready one: initialize, open its session, and make its settings."""
+"""Makes a new agent process ready: initializes it, opens its session, and makes its settings."""
 
 from __future__ import annotations
 
@@ -19,17 +19,19 @@ from acpmux.wire.errors import AcpmuxError
 from acpmux.wire.framing import Json, dig
 from acpmux.wire.home import Home
 
-# Only what the daemon can honour with nobody attached, which leaves out fs and terminal. Offering `plan`,
-# `subagents` or compaction would change what agents send into updates that most editors cannot take.
+# The daemon offers only what it can honour with nobody attached, which leaves out fs and terminal. If it offered
+# `plan`, `subagents` or compaction, agents would send updates that most editors cannot take.
 _CAPABILITIES = {
     "elicitation": {"form": {}, "url": {}},
     "session": {"notices": {}, "configOptions": {"boolean": {}}},
 }
-# "Log in", and Codex's "another process has it open": the memory is still there, so it must not be given up.
+# These error codes mean "log in" and, from Codex, "another process has the session open". The memory is still there,
+# so the start fails and the memory is not given up.
 _MEMORY_IS_BLOCKED = (-32000, 401, -32600)
 
 
 async def shake_hands(chat: Chat, link: AgentLink, spec: Spec) -> None:
+    """Do the whole handshake, and store what the agent can do. Raises if the chat cannot start."""
     hello = await opening.initialize(spec, link.ask, _CAPABILITIES)
     with chat.change(synced=False) as change:
         steers = dig(hello, "_meta", "steering", "supported") is True
@@ -44,7 +46,9 @@ async def shake_hands(chat: Chat, link: AgentLink, spec: Spec) -> None:
 
 
 def _session_params(chat: Chat, spec: Spec) -> Json:
-    record, offer = chat.record, chat.offer
+    """The parameters with which the session is made, loaded or forked. A note names what the agent cannot take."""
+    record = chat.record
+    offer = chat.offer
     params = opening.session_params(spec, real_session.session_folder(record), denies_all=record.policy == "deny-all")
     left_out = []
     for server in record.mcp_servers:
@@ -90,6 +94,7 @@ async def _reopen(chat: Chat, link: AgentLink, spec: Spec, params: Json) -> str 
 
 
 def _refusal(chat: Chat, response: Json) -> str:
+    """Why the agent refused to load or fork a session. Raises if its memory is only blocked for now."""
     error = faults.from_error(chat.record.agent, response["error"], chat.record.mcp_servers)
     if dig(response, "error", "code") in _MEMORY_IS_BLOCKED:
         raise error
@@ -102,7 +107,10 @@ def _take_session(chat: Chat, change: Change, session: str) -> None:
 
 
 async def _fork(chat: Chat, link: AgentLink, params: Json) -> str | None:
-    """Here and not in a run of its own, so that the agent is under the new chat's keeper and in its sandbox."""
+    """Have the agent copy the session of the chat that this one was forked from. Returns why it could not, or None.
+
+    This is part of the handshake, so that the agent does it under the new chat's keeper and in its sandbox.
+    """
     if not chat.offer.can("sessionCapabilities", "fork"):
         return f"{chat.record.agent} cannot fork a session."
     response = await link.call("session/fork", {"sessionId": chat.record.fork_of, **params})
@@ -117,9 +125,13 @@ async def _fork(chat: Chat, link: AgentLink, params: Json) -> str | None:
 
 
 async def _open_session(chat: Chat, link: AgentLink, spec: Spec) -> None:
-    params, lost = _session_params(chat, spec), None
-    if chat.record.agent_has_memory and not (lost := await _reopen(chat, link, spec, params)):
-        return
+    """Load the agent's memory if it has any. Otherwise begin a session, with a transcript if memory was lost."""
+    params = _session_params(chat, spec)
+    lost = None
+    if chat.record.agent_has_memory:
+        lost = await _reopen(chat, link, spec, params)
+        if not lost:
+            return
     session = await opening.new_session(spec, link.ask, params)
     recap = await history.recap(chat) if lost else None
     with chat.change(synced=False) as change:
@@ -132,9 +144,12 @@ async def _open_session(chat: Chat, link: AgentLink, spec: Spec) -> None:
 
 
 async def _make_settings(chat: Chat, link: AgentLink, spec: Spec) -> None:
-    """At the first start a wrong setting is an error. Later it must not lock the person out of the chat."""
+    """Give the agent the chat's settings, and put it in a mode that asks.
+
+    At the first start a wrong setting is an error. Later it is dropped, so that it cannot lock the person out.
+    """
     _drop_what_would_not_ask(chat, spec)
-    # The model first, since it decides which modes and options there are.
+    # The model is set first, since it decides which modes and options there are.
     for key, value in sorted(chat.record.settings.items(), key=lambda item: item[0] != "model"):
         try:
             await settings.push(chat, link, key, value)
@@ -142,8 +157,7 @@ async def _make_settings(chat: Chat, link: AgentLink, spec: Spec) -> None:
             if not chat.record.has_started or error.reason not in ("validation.invalid", "agent.error"):
                 raise
             with chat.change(synced=False) as change:
-                change.update(settings={name: kept for name, kept in change.record.settings.items() if name != key})
-                change.note("setting.lost", f"{key} could not be set to {value} again. {error.message}")
+                _drop_setting(change, key, f"{key} could not be set to {value} again. {error.message}")
     for key, value in spec.asking_options.items():
         if key not in chat.record.settings and chat.offer.option(key):
             await settings.push(chat, link, key, value)
@@ -158,20 +172,27 @@ async def _make_settings(chat: Chat, link: AgentLink, spec: Spec) -> None:
         raise policy_limit.refusal(chat.record, limit)
 
 
+def _drop_setting(change: Change, key: str, message: str) -> None:
+    change.update(settings={name: value for name, value in change.record.settings.items() if name != key})
+    change.note("setting.lost", message)
+
+
 def _was_ever_set(chat: Chat, key: str) -> bool:
     return any(event.data["key"] == key for event in chat.rows.log.scan(1, kinds=("setting_changed",)))
 
 
 def _drop_what_would_not_ask(chat: Chat, spec: Spec) -> None:
-    """The person may choose a mode that allows more than the policy, unless that is deny-all.
+    """Drop each stored setting under which the agent would act unasked, unless the person chose it.
 
-    A stored mode that was never set is only the one that the agent began in, before it was made to ask.
+    The person may choose a mode that allows more than the policy, except under deny-all. A stored mode that was never
+    set is no such choice: it is the one that the agent began in, before it was made to ask.
     """
     record = chat.record
+    if record.policy == "approve-all":
+        return
     wider = [key for key, value in record.settings.items() if spec.stops_asking(key, value)]
-    for key in wider if record.policy != "approve-all" else []:
+    for key in wider:
         if record.policy == "deny-all" or not _was_ever_set(chat, key):
             with chat.change(synced=False) as change:
-                change.update(settings={name: kept for name, kept in change.record.settings.items() if name != key})
                 why = f"{spec.name} would act without asking, and the policy is {record.policy}"
-                change.note("setting.lost", f"{key} is no longer {record.settings[key]}, since {why}.")
+                _drop_setting(change, key, f"{key} is no longer {record.settings[key]}, since {why}.")

@@ -1,4 +1,4 @@
-"""What gives an agent acpmux's own tools."""
+"""The MCP server by which an agent gets acpmux's own tools, and the words that introduce it to the model."""
 
 from __future__ import annotations
 
@@ -21,22 +21,26 @@ INTRODUCTION = (
 
 
 def takes_system_prompt(offer: AgentCapabilities) -> bool:
-    """There the introduction outlasts `/clear` and compaction. Any other agent gets it before its first prompt."""
+    """Whether the introduction can go into the agent's system prompt, where it outlasts `/clear` and compaction.
+
+    Any other agent gets the introduction before its first prompt.
+    """
     return offer.can("sessionCapabilities", "systemPrompt")
 
 
 def server(home: Home) -> Json:
     """The last entry of `mcpServers`, whenever a chat's session is made, loaded, resumed or forked.
 
-    Codex passes a server nothing but this `env`. The chat's key is not in it, since Claude puts it on a command line.
-    A key that fits no chat stands in, or a server whose keeper was killed would pass for the person.
+    Codex passes a server none of our variables but those in this `env`. The chat's key is left out, since Claude Code
+    puts `env` on a command line. A key that fits no chat takes its place. With no key at all, a server whose keeper was
+    killed would pass for the person.
     """
     env = [{"name": "ACPMUX_SOCKET", "value": home.socket}, {"name": "ACPMUX_CHAT_KEY", "value": "withheld"}]
     return {"name": NAME, "command": os.path.join(home.bin, "acpmux"), "args": ["mcp"], "env": env}
 
 
 def on_command_line(spec: Spec, launch: Launch, home: Home) -> Launch:
-    """With the server as an argument, for an agent that ignores a session's own stdio servers."""
+    """The launch with our server added as an argument, if the agent ignores a session's own stdio servers."""
     if not spec.mcp_argument:
         return launch
     ours = server(home)

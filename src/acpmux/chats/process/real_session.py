@@ -1,7 +1,8 @@
-"""Following an agent that goes on in another session, or in another worktree, by itself.
+"""Follows an agent that goes on in another session, or in another worktree, by itself.
 
-Its process still answers to the session's first id, so `Record.agent_session` changes only when that process ends. The
-chat's own folder never changes this way: the person chose it, and the policy and the sandbox are measured from it.
+The agent's process still answers to the session's first id, so `Record.agent_session` changes only when that process
+ends. The chat's own folder never changes this way: the person chose it, and the policy and the sandbox are measured
+from it.
 """
 
 from __future__ import annotations
@@ -26,7 +27,7 @@ CLEARED = "memory.cleared"
 
 
 def follow(db: Connection, change: Change, spec: Spec, params: Json) -> bool:
-    """Take up what a notification says of the agent's session and folder. False if it is no report."""
+    """Record what a notification says of the agent's session and folder. Returns whether it is such a report."""
     found = list(session_reports.read(spec.reports, params))
     for reported in found:
         if reported.session and reported.session != change.record.real_session:
@@ -40,7 +41,8 @@ def follow(db: Connection, change: Change, spec: Spec, params: Json) -> bool:
 
 
 def _follow_session(db: Connection, change: Change, session: str) -> None:
-    change.synced = True  # after a power cut the chat would wake with the conversation that it had left
+    # Sync this commit. Otherwise, after a power cut, the chat would wake with the conversation that it had left.
+    change.synced = True
     change.update(continued_in=session, recap=None, memory="native", notice=mcp_server.INTRODUCTION)
     change.writes.append(lambda: OwnSessions(db).add(session))
     message = f"{change.record.agent} began a new conversation, and no longer knows what came before."
@@ -48,8 +50,9 @@ def _follow_session(db: Connection, change: Change, session: str) -> None:
 
 
 def _follow_folder(change: Change, folder: str) -> None:
-    """A mere `cd`, within a worktree or out of the repository, changes nothing."""
-    record, top = change.record, siblings.top_of(folder)
+    """Record that the agent entered or left a worktree. A `cd` within one, or out of the repository, is neither."""
+    record = change.record
+    top = siblings.top_of(folder)
     if not top or top == record.entered:
         return
     if _may_enter(record, top):
@@ -57,21 +60,30 @@ def _follow_folder(change: Change, folder: str) -> None:
         change.note("worktree.entered", f"{record.agent} now works in {top}. A diff or a move follows it there.")
     elif record.entered and top == siblings.top_of(record.cwd):
         change.update(entered=None)
-        left = f" What it did in {record.entered} stays there." if os.path.isdir(record.entered) else ""
-        change.note("worktree.left", f"{record.agent} works in {record.cwd} again.{left}")
+        message = f"{record.agent} works in {record.cwd} again."
+        if os.path.isdir(record.entered):
+            message += f" What it did in {record.entered} stays there."
+        change.note("worktree.left", message)
 
 
 def _bind(change: Change, path: str) -> None:
-    change.synced = True  # opened in its old folder, the session would count as lost
+    """Record the only folder in which the agent will open its session from now on."""
+    # Sync this commit. Otherwise, after a power cut, the session would be opened in its old folder and count as lost.
+    change.synced = True
     change.update(bound_to=path)
     followed = folder(change.record)
-    if not Path(os.path.realpath(path)).is_relative_to(siblings.top_of(followed) or os.path.realpath(followed)):
+    project = siblings.top_of(followed) or os.path.realpath(followed)
+    if not Path(os.path.realpath(path)).is_relative_to(project):
         what = f"{change.record.agent} now works in {path}, outside the chat's project"
         change.note("folder.left", f"{what}. A diff or a move covers only {followed}, until you set the chat's cwd.")
 
 
 def _may_enter(record: Record, top: str) -> bool:
-    """Only the chat's own repository, or an agent could have any folder read out or sent to another machine."""
+    """Whether acpmux follows the agent into the working copy at `top`.
+
+    It must be a worktree of the chat's own repository. Otherwise an agent could have any folder read out by a diff, or
+    sent to another machine.
+    """
     if record.sandboxed and not Path(top).is_relative_to(record.sandbox_folder or record.cwd):
         return False
     own = siblings.top_of(record.cwd)
@@ -79,13 +91,13 @@ def _may_enter(record: Record, top: str) -> bool:
 
 
 def settle(change: Change) -> None:
-    """Once the agent's process is gone, the next one is to open the session that this one really had."""
+    """Make the agent's next process open the session that the last one really had. Call this when that one is gone."""
     if change.record.continued_in:
         change.update(agent_session=change.record.continued_in, continued_in=None)
 
 
 def folder(record: Record) -> str:
-    """Where the agent works. Checked at each use, since a worktree can be removed, or swapped for a link."""
+    """The folder that the agent works in. A worktree is checked each time: it can be removed or swapped for a link."""
     if record.entered and _may_enter(record, record.entered):
         return record.entered
     return record.cwd
@@ -99,7 +111,7 @@ def session_folder(record: Record) -> str:
 
 
 def baseline_name(state: str, record: Record, working_in: str) -> str:
-    """The name of the baseline that the agent's folder is compared with. Blocks."""
+    """The name of the baseline that the agent's folder is compared with. This blocks, and may make that baseline."""
     if working_in == record.cwd:
         return record.id
     name = f"{record.id}.entered"

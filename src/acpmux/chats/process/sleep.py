@@ -17,15 +17,18 @@ from acpmux.store.config import ConfigFile
 from acpmux.wire.text import visible
 
 _FIRST_LOOK_SECONDS = 2
-"""A look at the processes takes milliseconds, which a quick run of turns should not pay each time."""
+"""The wait before an idle agent's processes are listed. That takes milliseconds, which quick turns should not pay."""
 _NEXT_LOOK_SECONDS = 15
 _TITLE_CHARS = 200
 _MOST_NAMED = 20
 
 
 def _commands(chat: Chat) -> list[str]:
-    found = chat.agent.keeper.background_jobs() if chat.agent else []
-    return [visible(faults.without_secrets(each, chat.record.mcp_servers)) for each in found]
+    """The command lines of the agent's background jobs, made safe to show."""
+    if not chat.agent:
+        return []
+    jobs = chat.agent.keeper.background_jobs()
+    return [visible(faults.without_secrets(command, chat.record.mcp_servers)) for command in jobs]
 
 
 def _at_most(texts: list[str]) -> list[str]:
@@ -37,18 +40,21 @@ def _at_most(texts: list[str]) -> list[str]:
 def would_end(chat: Chat) -> list[str]:
     """The timers, subagents and commands that end if the agent does."""
     texts = []
-    for each in chat.state.background if chat.state.serving else ():
-        if each.returns:
-            texts.append(f"{each.text}, until a prompt wakes the agent")
-        elif each.kind != "job":
-            texts.append(each.text)
+    if chat.state.serving:
+        for work in chat.state.background:
+            if work.returns:
+                texts.append(f"{work.text}, until a prompt wakes the agent")
+            elif work.kind != "job":  # the stored jobs can be stale, so they are listed afresh below
+                texts.append(work.text)
     return texts + _at_most(_commands(chat))
 
 
 def _jobs(chat: Chat, link: AgentLink) -> tuple[Background, ...]:
-    texts = [f"the command {each}" for each in _commands(chat)]
+    """The background commands and open tool calls that keep the agent awake now."""
+    texts = [f"the command {command}" for command in _commands(chat)]
     for call in link.intake.tool_calls.values():
-        texts.append(visible(f"the tool call {str(call.get('title', ''))[:_TITLE_CHARS]}".strip()))
+        title = str(call.get("title", ""))[:_TITLE_CHARS]
+        texts.append(visible(f"the tool call {title}".strip()))
     return tuple(Background("job", text, text) for text in _at_most(texts))
 
 
@@ -62,15 +68,17 @@ async def _look(chat: Chat, link: AgentLink) -> None:
 
     def store(change: Change) -> None:
         change.apply(checked)
-        if not change.state.background:  # an agent often goes on with a job's result, and needs time to begin
+        if not change.state.background:
+            # The idle time begins anew, since an agent often goes on with a job's result and needs time to begin.
             change.touch()
 
-    if turn.step(chat.state, checked)[0] != chat.state:
+    state_after, _ = turn.step(chat.state, checked)
+    if state_after != chat.state:
         await chat.change_until_stored(store)
 
 
 async def _rest(chat: Chat, seconds: float) -> None:
-    """It ends early if the agent does anything."""
+    """Wait for this long, or until the agent does anything."""
     active_at = chat.progress.active_at
     with suppress(TimeoutError):
         async with asyncio.timeout(seconds):
@@ -78,11 +86,12 @@ async def _rest(chat: Chat, seconds: float) -> None:
 
 
 async def when_idle(chat: Chat, link: AgentLink, config: ConfigFile) -> None:
-    """Runs for as long as the agent is ready."""
+    """Put the agent to sleep once it has had nothing to do for `idle_sleep_seconds`. This runs while it is ready."""
     looked_at = 0.0
     while chat.state.phase == "ready":
         await chat.watchers.until(lambda: _is_idle(chat))
-        limit, active_at = config.last_good().idle_sleep_seconds, chat.progress.active_at
+        limit = config.last_good().idle_sleep_seconds
+        active_at = chat.progress.active_at
         if looked_at < active_at:
             next_look = active_at + min(limit, _FIRST_LOOK_SECONDS)
         elif chat.state.background:

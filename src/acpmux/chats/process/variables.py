@@ -1,4 +1,4 @@
-"""What a chat's environment needs done when its agent starts."""
+"""Works out the environment variables with which a chat's agent starts."""
 
 from __future__ import annotations
 
@@ -9,7 +9,11 @@ from acpmux.chats.host import Host
 
 
 async def at_start(chat: Chat, host: Host) -> dict[str, str]:
-    """The agent's variables. Those that say where its memory is are kept, so that every later start finds it."""
+    """The agent's variables for this start.
+
+    The variables that say where its memory is are stored, so that every later start finds that memory. If the project's
+    direnv did not load, a note in the chat says so.
+    """
     found = await host.chat_environment(chat.record)
     saved = host.variables.get(chat.id)
     if saved and saved.memory_places != found.memory_places:
