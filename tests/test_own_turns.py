@@ -76,10 +76,9 @@ def test_work_with_no_end_sign_ends(mux, ending):
     assert turns(mux)[1] == (True, "woke", "completed")
 
 
-@pytest.mark.faults
 def test_an_agent_that_goes_straight_on_after_a_turn_runs_before_it_says_anything(mux):
     mux.say(mux.new(), "@@working@@ @@end@@ @@gate gate@@ @@say more@@ @@resting@@")
-    mux.until("a", "turn_started", '"own": true')
+    assert mux.client.info("a")["status"] == "running"
     mux.open_gate()
     mux.settle("a")
     assert turns(mux)[1:] == [(True, "more", "completed")]

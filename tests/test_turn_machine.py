@@ -169,7 +169,7 @@ class Turns(RuleBasedStateMachine):
         turn_id, timer = f"o{next(self.ids)}", Background("timer", "t", "a timer", at, at + 1)
         begins = [on.WorkReported(turn_id), on.OutputSeen(turn_id, at), on.BackgroundBegun(timer)]
         ends = [on.RestReported(at), on.SilenceExpired(at), on.BackgroundEnded("t"), on.BackgroundChecked((), at)]
-        self.feed(data.draw(st.sampled_from([*begins, *ends, on.TurnSpoiled(ERROR)])))
+        self.feed(data.draw(st.sampled_from([*begins, *ends, on.TurnSpoiled(ERROR), on.TurnGivenUp(ERROR)])))
 
     @rule(event=st.sampled_from([on.AgentReady(), on.TurnAnswered("end_turn"), on.Resumed(), on.AgentGone(ERROR)]))
     def make_progress(self, event):

@@ -4,6 +4,7 @@
     @@hold WORDS@@          stream BEFORE, wait for the model's gate, then stream AFTER
     @@status CODE@@         that HTTP error
     @@limit TIME@@          the 429 of a subscription that is used up until that Unix time
+    @@wait SECONDS@@        a 429 with that Retry-After
     @@write PATH TEXT@@     call the agent's tool that writes a file
     @@shell COMMAND@@       call its shell tool. Codex asks to leave its sandbox for it.
     @@sandboxed COMMAND@@   the same, and Codex stays in its sandbox
@@ -23,7 +24,7 @@ from dataclasses import dataclass, field
 BEFORE = "before the gate\n"
 AFTER = [f"after{number} " for number in range(50)] + ["end"]
 
-_DIRECTIVE = re.compile(r"@@(say|hold|status|limit|write|shell|sandboxed|tool|mcp|fetch|answer) (.*?)@@", re.S)
+_DIRECTIVE = re.compile(r"@@(say|hold|status|limit|wait|write|shell|sandboxed|tool|mcp|fetch|answer) (.*?)@@", re.S)
 _TOOL_RESULTS = ("tool_result", "function_call_output", "custom_tool_call_output")
 
 
@@ -32,6 +33,7 @@ class Reply:
     chunks: Iterable[str] = ()
     status: int = 200
     resets_at: int = 0
+    retry_after: int = 0
     tool: str = ""
     args: dict = field(default_factory=dict)
 
@@ -117,6 +119,8 @@ def decide(request, gate):
             verb, argument = "mcp", "reply " + json.dumps({"replyTo": latest, "text": argument.replace("~", "@")})
         case "limit":
             return Reply(status=429, resets_at=int(argument))
+        case "wait":
+            return Reply(status=429, retry_after=int(argument))
         case "status":
             return Reply(status=int(argument))
     for tool, args in _calls(verb, argument).items():

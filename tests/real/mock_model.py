@@ -106,6 +106,8 @@ class _Handler(BaseHTTPRequestHandler):
                 self.server.requests.append(request)
             if (reply := decide(request, self.server.gate)).status == 200:
                 self._stream(dialect(request, reply))
+            elif reply.retry_after:
+                self._json(429, {"error": {"message": "mock slow down"}}, {"retry-after": reply.retry_after})
             elif reply.resets_at:
                 self._plan_used_up(reply.resets_at)
             else:

@@ -68,6 +68,29 @@ def test_claude_goes_on_when_a_background_job_ends(agent):
     agent.mux.until_status(CHAT, "asleep")
 
 
+def end_a_job_during_a_reply(agent):
+    """Return while a reply waits at the model's gate, and Claude has yet to hear that its job is over."""
+    agent.start("--policy", "approve-all")
+    os.mkfifo(agent.folder / "job")
+    agent.say(tool("Bash", command="cat job", description="@@shell cat next@@", run_in_background=True))
+    os.mkfifo(agent.folder / "next")
+    agent.hold()
+    (agent.folder / "job").write_text("")
+    eventually(agent.mux, lambda: any("exited" in file.read_text() for file in agent.home.glob("tmp/**/*.output")))
+
+
+@only("claude")
+def test_claude_never_shows_idle_when_a_job_ends_during_its_reply(agent):
+    end_a_job_during_a_reply(agent)
+    agent.model.gate.set()
+    agent.mux.until(CHAT, "turn_started", '"own": true')
+    ended, begun = agent.mux.events(CHAT, "turn_ended")[1], agent.mux.events(CHAT, "turn_started")[2]
+    assert begun["at"] == ended["at"]  # one commit, so no client saw the chat between them
+    (agent.folder / "next").write_text("")
+    assert [turn["own"] for turn in agent.turns()] == [False, False, True]
+    assert len(agent.mux.events(CHAT, "turn_started")) == 3  # an ordinary turn is followed by no empty one
+
+
 @pytest.mark.thorough
 @only("claude")
 def test_a_model_error_fails_claudes_own_turn(agent):
@@ -120,6 +143,18 @@ def test_codex_stays_awake_while_its_subagent_works(agent):
     agent.model.gate.set()
     agent.mux.until_status(CHAT, "asleep")
     assert [turn["own"] for turn in agent.turns()] == [False]
+
+
+@only("codex")
+def test_cancel_stops_codexs_subagent_while_the_chat_is_idle(agent):
+    agent.start("--policy", "approve-all")
+    agent.say(tool("collaboration.spawn_agent", task_name="kid", message="@@hold on@@", fork_turns="none"))
+    eventually(agent.mux, lambda: agent.mux.client.info(CHAT).get("subagents") == 1)
+    assert agent.command("cancel")["status"] == "asleep"
+    assert "the subagent kid" in agent.mux.run("history", CHAT).stdout
+    assert agent.say("@@say next@@") == "mock says NEXT"
+    chat = agent.command("info")
+    assert chat["memory"] == "native" and "subagents" not in chat
 
 
 @pytest.mark.skipif(not shutil.which("tmux"), reason="tmux is not installed")

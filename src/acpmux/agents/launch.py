@@ -135,6 +135,10 @@ def seems_logged_in(spec: Spec, env: dict[str, str]) -> bool:
     """Only a hint: the agent itself has the last word."""
     if not spec.login_env or (_keys_in(spec, env) and not spec.key_login_method):
         return True
+    return has_login_file(spec, env)
+
+
+def has_login_file(spec: Spec, env: dict[str, str]) -> bool:
     for file, pattern in spec.login_files.items():
         with suppress(OSError):
             if re.search(pattern.encode(), Path(catalog.expanded(file, env)).read_bytes()):
@@ -169,8 +173,15 @@ async def default_agent(config: Config, base_env: dict[str, str]) -> str | None:
     """`default_agent`, or else the first agent that is ready and either installed or known to be logged in."""
     if config.default_agent:
         return config.default_agent.lower()
+    last_resort = None
     for spec in catalog.specs(config).values():
         launch, problem = await check(spec, base_env)
-        if launch and not problem and (spec.login_env or not launch.downloads):
+        if not launch:
+            continue
+        is_known = bool(spec.login_env) and not spec.needs_login_for_session
+        if not problem and (is_known or not launch.downloads):
             return spec.name
-    return None
+        # Such an agent takes more kinds of login than the catalog has signs for, and says at once if it has none.
+        if spec.needs_login_for_session and not launch.downloads:
+            last_resort = last_resort or spec.name
+    return last_resort

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from acpmux.agents import direct, opening
 from acpmux.agents.catalog import Spec
-from acpmux.agents.launch import Launch, no_login, resolve
+from acpmux.agents.launch import Launch, has_login_file, no_login, resolve
 from acpmux.agents.launch import check as check_unstarted
 from acpmux.agents.offer import AgentCapabilities
 from acpmux.agents.sandbox.bubblewrap import Sandbox
@@ -40,6 +40,16 @@ async def _is_logged_in(agent: direct.Errand, offer: AgentCapabilities) -> bool 
     return {"authenticated": True, "not_required": True, "unauthenticated": False}.get(str(state))
 
 
+async def _opens_session(spec: Spec, agent: direct.Errand, offer: AgentCapabilities, cwd: str) -> bool | None:
+    """False if the agent refuses a new session for lack of a login, and None if it does so for another cause."""
+    try:
+        session = await opening.new_session(spec, agent.ask, opening.session_params(spec, cwd))
+    except AcpmuxError as error:
+        return False if error.reason == "agent.login_required" else None
+    await close(agent, offer, session)
+    return True
+
+
 async def readiness(
     spec: Spec, env: dict[str, str], *, remote_origin: bool = False
 ) -> tuple[Launch | None, AcpmuxError | None]:
@@ -48,13 +58,22 @@ async def readiness(
     Nothing is downloaded for this, so for any other the signs of a login decide.
     """
     launch, problem = await check_unstarted(spec, env, remote_origin=remote_origin)
-    if not launch or launch.downloads or not spec.tells_login:
+    if not launch or launch.downloads:
+        return launch, problem
+    needs_session = spec.needs_login_for_session and not has_login_file(spec, launch.env)
+    if not spec.tells_login and not needs_session:
         return launch, problem
     with suppress(AcpmuxError), tempfile.TemporaryDirectory(prefix="acpmux-check-", ignore_cleanup_errors=True) as cwd:
         # Not in scrub mode, which leaves placeholder files in the home folder.
         async with greeted(spec, await resolve(spec, env, cwd), cwd, _LOGIN_SECONDS) as (agent, offer):
-            if (logged_in := await _is_logged_in(agent, offer)) is not None:
-                problem = None if logged_in else problem or no_login(spec)
+            if needs_session:
+                logged_in = await _opens_session(spec, agent, offer, cwd)
+            else:
+                logged_in = await _is_logged_in(agent, offer)
+            if logged_in:
+                problem = None
+            elif logged_in is False:
+                problem = problem or no_login(spec)
     return launch, problem
 
 

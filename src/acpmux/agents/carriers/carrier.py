@@ -157,6 +157,9 @@ class Carrier(ABC):
             substitute(file, changes)
         return {replaced(name.encode(), changes).decode(): file for name, file in files.items()}
 
+    def before_load(self) -> None:  # noqa: B027
+        """Make the agent refuse to load the session if its memory is gone. Most agents need nothing for that."""
+
     def mark_used(self, files: Files) -> None:
         """Keep the agent from deleting the session as an old one, which it may do while it starts to load it."""
         for file in files.values():

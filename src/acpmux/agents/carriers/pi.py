@@ -1,12 +1,13 @@
 """Pi: sessions/--PATH--/TIME_ID.jsonl. It works in the folder that line 1 names, whatever a load says.
 
 Its adapter notes where it last saw each session's file, and if that is gone, silently begins an empty session there.
-So the note is dropped whenever the file is replaced or put back. The adapter then searches for the file.
+So the note is dropped whenever the file is replaced, put back or gone. The adapter then searches for the file.
 """
 
 from __future__ import annotations
 
 import json
+import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -51,6 +52,14 @@ class Pi(FileCarrier):
             replacing.restore(backup)
             _drop_note(Path(journal["notes"]), journal["session"])
             (backup / _JOURNAL).unlink()
+
+    def before_load(self) -> None:
+        notes = Path(expanded(_NOTES, self.launch.env))
+        if notes.is_file() and not self.copies():
+            with suppress(ValueError):
+                noted = dig(json.loads(notes.read_bytes()), "sessions", self.session, "sessionFile")
+                if not os.path.isfile(str(noted)):
+                    _drop_note(notes, self.session)
 
     def _project(self) -> Path:
         """Where Pi files the sessions of the chat's folder. Its setting `sessionDir` puts all in one place."""

@@ -11,6 +11,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from acpmux.agents.reports import quota
 from acpmux.wire.framing import Json, dig
 
 CLAUDE_MESSAGE = "_claude/sdkMessage"
@@ -62,13 +63,6 @@ class Outcome(Struct, frozen=True):
 Sign = Background | Over | Timers | Activity | Outcome
 
 
-def _seconds(milliseconds: Any) -> float | None:
-    """None for anything that is no date that can be shown."""
-    if type(milliseconds) in (int, float) and 0 < milliseconds < 1e14:
-        return float(milliseconds) / 1000
-    return None
-
-
 def _timer(key: str, due: float, *, returns: bool) -> Background:
     when = time.strftime("%b %d at %H:%M %Z", time.localtime(due))
     return Background("timer", key, f"a timer for {when}", due, due + _LATE_SECONDS, returns)
@@ -103,7 +97,7 @@ class Claude:
             return []
         match dig(update, "_meta", "claudeCode", "toolName"):
             case "ScheduleWakeup":  # each one replaces the last
-                due = _seconds(answer.get("scheduledFor"))
+                due = quota.seconds_of(answer.get("scheduledFor"))
                 if not due or answer.get("stopped"):
                     return [Over("wakeup")]
                 return [_timer("wakeup", due, returns=False)]
@@ -117,10 +111,10 @@ class Claude:
 
     @classmethod
     def _cron(cls, job: Json, now: float) -> Background:
-        key, due = f"cron {job.get('id')}", _seconds(job.get("nextFireAt"))
+        key, due = f"cron {job.get('id')}", quota.seconds_of(job.get("nextFireAt"))
         if due and not job.get("recurring"):
             return _timer(key, due, returns=True)
-        life = _seconds(job.get("maxAgeMs")) or cls._CRON_LIFE
+        life = quota.seconds_of(job.get("maxAgeMs")) or cls._CRON_LIFE
         return Background("timer", key, f"a timer ({job.get('humanSchedule')})", until=now + life, returns=True)
 
 
@@ -153,3 +147,8 @@ class Codex:
 
 def in_update(update: Json, now: float) -> list[Sign]:
     return [*Claude.in_update(update, now), *Codex.in_update(update, now)]
+
+
+def may_say_rest(line: bytes) -> bool:
+    """A quick test of a frame that is not yet parsed. It is true for every sign that the agent has stopped working."""
+    return b'"idle"' in line

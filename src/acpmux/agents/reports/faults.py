@@ -62,12 +62,21 @@ def from_error(agent: str, error: Any, mcp_servers: Sequence[Json] = (), resets_
         message = f"{agent} is not logged in ({text}). Run `acpmux login {agent}`.{macos.keychain_hint()}"
         return AcpmuxError("agent.login_required", message)
     kinds = [str(dig(data, key)) for key in ("errorKind", "errorName", "codexErrorInfo")]
-    is_named = "usageLimitExceeded" in kinds or _RATE_LIMIT.search(" ".join([*kinds, said[:_LONGEST]]))
+    is_named = {"usageLimitExceeded", "quota"} & set(kinds) or _RATE_LIMIT.search(" ".join([*kinds, said[:_LONGEST]]))
     if code in (429, _QUOTA_EXCEEDED) or is_named:
         now = time.time()
         resets_at = quota.time_of(dig(data, "resetsAt")) or quota.time_in_text(text, now) or resets_at
         return _rate_limited(f"{agent} is rate-limited: {text}.", resets_at if resets_at and resets_at > now else None)
     return AcpmuxError("agent.error", f"{agent} reported an error: {text}.")
+
+
+def after_long_wait(agent: str, said: str, mcp_servers: Sequence[Json], due: float) -> AcpmuxError:
+    """The error of a model that the agent would call again only at `due`.
+
+    Only a provider's `Retry-After` makes so long a wait, so it is a rate limit whatever its words are.
+    """
+    text = without_secrets(_unwrapped(said), mcp_servers)[:_LONGEST].strip().rstrip(".")
+    return _rate_limited(f"{agent} is rate-limited: {text}.", due)
 
 
 def _rate_limited(message: str, resets_at: float | None) -> AcpmuxError:

@@ -22,6 +22,13 @@ def time_of(stamp: Any) -> float | None:
     return None
 
 
+def seconds_of(milliseconds: Any) -> float | None:
+    """An agent's time or wait in seconds, or None for anything that is no date that can be shown."""
+    if type(milliseconds) in (int, float) and 0 < milliseconds < 1e14:
+        return float(milliseconds) / 1000
+    return None
+
+
 def time_in_text(text: str, now: float) -> float | None:
     """For words such as "Please retry in 34.5s" or "try again in 2 hours 5 minutes"."""
     if not (found := _WAIT.search(text.lower())):

@@ -32,14 +32,14 @@ def _sockets_named_in(env: dict[str, str]) -> list[str]:
     return list(filter(os.path.isabs, [env.get("SSH_AUTH_SOCK", ""), env.get("TMUX", "").rsplit(",", 2)[0], *buses]))
 
 
-def _make_placeholder(path: Path, *, is_folder: bool) -> None:
+def _make_placeholder(path: Path, *, is_folder: bool, text: str | None = None) -> None:
     """Only what exists can be mounted, and the agent could otherwise make it."""
     with suppress(FileExistsError):
         if is_folder:
             path.mkdir(mode=0o700)
         elif path.suffix in _PLACEHOLDERS:
             with path.open("x") as file:
-                file.write(_PLACEHOLDERS[path.suffix])
+                file.write(text or _PLACEHOLDERS[path.suffix])
 
 
 class View:
@@ -158,7 +158,7 @@ class View:
                 self._read(each)
         for store in _real(self._paths([own.store])):
             for name in own.settings:
-                _make_placeholder(store / name, is_folder=name.endswith("/"))
+                _make_placeholder(store / name, is_folder=name.endswith("/"), text=own.placeholders.get(name))
                 self._protect_setting(store / name)
             for name in own.private:
                 _make_placeholder(store / name, is_folder=True)

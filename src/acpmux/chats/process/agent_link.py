@@ -14,7 +14,7 @@ from acpmux.agents.reports import faults
 from acpmux.chats import steering
 from acpmux.chats import turn_events as on
 from acpmux.chats.chat import RETRY_SECONDS, Chat
-from acpmux.chats.process import hidden_failures
+from acpmux.chats.process import hidden_failures, own_turns
 from acpmux.chats.process.intake import Intake
 from acpmux.chats.requests.edit_checks import EditChecks, Unchecked
 from acpmux.store.config import ConfigFile
@@ -33,6 +33,7 @@ class AgentLink:
         self.intake = Intake(chat, config)
         self._spool = spool.SpoolReader(keeper.keeper_folder.path, chat.progress.spool_offset)
         self._calls: dict[str, asyncio.Future[Json]] = {}
+        self._answer_delay = own_turns.AnswerDelay()
         self._discarded = 0
         self._next_read: asyncio.Handle | None = None
         self._checking: asyncio.Task[None] | None = None
@@ -83,7 +84,8 @@ class AgentLink:
         loop, exited = asyncio.get_running_loop(), self.keeper.exited.is_set()
         self._caught_up.clear()
         lines, more = self._spool.read()
-        if self.intake.hidden_failures.must_wait(lines, self.keeper.process):
+        awaits_ending = self.intake.hidden_failures.must_wait(lines, self.keeper.process)
+        if awaits_ending or self._answer_delay.must_wait(self._chat.state, lines):
             self._spool.seek(self._chat.progress.spool_offset)
             self._next_read = loop.call_later(hidden_failures.RETRY_SECONDS, self.read)
             return
@@ -130,6 +132,7 @@ class AgentLink:
                 except Exception:  # it would be read again at every start, and block the chat for good
                     log.exception("A frame of %s could not be handled", change.record.name)
                     change.note("internal", "A frame from the agent could not be handled. See the daemon's log.")
+            own_turns.begin_if_still_working(change)
             change.progress.spool_offset = self._spool.offset
             if taken > self._discarded:
                 change.writes.append(partial(self._chat.rows.outbox.discard, taken))

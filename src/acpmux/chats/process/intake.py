@@ -15,7 +15,7 @@ from acpmux.chats import labels, own_settings, steering
 from acpmux.chats import turn_events as on
 from acpmux.chats.change import Change, rpc_id
 from acpmux.chats.chat import Chat
-from acpmux.chats.process import own_turns, real_session
+from acpmux.chats.process import model_retries, own_turns, real_session
 from acpmux.chats.process.hidden_failures import HiddenFailures
 from acpmux.chats.process.tool_calls import OpenToolCalls
 from acpmux.chats.requests import cursor_requests, open_requests
@@ -182,6 +182,7 @@ class Intake:
         elif kind == "session_info_update":
             if isinstance(title := update.get("title"), str):
                 change.update(title=labels.title(self._chat, title))
+            model_retries.see_update(self._chat, change, update)
             if faults.flags_model_error(update):
                 self._error_text = ""
                 change.apply(on.ErrorFlagged())

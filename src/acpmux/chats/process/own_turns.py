@@ -1,7 +1,7 @@
 """Turns that the agent begins by itself, as when a background job ends or a timer fires.
 
-No request waits on such a turn, so its start and end are read from the agent's signs. Where it gives none, output
-begins the turn and silence ends it.
+No request waits on such a turn, so its start and end are read from the agent's signs of activity. For an agent that
+gives no signs, output begins the turn and silence ends it.
 """
 
 from __future__ import annotations
@@ -18,6 +18,7 @@ from acpmux.chats import turn_events as on
 from acpmux.chats.attention import usage
 from acpmux.chats.change import Change
 from acpmux.chats.chat import Chat
+from acpmux.chats.process import hidden_failures
 from acpmux.chats.process.tool_calls import OpenToolCalls
 from acpmux.chats.turn import State
 from acpmux.store.config import Config, ConfigFile
@@ -30,6 +31,7 @@ OUTPUT = ("agent_message_chunk", "agent_thought_chunk", "tool_call", "plan")
 _PAUSE_SECONDS = 2
 _QUIET_SECONDS = 30
 _LOST_SIGN_SECONDS = 3600
+_REST_SIGN_SECONDS = 0.5
 _TEXT_CHARS = 200
 
 
@@ -38,13 +40,13 @@ def _new_id() -> str:
 
 
 def see_output(change: Change) -> None:
-    """Call this before the output is logged, so that it falls inside the turn that it begins."""
+    """Begin an own turn if output is new work. Call this before logging the output, so that it is inside that turn."""
     if change.state.awaits_output:
         change.apply(on.OutputSeen(_new_id(), change.now))
 
 
 def see_signs(change: Change, signs: list[activity.Sign], resets_at: float | None = None) -> None:
-    """`resets_at` is when the agent last said that its usage limit resets."""
+    """Apply the agent's signs of activity to the chat. `resets_at` is when it last said that its usage limit resets."""
     for sign in signs:
         match sign:
             case activity.Activity(working=True):
@@ -56,22 +58,59 @@ def see_signs(change: Change, signs: list[activity.Sign], resets_at: float | Non
             case activity.Over(key):
                 change.apply(on.BackgroundEnded(key))
             case activity.Timers(listed):
-                see_signs(change, _differences(change.state, listed))
+                see_signs(change, _timer_changes(change.state, listed))
             case activity.Outcome() if change.state.turn and change.state.turn.own:
                 _take_outcome(change, sign, resets_at)
 
 
-def _differences(state: State, listed: list[activity.Background]) -> list[activity.Sign]:
-    def is_among(timer: activity.Background, others: list[activity.Background]) -> bool:
-        # By its time too, since a list can give a timer an id that it did not have when it was set.
-        return any(timer.key == each.key or (timer.due and timer.due == each.due) for each in others)
+def begin_if_still_working(change: Change) -> None:
+    """Begin an own turn for an agent that has answered its prompt and has not said that it stopped working.
 
-    known = [each for each in state.background if each.kind == "timer"]
-    gone = [activity.Over(each.key) for each in known if not is_among(each, listed)]
-    return [*gone, *(each for each in listed if not is_among(each, known))]
+    Claude Code goes straight on like this when a background job ended during its reply. Call this in the change that
+    ends the prompt's turn, so that no client sees the chat idle in between.
+    """
+    if not change.state.turn and change.state.activity == "working":
+        change.apply(on.WorkReported(_new_id()))
+
+
+class AnswerDelay:
+    """Leaves a prompt's answer unread for a moment, until the agent has said whether it goes on working.
+
+    Claude Code says that it rests just after it answers. If the answer were stored alone, an empty own turn would
+    follow every prompt, and the chat would still show `running` when `send` returns.
+    """
+
+    def __init__(self) -> None:
+        self._give_up_at: float | None = None
+
+    def must_wait(self, state: State, lines: list[bytes]) -> bool:
+        """Whether these lines answer the running prompt, and the agent's sign of rest may yet follow."""
+        if not state.turn or state.activity != "working":
+            return False
+        is_answered = hidden_failures.reports_success(lines, state.turn.prompt_id)
+        if is_answered and not any(map(activity.may_say_rest, lines)):
+            self._give_up_at = self._give_up_at or time.monotonic() + _REST_SIGN_SECONDS
+            if time.monotonic() < self._give_up_at:
+                return True
+        self._give_up_at = None
+        return False
+
+
+def _is_among(timer: activity.Background, others: list[activity.Background]) -> bool:
+    # The time is compared too, since a list can give a timer an id that it did not have when it was set.
+    return any(timer.key == other.key or (timer.due and timer.due == other.due) for other in others)
+
+
+def _timer_changes(state: State, listed: list[activity.Background]) -> list[activity.Sign]:
+    """The signs that turn the timers known so far into those that the agent has listed."""
+    known = [work for work in state.background if work.kind == "timer"]
+    ended = [activity.Over(timer.key) for timer in known if not _is_among(timer, listed)]
+    begun = [timer for timer in listed if not _is_among(timer, known)]
+    return [*ended, *begun]
 
 
 def _take_outcome(change: Change, outcome: activity.Outcome, resets_at: float | None) -> None:
+    """Count an own turn's tokens, and fail it if its model failed."""
     record = change.record
     if outcome.usage:
         change.update(spent=usage.after_turn(record.spent, {"result": {"usage": outcome.usage}}))
@@ -80,16 +119,14 @@ def _take_outcome(change: Change, outcome: activity.Outcome, resets_at: float | 
         change.apply(on.TurnSpoiled(error.summary()))
 
 
-def _is_unaccounted(state: State) -> bool:
-    """The agent answered its prompt, and has not said that it stopped working."""
-    return not state.turn and state.activity == "working"
-
-
-def _silence_limit(state: State, config: Config, *, in_tool_call: bool) -> float:
-    """How many seconds of silence end an own turn."""
+def _silence_limit(state: State, config: Config, *, in_tool_call: bool) -> float | None:
+    """How many seconds of silence end the running own turn. None if there is no such turn, or a request is open."""
+    if not state.turn or not state.turn.own or state.requests:
+        return None
     if state.activity == "working":
         return _LOST_SIGN_SECONDS
-    if state.turn and state.turn.cancelling:  # within the grace, or an agent that did stop would be restarted
+    if state.turn.cancelling:
+        # The turn must end within the grace period, or an agent that did stop would be restarted.
         return min(_PAUSE_SECONDS, config.cancel_grace_seconds / 2)
     if in_tool_call:
         return config.idle_sleep_seconds
@@ -99,37 +136,31 @@ def _silence_limit(state: State, config: Config, *, in_tool_call: bool) -> float
 
 
 async def judge_silence(chat: Chat, config: ConfigFile, tool_calls: OpenToolCalls) -> None:
-    """End an own turn that has gone silent, and begin one for an agent that goes straight on after a turn.
+    """End each own turn that has gone silent. This runs for as long as the agent is ready."""
 
-    It runs for as long as the agent is ready.
-    """
+    def limit() -> float | None:
+        if not chat.state.turn or not chat.state.turn.own:
+            return None  # this is asked at every change, so the config is read only when it matters
+        return _silence_limit(chat.state, config.last_good(), in_tool_call=bool(tool_calls))
 
-    def allowed() -> float | None:
-        """How many seconds of silence call for either. None while no silence does."""
-        state = chat.state
-        if _is_unaccounted(state):
-            return _PAUSE_SECONDS
-        if state.turn and state.turn.own and not state.requests:
-            return _silence_limit(state, config.last_good(), in_tool_call=bool(tool_calls))
-        return None
-
-    def act(change: Change) -> None:
-        if _is_unaccounted(change.state):
-            change.apply(on.WorkReported(_new_id()))
-        elif allowed() is not None:  # a full disk can have delayed this
+    def end_turn(change: Change) -> None:
+        # A full disk can delay this change until the turn is over.
+        if limit() is not None:
             change.apply(on.SilenceExpired(change.now))
             tool_calls.see(change.events[0])
 
-    async def changed_from(seconds: float) -> None:
-        await chat.watchers.until(lambda: allowed() != seconds)
+    async def limit_changes_from(seconds: float) -> None:
+        await chat.watchers.until(lambda: limit() != seconds)
 
     while chat.state.phase == "ready":
-        seconds = allowed()
+        seconds = limit()
         if seconds is None:
-            await chat.watchers.until(lambda: allowed() is not None)
-        elif (remaining := chat.progress.active_at + seconds - time.time()) <= 0:
-            await chat.change_until_stored(act)
-        else:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(min(remaining, seconds)):
-                    await changed_from(seconds)
+            await chat.watchers.until(lambda: limit() is not None)
+            continue
+        remaining = chat.progress.active_at + seconds - time.time()
+        if remaining <= 0:
+            await chat.change_until_stored(end_turn)
+            continue
+        with suppress(TimeoutError):
+            async with asyncio.timeout(min(remaining, seconds)):
+                await limit_changes_from(seconds)

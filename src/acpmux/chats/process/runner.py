@@ -15,7 +15,16 @@ from acpmux.chats import turn_events as on
 from acpmux.chats.change import Change
 from acpmux.chats.chat import Chat, folder_gone
 from acpmux.chats.host import Host
-from acpmux.chats.process import handshake, mcp_server, own_turns, real_session, sleep, spare_memory, variables
+from acpmux.chats.process import (
+    handshake,
+    mcp_server,
+    model_retries,
+    own_turns,
+    real_session,
+    sleep,
+    spare_memory,
+    variables,
+)
 from acpmux.chats.process.agent_link import AgentLink
 from acpmux.chats.requests import policy_limit
 from acpmux.store.database import StoreUnavailable
@@ -146,6 +155,7 @@ class Runner:
             timers = [
                 group.create_task(sleep.when_idle(chat, link, config)),
                 group.create_task(own_turns.judge_silence(chat, config, link.intake.tool_calls)),
+                group.create_task(model_retries.ask_when_silent(chat, link.keeper, config)),
                 group.create_task(self._enforce_cancel()),
             ]
             await self._chat.watchers.until(lambda: self._chat.state.phase != "ready")
