@@ -1,4 +1,4 @@
-"""Makes Pi ask. It has no permissions of its own, but an extension may hold up a tool call with a dialog.
+"""Makes Pi ask. It has no permissions of its own, but an extension may pause a tool call with a dialog.
 
 Its adapter passes such a dialog on as a permission request that names no tool call. So the dialog's message is the
 tool call in ACP's terms, which `tool_call_in` takes out again.
@@ -40,11 +40,15 @@ export default function (pi) {
 
 
 class Pi(Rules):
+    """An extension that asks. Under `deny-all` no other is loaded, since extensions are Pi's hooks."""
+
     def given_to(self, launch: Launch) -> Launch:
         """The adapter passes no arguments on to Pi, but lets another program stand in for it."""
         extension = self.write(".js", _EXTENSION)
-        command = shlex.join([self.env.get(_COMMAND) or "pi", "--extension", extension])
-        script = self.write(".sh", f'#!/bin/sh\nexec {command} "$@"\n')
+        command = [self.env.get(_COMMAND) or "pi", "--extension", extension]
+        if self.denies_all:
+            command.append("--no-extensions")
+        script = self.write(".sh", f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n')
         return replace(launch, env=launch.env | {_COMMAND: script})
 
 

@@ -2,6 +2,8 @@
 
 Its ask rules beat those, and lose to deny rules. It joins the rules of all its settings files, and a variable names the
 file with the machine's defaults. So it gets a copy of that file, with ask rules added.
+
+Hooks are switched off in a copy of the machine's settings, since only that file beats the person's.
 """
 
 from __future__ import annotations
@@ -15,18 +17,20 @@ from acpmux.agents.asking.rules import Rules, settings_in
 from acpmux.agents.launch import Launch
 
 _DEFAULTS = "QWEN_CODE_SYSTEM_DEFAULTS_PATH"
-_ASK = ["Bash", "Edit", "Write", "NotebookEdit", "monitor"]
+_SYSTEM = "QWEN_CODE_SYSTEM_SETTINGS_PATH"
+_ASK = ["Bash", "Edit", "Write", "NotebookEdit", "monitor", "web_fetch", "web_search", "mcp__*"]
 
 
 class Qwen(Rules):
-    def _own_defaults(self) -> Path:
-        usual = "/Library/Application Support/QwenCode" if sys.platform == "darwin" else "/etc/qwen-code"
-        system = Path(self.env.get("QWEN_CODE_SYSTEM_SETTINGS_PATH") or f"{usual}/settings.json")
-        return Path(self.env.get(_DEFAULTS) or system.parent / "system-defaults.json")
+    """Copies of the machine's settings files, with ours added."""
 
     def given_to(self, launch: Launch) -> Launch:
-        settings = settings_in(self._own_defaults())
+        folder = "/Library/Application Support/QwenCode" if sys.platform == "darwin" else "/etc/qwen-code"
+        system = Path(self.env.get(_SYSTEM) or f"{folder}/settings.json")
+        settings = settings_in(Path(self.env.get(_DEFAULTS) or system.parent / "system-defaults.json"))
         permissions = settings.get("permissions") or {}
         settings["permissions"] = permissions | {"ask": [*permissions.get("ask", []), *_ASK]}
-        file = self.write(".json", json.dumps(settings))
-        return replace(launch, env=launch.env | {_DEFAULTS: file})
+        env = launch.env | {_DEFAULTS: self.write(".json", json.dumps(settings))}
+        if self.denies_all:
+            env[_SYSTEM] = self.write(".json", json.dumps(settings_in(system) | {"disableAllHooks": True}))
+        return replace(launch, env=env)

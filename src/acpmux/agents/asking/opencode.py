@@ -1,0 +1,74 @@
+"""Makes OpenCode ask before it fetches a page or calls an MCP tool, which by default it does unasked.
+
+It names an MCP tool `SERVER_TOOL`, and the last rule that matches a tool decides. Our rules come last, so they would
+also beat the person's deny rules, and `approve-all` would then run what they forbade. So those are repeated after ours.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from acpmux.agents.asking.rules import Rules, project_folders, settings_in, table
+from acpmux.agents.launch import Launch, with_json
+from acpmux.wire.framing import Json
+
+_ASKED = ("*_*", "webfetch", "websearch")
+_OUR_TOOLS = "acpmux_*"
+# Its own permissions that look like MCP tools. They keep the person's rule, or this default.
+_NOT_MCP = {"external_directory": "ask", "doom_loop": "ask"}
+# A subagent's request never leaves OpenCode, so the turn would hang.
+_DECISIONS = {"build": "ask", "plan": "ask", "general": "deny", "explore": "deny"}
+
+
+def _own_rules(settings: Json) -> Json:
+    """The rules of a config file or of one agent in it. `tools` is the older way to write them."""
+    rules = {tool: "allow" if is_on else "deny" for tool, is_on in table(settings, "tools").items()}
+    if isinstance(settings.get("permission"), str):
+        return rules | {"*": settings["permission"]}
+    return rules | table(settings, "permission")
+
+
+def _may_name_mcp_tool(pattern: str) -> bool:
+    return "_" in pattern or (pattern.endswith("*") and pattern != "*")
+
+
+class OpenCode(Rules):
+    """Rules for its built-in agents, in OPENCODE_CONFIG_CONTENT."""
+
+    def _configs(self) -> list[Json]:
+        """The person's config files, with the one that wins last."""
+        folders = [self.spec.own_folder(self.env)]
+        for folder in reversed(project_folders(self.cwd)):
+            folders += [folder, folder / ".opencode"]
+        files = [folder / name for folder in folders for name in ("opencode.json", "opencode.jsonc")]
+        if self.env.get("OPENCODE_CONFIG"):
+            files.insert(2, Path(self.cwd, self.env["OPENCODE_CONFIG"]))
+        return [settings_in(file) for file in files]
+
+    def _rules_for(self, agent: str, configs: list[Json]) -> Json:
+        own: Json = {}
+        for settings in [*configs, *(table(config, "agent", agent) for config in configs)]:
+            own |= _own_rules(settings)
+        decision = _DECISIONS[agent]
+        rules = dict.fromkeys(_ASKED, decision)
+        if agent != "explore":
+            rules[_OUR_TOOLS] = "allow"
+        for pattern, own_decision in own.items():
+            covered = [tool for tool in rules if fnmatchcase(tool, pattern)]
+            if _may_name_mcp_tool(pattern):
+                covered.append(pattern)
+            for tool in covered:
+                if own_decision == "deny":
+                    rules[tool] = "deny"
+                elif tool != _OUR_TOOLS:
+                    rules[tool] = decision
+        if decision == "ask":
+            rules |= {name: own.get(name, default) for name, default in _NOT_MCP.items()}
+        return rules
+
+    def given_to(self, launch: Launch) -> Launch:
+        configs = self._configs()
+        agents = {agent: {"permission": self._rules_for(agent, configs)} for agent in _DECISIONS}
+        return replace(launch, env=with_json(self.spec, launch.env, "OPENCODE_CONFIG_CONTENT", {"agent": agents}))
