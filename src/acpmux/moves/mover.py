@@ -198,7 +198,7 @@ class Mover:
         chat = self.directory.get(chat_id)
         if not chat:
             return []
-        stored = self._roster.chats.get(chat_id) or self._roster.away.get(chat_id)
+        stored = self._roster.copy_of(chat_id)
         correspondents = stored.rows.mail.peers() if stored else ()
         family = [
             *map(self.directory.get, self.directory.ancestors(chat)),
@@ -244,7 +244,7 @@ class Mover:
 
     async def abandon(self, found: AnyChat) -> tuple[Chat, list[str]]:
         """Make a new chat of one whose destination is gone. Also gives the waiting prompts that it does not run."""
-        chat = self._roster.chats.get(found.id) or self._roster.away.get(found.id)
+        chat = self._roster.copy_of(found.id)
         if not chat or chat.whereabouts.state == "here" or not chat.progress.last_seq:
             raise invalid(
                 f"{found.name} is not frozen here and did not leave from here, so there is nothing to abandon."
