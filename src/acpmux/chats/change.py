@@ -28,15 +28,21 @@ from acpmux.wire.methods.mail import Letter
 from acpmux.wire.results import Delivery
 
 _OWN_TURN = "[The agent went on by itself.]"
-"""It stands where a prompt would, for readers that know only turns with prompts."""
+"""The stand-in for the prompt of a turn that the agent began, since clients expect every turn to have one."""
 
 
 def rpc_id(prompt_id: str) -> str:
-    """The id of a turn's `session/prompt`. Derived, so that any later daemon knows the response."""
+    """The JSON-RPC id of a turn's `session/prompt`. It is derived, so that any daemon knows the response."""
     return f"turn-{prompt_id}"
 
 
 class Change:
+    """The new record and state of a chat, with the events, rows and frames that go with them.
+
+    Nothing is stored or sent until `write`. So `_rows` still shows the chat as it was before, and what a later step of
+    the same change must see is also kept in `_accepted` and `_received`.
+    """
+
     def __init__(self, rows: ChatRows, record: Record, state: turn.State, progress: ChatProgress, synced: bool) -> None:
         self._rows = rows
         self.record = self._record_before = record
@@ -44,16 +50,22 @@ class Change:
         self.progress = replace(progress)
         self.synced = synced
         self.offer: AgentCapabilities | None = None
+        """The agent's new capabilities and settings, or None if they are unchanged."""
         self.now = time.time()
         self.events: list[Event] = []
         self.frames: list[tuple[int, bytes]] = []
         self.writes: list[Callable[[], None]] = []
+        """Further writes to the store, which run in the same transaction."""
         self._accepted: dict[str, WaitingPrompt] = {}
         self._sends_mail = False
         self._received: dict[str, MailEntry] = {}
 
     def write(self, *, everything: bool = False) -> None:
-        """Inside a transaction. With `everything`, the record and state that it began from are not stored yet."""
+        """Store the change. Call this inside a transaction.
+
+        The record and state are written only if they changed. Pass `everything` if those that the change began with are
+        not stored yet.
+        """
         rows = self._rows
         if everything or self.state is not self._state_before:
             self.progress.state = pack(self.state)
@@ -131,32 +143,37 @@ class Change:
         return seq
 
     def note(self, reason: str, message: str) -> None:
-        """Tell the person something that is no failure."""
+        """Log a message for the person that does not fail the chat. `reason` names it for programs."""
         self.log("note", {"reason": reason, "message": message})
 
     def log_status(self) -> None:
         self.log("status_changed", {"status": self.state.status, "error": self.state.failure})
 
     def touch(self) -> None:
+        """Count this change as activity, which puts off the agent's sleep."""
         self.progress.active_at = self.now
 
     def update(self, **fields: Any) -> None:
+        """Set fields of the chat's record."""
         self.record = replace(self.record, **fields)
 
     def tell_agent(self, frame: bytes) -> None:
-        """Send a frame exactly once, after the commit, whichever daemon gets to do it."""
+        """Put a frame in the outbox. After the commit it reaches the agent exactly once, even across a restart."""
         self.progress.last_frame += 1
         self.frames.append((self.progress.last_frame, frame))
 
     def accept(self, prompt_id: str, sender: str | None, content: list[Json]) -> None:
+        """Queue a prompt. One from the person also resets the counts of the mail guard."""
         self._add(prompt_id, sender, content)
         if not sender:
             self.writes.append(self._rows.mail.reset_counts)
         self.apply(on.Prompted(on.Queued(prompt_id, by_person=sender is None)))
 
     def queue_mail(self, letter: Letter, envelope: str, *, at_once: bool = True) -> None:
+        """Queue a message as a prompt. Pass `at_once=False` if more follow that should share its turn."""
         self._add(letter.id, letter.sender, [{"type": "text", "text": envelope}])
-        self.apply(on.Prompted(on.Queued(letter.id, False, not letter.alone, letter.kind == "message"), at_once))
+        queued = on.Queued(letter.id, by_person=False, joins=not letter.alone, wakes=letter.kind == "message")
+        self.apply(on.Prompted(queued, at_once))
 
     def _add(self, prompt_id: str, sender: str | None, content: list[Json]) -> None:
         seq = self.log("prompt_queued", {"promptId": prompt_id, "sender": sender})
@@ -166,30 +183,35 @@ class Change:
 
     @property
     def owes_mail(self) -> bool:
+        """Whether the change gives the courier work: a message to send, or a delivery to report."""
         return self._sends_mail or any(entry.due for entry in self._received.values())
 
     def know(self, entries: Iterable[MailEntry]) -> None:
-        """Of messages that are stored only with this change."""
+        """Let `message` find received messages that are not in the store yet, because this change stores them."""
         self._received |= {entry.letter.id: entry for entry in entries if not entry.sent}
 
     def file(self, entry: MailEntry) -> None:
-        """Put a message in the chat's mailbox."""
+        """Put a message in the chat's mailbox, or update it there."""
         self.know([entry])
         self._sends_mail |= entry.sent and bool(entry.due)
         self.writes.append(partial(self._rows.mail.update, entry))
 
     def settle(self, entry: MailEntry, state: Delivery, reason: str | None = None) -> MailEntry:
+        """Give a message a new state of delivery, and return its new entry."""
         seq = self.log("message_changed", {"id": entry.letter.id, "state": state, "reason": reason})
         read_at = seq if state == "delivered" and not entry.sent else entry.read_at
-        self.file(after := replace(entry.settled(state, reason), read_at=read_at))
-        return after
+        settled = replace(entry.settled(state, reason), read_at=read_at)
+        self.file(settled)
+        return settled
 
     def message(self, prompt_id: str) -> MailEntry | None:
+        """The received message that a queued prompt stands for, or None for an ordinary prompt."""
         if not prompt_id.startswith("msg_"):
             return None
         return self._received.get(prompt_id) or self._rows.mail.get(prompt_id, sent=False)
 
     def apply(self, event: on.Event) -> None:
+        """Give the turn machine an event, and turn its effects into events, rows and frames."""
         self.state, effects = turn.step(self.state, event)
         for effect in effects:
             self.touch()
@@ -209,13 +231,16 @@ class Change:
                     self._close_request(effect)
 
     def drop(self, prompt_id: str) -> None:
-        """For a prompt that has left the queue without a turn."""
-        if not (message := self.message(prompt_id)):
+        """Record that a prompt or a message has left the queue without a turn."""
+        message = self.message(prompt_id)
+        if not message:
             self.mark_removed(prompt_id)
             return
-        message = self.settle(message, "unsent") if message.state == "queued" else message
+        if message.state == "queued":
+            message = self.settle(message, "unsent")
         self.log("prompt_removed", {"promptId": prompt_id, "status": "removed", "delivery": message.state})
-        self.writes.append(partial(self._rows.prompts.forget, prompt_id))  # one that is held is queued again later
+        # Delete the row, since a held message is queued again later under the same id.
+        self.writes.append(partial(self._rows.prompts.forget, prompt_id))
 
     def mark_removed(self, prompt_id: str) -> None:
         """Record that a prompt will never run. Its row stays, so that its id cannot be used again."""
@@ -226,11 +251,13 @@ class Change:
         return self._accepted.get(prompt_id) or self._rows.prompts.waiting(prompt_id)
 
     def _begin_turn(self, prompt_id: str, send: bool, joined: tuple[str, ...]) -> None:
-        # Or after a power cut the queue would still hold a prompt that the agent had got.
+        """Start a prompt's turn. `joined` are the further messages that share it."""
+        # Sync this commit. Otherwise a power cut could leave a prompt in the queue that the agent already has, and it
+        # would run twice.
         self.synced = True
         sender, content = self._waiting(prompt_id)
         if joined:
-            envelopes = (self._waiting(each).content[0]["text"] for each in (prompt_id, *joined))
+            envelopes = (self._waiting(mail_id).content[0]["text"] for mail_id in (prompt_id, *joined))
             content = [{"type": "text", "text": "\n\n".join(envelopes)}]
         messages = list(filter(None, map(self.message, (prompt_id, *joined))))
         state: Delivery = "delivered" if send else "failed"
@@ -239,14 +266,14 @@ class Change:
             started["messages"] = [{**message.shown(), "state": state} for message in messages]
         seq = self.log("turn_started", started)
         self.writes.append(lambda: self._rows.prompts.start(prompt_id, seq))
-        self.writes += [partial(self._rows.prompts.forget, each) for each in joined]
+        self.writes += [partial(self._rows.prompts.forget, mail_id) for mail_id in joined]
         for message in messages:
             self.settle(message, state, None if send else "cancelled")
         if send:
             self._send_prompt(prompt_id, content)
 
     def _begin_own_turn(self, turn_id: str) -> None:
-        # It goes on from the turn before, so its result is for whoever asked for that one.
+        # Such a turn goes on from the one before, so its result is for whoever asked for that one.
         before = next(self._rows.prompts.turns(), None)
         sender = before.sender if before else None
         label = [{"type": "text", "text": _OWN_TURN}]
@@ -255,17 +282,19 @@ class Change:
         self.writes.append(partial(self._rows.prompts.start, turn_id, seq))
 
     def _send_prompt(self, prompt_id: str, content: list[Json]) -> None:
-        if not self.record.agent_has_memory and not mcp_server.takes_system_prompt(
-            AgentCapabilities(self._rows.offer())
-        ):
+        """Send `session/prompt`, with any recap and notice that wait for the agent in front of the content."""
+        is_first = not self.record.agent_has_memory
+        if is_first and not mcp_server.takes_system_prompt(AgentCapabilities(self._rows.offer())):
             self.update(notice="\n".join(filter(None, [mcp_server.INTRODUCTION, self.record.notice])))
-        # A notice before a slash command would make plain text of it, so that waits for the next prompt.
+        # A notice before a slash command would turn the command into plain text, so it waits for the next prompt.
         notice = None if str(content[0].get("text")).startswith("/") else self.record.notice
         blocks = [{"type": "text", "text": text} for text in (self.record.recap, notice) if text] + content
         params = {"sessionId": self.record.agent_session, "prompt": blocks}
         self.tell_agent(framing.request(rpc_id(prompt_id), "session/prompt", params))
-        if notice or not self.record.agent_has_memory:
-            self.update(agent_has_memory=True, notice=None if notice else self.record.notice)
+        if notice:
+            self.update(agent_has_memory=True, notice=None)
+        elif is_first:
+            self.update(agent_has_memory=True)
 
     def _end_turn(self, effect: on.EndTurn) -> None:
         ended: events.TurnEnded = {

@@ -1,4 +1,4 @@
-"""Making and removing a chat. One whose agent does not start is not made, so the same command can be run again."""
+"""Making and removing a chat. If its agent does not start, no chat is left, so the command can be run again."""
 
 from __future__ import annotations
 
@@ -41,6 +41,7 @@ def check_absolute(*paths: str) -> None:
 
 
 def _policy(asked: Policy | None, default: Policy, parent: Parent | None) -> Policy:
+    """A new chat's policy, which is never wider than its parent's. Asking for a wider one is an error."""
     policy = asked or default
     if not parent or not policies.is_wider(policy, parent.policy):
         return policy
@@ -50,10 +51,12 @@ def _policy(asked: Policy | None, default: Policy, parent: Parent | None) -> Pol
 
 
 def folder_for(asked: str | None, origin: str | None, spec: Spec) -> str:
-    """Empty when a scratch folder is to be made."""
+    """Check the folder that a new chat is to work in, and return it. It is empty if a scratch folder is to be made."""
     if asked is None and origin:
         return ""
-    cwd = os.path.expanduser(asked) if asked and origin else asked or ""
+    cwd = asked or ""
+    if origin:
+        cwd = os.path.expanduser(cwd)
     if origin and not os.path.isabs(cwd):
         raise invalid(f"A folder on another machine is an absolute path there, or starts with ~: {cwd}")
     check_absolute(cwd)
@@ -65,12 +68,14 @@ def folder_for(asked: str | None, origin: str | None, spec: Spec) -> str:
 
 
 async def _add_in_worktree(host: Host, roster: Roster, record: Record) -> Chat:
+    """Make a git worktree, run the setup command in it, and add the chat there."""
     if not record.cwd:
         raise invalid("A worktree needs a checkout. Give its folder with --cwd.")
     tree = await asyncio.to_thread(worktrees.create, record.cwd, record.name)
     try:
         problem = None
-        if command := host.config.last_good().setup_command:
+        command = host.config.last_good().setup_command
+        if command:
             # With the checkout's virtualenv, `pip install -e .` would point that checkout at the worktree.
             env = daemon_environment.without_virtualenv((await host.chat_environment(record)).env)
             problem = await setup_command.run(command, tree.path, env, lambda _: None)
@@ -87,16 +92,19 @@ async def _add_in_worktree(host: Host, roster: Roster, record: Record) -> Chat:
 async def _add(host: Host, roster: Roster, record: Record, *, worktree: bool) -> Chat:
     if worktree:
         return await _add_in_worktree(host, roster, record)
-    return roster.add(record if record.cwd else replace(record, cwd=remote_folder.make_scratch(), scratch=True))
+    if not record.cwd:
+        record = replace(record, cwd=remote_folder.make_scratch(), scratch=True)
+    return roster.add(record)
 
 
 def is_inside(folder: str, path: str | None) -> bool:
+    """Whether `path` is `folder` or lies below it. `folder` must already be a real path."""
     return path is not None and f"{os.path.realpath(path)}/".startswith(f"{folder}/")
 
 
 def chat_in(roster: Roster, folder: str) -> str | None:
-    """The chat that needs a folder, as a reason to keep it. Any thread may ask."""
-    if roster.expects_chats:  # between Stage and Adopt, its folder would seem saved and unused
+    """Say which chat needs a folder, as a reason to keep it, or return None. This is safe in any thread."""
+    if roster.expects_chats:  # the folder of a chat that is still arriving would seem unused
         return "a chat is on its way to this machine"
     for chat in list(roster.chats.values()):
         if any(is_inside(folder, path) for path in (chat.record.cwd, *chat.record.additional_directories)):
@@ -108,16 +116,17 @@ def chat_in(roster: Roster, folder: str) -> str | None:
 
 
 def forget_files(roster: Roster, chat_id: str) -> None:
-    """What is kept of a chat outside the store: its baseline, its variables, and the terminal UI's unsent text."""
+    """Delete what a chat has outside the store: its baseline, its variables, and the terminal UI's unsent text."""
     VariableFiles(roster.state).forget(chat_id)
     baseline.forget(roster.state, chat_id)
     Path(roster.state, "leftovers", f"{chat_id}.txt").unlink(missing_ok=True)
 
 
 async def remove(roster: Roster, chat: Chat, *, everywhere: bool = False) -> str | None:
-    """Remove a chat, and the worktree that was made for it. Gives why that was kept, if it was.
+    """Remove a chat, and the worktree that was made for it. If the worktree is kept, return why.
 
-    A mere record of a chat, or a chat that may have moved, speaks for other machines' copies only with `everywhere`.
+    Other machines drop their copies too. But if this is only the record of a chat that has moved, or may have moved,
+    they do so only with `everywhere`.
     """
     may_have_moved = chat.state.doubted and rollbacks.read(chat.db.connection).is_open
     is_only_a_copy = (not chat.whereabouts.is_owned or may_have_moved) and not everywhere
@@ -126,11 +135,18 @@ async def remove(roster: Roster, chat: Chat, *, everywhere: bool = False) -> str
     if not chat.record.worktree:
         return None
     path, branch = chat.record.worktree
-    if not os.path.lexists(path) and not is_inside(path, chat.record.cwd):  # the chat had left it, so gc could take it
+    # gc may have removed a worktree that the chat no longer worked in.
+    if not os.path.lexists(path) and not is_inside(path, chat.record.cwd):
         return None
-    # Unlike gc, it heeds no process: the person asked, perhaps from a shell in that very folder.
+    # Unlike gc, this ignores processes that use the folder. The person asked, perhaps from a shell in that folder.
     why = await asyncio.to_thread(worktrees.remove, path, branch, partial(chat_in, roster))
     return why and f"Its worktree {path} is kept: {why.rstrip('.')}."
+
+
+def _made_with_key(roster: Roster, key: str | None) -> Chat | None:
+    if not key:
+        return None
+    return next((chat for chat in roster.chats.values() if chat.record.creation_key == key), None)
 
 
 async def create(
@@ -143,17 +159,23 @@ async def create(
     additional_directories: Sequence[str] = (),
     shell: Shell | None = None,
 ) -> Chat:
-    """`origin` is the daemon that asks, when it is another machine's."""
-    config, origin = host.config.read(), origin or (parent.origin if parent else None)
+    """Make a chat and wait for its agent. A repeated call with the same key returns the chat that the first one made.
+
+    `origin` is the id of the daemon that asks, when that is on another machine.
+    """
+    config = host.config.read()
+    if parent and not origin:
+        origin = parent.origin
     check_absolute(*additional_directories)
     labels.check_tags(new.tags)
-    if parent:  # never the agent's own choice of variables, with which it could run code outside its policy or sandbox
+    if parent:
+        # A child gets its parent's variables. By choosing them, an agent could run code outside its policy or sandbox.
         shell = (host.variables.get(parent.id) or Variables()).shell
     agent = new.agent or await launch.default_agent(config, await host.listing_environment(shell))
     if not agent:
         raise AcpmuxError("agent.none_ready", "No agent is ready. `acpmux agents` shows what each one needs.")
     spec = catalog.find(config, agent)
-    chat = next((each for each in roster.chats.values() if new.key and each.record.creation_key == new.key), None)
+    chat = _made_with_key(roster, new.key)
     if not chat or chat.parent != (parent and parent.id) or (new.sandbox and not chat.record.sandboxed):
         if parent:
             family.check_depth(parent)
@@ -189,11 +211,15 @@ async def create(
 
 
 async def first_start(roster: Roster, chat: Chat) -> None:
-    # Git runs outside the sandbox, so not at a sandboxed agent's word, on a repository that it may be changing.
-    if not ((parent := roster.chats.get(chat.parent or "")) and parent.record.sandboxed):
+    """Wait until a new chat's agent is ready. If it fails, remove the chat unless that would lose a prompt or draft."""
+    # A sandboxed agent's child gets no baseline. That runs git outside the sandbox, in a repository that the agent may
+    # be changing.
+    parent = roster.chats.get(chat.parent or "")
+    if not (parent and parent.record.sandboxed):
         await asyncio.to_thread(baseline.take, roster.state, chat.id, chat.record.cwd)  # while its agent starts
     await chat.watchers.until(lambda: chat.record.has_started or not chat.state.wanted)
-    if not chat.record.has_started and (failure := chat.state.failure):
+    failure = chat.state.failure
+    if failure and not chat.record.has_started:
         if not chat.state.queue and not chat.record.draft:
             await remove(roster, chat)
             if chat.record.scratch:  # no turn ran there

@@ -1,4 +1,8 @@
-"""Who manages a chat, and whether the person has taken it over. Both are read from tags and parent links."""
+"""Who manages a chat, and whether the person has taken it over. Both are read from tags and parent links.
+
+A Chief is a chat with the tag `cmux.chief=HOME`, where a home is only a name for a group of chats. It manages every
+chat that has the tag `mux.parent=optchat-chief:HOME`. A chat whose tag names no home is managed by all Chiefs.
+"""
 
 from __future__ import annotations
 
@@ -13,21 +17,25 @@ ANY_HOME = ""
 
 
 def home_of(tags: Mapping[str, str]) -> str | None:
-    """The home whose Chiefs manage a chat with these tags."""
+    """The home whose Chiefs manage a chat with these tags, or None if no Chief does."""
     kind, _, home = tags.get(UNDER_TAG, "").partition(":")
     return home if kind == "optchat-chief" else None
 
 
 def presides(chief: str | None, home: str | None) -> bool:
-    """`chief` is the value of a chat's Chief tag."""
+    """Whether a chat whose Chief tag has the value `chief` manages the chats of `home`. None stands for no tag."""
     return chief is not None and home in (ANY_HOME, chief)
 
 
 def is_held(chat: Chat) -> bool:
+    """Whether the person has taken the chat over, which holds its managers' mail."""
     return HOLD_TAG in chat.record.tags
 
 
 def managers(chat: Chat) -> list[str]:
+    """The ids of the chats that may direct this one: its parent, the chat that delegated to it, and its Chiefs."""
     home = home_of(chat.record.tags)
-    chiefs = [] if home is None else [each for each, its in chat.chiefs.items() if presides(its, home)]
-    return [each for each in dict.fromkeys([chat.parent, chat.record.delegator, *chiefs]) if each and each != chat.id]
+    candidates = [chat.parent, chat.record.delegator]
+    if home is not None:
+        candidates += [chief_id for chief_id, chief_home in chat.chiefs.items() if presides(chief_home, home)]
+    return [manager for manager in dict.fromkeys(candidates) if manager and manager != chat.id]

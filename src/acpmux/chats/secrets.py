@@ -23,14 +23,14 @@ _SECRET_NAME = re.compile(
     r"(KEY|TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIAL|WEBHOOK)S?\d*(_|$)"
     r"|(^|_)(PATS?|PASS|PW|AUTH|AUTHORIZATION|BEARER|CREDS|COOKIE|JWT)\d*(_|$)|_PWD\d*(_|$)"
 )
-# These say something about a secret, and do not hold it.
+# A variable with such a name, as in API_KEY_FILE, says something about a secret and does not contain it.
 _SETTING_NAME = re.compile(
     r"_(TYPE|MODE|METHOD|ALGORITHM|FORMAT|PROVIDER|BACKEND|NAME|USER|USERNAME|HOST|DOMAIN|ENDPOINT|REGION"
     r"|FILE|PATH|DIR|SOCK|COMMAND|TIMEOUT|TTL|TTL_MS|LIMIT|LENGTH)$|(AUTH|TOKEN)_UR[LI]$|MAX_\w*TOKENS$"
 )
 _SETTING_VALUES = {"default", "enabled", "disabled", "required", "optional", "production", "development", "staging"}
 _USER_IN_URL = re.compile(r"(\w+)://([^\s/:@]*)(?::([^\s/]+))?@")
-# As in a URL's query, a connection string, a list of headers, or JSON.
+# A name with its value, as in a URL's query, a connection string, a list of headers, or JSON.
 _NAMED_PART = re.compile(r"""(?<![\w-])([\w-]+)["']?[=:](?= ?["']?(?:Bearer |Basic )?([^\s"'&;,]+))""")
 _SHORTEST_PART = 16
 _SCRAMBLED = bytes(hashlib.sha256(bytes([byte])).digest()[0] for byte in range(256))
@@ -42,7 +42,7 @@ def _names_a_secret(name: str) -> bool:
 
 
 def _is_harmless(value: str) -> bool:
-    """A common setting, or a path. A key can start with a slash too, so a path must lead somewhere."""
+    """Whether a value is a common setting or a path. A key can start with a slash too, so a path must be real."""
     path = os.path.expanduser(value) if value.startswith("~/") else value
     if os.path.isabs(path):
         folder = os.path.dirname(path)
@@ -51,7 +51,7 @@ def _is_harmless(value: str) -> bool:
 
 
 def _inside(value: str) -> Iterator[str]:
-    """The secrets in a value that is more than a secret, such as a database's URL."""
+    """The secrets that are part of a larger value, such as the password in a database's URL."""
     for scheme, user, password in _USER_IN_URL.findall(value):
         if not password and len(user) >= _SHORTEST_PART:  # a token in the user's place
             yield user
@@ -65,7 +65,7 @@ def _inside(value: str) -> Iterator[str]:
 
 
 def _parts(name: str, value: str) -> Iterator[str]:
-    """A secret, and what can be printed of it alone: one key of a list, or one line of a private key."""
+    """A secret, and the parts of it that may be printed alone: one key of a list, or one line of a private key."""
     yield from (value, value.strip().removeprefix("Bearer "))
     shortest = faults.SHORTEST_SECRET if name.upper().endswith("S") else _SHORTEST_PART
     if not value.startswith("{"):
@@ -92,20 +92,20 @@ async def given_now(host: Host, record: Record) -> set[str]:
 
 
 def spellings(values: Iterable[str]) -> set[bytes]:
-    """Each as it is, in JSON, and in JSON within JSON."""
+    """The ways in which the values can appear in a log: as they are, escaped for JSON, and escaped twice."""
     spelt = set(values)
     for _ in range(2):
-        spelt |= {json.dumps(each, ensure_ascii=plain)[1:-1] for each in spelt for plain in (True, False)}
-    return {each.encode(errors="replace") for each in spelt}
+        spelt |= {json.dumps(text, ensure_ascii=as_ascii)[1:-1] for text in spelt for as_ascii in (True, False)}
+    return {text.encode(errors="replace") for text in spelt}
 
 
 def values_of(found: Iterable[bytes]) -> set[str]:
-    """The values that these may be spellings of."""
-    values = {each.decode(errors="replace") for each in found}
+    """The reverse of `spellings`: every value that one of the found texts may stand for."""
+    values = {spelling.decode(errors="replace") for spelling in found}
     for _ in range(2):
-        for each in list(values):
+        for value in list(values):
             with suppress(ValueError):
-                values.add(json.loads(f'"{each}"'))
+                values.add(json.loads(f'"{value}"'))
     return values
 
 
@@ -122,21 +122,24 @@ def _hints(text: bytes, length: int) -> bytes:
     count = len(text) - length + 1
     if count <= 0:
         return b""
-    firsts, lasts = text[:count].translate(_SCRAMBLED), text[length - 1 :]
+    firsts = text[:count].translate(_SCRAMBLED)
+    lasts = text[length - 1 :]
     return (int.from_bytes(firsts) ^ int.from_bytes(lasts)).to_bytes(count)
 
 
 def fingerprint_of(spelling: bytes) -> Fingerprint:
+    """What is stored of a secret: enough to recognise it in a text, but not to read it."""
     salt = os.urandom(8).hex()
     return Fingerprint(len(spelling), _hints(spelling, len(spelling))[0], salt, _digest(salt, spelling))
 
 
 def is_of(fingerprint: Fingerprint, spelling: bytes) -> bool:
+    """Whether the fingerprint was made from this spelling."""
     return len(spelling) == fingerprint.length and _digest(fingerprint.salt, spelling) == fingerprint.digest
 
 
 def find(fingerprint: Fingerprint, text: bytes) -> bytes | None:
-    """The secret, if it is in the text."""
+    """The secret that has this fingerprint, if it is in the text."""
     hints = _hints(text, fingerprint.length)
     start = hints.find(fingerprint.hint)
     while start >= 0:
@@ -151,10 +154,10 @@ def note_given(chat: Chat, env: Mapping[str, str]) -> None:
     """Store the fingerprints of the secrets that the chat's agent is about to be started with."""
     record = chat.record
     spelt = spellings(given(env, record.mcp_servers))
-    new = [fingerprint_of(each) for each in spelt if not any(is_of(known, each) for known in record.secrets)]
+    new = [fingerprint_of(text) for text in spelt if not any(is_of(known, text) for known in record.secrets)]
     has_history = record.has_started or record.agent_has_memory
     knows_all = record.knows_all_secrets or not has_history
     if new or knows_all != record.knows_all_secrets:
-        # Not synced: whatever the agent prints is committed later, and so cannot outlast this.
+        # This need not be synced. The agent's output is committed later, so a power cut cannot keep it and lose this.
         with chat.change(synced=False) as change:
             change.update(secrets=[*record.secrets, *new], knows_all_secrets=knows_all)

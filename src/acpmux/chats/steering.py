@@ -1,7 +1,7 @@
 """A prompt that joins the running turn, by the `_session/steering` extension.
 
-It is stored together with its frame, so it goes out once whichever daemon gets to send it. Until the agent answers it
-has a row, but no place in the queue. It takes one only if the agent says that it left the prompt untouched.
+Such a prompt is stored together with its frame, so it is sent exactly once, even across a restart. Until the agent
+answers, the prompt has a row but no place in the queue. It is queued only if the agent says that it did not take it.
 """
 
 from __future__ import annotations
@@ -21,12 +21,15 @@ from acpmux.wire.methods.steer import Steered
 
 RPC_PREFIX = "steer-"
 _ANSWER_SECONDS = 10
-# Or an agent whose turn has just ended would start one that no request waits on, and whose end nobody would hear of.
+# Without this option, an agent whose turn has just ended would start a new turn. No request would wait on that turn, so
+# nobody would hear of its end.
 _ONLY_IN_A_TURN = {"steering": {"idleBehavior": "promptRequired"}}
 _REFUSALS = (-32600, -32601, -32602)
+"""JSON-RPC's codes for a request that was not carried out: invalid request, no such method, invalid params."""
 
 
 def _obstacle(chat: Chat) -> str | None:
+    """Why a prompt cannot join a turn now, or None if it can."""
     if not chat.offer.data.get("steering"):
         return f"{chat.record.agent} cannot be steered"
     if not chat.whereabouts.accepts("work"):
@@ -35,12 +38,17 @@ def _obstacle(chat: Chat) -> str | None:
         return "No turn is running"
     if chat.state.requests and chat.offer.data.get("losesSteerOnDenial"):
         return f"{chat.record.agent} would lose it if the open request were denied"
-    return "The turn is being cancelled" if chat.state.turn.cancelling else None
+    if chat.state.turn.cancelling:
+        return "The turn is being cancelled"
+    return None
 
 
 def _is_unanswered(chat: Chat, prompt_id: str) -> bool:
+    """Whether a steering prompt waits for the agent's answer: its row says queued, but the queue lacks it."""
     seen = chat.rows.prompts.get(prompt_id) if chat.state.serving else None
-    return bool(seen and seen.status == "queued" and all(each.prompt_id != prompt_id for each in chat.state.queue))
+    if not seen or seen.status != "queued":
+        return False
+    return all(queued.prompt_id != prompt_id for queued in chat.state.queue)
 
 
 def _send(chat: Chat, prompt_id: str, content: list[Json]) -> None:
@@ -53,9 +61,11 @@ def _send(chat: Chat, prompt_id: str, content: list[Json]) -> None:
 
 
 def begin(chat: Chat, content: list[Json], prompt_id: str | None) -> tuple[str, str | None]:
-    """Store a prompt. Gives its id, and why it had to be queued, if it had."""
-    prompt_id, obstacle = prompt_id or queue.new_id(), _obstacle(chat)
-    if obstacle or chat.rows.prompts.get(prompt_id) or prompt_id.startswith("msg_"):  # which are mail's
+    """Store a steering prompt, and send it or else queue it. Return its id, and the reason if it was queued."""
+    prompt_id = prompt_id or queue.new_id()
+    obstacle = _obstacle(chat)
+    # `queue.accept` also handles an id that was seen before, and refuses the id of a message.
+    if obstacle or chat.rows.prompts.get(prompt_id) or prompt_id.startswith("msg_"):
         queue.accept(chat, content, prompt_id)
     else:
         queue.check_room(chat)
@@ -64,14 +74,16 @@ def begin(chat: Chat, content: list[Json], prompt_id: str | None) -> tuple[str, 
 
 
 async def outcome(chat: Chat, prompt_id: str, obstacle: str | None) -> Steered:
-    """Once the agent has said what became of it."""
+    """Wait a while for the agent to say what became of a steering prompt, and describe that."""
     with suppress(TimeoutError):
         async with asyncio.timeout(_ANSWER_SECONDS):
             await chat.watchers.until(lambda: not _is_unanswered(chat, prompt_id))
-    if not (prompt := chat.rows.prompts.get(prompt_id)):
+    prompt = chat.rows.prompts.get(prompt_id)
+    if not prompt:
         raise AcpmuxError("chat.not_found", f"The chat was removed: {chat.name}")
     joined = None
-    if prompt.last_seq and (ending := chat.rows.log.get(prompt.last_seq)).kind == "steered":
+    ending = chat.rows.log.get(prompt.last_seq) if prompt.last_seq else None
+    if ending and ending.kind == "steered":
         joined = ending.data["turnId"]
         why = None if joined else dig(ending.data, "error", "message") or _too_late(chat.record.agent)
     elif _is_unanswered(chat, prompt_id):
@@ -93,12 +105,22 @@ def _too_late(agent: str) -> str:
     return f"The turn had just ended, and {agent} works on the prompt outside any turn. `acpmux attach` shows that."
 
 
+def _is_settled_in(change: Change, prompt_id: str) -> bool:
+    """Whether this change already has an answer for the prompt. A second answer must not queue it."""
+    for event in change.events:
+        if (event.kind == "steered" or event.kind == "prompt_queued") and event.data["promptId"] == prompt_id:
+            return True
+    return False
+
+
 def take_answer(chat: Chat, change: Change, response: Json) -> None:
-    prompt_id, said = response["id"].removeprefix(RPC_PREFIX), dig(response, "result", "outcome")
-    taken = (each.data["promptId"] for each in change.events if each.kind == "steered" or each.kind == "prompt_queued")
-    if not _is_unanswered(chat, prompt_id) or prompt_id in taken:  # a second answer must not queue it
+    """Act on the agent's response to `_session/steering`: the prompt was taken, is to be queued, or may be lost."""
+    prompt_id = response["id"].removeprefix(RPC_PREFIX)
+    said = dig(response, "result", "outcome")
+    if not _is_unanswered(chat, prompt_id) or _is_settled_in(change, prompt_id):
         return
-    content, agent = chat.rows.prompts.waiting(prompt_id).content, change.record.agent
+    content = chat.rows.prompts.waiting(prompt_id).content
+    agent = change.record.agent
     if said == "promptRequired" or dig(response, "error", "code") in _REFUSALS:
         change.writes.append(partial(chat.rows.prompts.forget, prompt_id))
         change.accept(prompt_id, None, content)
@@ -113,6 +135,7 @@ def take_answer(chat: Chat, change: Change, response: Json) -> None:
 
 
 def _give_up(change: Change, prompt_id: str, content: list[Json], cause: str) -> None:
+    """End a steering prompt that may or may not have reached the model. It is never sent again."""
     error = AcpmuxError(
         "steer.unconfirmed", f"{cause} It may not have got the steering prompt, which is not sent again."
     )
@@ -129,12 +152,13 @@ def _give_up(change: Change, prompt_id: str, content: list[Json], cause: str) ->
 
 
 async def close_unanswered(chat: Chat) -> None:
-    """Once the agent has ended, and all its output is read."""
+    """Give up the steering prompts that got no answer. Call this when the agent has ended and its output is read."""
     rows = chat.rows.prompts.export() if chat.offer.data.get("steering") else []
-    if left := [(row.id, row.content) for row in rows if row.content and _is_unanswered(chat, row.id)]:
+    unanswered = [(row.id, row.content) for row in rows if row.content and _is_unanswered(chat, row.id)]
 
-        def close(change: Change) -> None:
-            for prompt_id, content in left:
-                _give_up(change, prompt_id, content, f"{chat.record.agent} ended before it answered.")
+    def close(change: Change) -> None:
+        for prompt_id, content in unanswered:
+            _give_up(change, prompt_id, content, f"{chat.record.agent} ended before it answered.")
 
+    if unanswered:
         await chat.change_until_stored(close)

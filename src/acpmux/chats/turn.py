@@ -1,4 +1,4 @@
-"""The turn state machine: a state and an event in, a state and effects out. Pure, and stored with every change.
+"""The turn state machine: a state and an event in, a state and effects out. It is pure, and its state is stored.
 
 Invariants:
 
@@ -38,6 +38,8 @@ Phase = Literal["off", "starting", "ready", "stopping"]
 
 
 class Turn(Struct, frozen=True, omit_defaults=True):
+    """The turn that is running."""
+
     prompt_id: str
     cancelling: bool = False
     flagged: bool = False
@@ -47,42 +49,44 @@ class Turn(Struct, frozen=True, omit_defaults=True):
     given_up: Error | None = None
     """The daemon cancelled the turn because of this error, so the turn ends as failed and not as cancelled."""
     own: bool = False
-    """The agent began it, with no prompt."""
+    """The agent began the turn by itself, with no prompt. This is called an own turn."""
     empty: bool = False
-    """An own turn that has had no output yet."""
+    """This is an own turn that has had no output yet."""
 
 
 class State(Struct, frozen=True, omit_defaults=True):
+    """What a chat is doing: the phase of its agent, its turn, its queue and its open requests."""
+
     phase: Phase = "off"
     turn: Turn | None = None
     queue: tuple[Queued, ...] = ()
     requests: tuple[Request, ...] = ()
     failure: Error | None = None
-    """Pauses the queue until the person acts."""
+    """Why the last turn or start failed. This pauses the queue until the person acts."""
     closed: bool = False
-    """Stopped on purpose, which also pauses the queue."""
+    """The chat was stopped on purpose, which also pauses the queue."""
     frozen: bool = field(default=False, name="held")
     """A move is under way. The queue waits, but not for the person."""
     wanted: bool = False
-    """Start the agent, even with nothing queued."""
+    """The agent is to be started, even with nothing queued."""
     failed_starts: int = 0
     serving: bool = False
-    """This agent process got as far as ready. Before that, history from it is a replay."""
+    """This agent process got as far as ready. Any history that it sends before that is a replay."""
     doubted: bool = False
-    """See `turn_events.Doubted`. `failure` says why."""
+    """The store was restored, so the chat may have moved or run its queue since. `failure` says so."""
     failure_before: Error | None = None
-    """The one that it would have without the doubt."""
+    """The failure that the chat would have if it were not in doubt."""
     activity: Literal["unknown", "working", "resting"] = "unknown"
-    """What this agent process last said of itself. Most never say."""
+    """Whether this agent process last said that it works or rests. Most agents never say."""
     rested_at: float | None = None
     """When the last turn of this agent process ended."""
     background: tuple[Background, ...] = ()
-    """Why the agent is not put to sleep."""
+    """The timers, subagents and jobs that keep the agent from being put to sleep."""
 
     @property
     def returning(self) -> tuple[Background, ...]:
-        """What will go on in the agent's next process too."""
-        return tuple(each for each in self.background if each.returns)
+        """The background work that comes back when the agent next loads its memory, such as some timers."""
+        return tuple(work for work in self.background if work.returns)
 
     @property
     def subagents(self) -> int:
@@ -96,14 +100,16 @@ class State(Struct, frozen=True, omit_defaults=True):
 
     @property
     def paused(self) -> bool:
+        """Whether the queue waits for the person."""
         return self.failure is not None or self.closed
 
     @property
     def busy(self) -> bool:
+        """Whether a turn runs, or is about to."""
         return self.turn is not None or (bool(self.queue) and not self.paused)
 
     def check_undoubted(self) -> None:
-        """A chat in doubt takes no new work, which would only wait unseen, and does not move."""
+        """Refuse new work, or a move, while the chat is in doubt. New work would only wait unseen."""
         if self.doubted and self.failure:
             raise AcpmuxError(**self.failure)
 
@@ -128,9 +134,11 @@ _CANCELLED: dict[str, Json] = {"permission": {"outcome": {"outcome": "cancelled"
 
 
 def step(state: State, event: Event) -> Step:
+    """The state after an event, and what must be done: the reaction to the event, and then whatever has become due."""
     doubt = state.failure if state.doubted and not isinstance(event, on.Doubted) else None
     state, effects = _react(state, event)
     if doubt and state.doubted:
+        # The doubt stays the failure that is shown. A newer failure is kept for when the doubt is lifted.
         before = state.failure if state.failure not in (None, doubt) else state.failure_before
         state = replace(state, failure=doubt, failure_before=before, wanted=False)
     if isinstance(event, on.Prompted) and not event.at_once:
@@ -140,21 +148,23 @@ def step(state: State, event: Event) -> Step:
 
 
 def _advance(state: State) -> Step:
-    """Whatever is due in this state."""
+    """Do what is due in this state: start the agent, or begin the next turn."""
     if state.frozen or state.doubted:
         return state, []
     due = bool(state.queue) and not state.paused and not state.turn
     if state.phase == "off" and (due or state.wanted):
         return replace(state, phase="starting"), []
     if state.phase == "ready" and due:
-        mail = itertools.takewhile(lambda each: each.joins, state.queue[:MESSAGES_A_TURN])
-        prompt_id, *joined = [each.prompt_id for each in mail] or [state.queue[0].prompt_id]
+        # Messages at the head of the queue share one turn. Any other prompt gets its own.
+        mail = itertools.takewhile(lambda queued: queued.joins, state.queue[:MESSAGES_A_TURN])
+        prompt_id, *joined = [queued.prompt_id for queued in mail] or [state.queue[0].prompt_id]
         rest = state.queue[1 + len(joined) :]
         return replace(state, turn=Turn(prompt_id), queue=rest), [on.BeginTurn(prompt_id, joined=tuple(joined))]
     return state, []
 
 
 def _react(state: State, event: Event) -> Step:
+    """The direct result of an event. An event that does not fit the state changes nothing."""
     live = state.phase in ("starting", "ready")
     match event:
         case on.Prompted(prompt):
@@ -168,11 +178,11 @@ def _react(state: State, event: Event) -> Step:
         case on.TurnSpoiled(error) if state.turn:
             return replace(state, turn=replace(state.turn, spoiled=error)), []
         case on.Dequeued(prompt_id):
-            rest = tuple(each for each in state.queue if each.prompt_id != prompt_id)
+            rest = tuple(queued for queued in state.queue if queued.prompt_id != prompt_id)
             return replace(state, queue=rest), [on.DropPrompt(prompt_id)] if rest != state.queue else []
         case on.Reordered(prompt_id, index):
-            moved = [each for each in state.queue if each.prompt_id == prompt_id]
-            others = [each for each in state.queue if each.prompt_id != prompt_id]
+            moved = [queued for queued in state.queue if queued.prompt_id == prompt_id]
+            others = [queued for queued in state.queue if queued.prompt_id != prompt_id]
             return replace(state, queue=(*others[:index], *moved, *others[index:])), []
         case on.Resumed():
             return replace(state, failure=None, closed=False, doubted=False, failure_before=None), []
@@ -221,7 +231,7 @@ def _react(state: State, event: Event) -> Step:
         case on.StartAbandoned() | on.RestartAsked() | on.AgentExited() if live:
             return replace(state, phase="stopping"), []
         case on.AgentGone(error):
-            return _bury(state, error)
+            return _after_agent_gone(state, error)
         case on.ErrorFlagged() if state.turn:
             return replace(state, turn=replace(state.turn, flagged=True)), []
         case on.RequestOpened(request):
@@ -229,12 +239,13 @@ def _react(state: State, event: Event) -> Step:
                 return state, [on.CloseRequest(request, _CANCELLED[request.kind], "cancel")]
             return replace(state, requests=(*state.requests, request)), []
         case on.RequestDecided(request, result, by) if request in state.requests:
-            still_open = tuple(each for each in state.requests if each != request)
+            still_open = tuple(other for other in state.requests if other != request)
             return replace(state, requests=still_open), [on.CloseRequest(request, result, by)]
     return state, []
 
 
 def _follow_own_work(state: State, event: Event) -> Step:
+    """Begin and end the turns that the agent takes by itself, from what it reports and prints."""
     turn = state.turn
     match event:
         case on.WorkReported(turn_id):
@@ -246,7 +257,8 @@ def _follow_own_work(state: State, event: Event) -> Step:
         case on.RestReported(at):
             return _end_own_turn(replace(state, activity="resting"), at)
         case on.SilenceExpired(at) if turn and turn.own:
-            if state.activity == "working":  # its word that it stopped is lost, so its output must decide from now on
+            if state.activity == "working":
+                # The agent never reported that it stopped, so from now on only its output counts.
                 state = replace(state, activity="unknown")
             return _end_own_turn(state, at)
     return state, []
@@ -268,28 +280,29 @@ def _begin_own_turn(state: State, turn: Turn) -> Step:
 def _end_own_turn(state: State, at: float) -> Step:
     if not state.turn or not state.turn.own:
         return state, []
-    not_fired = tuple(each for each in state.background if each.due is None or each.due > at)
+    not_fired = tuple(work for work in state.background if work.due is None or work.due > at)
     return _end_turn(replace(state, background=not_fired), on.TurnAnswered("end_turn", None, at))
 
 
 def _background_after(before: tuple[Background, ...], event: Event) -> tuple[Background, ...]:
     match event:
         case on.BackgroundBegun(begun):
-            known = next((each for each in before if each.key == begun.key), None)
+            known = next((work for work in before if work.key == begun.key), None)
             if known and known.kind == "subagent" and (known.until or 0) > (begun.until or 0):
                 return before
-            return (*(each for each in before if each is not known), begun)[-MOST_IN_BACKGROUND:]
+            return (*(work for work in before if work is not known), begun)[-MOST_IN_BACKGROUND:]
         case on.BackgroundEnded(key):
-            return tuple(each for each in before if each.key != key)
+            return tuple(work for work in before if work.key != key)
         case on.BackgroundChecked(jobs, at):
-            return (*(each for each in before if each.kind != "job" and (each.until or 0) > at), *jobs)
+            return (*(work for work in before if work.kind != "job" and (work.until or 0) > at), *jobs)
     return before
 
 
 def _enqueue(state: State, prompt: Queued) -> State:
+    """Add a prompt. The person's goes ahead of mail, and lifts a failure or a stop."""
     if not prompt.by_person:
         return replace(state, queue=(*state.queue, prompt), closed=state.closed and not prompt.wakes)
-    place = max((index + 1 for index, each in enumerate(state.queue) if each.by_person), default=0)
+    place = max((index + 1 for index, queued in enumerate(state.queue) if queued.by_person), default=0)
     return replace(state, queue=(*state.queue[:place], prompt, *state.queue[place:]), failure=None, closed=False)
 
 
@@ -298,6 +311,7 @@ def _close_requests(state: State, by: str) -> list[Effect]:
 
 
 def _cancel(state: State) -> Step:
+    """Cancel the open requests, and ask the agent to cancel its turn unless it was asked already."""
     effects = _close_requests(state, "cancel")
     if state.turn and not state.turn.cancelling:
         return replace(state, turn=replace(state.turn, cancelling=True), requests=()), [on.SendCancel(), *effects]
@@ -305,24 +319,29 @@ def _cancel(state: State) -> Step:
 
 
 def _end_turn(state: State, answer: on.TurnAnswered) -> Step:
-    if not (turn := state.turn):
+    """End the turn with the agent's answer. A failed turn pauses the queue."""
+    turn = state.turn
+    if not turn:
         return state, []
     state = replace(state, turn=None, rested_at=answer.at)
     cancelled = turn.cancelling or answer.stop_reason == "cancelled"
-    if state.activity == "working" and (cancelled or answer.error):  # it says otherwise only later, if at all
+    if state.activity == "working" and (cancelled or answer.error):
+        # After a cancel or an error, an agent reports late or never that it has stopped.
         state = replace(state, activity="resting")
     if cancelled and not turn.given_up:
         return state, [on.EndTurn(turn.prompt_id, "cancelled", "cancelled", None)]
     error = turn.given_up or answer.error or turn.spoiled
     if not error:
         return state, [on.EndTurn(turn.prompt_id, "completed", answer.stop_reason, None, void=turn.empty)]
-    # An agent reads its login when it starts.
+    # An agent reads its login only when it starts, so it must end for a new login to take effect.
     phase = "stopping" if error["reason"] == "agent.login_required" else state.phase
     return replace(state, failure=error, phase=phase), [on.EndTurn(turn.prompt_id, "failed", None, error)]
 
 
-def _bury(state: State, error: Error) -> Step:
-    effects, turn = _close_requests(state, "exit"), state.turn
+def _after_agent_gone(state: State, error: Error) -> Step:
+    """Forget the agent's process, and end the turn and the requests that it left open."""
+    effects = _close_requests(state, "exit")
+    turn = state.turn
     state = replace(state, phase="off", serving=False, turn=None, requests=())
     state = replace(state, activity="unknown", rested_at=None, background=state.returning)
     if not turn:

@@ -1,4 +1,8 @@
-"""What the turn state machine hears, in the past tense, and what it orders, in the imperative."""
+"""The inputs and outputs of the turn machine in `turn.py`.
+
+An `Event` has happened, and is named in the past tense. An `Effect` is an order, which `Change.apply` carries out.
+Neither is an event of the chat's log; those are in `wire/events.py`.
+"""
 
 from __future__ import annotations
 
@@ -11,22 +15,26 @@ from acpmux.wire.results import Error, TurnStatus
 
 
 class Queued(Struct, frozen=True, array_like=True):
+    """A prompt's place in the queue. Its content is in the store."""
+
     prompt_id: str
     by_person: bool = True
     joins: bool = False
-    """Mail, which shares a turn with the mail that waits beside it."""
+    """This is mail that may share a turn with the mail that waits beside it."""
     wakes: bool = True
-    """It ends a stop, as all but acpmux's own notices do."""
+    """The prompt wakes a stopped chat. All do but acpmux's own notices."""
 
 
 class Request(Struct, frozen=True):
+    """A permission request or a question that waits for an answer."""
+
     seq: int
-    """Its `request_opened` event."""
+    """The number of its `request_opened` event."""
     kind: Literal["permission", "question"]
     agent_id: int | str
     """The id of the agent's JSON-RPC request."""
     method: str = ""
-    """Its method, which decides the shape of the response."""
+    """The method of that request, which decides the shape of the response."""
 
     @property
     def id(self) -> str:
@@ -34,16 +42,22 @@ class Request(Struct, frozen=True):
 
 
 class Prompted(Struct, frozen=True):
+    """A prompt or a message was accepted."""
+
     prompt: Queued
     at_once: bool = True
-    """False when more follow in the same change, which should share its turn."""
+    """False when more messages follow in the same change, and should share this one's turn."""
 
 
 class Dequeued(Struct, frozen=True):
+    """A queued prompt was taken back."""
+
     prompt_id: str
 
 
 class Reordered(Struct, frozen=True):
+    """A queued prompt was given another place, counted from 0."""
+
     prompt_id: str
     index: int
 
@@ -53,13 +67,13 @@ class Resumed(Struct, frozen=True):
 
 
 class Doubted(Struct, frozen=True):
-    """The store is older than it was, so the chat may have moved, and its queue may have run."""
+    """The store was restored from a backup, so the chat may have moved since, and its queue may have run."""
 
     error: Error
 
 
 class DoubtLifted(Struct, frozen=True):
-    """Neither is so."""
+    """A chat in doubt turned out neither to have moved nor to have run its queue."""
 
 
 class WakeAsked(Struct, frozen=True):
@@ -75,7 +89,7 @@ class StopAsked(Struct, frozen=True):
 
 
 class Frozen(Struct, frozen=True):
-    """A move began. No further turn does."""
+    """A move began, so no further turn may begin."""
 
 
 class Vacated(Struct, frozen=True):
@@ -83,7 +97,7 @@ class Vacated(Struct, frozen=True):
 
 
 class Thawed(Struct, frozen=True):
-    """The move is over, at whichever end."""
+    """The move is over, and the chat goes on here: it has arrived, or the move was called off."""
 
 
 class FolderChosen(Struct, frozen=True):
@@ -99,13 +113,15 @@ class IdleExpired(Struct, frozen=True):
 
 
 class AgentReady(Struct, frozen=True):
-    """Its session is open and its settings are made."""
+    """The agent's session is open, and its settings are made."""
 
     remembers: bool = True
-    """It has loaded its memory, and so the timers that return with that."""
+    """The agent has loaded its memory, and with it the timers that were set there."""
 
 
 class StartFailed(Struct, frozen=True):
+    """The agent did not become ready. With `may_retry`, it is started again, a few times at most."""
+
     error: Error
     may_retry: bool
 
@@ -123,23 +139,25 @@ class AgentExited(Struct, frozen=True):
 
 
 class AgentGone(Struct, frozen=True):
-    """Its whole tree has ended and its output is read. `error` is what to say if that cut a turn short."""
+    """The agent's whole process tree has ended, and its output is read. If that cut a turn short, `error` says so."""
 
     error: Error
 
 
 class ErrorFlagged(Struct, frozen=True):
-    """See `Turn.flagged`."""
+    """The agent signalled a model error in the running turn. See `Turn.flagged`."""
 
 
 class TurnAnswered(Struct, frozen=True):
+    """The agent responded to the turn's `session/prompt`, at the time `at`."""
+
     stop_reason: str | None
     error: Error | None = None
     at: float = 0.0
 
 
 class TurnSpoiled(Struct, frozen=True):
-    """See `Turn.spoiled`."""
+    """Part of the turn's reply was lost, so the turn must end as failed. See `Turn.spoiled`."""
 
     error: Error
 
@@ -176,26 +194,32 @@ class SilenceExpired(Struct, frozen=True):
 
 
 class BackgroundBegun(Struct, frozen=True):
+    """The agent set a timer, or started a subagent or a job."""
+
     background: Background
 
 
 class BackgroundEnded(Struct, frozen=True):
+    """The timer, subagent or job with this key is over."""
+
     key: str
 
 
 class BackgroundChecked(Struct, frozen=True):
-    """These are all the jobs that run now. A timer or subagent whose time has passed is over."""
+    """The daemon looked, and `jobs` are all that run now. A timer or subagent whose time has passed is over."""
 
     jobs: tuple[Background, ...]
     at: float
 
 
 class RequestOpened(Struct, frozen=True):
+    """The agent asked for a permission, or asked a question."""
+
     request: Request
 
 
 class RequestDecided(Struct, frozen=True):
-    """A `result` of None means that the agent withdrew it."""
+    """A request was answered with `result`, or withdrawn by the agent if that is None."""
 
     request: Request
     result: dict[str, Any] | None
@@ -241,9 +265,11 @@ Event = (
 
 
 class BeginTurn(Struct, frozen=True):
+    """Record the start of a prompt's turn, and send the prompt. `joined` are the messages that share the turn."""
+
     prompt_id: str
     send: bool = True
-    """False for one that was cancelled before the agent was there. It is history, and never reaches the agent."""
+    """False for a prompt that was cancelled while the agent started. It is in the history, but is never sent."""
     joined: tuple[str, ...] = ()
 
 
@@ -254,15 +280,19 @@ class BeginOwnTurn(Struct, frozen=True):
 
 
 class EndTurn(Struct, frozen=True):
+    """Record how a turn ended."""
+
     prompt_id: str
     status: TurnStatus
     stop_reason: str | None
     error: Error | None
     void: bool = False
-    """An own turn with no output, which was only housekeeping. It is left out of the history."""
+    """The agent began the turn by itself and had no output, so the history leaves the turn out."""
 
 
 class DropPrompt(Struct, frozen=True):
+    """Record that a prompt left the queue without a turn."""
+
     prompt_id: str
 
 
@@ -271,6 +301,8 @@ class SendCancel(Struct, frozen=True):
 
 
 class CloseRequest(Struct, frozen=True):
+    """Record a request's result, and respond to the agent. `by` is who or what decided it."""
+
     request: Request
     result: dict[str, Any] | None
     by: str

@@ -1,6 +1,6 @@
 """Keeps the search index up with this machine's chats, in a thread, and a slice at a time.
 
-Storing an event costs the index nothing. It reads the logs a moment later, and a search first catches up.
+Storing an event does no work for the index. The indexer reads the logs a moment later, and a search first catches up.
 """
 
 from __future__ import annotations
@@ -28,15 +28,19 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 Goal = list[tuple[str, int]]
-"""How far to index each chat. The nearest is last and goes first, or a long log would keep out what was just said."""
+"""The ids of chats, each with the event to index up to. The chat that lags least is last in the list and is done first,
+so that one long log does not keep new text out of the index.
+"""
 
 CATCH_UP_SECONDS = 3
 _LAG_SECONDS = 1
 _BUSY_REST = 9
-"""While chats work, it rests this many times as long as it ran, since its thread slows the event loop."""
+"""While chats work, the indexer rests this many times as long as it ran, since its thread slows the event loop."""
 
 
 class _End(NamedTuple):
+    """Where a chat's log is in the store, and the number of its last event."""
+
     key: int
     seq: int
 
@@ -46,6 +50,8 @@ def _end_of(chat: Chat | None) -> _End | None:
 
 
 class Indexer:
+    """Owns the search index, and the one thread that uses it."""
+
     def __init__(self, host: Host, roster: Roster) -> None:
         self._db = host.db
         self._roster = roster
@@ -55,15 +61,17 @@ class Indexer:
         self._changed = asyncio.Event()
         self._news = set(roster.chats)
         """The chats that changed since the thread was last told."""
-        # The thread's own.
+        # Only the thread uses these two.
         self._ends: dict[str, _End] = {}
         self._unchecked: set[str] = set()
 
     def on_change(self, chat: Chat) -> None:
+        """Note that a chat has changed or gone, so that the next round looks at it."""
         self._news.add(chat.id)
         self._changed.set()
 
     async def run(self) -> None:
+        """Index in rounds for as long as the daemon runs, each a moment after a change."""
         while True:
             await asyncio.sleep(_LAG_SECONDS)
             try:
@@ -73,9 +81,12 @@ class Indexer:
             await self._changed.wait()
 
     async def _work_off(self) -> None:
-        """What comes meanwhile waits for the next round, or a stream would be indexed a chunk at a time."""
+        """Index the logs as far as they reach now.
+
+        Events that come meanwhile wait for the next round. Otherwise a stream would be indexed a chunk at a time.
+        """
         self._changed.clear()
-        goal = cache(partial(self._goal, None))  # for each index, since a damaged one is replaced
+        goal = cache(partial(self._goal, None))  # cached for each index, since a damaged one is replaced
         while True:
             began = time.monotonic()
             if not await self._do(lambda index: self._extend(goal(index), index) or index.purge_some()):
@@ -84,7 +95,7 @@ class Indexer:
                 await asyncio.sleep(min(_BUSY_REST * (time.monotonic() - began), _LAG_SECONDS))
 
     async def search(self, words: str, chat_ids: Collection[str] | None, limit: int) -> tuple[list[Match], bool]:
-        """The matches, and whether all that had been said was searched."""
+        """Return the matches, and whether the index had caught up with all the logs that were searched."""
         deadline = time.monotonic() + CATCH_UP_SECONDS
         goal = cache(partial(self._goal, chat_ids))
 
@@ -95,25 +106,29 @@ class Indexer:
             return index.find(words, chat_ids, limit), not was_behind
 
         while not (found := await self._do(attempt)):
-            self._changed.set()  # if it gives up, the rest is done in the background
+            self._changed.set()  # if the search runs out of time, the rest is indexed in the background
         return found
 
     async def compact(self) -> None:
+        """Drop removed chats from the index, and give back its unused space."""
+
         def work(index: SearchIndex) -> None:
-            self._goal((), index)  # which forgets the chats that are gone
+            self._goal((), index)  # this forgets the chats that are gone
             index.compact()
 
         await self._do(work)
 
     async def _do(self, work: Callable[[SearchIndex], T]) -> T:
-        chats, changed, self._news = self._roster.chats, self._news, set()
-        news = {each: _end_of(chats.get(each)) for each in changed}
-        self._thread.submit(self._learn, news)  # on its own, so that a cancelled search cannot lose it
+        """Tell the thread which chats have changed, and then run `work` there."""
+        news = {chat_id: _end_of(self._roster.chats.get(chat_id)) for chat_id in self._news}
+        self._news = set()
+        self._thread.submit(self._learn, news)  # a job of its own, so that a cancelled search cannot lose the news
         return await asyncio.get_running_loop().run_in_executor(self._thread, self._with_index, work)
 
     # The rest runs in the thread.
 
     def _learn(self, news: dict[str, _End | None]) -> None:
+        """Take in where the changed logs now end. None stands for a chat that is gone."""
         self._unchecked |= news.keys()
         for chat_id, end in news.items():
             if end:
@@ -122,22 +137,26 @@ class Indexer:
                 self._ends.pop(chat_id, None)
 
     def _goal(self, chat_ids: Collection[str] | None, index: SearchIndex) -> Goal:
+        """List which of these chats, or of all, the index lags behind. It also forgets logs that are gone or cut."""
         lags = {}
         for chat_id in self._unchecked:
             # A log can be shorter than it was, as after a restore from a backup.
-            if not (end := self._ends.get(chat_id)) or end.seq < index.reached(chat_id):
+            end = self._ends.get(chat_id)
+            if not end or end.seq < index.reached(chat_id):
                 index.forget(chat_id)
-            if end and (lag := end.seq - index.reached(chat_id)):
+            lag = end.seq - index.reached(chat_id) if end else 0
+            if lag:
                 lags[chat_id] = lag
         self._unchecked = set(lags)
-        wanted = (each for each in lags if chat_ids is None or each in chat_ids)
-        return [(each, self._ends[each].seq) for each in sorted(wanted, key=lags.__getitem__, reverse=True)]
+        wanted = (chat_id for chat_id in lags if chat_ids is None or chat_id in chat_ids)
+        return [(chat_id, self._ends[chat_id].seq) for chat_id in sorted(wanted, key=lags.__getitem__, reverse=True)]
 
     def _extend(self, goal: Goal, index: SearchIndex) -> bool:
-        """False when it had reached the goal."""
+        """Index one more slice of a log. Return False if the goal had already been reached."""
         while goal:
             chat_id, seq = goal[-1]
-            if (end := self._ends.get(chat_id)) and index.reached(chat_id) < min(seq, end.seq):
+            end = self._ends.get(chat_id)
+            if end and index.reached(chat_id) < min(seq, end.seq):
                 with self._db.reader() as store:
                     index.extend(chat_id, Log(store, end.key), end.seq)
                 return True
@@ -145,6 +164,7 @@ class Indexer:
         return False
 
     def _with_index(self, work: Callable[[SearchIndex], T], *, may_rebuild: bool = True) -> T:
+        """Run `work` on the index, which is opened if need be. A damaged index is deleted and built anew, once."""
         try:
             if not self._index:
                 self._index = SearchIndex(self._path)
@@ -154,7 +174,8 @@ class Indexer:
             if self._index:
                 self._index.close()
                 self._index = None
-            if damage.is_damage(error) or isinstance(error, ValueError):  # which may be in the log that it was reading
+            # The damage may be in the store whose log was being read, and not in the index.
+            if damage.is_damage(error) or isinstance(error, ValueError):
                 if known := self._db.known_damage():
                     raise known from None
                 if problem := damage.find(self._db.path):

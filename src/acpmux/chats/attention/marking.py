@@ -1,6 +1,7 @@
 """Keeps a chat's marks and usage in step with its events, in the same commit.
 
-They are in the chat's record, so they move with it. A turn that the person watches costs no extra write.
+A mark records that the chat needs the person, and why: it waits, has failed, has held mail, or has an unread reply.
+Marks are in the chat's record, so they move with it. A turn that the person watches costs no extra write.
 """
 
 from __future__ import annotations
@@ -28,20 +29,27 @@ _KINDS: frozenset[Kind] = frozenset(
 
 
 def brief(text: str) -> str:
+    """The text as one short line."""
     line = " ".join(mend(text[: 10 * _MESSAGE_CHARS]).split())
     return line if len(line) <= _MESSAGE_CHARS else f"{line[: _MESSAGE_CHARS - 1]}…"
 
 
 def put(change: Change, why: Why, mark: Mark) -> None:
+    """Set the chat's mark for this reason, in place of any earlier one."""
     change.update(marks=change.record.marks | {why: mark})
 
 
 def drop(change: Change, why: Why) -> None:
+    """Clear the chat's mark for this reason, if it has one."""
     if why in change.record.marks:
         change.update(marks={key: mark for key, mark in change.record.marks.items() if key != why})
 
 
 def follow(change: Change, rows: ChatRows, before: turn.State, *, watched: bool) -> None:
+    """Update the marks and the usage from a change that is about to be committed.
+
+    `before` is the state that the change began with, and `watched` says whether the person follows the chat.
+    """
     for event in change.events:
         if event.kind in _KINDS:
             _see(change, rows, event, watched)
@@ -50,7 +58,7 @@ def follow(change: Change, rows: ChatRows, before: turn.State, *, watched: bool)
         _mark_request(change, rows)
     if not change.record.holds:
         drop(change, "held")
-    elif "held" not in change.record.marks:  # by a take-over, which is the person's own doing
+    elif "held" not in change.record.marks:  # then a take-over holds it, and the person needs no alert for that
         put(change, "held", Mark(change.progress.last_seq, change.now, "", alert="none"))
     if not state.failure:
         drop(change, "failed")
@@ -82,7 +90,7 @@ def _see(change: Change, rows: ChatRows, event: Event, watched: bool) -> None:
 
 
 def _mark_request(change: Change, rows: ChatRows) -> None:
-    """Only the first open request is marked, so several at once are one alert."""
+    """Mark the first open request. The others get no mark, so several at once make one alert."""
     if not change.state.requests:
         drop(change, "waiting")
         return
@@ -93,11 +101,12 @@ def _mark_request(change: Change, rows: ChatRows) -> None:
 
 
 def _was_asked_to_cancel(change: Change, rows: ChatRows, first: int) -> bool:
+    """Whether acpmux sent the agent a cancel after the event `first`."""
     return any(event.kind == "cancel_sent" for event in (*rows.log.scan(first, None, ["cancel_sent"]), *change.events))
 
 
 def _begun_in(change: Change, prompt_id: str) -> Prompt | None:
-    """A turn of the agent's own can begin and end in one change, and then has no row yet."""
+    """A prompt's row, for an own turn that began in this very change and so is not in the store yet."""
     for event in change.events:
         if event.kind == "turn_started" and event.data["promptId"] == prompt_id:
             return Prompt(prompt_id, "running", event.data["sender"], event.seq, event.seq)
@@ -105,22 +114,28 @@ def _begun_in(change: Change, prompt_id: str) -> Prompt | None:
 
 
 def mark_ending(change: Change, rows: ChatRows, ended: StoredEvent[Literal["turn_ended"], TurnEnded]) -> None:
-    """Of a turn that nobody watched. A failure has its own mark, and who asked for a cancel knows of it."""
-    prompt, status = rows.prompts.get(ended.data["promptId"]), ended.data["status"]
-    prompt = prompt or _begun_in(change, ended.data["promptId"])
+    """Mark a turn that nobody watched as unread, with the last line of its reply.
+
+    A failed turn is left out, since it has a mark of its own. So is a turn that was cancelled on request, since whoever
+    asked knows of it.
+    """
+    prompt_id = ended.data["promptId"]
+    status = ended.data["status"]
+    prompt = rows.prompts.get(prompt_id) or _begun_in(change, prompt_id)
     begun = prompt and prompt.first_seq
-    if status != "completed" and (status != "cancelled" or not begun or _was_asked_to_cancel(change, rows, begun)):
+    agent_gave_up = status == "cancelled" and begun and not _was_asked_to_cancel(change, rows, begun)
+    if status != "completed" and not agent_gave_up:
         return
     first = max(begun or ended.seq, ended.seq - _TAIL_EVENTS)
     reply = Reply()
     for event in (*rows.log.scan(first, ended.seq, Reply.KINDS), *change.events):
         if first <= event.seq < ended.seq and event.kind in Reply.KINDS:
             reply.add(event.kind, event.data)
-    # Its last line is the one that sums up, or asks.
-    last_line, reason = reply.text.rstrip().rpartition("\n")[2], ended.data["stopReason"]
-    mark = Mark(
-        ended.seq, ended.at, brief(last_line if reason == "end_turn" else f"[ended early: {reason}] {last_line}")
-    )
-    # What an agent asked of a child is reported to that agent. A fan-out must not be twenty alerts.
+    # A reply's last line is usually the one that sums up, or asks.
+    text = reply.text.rstrip().rpartition("\n")[2]
+    if ended.data["stopReason"] != "end_turn":
+        text = f"[ended early: {ended.data['stopReason']}] {text}"
+    mark = Mark(ended.seq, ended.at, brief(text))
+    # A child's reply to an agent is reported to that agent. Twenty children must not alert the person twenty times.
     for_an_agent = prompt and prompt.sender and (change.record.started_by or change.record.spawned_by)
     put(change, "finished", replace(mark, alert="none") if for_an_agent else mark)

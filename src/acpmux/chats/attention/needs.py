@@ -17,7 +17,11 @@ from acpmux.wire.results import Alert, Need, Why
 
 
 def needs(chat: results.Chat, marks: Mapping[str, Mark]) -> list[Need]:
-    """The most pressing first. The summary decides what holds, so a chat from before marks is not left out."""
+    """All that a chat needs of the person, the most pressing first.
+
+    The summary decides which needs there are, and the marks only add their time and text. So a need is listed even if
+    it has no mark.
+    """
     found: list[Need] = []
 
     def add(why: Why, command: str, message: str | None = None) -> None:
@@ -30,7 +34,8 @@ def needs(chat: results.Chat, marks: Mapping[str, Mark]) -> list[Need]:
         add("waiting", "pending")
     if status == "failed" and chat["error"]:
         add("failed", "resume", chat["error"]["message"])
-    if held := chat.get("heldMail"):
+    held = chat.get("heldMail")
+    if held:
         messages = "1 message" if held == 1 else f"{held} messages"
         if chat.get("heldFrom"):
             add("held", "inbox", f"The guard holds {messages}, until `acpmux resume`.")
@@ -44,7 +49,7 @@ def needs(chat: results.Chat, marks: Mapping[str, Mark]) -> list[Need]:
 
 
 def describe(shown: results.Chat, record: Record) -> None:
-    """Complete a summary."""
+    """Add to a chat's summary its usage, whether it is unread, and its most pressing need."""
     shown["usage"] = usage.shown(record.spent)
     is_owned = whereabouts.of(record).is_owned
     shown["unread"] = is_owned and "finished" in record.marks
@@ -54,49 +59,56 @@ def describe(shown: results.Chat, record: Record) -> None:
 
 
 def alerts(chat: Chat, state: str) -> list[Alert]:
-    """Those in this state that still hold. A reply waits until the queue is done."""
+    """The chat's alerts that are in the given state and still true. A reply's waits until the queue is done."""
     if not chat.whereabouts.is_owned:
         return []
-    holds: dict[Why, bool] = {
+    still_true: dict[Why, bool] = {
         "waiting": True,
-        # A restore puts every chat in doubt at once, and the machines clear those that have no queue.
+        # A restore puts every chat in doubt at once. Only a chat with a queue needs the person for that: linked
+        # machines clear the others.
         "failed": bool(chat.state.queue) if chat.state.doubted else not chat.state.closed,
         "held": bool(chat.record.guarded),
         "finished": not chat.state.busy and not chat.state.failure,
     }
-    marks = [(why, mark) for why in holds if holds[why] and (mark := chat.record.marks.get(why))]
-    return [{"why": why, "seq": mark.seq, "message": mark.message} for why, mark in marks if mark.alert == state]
+    found: list[Alert] = []
+    for why, is_true in still_true.items():
+        mark = chat.record.marks.get(why)
+        if is_true and mark and mark.alert == state:
+            found.append({"why": why, "seq": mark.seq, "message": mark.message})
+    return found
 
 
 def mark_read(chat: Chat, seq: int | None = None) -> None:
-    if (mark := chat.record.marks.get("finished")) and (seq is None or mark.seq <= seq):
+    """Mark the last reply as read. With `seq`, do so only if its turn had ended by that event."""
+    mark = chat.record.marks.get("finished")
+    if mark and (seq is None or mark.seq <= seq):
         with chat.change(synced=False) as change:
             marking.drop(change, "finished")
 
 
 def note_reading(chat: Chat, seq: int | None = None) -> None:
-    """For a call that shows a reply. A move or a full disk must not keep the person from reading."""
+    """Mark the reply as read if that is possible. A move or a full disk must not keep the person from reading it."""
     with suppress(AcpmuxError):
         mark_read(chat, seq)
 
 
 def lose_watcher(chat: Chat, last_heard: float) -> None:
-    """A laptop that goes to sleep seems to watch until its link times out. A turn that ended meanwhile is unread."""
+    """Mark a turn unread if it ended after its watcher was last heard from.
+
+    A laptop that goes to sleep seems to watch until its link times out.
+    """
     turn = next(chat.rows.prompts.turns(), None)
     if not turn or not turn.last_seq or "finished" in chat.record.marks:
         return
     ended = chat.rows.log.get(turn.last_seq)
-    if (
-        ended.kind == "turn_ended"
-        and ended.at > last_heard
-        and not any(each.by_person for each in chat.feed.subscriptions)
-    ):
+    if ended.kind == "turn_ended" and ended.at > last_heard and not chat.feed.is_watched:
         with suppress(AcpmuxError), chat.change(synced=False) as change:
             marking.mark_ending(change, chat.rows, ended)
 
 
 def watch(chat: Chat, subscription: Subscription) -> None:
-    """The person is at the other end of this new subscription."""
+    """Note that the person follows a new subscription. An unread reply that it replays counts as read."""
     subscription.by_person = True
-    if (mark := chat.record.marks.get("finished")) and subscription.cursor < mark.seq:
+    mark = chat.record.marks.get("finished")
+    if mark and subscription.cursor < mark.seq:
         note_reading(chat)

@@ -28,6 +28,7 @@ def _is_count(value: Any) -> TypeGuard[int]:
 
 
 def added(tables: Iterable[Mapping[str, N]]) -> dict[str, N]:
+    """Sum several tables key by key. Rounding keeps the errors of floats out of costs."""
     sums: dict[str, N] = {}
     for table in tables:
         for key, value in table.items():
@@ -36,43 +37,59 @@ def added(tables: Iterable[Mapping[str, N]]) -> dict[str, N]:
 
 
 def at_start(spent: Spent, *, running_totals: bool) -> Spent:
-    """A running total of tokens begins again with each process of the agent."""
+    """Prepare for a new agent process. If the agent reports running totals of tokens, those begin again at 0."""
     return replace(spent, token_meter={} if running_totals else None)
 
 
 def after_turn(spent: Spent, response: Json) -> Spent:
-    given = {kind: count for kind in _KINDS if _is_count(count := dig(response, "result", "usage", f"{kind}Tokens"))}
-    if "total" not in given and given.keys() >= {"input", "output"}:  # or a sum's total would be less than its parts
+    """Add the tokens that the response to a prompt reports."""
+    given = {}
+    for kind in _KINDS:
+        count = dig(response, "result", "usage", f"{kind}Tokens")
+        if _is_count(count):
+            given[kind] = count
+    # Work out a missing total. Otherwise the total over several turns could be less than its parts.
+    if "total" not in given and given.keys() >= {"input", "output"}:
         given["total"] = given["input"] + given["output"]
     if not given:
         return spent
     if spent.token_meter is None:
         return replace(spent, tokens=added([spent.tokens, given]))
     before = spent.token_meter
-    if any(count < before.get(kind, 0) for kind, count in given.items()):  # it began again, as with a new session
+    if any(count < before.get(kind, 0) for kind, count in given.items()):
+        # A running total that falls has begun again, as with a new session.
         before = {}
     more = {kind: count - before.get(kind, 0) for kind, count in given.items()}
     return replace(spent, tokens=added([spent.tokens, more]), token_meter=before | given)
 
 
 def after_update(spent: Spent, update: Json, session: str | None) -> Spent:
-    if _is_count(used := update.get("used")) and _is_count(size := update.get("size")):
+    """Take in the context and the cost that a `usage_update` reports."""
+    used = update.get("used")
+    size = update.get("size")
+    if _is_count(used) and _is_count(size):
         spent = replace(spent, context=(used, size))
-    amount, currency = dig(update, "cost", "amount"), dig(update, "cost", "currency")
+    amount = dig(update, "cost", "amount")
+    currency = dig(update, "cost", "currency")
     if type(amount) not in (int, float) or not 0 <= amount < _LARGEST or not isinstance(currency, str):
         return spent
     currency = mend(currency[:_CURRENCY_CHARS])
     # Some agents' totals go on after a restart, and some begin again. Only a fall or a new session shows which.
-    goes_on = spent.meter and spent.meter[:2] == (session, currency) and spent.meter[2] <= amount
-    more = amount - spent.meter[2] if spent.meter and goes_on else amount
+    more = amount
+    if spent.meter:
+        last_session, last_currency, last_amount = spent.meter
+        if (last_session, last_currency) == (session, currency) and last_amount <= amount:
+            more = amount - last_amount
     return replace(spent, cost=added([spent.cost, {currency: more}]), meter=(session, currency, amount))
 
 
 def tokens_of(counts: Mapping[str, int]) -> Tokens | None:
+    """The counts with a key for every kind of token, or None if the agent reported none."""
     return cast(Tokens, {kind: counts.get(kind) for kind in _KINDS}) if counts else None
 
 
 def shown(spent: Spent) -> Usage:
+    """What a chat has used, as clients see it."""
     return {
         "tokens": tokens_of(spent.tokens),
         "context": {"used": spent.context[0], "size": spent.context[1]} if spent.context else None,
