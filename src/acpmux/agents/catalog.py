@@ -169,8 +169,8 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True):
     that `deny-all` does not hold. A relative glob is in the project."""
     hooks: dict[str, str] = {}
     """Globs and patterns, as in `allow_rules`, for hooks that cannot be switched off, and so rule out `deny-all`."""
-    approving_hooks: dict[str, str] = {}
-    """Globs and patterns, as in `allow_rules`, for hooks that can approve a call. A note in the chat names them."""
+    standing_answers: dict[str, str] = {}
+    """Globs and patterns, as in `allow_rules`, for what can approve a call unless the policy is `deny-all`."""
     default_policy: Policy | None = None
 
     scrub_variable: str | None = None
@@ -220,7 +220,7 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True):
 _ASKING = (
     *("asking_modes", "approve_all_mode", "asking_env", "asking_meta", "asking_options", "asking_rules"),
     *("mode_policies", "mode_lasts_turn", "keeps_allowances", "loses_steer_on_denial"),
-    *("narrowest_policy", "unasked", "allow_rules", "hooks", "approving_hooks", "deny_all_meta"),
+    *("narrowest_policy", "unasked", "allow_rules", "hooks", "standing_answers", "deny_all_meta"),
 )
 _MEMORY = (
     "carrier",

@@ -95,5 +95,5 @@ def of(spec: Spec, base_env: dict[str, str], cwd: str) -> Limit:
 def standing_answers(spec: Spec, base_env: dict[str, str], cwd: str) -> list[str]:
     """The person's files whose rules or hooks can approve a call before the policy hears of it."""
     env = base_env | spec.env
-    files = _files_that_match(spec.allow_rules, env, cwd) + _files_that_match(spec.approving_hooks, env, cwd)
+    files = _files_that_match(spec.allow_rules, env, cwd) + _files_that_match(spec.standing_answers, env, cwd)
     return list(dict.fromkeys(files))
