@@ -18,6 +18,7 @@ from acpmux import client, testing
 from acpmux.chats import turn
 from acpmux.cli import main as cli
 from acpmux.daemon.narrowing import Owed
+from acpmux.daemon.views.action_table import ACTIONS
 from acpmux.daemon.web.server import Server
 from acpmux.machines.fleet import ForwardingAddress
 from acpmux.mail import guard
@@ -157,6 +158,7 @@ def _methods():
         yield owner, f"is in {method.capability}"
         yield from ((owner, f"for {who}") for who in _CALLERS[method.access])
         yield from results
+    yield from (("result Action", f"id may be {which}") for which in ACTIONS)
 
 
 def _config():

@@ -82,7 +82,7 @@ async def run_action(context: FlowContext, chat_id: str, action: Action) -> None
     if action["id"] == "shell":
         _shell(context, chat_id)
         return
-    call = context.daemon.call(action["method"], params)
+    call = context.daemon.request(action["method"], params)
     if action["id"] == "diff":
         diff = await context.ui.wait_for(title, call)
         await context.ui.ask(Read(f"Changes in {diff['root']}", _changes(diff)))
@@ -95,8 +95,9 @@ async def run_action(context: FlowContext, chat_id: str, action: Action) -> None
     else:
         with context.ui.working(title):
             result = await call
-        for aside in filter(None, [result.get("worktreeKept"), result.get("advice")]):
-            context.ui.tell(aside, seconds=_ASIDE_SECONDS)
+        for key in (*action.get("shows", ()), "advice"):
+            if result.get(key):
+                context.ui.tell(str(result[key]), seconds=_ASIDE_SECONDS)
 
 
 async def _whole(context: FlowContext, chat_id: str, row_id: int) -> list[Passage]:

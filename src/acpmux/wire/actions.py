@@ -1,33 +1,13 @@
 """What the person can do to a chat, as data that a palette, a menu and a key all run in the same way.
 
 To run an action: put each of its `asks` to the person, add what was chosen to `params`, have `confirm` accepted if
-there is one, and call `method`.
+there is one, call `method`, and show the result's `advice` and the keys in `shows`.
 """
 
-from typing import Any, Literal, TypedDict
+from typing import Any, NotRequired, TypedDict
 
-ActionId = Literal[
-    "cancel",
-    "resume",
-    "take_over",
-    "hand_back",
-    "move",
-    "bring_back",
-    "call_off",
-    "model",
-    "mode",
-    "policy",
-    "option",
-    "diff",
-    "shell",
-    "fork",
-    "rename",
-    "folder",
-    "variables",
-    "stop",
-    "remove",
-    "restore",
-]
+ActionId = str
+"""A key of the table in `daemon/views/action_table.py`."""
 
 
 class Label(TypedDict):
@@ -57,10 +37,12 @@ class Ask(TypedDict):
 
 class Action(TypedDict):
     id: ActionId
-    """Four have a result to show: `diff` a diff, `shell` a terminal, `fork` a chat, and `restore` what came back."""
+    """Four have a result that is more than text: `diff`, `shell`, `fork` and `restore`."""
     label: Label
     method: str
     params: dict[str, Any]
     asks: list[Ask]
     confirm: Label | None
     """A warning, for what cannot be undone or costs money."""
+    shows: NotRequired[list[str]]
+    """The keys of the result whose values, where present, are text for the person."""

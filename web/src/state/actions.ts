@@ -2,7 +2,7 @@
 
 import { labelOf, t } from "../text";
 import { call, request } from "../wire/daemon";
-import type { Action, Chat, ChatDetail, Removed, Restored } from "../wire/table";
+import type { Action, Chat, Restored } from "../wire/table";
 import { nameOf } from "./chats";
 import { askText, confirm, pick, placeOf, show, type Item } from "./dialogs";
 import { expectMove } from "./moves";
@@ -53,13 +53,11 @@ export async function run(chat: string, action: Action) {
   const result = await request(action.method, params);
   if (action.id === "fork" && route.peek().chat === shown) go({ chat: (result as Chat).sessionId });
   if (action.id === "restore") tellRestored(result as Restored);
-  const { advice } = result as Partial<ChatDetail>;
-  if (advice) tell(advice, true);
-  if (action.id === "remove") {
-    const { worktreeKept } = result as Removed;
-    if (worktreeKept) tell(worktreeKept, true);
-    if (route.peek().chat === chat) go({});
+  for (const key of [...(action.shows ?? []), "advice"]) {
+    const text = (result as Record<string, string | undefined>)[key];
+    if (text) tell(String(text), true);
   }
+  if (action.id === "remove" && route.peek().chat === chat) go({});
 }
 
 const actionsOf = async (chat: string) => (await call("actions", { chat })).actions;

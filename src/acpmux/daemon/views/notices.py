@@ -11,7 +11,7 @@ import msgspec
 
 from acpmux.chats.roster import Roster
 from acpmux.daemon.tasks import Tasks
-from acpmux.daemon.views import action_forms
+from acpmux.daemon.views import action_table
 from acpmux.moves.mover import Mover
 from acpmux.moves.reports import step_warnings
 from acpmux.moves.stored_move import Move
@@ -35,7 +35,7 @@ class _Attempt:
 
     asked: StartMove
     move_id: str | None
-    """The mover's last for this chat. Another one there means that a command has made a later move."""
+    """The id of the chat's last move. If the mover comes to have another, a command has made a later move."""
     id: str = field(default_factory=lambda: os.urandom(8).hex())
     ended: float | None = None
     receipt: Receipt | None = None
@@ -43,6 +43,7 @@ class _Attempt:
 
 
 def _notice(chat: Chat, notice_id: str, machine: str, text: str) -> MoveNotice:
+    """The notice of a move that is under way. Other notices are made by changing one of these."""
     return {
         "id": notice_id,
         "sessionId": chat["sessionId"],
@@ -66,19 +67,22 @@ def _notice(chat: Chat, notice_id: str, machine: str, text: str) -> MoveNotice:
 
 
 def _stopped(chat: Chat, notice_id: str, machine: str, stop: AcpmuxError, again: StartMove) -> MoveNotice:
+    """The notice of a move that stopped. `again` is the request that would repeat it."""
     notice = _notice(chat, notice_id, machine, stop.message)
     notice.update({"state": "stopped", "error": stop.summary(), "details": stop.details.get("paths", [])})
     params = msgspec.to_builtins(again)
     params.pop("when", None)  # a turn that runs now is not the one that the person chose to interrupt
     if stop.retryable:
-        notice["retry"] = action_forms.move(chat, params)
-    if way := stop.details.get("wayOut"):
-        notice["wayOut"] = action_forms.land_elsewhere(chat, params, way)
+        notice["retry"] = action_table.move_again(chat, params)
+    way = stop.details.get("wayOut")
+    if way:
+        notice["wayOut"] = action_table.land_elsewhere(chat, params, way)
         notice["text"] = without_advice(stop.message)
     return notice
 
 
 def _same_again(move: Move, chat_id: str, machine: str, others: list[str]) -> StartMove:
+    """The request that repeats a move for this chat, and for `others` that were moving with it."""
     back = machine == link.LOCAL
     return StartMove(
         chat_id,
@@ -92,23 +96,24 @@ def _same_again(move: Move, chat_id: str, machine: str, others: list[str]) -> St
 
 
 def _done(chat: Chat, notice_id: str, receipt: Receipt, unusual: list[str]) -> MoveNotice:
-    """`unusual` are those of the receipt's warnings that must not be folded away."""
+    """The notice of a finished move. `unusual` has the receipt's warnings that must not be folded away."""
     machine = receipt["machine"]
-    details = [each for each in receipt["warnings"] if each not in unusual]
-    details += [f"Left behind: {each['path']} ({each['reason']})" for each in receipt["left"]]
-    details += [f"Ended: {each}" for each in receipt["stopped"]]
+    details = [warning for warning in receipt["warnings"] if warning not in unusual]
+    details += [f"Left behind: {file['path']} ({file['reason']})" for file in receipt["left"]]
+    details += [f"Ended: {work}" for work in receipt["stopped"]]
     return {
         **_notice(chat, notice_id, machine, f"{chat['name']} is now on {link.in_words(machine)}."),
         "state": "done",
         "details": details,
-        "removed": [f"{each['path']} ({each['reason']})" for each in receipt["removed"]],
+        "removed": [f"{file['path']} ({file['reason']})" for file in receipt["removed"]],
         "undo": receipt.get("undo") if receipt["removed"] else None,
         "notes": [*receipt["merged"], *unusual],
-        "shell": action_forms.shell(machine, receipt["cwd"] or chat["cwd"]),
+        "shell": action_table.shell(machine, receipt["cwd"] or chat["cwd"]),
     }
 
 
 def _just_done(chat: Chat, attempt: _Attempt) -> MoveNotice | None:
+    """The fading notice of a move that ended in the last minute with nothing to report."""
     if not attempt.ended or time.monotonic() - attempt.ended > _DONE_SECONDS:
         return None
     if not attempt.receipt or attempt.receipt["outcome"] != "moved":
@@ -117,6 +122,8 @@ def _just_done(chat: Chat, attempt: _Attempt) -> MoveNotice | None:
 
 
 class Notices:
+    """Starts moves for front ends, and describes each chat's last move, whoever started it."""
+
     def __init__(self, roster: Roster, mover: Mover, tasks: Tasks) -> None:
         self._roster = roster
         self._mover = mover
@@ -128,7 +135,10 @@ class Notices:
         return last[0].move.id if last else None
 
     def start(self, run_move: RunMove, chat: Chat, asked: StartMove) -> MoveNotice:
-        """Its call must be answered before the move begins: a stop that no command hears of stays on record."""
+        """Start a move in the background, and return its first notice.
+
+        The call is answered before the move begins, so a stop counts as unheard, and the mover keeps it on record.
+        """
         attempt = self._attempts[chat["sessionId"]] = _Attempt(asked, self._last_id(chat["sessionId"]))
         self._tasks.start(self._run(run_move, chat["sessionId"], attempt))
         self._roster.watchers.notify()
@@ -151,34 +161,41 @@ class Notices:
         error = None
         try:
             outcome: Moves = await run_move(move)
-            attempt.receipt = next((each for each in outcome["moves"] if each["sessionId"] == chat_id), None)
-            error = next((each["error"] for each in outcome["stops"] if each["sessionId"] == chat_id), None)
+            attempt.receipt = next((moved for moved in outcome["moves"] if moved["sessionId"] == chat_id), None)
+            error = next((stop["error"] for stop in outcome["stops"] if stop["sessionId"] == chat_id), None)
         except AcpmuxError as refusal:
             error = refusal.summary()
         finally:
             # A stop that the mover keeps is read from there, since a reconnect can settle it.
-            if error and not ((kept := self._mover.unheard_stop(chat_id)) and kept.summary() == error):
+            kept = self._mover.unheard_stop(chat_id)
+            if error and not (kept and kept.summary() == error):
                 attempt.refusal = error
-            attempt.ended, attempt.move_id = time.monotonic(), self._last_id(chat_id)
+            attempt.ended = time.monotonic()
+            attempt.move_id = self._last_id(chat_id)
             self._roster.watchers.notify()
 
     def dismiss(self, chat_id: str) -> None:
-        """For every chat of its move, since they have the same news."""
+        """Drop the notice of a chat, and those of the chats that moved with it."""
         last = self._mover.last_move(chat_id)
-        for each in last[0].move.chats if last else [chat_id]:
-            if (attempt := self._attempts.get(each)) and attempt.ended:
-                del self._attempts[each]
+        moved_together = last[0].move.chats if last else [chat_id]
+        for moved_id in moved_together:
+            attempt = self._attempts.get(moved_id)
+            if attempt and attempt.ended:
+                del self._attempts[moved_id]
         self._mover.mark_told(chat_id)
         self._mover.mark_receipt_read(chat_id)
         self._roster.watchers.notify()
 
     def noticed(self) -> set[str]:
-        """The only chats that can have a notice."""
+        """The ids of the chats that may have a notice."""
         return self._attempts.keys() | self._mover.unsettled()
 
     def of(self, chat: Chat) -> MoveNotice | None:
-        chat_id, mover = chat["sessionId"], self._mover
-        attempt, last = self._attempts.get(chat_id), mover.last_move(chat_id)
+        """The notice that a chat has now, if any."""
+        chat_id = chat["sessionId"]
+        mover = self._mover
+        attempt = self._attempts.get(chat_id)
+        last = mover.last_move(chat_id)
         if attempt and attempt.ended and attempt.move_id != self._last_id(chat_id):
             del self._attempts[chat_id]
             attempt = None
@@ -187,25 +204,29 @@ class Notices:
             doing, done, total = driver.doing
             notice = _notice(chat, attempt.id if attempt else driver.move.id, machine, doing)
             return {**notice, "done": done, "total": total}
-        if attempt and (own := self._of_attempt(chat, attempt)):
+        own = self._of_attempt(chat, attempt) if attempt else None
+        if own:
             return own
         if not last:
             return None
-        move, machine = last[0].move, last[1]
+        driver, machine = last
+        move = driver.move
         notice_id = attempt.id if attempt else move.id
-        if stop := mover.unheard_stop(chat_id):
-            others = [each for each in move.chats if each != chat_id and mover.latest(each) is last[0]]
+        stop = mover.unheard_stop(chat_id)
+        if stop:
+            others = [other for other in move.chats if other != chat_id and mover.latest(other) is driver]
             again = _same_again(move, chat_id, machine, list(filter(mover.directory.get, others)))
             return _stopped(chat, notice_id, machine, stop, again)
         if move.has_unread_changes:
             notice = _done(chat, notice_id, mover.receipt(move, chat_id), step_warnings(move, chat_id, machine))
-            if notice["removed"] and move.folder and (kept_id := move.folder.get("kept")):
-                notice["restore"] = action_forms.restore(kept_id, machine)
+            kept_id = move.folder.get("kept") if move.folder else None
+            if notice["removed"] and kept_id:
+                notice["restore"] = action_table.restore(kept_id, machine)
             return notice
         return _just_done(chat, attempt) if attempt else None
 
     def _of_attempt(self, chat: Chat, attempt: _Attempt) -> MoveNotice | None:
-        """For the times when the mover has no record: before a move's first step, or if it never took one."""
+        """The notice of a move that the mover has no record of, because it has taken no step."""
         asked = attempt.asked
         machine = link.LOCAL if asked.back else asked.target or "cloud"
         if not attempt.ended:
