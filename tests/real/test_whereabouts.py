@@ -138,7 +138,11 @@ def test_a_diff_and_a_move_follow_it_into_a_worktree_and_it_can_leave_that_again
         agent.say("@@shell touch before@@")
         enter_a_worktree(agent)
         assert changed(agent) == ["inside"]
+        assert all(".claude/worktrees/side" in agent.mux.run(*words).stdout for words in (["ls"], ["info", CHAT]))
+        assert agent.mux.run("shell", CHAT, input="pwd").stdout == f"{worktree}\n"
+        agent.say('@@tool CronCreate {"cron": "0 * * * *", "prompt": "look"}@@')
         receipt = agent.command("move")
+        assert "a timer (Every hour)" in str(receipt["stopped"])
         assert any(str(agent.folder) in each and "stays" in each for each in receipt["warnings"])
         assert (host.home / receipt["cwd"].removeprefix(f"{HOME}/") / "inside").read_text() == "work\n"
         agent.say("@@shell touch away@@")
@@ -147,7 +151,7 @@ def test_a_diff_and_a_move_follow_it_into_a_worktree_and_it_can_leave_that_again
     agent.say("@@shell touch back@@")
     assert changed(agent) == ["away", "back", "inside"] and (worktree / "back").exists()
     agent.say('@@tool ExitWorktree {"action": "keep"}@@')
-    assert changed(agent) == ["before"]
+    assert changed(agent) == ["before"] and "workingIn" not in agent.command("info")
     agent.command("stop")
     agent.say("@@shell touch after@@")
     assert changed(agent) == ["after", "before"] and (worktree / "away").exists()
