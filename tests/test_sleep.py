@@ -7,7 +7,7 @@ import shutil
 
 import pytest
 
-from acpmux.chats.process.mcp_server import INTRODUCTION
+from acpmux.chats.prefaces import INTRODUCTION
 
 DROWSY = "idle_sleep_seconds = 0.1"
 

@@ -13,7 +13,7 @@ from typing import Any, Literal, overload
 from msgspec.structs import replace
 
 from acpmux.agents.offer import AgentCapabilities
-from acpmux.chats import turn
+from acpmux.chats import prefaces, turn
 from acpmux.chats import turn_events as on
 from acpmux.chats.process import mcp_server
 from acpmux.chats.requests import cursor_requests
@@ -285,7 +285,7 @@ class Change:
         """Send `session/prompt`, with any recap and notice that wait for the agent in front of the content."""
         is_first = not self.record.agent_has_memory
         if is_first and not mcp_server.takes_system_prompt(AgentCapabilities(self._rows.offer())):
-            self.update(notice="\n".join(filter(None, [mcp_server.INTRODUCTION, self.record.notice])))
+            self.update(notice="\n".join(filter(None, [prefaces.INTRODUCTION, self.record.notice])))
         # A notice before a slash command would turn the command into plain text, so it waits for the next prompt.
         notice = None if str(content[0].get("text")).startswith("/") else self.record.notice
         blocks = [{"type": "text", "text": text} for text in (self.record.recap, notice) if text] + content

@@ -5,18 +5,14 @@ from __future__ import annotations
 import time
 from functools import partial
 
+from acpmux.chats import prefaces, whereabouts
 from acpmux.chats import turn_events as on
-from acpmux.chats import whereabouts
 from acpmux.chats.change import Change
 from acpmux.chats.chat import Chat
 from acpmux.store.prompts import Prompt
 from acpmux.wire.framing import Json
 
 _CONTINUES = "continue-"
-_INTERRUPTED = (
-    "[acpmux interrupted your turn to move this chat. Check how far the work had got, do not repeat what is done, and"
-    " finish it. The interrupted prompt was:]"
-)
 
 
 def _step(change: Change, event: whereabouts.Event) -> None:
@@ -40,8 +36,8 @@ def interrupt(chat: Chat) -> None:
     running = chat.rows.prompts.get(turn.prompt_id)
     assert running and running.first_seq
     content = chat.rows.log.turn_started(running.first_seq)["prompt"]
-    if content[0].get("text") != _INTERRUPTED:
-        content = [{"type": "text", "text": _INTERRUPTED}, *content]
+    if content[0].get("text") != prefaces.INTERRUPTED:
+        content = [{"type": "text", "text": prefaces.INTERRUPTED}, *content]
     continuation = f"{_CONTINUES}{running.first_seq}"
     with chat.change() as change:
         change.apply(on.CancelAsked())

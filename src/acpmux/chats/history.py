@@ -9,6 +9,7 @@ from functools import partial
 from sqlite3 import Connection
 from typing import TypeVar
 
+from acpmux.chats import prefaces
 from acpmux.chats.chat import Chat
 from acpmux.chats.process import real_session
 from acpmux.store.chats import ChatRows
@@ -98,11 +99,7 @@ def _recap(cleared_at: float, newest_first: Iterator[Turn]) -> str:
             break
         if turn["startedAt"] <= cleared_at:
             break
-    opening = (
-        "[Your own memory of this conversation could not be loaded. This transcript has its prompts and replies,"
-        " without tool calls. It is history: do not act on it again.]"
-    )
-    return "\n\n".join([opening, *reversed(passages), "[End of the transcript. The new prompt follows.]"])
+    return "\n\n".join([prefaces.RECAP, *reversed(passages), "[End of the transcript. The new prompt follows.]"])
 
 
 async def recap(chat: Chat) -> str:

@@ -1,9 +1,10 @@
-"""What the person writes on a chat: its name, tags and draft."""
+"""The texts that are attached to a chat: its name, tags, title and draft."""
 
 from __future__ import annotations
 
 import re
 
+from acpmux.chats import prefaces
 from acpmux.chats.change import Change
 from acpmux.chats.chat import Chat
 from acpmux.wire import limits
@@ -11,7 +12,6 @@ from acpmux.wire.errors import AcpmuxError, invalid
 from acpmux.wire.text import prompt_text
 
 _TITLE_CHARS = 200
-_PREFACES = ("[You run in an acpmux chat", "[acpmux ", "[This chat has moved", "[Your own memory")
 
 
 def check_name(name: str) -> None:
@@ -29,6 +29,7 @@ def check_tags(tags: dict[str, str]) -> None:
 
 
 def tag(change: Change, add: dict[str, str], remove: list[str]) -> None:
+    """Change a chat's tags. Use `mail.holds.tag` instead, which also acts on a take-over or a hand-back."""
     tags = {key: value for key, value in change.record.tags.items() if key not in remove} | add
     check_tags(tags)
     change.update(tags=tags)
@@ -36,8 +37,12 @@ def tag(change: Change, add: dict[str, str], remove: list[str]) -> None:
 
 
 def title(chat: Chat, offered: str) -> str:
-    """Some agents take the start of a prompt for the title, and that may be acpmux's preface or envelope."""
-    turn = next(chat.rows.prompts.turns(), None) if offered.startswith(_PREFACES) else None
+    """The title to store when the agent offers one.
+
+    Some agents offer the start of a prompt, which may be one of acpmux's prefaces. Then the title is the start of what
+    the person or the sender wrote for the latest turn.
+    """
+    turn = next(chat.rows.prompts.turns(), None) if prefaces.opens(offered) else None
     if turn and turn.first_seq:
         started = chat.rows.log.turn_started(turn.first_seq)
         text = started["messages"][0]["body"] if "messages" in started else prompt_text(started["prompt"])
@@ -50,4 +55,4 @@ def set_draft(chat: Chat, text: str) -> None:
         raise AcpmuxError("limit.draft", f"A draft is at most {limits.DRAFT_CHARS} characters.")
     with chat.change() as change:
         change.update(draft=text)
-        change.log("draft_changed", {})  # without the text: the log is for good, and a draft is not
+        change.log("draft_changed", {})  # the log is kept for ever, so it does not get the text

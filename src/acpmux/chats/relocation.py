@@ -17,7 +17,7 @@ from acpmux.agents import catalog, launch, memory, probe
 from acpmux.agents.catalog import Spec
 from acpmux.agents.launch import Launch
 from acpmux.agents.sandbox.bubblewrap import Sandbox
-from acpmux.chats import remote_folder
+from acpmux.chats import prefaces, remote_folder
 from acpmux.chats import turn_events as on
 from acpmux.chats.change import Change
 from acpmux.chats.chat import RETRY_SECONDS, Chat, not_found
@@ -195,7 +195,7 @@ def _commit(chat: Chat, cwd: str, has_memory: bool, worktree: tuple[str, str] | 
     change.log("setting_changed", {"key": "cwd", "value": cwd})
     change.note("chat.relocated", f"The chat's folder is now {cwd}. It was {old}.")
     if record.agent_has_memory:
-        notice = f"[This chat's folder is now {cwd}. Work there, and no longer under {old}.]"
+        notice = prefaces.RELOCATED.format(new=cwd, old=old)
         change.update(notice="\n".join(filter(None, [record.notice, notice])))
     if not has_memory:
         change.update(agent_session=None, memory="transcript")

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from acpmux.chats import labels, managers
 from acpmux.chats import turn_events as on
+from acpmux.chats.attention import marking
 from acpmux.chats.change import Change
 from acpmux.chats.chat import Chat
 from acpmux.mail import letters
@@ -53,11 +54,10 @@ def count(chat: Chat, change: Change, entry: MailEntry, by: int = 1) -> None:
         return
     sender, reason = str(entry.letter.sender), str(entry.reason)
     if by > 0 and reason in _WHY and not guard_reason(change.record, sender):
-        text = (
-            f"Mail from {entry.letter.sender_name} is held: {_WHY[reason]}."
-            f" `acpmux inbox {chat.name} --held` shows it, and `acpmux resume {chat.name}` lets it through."
-        )
-        change.log("mail_held", {"reason": reason, "message": text, "from": sender})
+        cause = f"Mail from {entry.letter.sender_name} is held: {_WHY[reason]}."
+        text = f"{cause} `acpmux inbox {chat.name} --held` shows it, and `acpmux resume {chat.name}` lets it through."
+        seq = change.log("mail_held", {"reason": reason, "message": text, "from": sender})
+        marking.mark_held(change, seq, cause)
         change.note("mail.held", text)
     tally = dict(change.record.holds.get(sender, {}))
     tally[reason] = tally.get(reason, 0) + by

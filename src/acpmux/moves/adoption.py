@@ -13,7 +13,7 @@ import msgspec
 from msgspec.structs import replace
 
 from acpmux.agents.offer import AgentCapabilities
-from acpmux.chats import freezing, labels, queue, turn, whereabouts
+from acpmux.chats import freezing, labels, prefaces, queue, turn, whereabouts
 from acpmux.chats import turn_events as on
 from acpmux.chats.change import Change
 from acpmux.chats.chat import Chat
@@ -147,7 +147,7 @@ def prepare(
     if set_aside and set_aside.session:
         change.writes.append(partial(kept_sessions(kept.db.connection).put, set_aside.session.id, set_aside.session))
     if came.agent_has_memory:
-        notice = f"[This chat has moved. Its folder is now {where}. Paths under {came.cwd} are void.{joined}]"
+        notice = prefaces.MOVED.format(new=where, old=came.cwd, more=joined)
         change.update(notice=notice)
     if memory == "transcript":
         change.update(agent_session=None, memory="transcript")

@@ -223,7 +223,7 @@ def _provider(name: str, table: Any) -> Any:
     if not given & commands:
         raise ValueError(
             f"providers.{name} is not built in, so it needs create, connect and destroy commands. "
-            + did_you_mean(name, list(BUILT_IN_PROVIDERS)).replace("Choose from", "Built in")
+            + did_you_mean(name, list(BUILT_IN_PROVIDERS), heading="Built in")
         )
     table = _fold(table, where, CustomProviderConfig)
     if missing := [key for key in commands if key not in table]:

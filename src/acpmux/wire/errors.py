@@ -70,10 +70,10 @@ def unknown_method(method: object) -> AcpmuxError:
     return AcpmuxError("method.unknown", f"Method not found: {method}")
 
 
-def did_you_mean(word: str, choices: list[str]) -> str:
+def did_you_mean(word: str, choices: list[str], heading: str = "Choose from") -> str:
     """A sentence to append to an error: the nearest choice, or all of them."""
     import difflib  # only failures pay for it
 
     if near := difflib.get_close_matches(word[:100].lower(), choices, n=1):
         return f"Did you mean {near[0]}?"
-    return f"Choose from: {', '.join(choices)}." if choices else "There is nothing to choose from."
+    return f"{heading}: {', '.join(choices)}." if choices else "There is nothing to choose from."

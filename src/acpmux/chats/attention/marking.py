@@ -23,9 +23,7 @@ from acpmux.wire.text import Reply, mend, update_of
 
 _MESSAGE_CHARS = 200
 _TAIL_EVENTS = 200
-_KINDS: frozenset[Kind] = frozenset(
-    {"usage_update", "agent_response", "prompt_queued", "steered", "turn_ended", "mail_held"}
-)
+_KINDS: frozenset[Kind] = frozenset({"usage_update", "agent_response", "prompt_queued", "steered", "turn_ended"})
 
 
 def brief(text: str) -> str:
@@ -43,6 +41,12 @@ def drop(change: Change, why: Why) -> None:
     """Clear the chat's mark for this reason, if it has one."""
     if why in change.record.marks:
         change.update(marks={key: mark for key, mark in change.record.marks.items() if key != why})
+
+
+def mark_held(change: Change, seq: int, cause: str) -> None:
+    """Mark that the guard began to hold a sender's mail, at the event `seq`. An earlier hold keeps its time."""
+    earlier = change.record.marks.get("held")
+    put(change, "held", Mark(seq, earlier.since if earlier else change.now, brief(cause)))
 
 
 def follow(change: Change, rows: ChatRows, before: turn.State, *, watched: bool) -> None:
@@ -82,9 +86,6 @@ def _see(change: Change, rows: ChatRows, event: Event, watched: bool) -> None:
             drop(change, "finished")
         case "turn_ended":
             mark_ending(change, rows, event)
-        case "mail_held":
-            since = record.marks["held"].since if "held" in record.marks else event.at
-            put(change, "held", Mark(event.seq, since, brief(event.data["message"].partition(" `")[0])))
     if spent != record.spent:
         change.update(spent=spent)
 

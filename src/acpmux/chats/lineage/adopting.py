@@ -15,12 +15,12 @@ from typing import Any
 from acpmux.agents import catalog, launch, sessions
 from acpmux.agents.catalog import Spec
 from acpmux.agents.environment import chat_environment
-from acpmux.chats import creation, queue, whereabouts
+from acpmux.chats import creation, prefaces, queue, whereabouts
 from acpmux.chats.chat import Chat
 from acpmux.chats.lineage import staging
 from acpmux.chats.lineage.outline import NewEvent
 from acpmux.chats.lineage.staging import NewChatPlace, Staged
-from acpmux.chats.process import mcp_server, real_session
+from acpmux.chats.process import real_session
 from acpmux.chats.requests import policy_limit
 from acpmux.store.chats import Record
 from acpmux.store.config import Config
@@ -235,7 +235,7 @@ async def adopt(place: NewChatPlace, asked: AdoptSession) -> Chat:
             title=found["title"],
             agent_session=session,
             agent_has_memory=True,
-            notice=mcp_server.INTRODUCTION,
+            notice=prefaces.INTRODUCTION,
         )
         chat = await new.start(record, "chat.adopted", f"This began in {spec.title}'s own terminal, as {session}.")
     with host.db.transaction(synced=False):

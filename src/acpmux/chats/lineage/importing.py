@@ -11,7 +11,7 @@ from typing import IO
 
 from acpmux.agents import catalog, launch, memory
 from acpmux.agents.catalog import Spec
-from acpmux.chats import creation, labels, settings
+from acpmux.chats import creation, labels, prefaces, settings
 from acpmux.chats.chat import Chat
 from acpmux.chats.lineage import bundle, staging
 from acpmux.chats.lineage.staging import NewChatPlace, Staged
@@ -97,7 +97,7 @@ async def import_bundle(place: NewChatPlace, file: IO[bytes], asked: Import) -> 
         if session:
             with place.host.db.transaction(synced=False):
                 OwnSessions(place.host.db.connection).add(session)
-        notice = f"[This conversation was copied. Its folder is now {cwd}, and not the one in earlier turns.]"
+        notice = prefaces.COPIED.format(new=cwd)
         record = Record(
             id=new.id,
             name=new.name,

@@ -7,7 +7,7 @@ from acpmux.agents.asking.limits import Limit
 from acpmux.agents.catalog import Spec
 from acpmux.agents.offer import AgentCapabilities
 from acpmux.agents.reports import faults
-from acpmux.chats import history, settings
+from acpmux.chats import history, prefaces, settings
 from acpmux.chats.attention import usage
 from acpmux.chats.change import Change
 from acpmux.chats.chat import Chat
@@ -60,7 +60,7 @@ def _session_params(chat: Chat, spec: Spec) -> Json:
             left_out.append(f"the MCP server {server.get('name')}")
     params["mcpServers"].append(mcp_server.server(Home()))
     if mcp_server.takes_system_prompt(offer):
-        params["systemPrompt"] = {"mode": "append", "content": [{"type": "text", "text": mcp_server.INTRODUCTION}]}
+        params["systemPrompt"] = {"mode": "append", "content": [{"type": "text", "text": prefaces.INTRODUCTION}]}
     if record.additional_directories and offer.can("sessionCapabilities", "additionalDirectories"):
         params["additionalDirectories"] = record.additional_directories
     elif record.additional_directories:

@@ -13,8 +13,8 @@ from sqlite3 import Connection
 
 from acpmux.agents.catalog import Spec
 from acpmux.agents.reports import session_reports
+from acpmux.chats import prefaces
 from acpmux.chats.change import Change
-from acpmux.chats.process import mcp_server
 from acpmux.folders.diff import baseline
 from acpmux.folders.git import siblings
 from acpmux.folders.sync import names
@@ -43,7 +43,7 @@ def follow(db: Connection, change: Change, spec: Spec, params: Json) -> bool:
 def _follow_session(db: Connection, change: Change, session: str) -> None:
     # Sync this commit. Otherwise, after a power cut, the chat would wake with the conversation that it had left.
     change.synced = True
-    change.update(continued_in=session, recap=None, memory="native", notice=mcp_server.INTRODUCTION)
+    change.update(continued_in=session, recap=None, memory="native", notice=prefaces.INTRODUCTION)
     change.writes.append(lambda: OwnSessions(db).add(session))
     message = f"{change.record.agent} began a new conversation, and no longer knows what came before."
     change.log("note", {"reason": CLEARED, "message": message, "agentSessionId": session})
