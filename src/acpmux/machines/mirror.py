@@ -27,7 +27,7 @@ _SAVE_SECONDS = 0.25
 
 
 def checked(report: Any) -> Reported:
-    """A report that is safe to keep: its ids and names go into frames, addresses and suggested commands."""
+    """Validate a reported chat. Its id and name will go into frames, addresses and suggested commands."""
     try:
         typed = msgspec.convert(report, Reported)
     except (msgspec.ValidationError, UnicodeError) as error:
@@ -41,6 +41,8 @@ def checked(report: Any) -> Reported:
 
 
 class RemoteChat:
+    """A chat of another machine, known only by that machine's last report."""
+
     def __init__(self, machine: Machine, report: Reported) -> None:
         self.machine = machine
         self.report = report
@@ -63,25 +65,31 @@ class RemoteChat:
         return self.last_seen["status"] if self.machine.link else "unreachable"
 
     def summary(self) -> results.Chat:
-        shown, name = self.last_seen.copy(), self.machine.name
+        """The chat as this machine lists it: under this machine's name for its machine, or as unreachable."""
+        shown = self.last_seen.copy()
+        name = self.machine.name
         shown["machine"] = name
         if not self.machine.link:
             shown.setdefault("lastStatus", shown["status"])
-            shown["status"], shown["error"] = "unreachable", self.machine.unreachable().summary()
+            shown["status"] = "unreachable"
+            shown["error"] = self.machine.unreachable().summary()
         elif error := shown["error"]:
             shown["error"] = {**error, "message": link.advice_for(name, error["message"])}
         return shown
 
     def pending(self) -> list[results.Request]:
-        """None while it is unreachable, since they may have been answered there."""
+        """The chat's open requests. An unreachable chat shows none, since they may have been answered there."""
         listed = self.report["requests"] if self.machine.link else []
-        return [{**each, "sessionId": self.id, "name": self.name, "machine": self.machine.name} for each in listed]
+        return [
+            {**request, "sessionId": self.id, "name": self.name, "machine": self.machine.name} for request in listed
+        ]
 
 
 class Mirror:
-    """Only a copy, which the next link corrects, so a change is stored a moment later.
+    """This machine's copy of another machine's list of chats.
 
-    A new chat is stored at once: after a crash, mail that waits for it would otherwise find no such chat, and fail.
+    The next link corrects the copy, so a change is stored only a moment later. But a new chat is stored at once: after
+    a crash, mail that waits for it would otherwise find no such chat, and fail.
     """
 
     def __init__(self, machine: Machine, db: Database, rows: MachineRows) -> None:
@@ -102,7 +110,8 @@ class Mirror:
         if not known or known.name != report["chat"]["name"]:
             self._names = None
         chat = known or RemoteChat(self._machine, report)
-        self.chats[chat.id], chat.report = chat, report
+        chat.report = report
+        self.chats[chat.id] = chat
         self._changed(chat.id, at_once=not known)
 
     def drop(self, chat_ids: Iterable[str]) -> None:
@@ -130,7 +139,7 @@ class Mirror:
         self._timer = None
         if not self._unsaved or self._machine.removed:
             return
-        kept = [self.chats[each].report.copy() for each in self._unsaved & self.chats.keys()]
+        kept = [self.chats[chat_id].report.copy() for chat_id in self._unsaved & self.chats.keys()]
         for report in kept:
             report["requests"] = []
         try:

@@ -1,4 +1,4 @@
-"""The `_acpmux/*` methods about chats."""
+"""The `_acpmux/*` methods that make, prompt, read and control one chat."""
 
 from __future__ import annotations
 
@@ -24,10 +24,13 @@ from acpmux.wire.errors import AcpmuxError
 handlers = Handlers()
 
 _AS_PROMPT: dict[str, results.PromptStatus] = {"held": "held", "unsent": "removed", "failed": "removed"}
+"""The states of a message, as the status of the prompt that it stands for. Any other counts as queued."""
 
 
 def _controlled(ctx: Context, reference: str) -> Chat:
-    mailing.check_control(ctx, chat := ctx.chat(reference))
+    """Find a chat for a call that controls it, which an agent may not make after a take-over."""
+    chat = ctx.chat(reference)
+    mailing.check_control(ctx, chat)
     return chat
 
 
@@ -44,13 +47,15 @@ def info(ctx: Context, p: params.OnChat) -> results.ChatDetail:
 
 
 async def _send_as_mail(ctx: Context, p: params.Send) -> results.Accepted:
+    """Send an agent's prompt as mail, and describe the outcome as if it were a prompt."""
     to = mailing.recipient(ctx, p.session_id)
-    post, before = ctx.services.post, ctx.directory.get(str(to.id))
+    post = ctx.services.post
+    before = ctx.directory.get(str(to.id))
     seq = directory.shown(before)["lastSeq"] + 1 if before else 0
     entry, key = mailing.prompt_as_mail(ctx, to, p.prompt, p.prompt_id)
-    message, begins = await post.follow_up(
-        entry if isinstance(entry, MailEntry) else post.store(mailing.sender(ctx), entry, key)
-    )
+    if not isinstance(entry, MailEntry):
+        entry = post.store(mailing.sender(ctx), entry, key)
+    message, begins = await post.follow_up(entry)
     chat = ctx.directory.get(str(to.id))
     prompt = chat.rows.prompts.get(message["id"]) if isinstance(chat, Chat) else None
     accepted: results.Accepted = {
@@ -153,7 +158,8 @@ def list_queue(ctx: Context, p: params.OnChat) -> results.Queue:
 @handlers.add(methods.QUEUE_REMOVE)
 def queue_remove(ctx: Context, p: params.OnPrompt) -> results.Queue:
     chat = ctx.chat(p.session_id)
-    if (mail := chat.rows.mail.get(p.prompt_id, sent=False)) and mail.state == "queued":
+    mail = chat.rows.mail.get(p.prompt_id, sent=False)
+    if mail and mail.state == "queued":
         if not ctx.by_person:
             raise refused("Only its sender or the person may take a message back.")
         delivery.withdraw(chat, mail.letter)
@@ -164,13 +170,15 @@ def queue_remove(ctx: Context, p: params.OnPrompt) -> results.Queue:
 
 @handlers.add(methods.QUEUE_MOVE)
 def queue_move(ctx: Context, p: params.Reorder) -> results.Queue:
-    queue.move(chat := ctx.chat(p.session_id), p.prompt_id, p.position)
+    chat = ctx.chat(p.session_id)
+    queue.move(chat, p.prompt_id, p.position)
     return queue.listed(chat)
 
 
 @handlers.add(methods.SET_DRAFT)
 def set_draft(ctx: Context, p: params.SetDraft) -> results.Draft:
-    labels.set_draft(chat := ctx.chat(p.session_id), p.text)
+    chat = ctx.chat(p.session_id)
+    labels.set_draft(chat, p.text)
     return {"sessionId": chat.id, "draft": chat.record.draft}
 
 
@@ -184,13 +192,15 @@ async def stop(ctx: Context, p: params.OnChat) -> results.Chat:
 
 @handlers.add(methods.RENAME)
 def rename(ctx: Context, p: params.Rename) -> results.Chat:
-    ctx.roster.rename(chat := _controlled(ctx, p.session_id), p.name)
+    chat = _controlled(ctx, p.session_id)
+    ctx.roster.rename(chat, p.name)
     return summary(chat)
 
 
 @handlers.add(methods.SET)
 async def set_values(ctx: Context, p: params.Set) -> results.ChatDetail:
-    chat, values = _controlled(ctx, p.session_id), {key.lower(): value for key, value in p.values.items()}
+    chat = _controlled(ctx, p.session_id)
+    values = {key.lower(): value for key, value in p.values.items()}
     policy = settings.parse_policy(values.pop("policy")) if "policy" in values else None
     if values and not ctx.by_person:
         raise refused(f"Only the person may set {', '.join(values)}. An agent may narrow the policy.")
@@ -198,7 +208,8 @@ async def set_values(ctx: Context, p: params.Set) -> results.ChatDetail:
     for key in values.keys() - {"memory"}:
         if key == "model" or "model" not in values:  # the model decides which modes and options there are
             chat.offer.parse(key, values[key])
-    applied, warnings = [], []
+    applied = []
+    warnings = []
     try:
         if "memory" in values:
             await settings.forget_memory(chat, values.pop("memory"))
@@ -221,6 +232,7 @@ async def set_values(ctx: Context, p: params.Set) -> results.ChatDetail:
 
 @handlers.add(methods.TAG)
 def tag(ctx: Context, p: params.Tag) -> results.Chat:
-    mailing.check_tags(ctx, chat := _controlled(ctx, p.session_id), p.tags, p.remove)
+    chat = _controlled(ctx, p.session_id)
+    mailing.check_tags(ctx, chat, p.tags, p.remove)
     holds.tag(chat, p.tags, p.remove)
     return summary(chat)
