@@ -18,7 +18,7 @@ import { machines, nameOf } from "../state/chats";
 import { go } from "../state/route";
 import { t } from "../text";
 import { isScoped } from "../wire/sign-in";
-import type { Action, ListedChat } from "../wire/table";
+import type { ListedChat } from "../wire/table";
 
 const names = new Intl.ListFormat(document.documentElement.lang);
 
@@ -41,7 +41,7 @@ function Banner({ icon: Icon, text, tone, children }: BannerProps) {
 
 export function Banners({ listed: { session, actions } }: { listed: ListedChat }) {
   const { sessionId: chat, status, machine, held, error, managers = [], heldMail = 0, heldFrom = [] } = session;
-  const offer = (id: Action["id"] & ("resume" | "take_over" | "hand_back" | "folder")) =>
+  const offer = (id: "resume" | "take_over" | "hand_back" | "folder") =>
     actions.includes(id) && <button onClick={() => runById(chat, id)}>{t(`action.${id}`)}</button>;
   const showMail = heldMail > 0 && !isScoped() && (
     <button class="quiet" onClick={() => go({ chat, panel: "mail" })}>
