@@ -31,7 +31,7 @@ def why_kept(on, laptop, cloud):
     """Of the one copy in the cloud, in a dry run. None if it would go."""
 
     def ask():
-        saved = copies.held_here(on(laptop))
+        saved = copies.saved_here(on(laptop))
         verdicts = garbage.Sweep(on(cloud), saved, lambda _: None, 7, True).synced_folders()
         ((goes, item),) = [each for each in verdicts if each[1]["kind"] == "copy"]
         return None if goes else item["reason"]
@@ -57,7 +57,7 @@ def test_the_laptop_vouches_only_for_what_it_still_has(repo, laptop, cloud, on, 
     assert why_kept() is None
     repo.sh(loss)
     assert why_kept().startswith("no other machine is known to have it")
-    saved = copies.held_here(on(laptop))
+    saved = copies.saved_here(on(laptop))
     assert unsaved.find([str(copy.path)], copies.saved_elsewhere(on(cloud), saved))  # as `machine rm` asks
 
 
@@ -154,7 +154,7 @@ def test_what_a_sync_replaced_outlasts_its_copy_and_the_next_landing(repo, lapto
     for text in ("first", "second"):
         repo.sh(f"echo {text} >draft")
         copy = repo.push(cloud)
-    (kept,) = gc(cloud, copies.held_here(on(laptop)))
+    (kept,) = gc(cloud, copies.saved_here(on(laptop)))
     assert "the only copy of draft" in kept["reason"] and not copy.path.exists()
     repo.push(cloud)
     repo.push(cloud)

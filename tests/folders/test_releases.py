@@ -29,7 +29,7 @@ def put_state(folder, files):
     for change in state.glob("changes/*"):
         (change / "new").mkdir(exist_ok=True)
     record = json.loads((state / "record.json").read_text())
-    record |= {"birth": disk.birth_of(str(folder.path)), "git_birth": disk.git_birth_of(str(folder.path))}
+    record |= {"birth": disk.creation_id(str(folder.path)), "git_birth": disk.git_creation_id(str(folder.path))}
     (state / "record.json").write_text(json.dumps(record))
 
 

@@ -6,8 +6,8 @@ from unittest.mock import patch
 
 import pytest
 
-from acpmux.folders.cleanup import copies
-from acpmux.folders.kept import keeping, kept_record
+from acpmux.folders.cleanup import copies, garbage
+from acpmux.folders.kept import kept_record
 from acpmux.wire.errors import AcpmuxError
 from tests.folders.kept import gc, restore, undo
 from tests.folders.machines import Folder, undo_refusal
@@ -35,7 +35,7 @@ def named_first(copy, original, **options):
 
 def vouched(machine):
     with patch.dict("os.environ", machine.env):
-        return copies.held_here(machine.state)
+        return copies.saved_here(machine.state)
 
 
 def holders(machine, data):
@@ -242,7 +242,7 @@ def test_discarding_erases_the_commits_and_the_undo_snapshot(repo, laptop, cloud
         )
         (copy := repo.push(cloud)).sh(WIPE)
         ids.append(copy.back(repo, token=name).received.kept)
-    keeping.discard(laptop.state, kept_record.find(laptop.state, ids[1]))
+    garbage.discard(laptop.state, kept_record.find(laptop.state, ids[1]))
     (store,) = laptop.home.glob("state/kept-history/*")
     Folder(laptop, store).sh(f"! git cat-file -e {tip}")
     assert [path.name for path in holders(laptop, b"SECRET")] == ["stays"]

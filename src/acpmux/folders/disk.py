@@ -98,8 +98,11 @@ def can_rename(one: str, other: str) -> bool:
     return os.stat(one).st_dev == os.stat(other).st_dev
 
 
-def birth_of(folder: str) -> str:
-    """Tells a folder from a later one at the same path. Its inode is not enough, since those are used again."""
+def creation_id(folder: str) -> str:
+    """A value that tells a folder from a later one at the same path, and that a rename does not change.
+
+    The inode alone is not enough, since inodes are used again.
+    """
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         found = os.fstat(descriptor)
@@ -112,14 +115,17 @@ def birth_of(folder: str) -> str:
         os.close(descriptor)
 
 
-def git_birth_of(folder: str) -> str:
-    """That of a working copy's own git folder, or "". A linked one's .git is a file, which git writes anew at will."""
+def git_creation_id(folder: str) -> str:
+    """The `creation_id` of a working copy's own git folder, or "" if there is none.
+
+    A linked worktree's .git is a file that git rewrites at will, so the folder that it points at is used.
+    """
     path = f"{folder}/.git"
     try:
         if os.path.isfile(path):
             pointer = os.fsdecode(read_or_none(path) or b"").removeprefix("gitdir: ").rstrip("\r\n")
             path = os.path.join(folder, pointer)
-        return birth_of(path) if os.path.lexists(f"{path}/HEAD") else ""
+        return creation_id(path) if os.path.lexists(f"{path}/HEAD") else ""
     except OSError:
         return ""
 

@@ -19,11 +19,11 @@ from acpmux.wire.errors import AcpmuxError
 
 VERSION = 2
 PRIVATE = ".acpmux-sync"
-"""Staging inside a folder, for one that is on another disk than the state. It never travels."""
+"""The name of the staging inside a folder that is on another disk than the state. It never travels."""
 RESCUED = "rescued-"
-"""Starts the name of a change's folder that no sweep removes. `kept` reads it."""
+"""No sweep removes a change's folder whose name starts with this. `kept_record` reads such folders."""
 KEPT = "kept"
-"""A file in a change's folder: all that exists only here has been kept, under the id in this file, if there was any."""
+"""This file in a change's folder says that its only copies have been kept. It has their id, if there were any."""
 _UNDO_DEPTH = 10
 _SWEEP_AT = 8
 _LARGEST_DELTA = 1000
@@ -31,12 +31,15 @@ _DELTA_START = re.compile(rb'\["([0-9a-f]+)",')
 
 
 class Sync(TypedDict):
+    """One sync that was applied here, with what is needed to undo it."""
+
     token: str
     change: str | None
     """The folder with its journal and the files that it replaced."""
     made: str | None
-    """If it made the folder: the digest of the snapshot that landed."""
+    """The digest of the snapshot that landed, if this sync made the folder."""
     was: Ancestors
+    """The ancestors before this sync."""
 
 
 class PendingApply(TypedDict):
@@ -48,20 +51,27 @@ class PendingApply(TypedDict):
 
 
 class FolderRecord(TypedDict):
+    """The contents of a ledger's record.json."""
+
     version: int
     path: str
     id: str
+    """Is the same for all copies of the folder, on every machine. Empty until the first sync."""
     name: str
     copy: str
+    """Names this copy of the folder among the ancestors. A folder that is made anew gets another."""
     birth: str
+    """The folder's `disk.creation_id`."""
     git_birth: NotRequired[str]
-    """That of the last top git folder that was seen here."""
+    """The creation id of the last top git folder that was seen here."""
     used: float
     received: NotRequired[float]
     """When a sync last landed here."""
     ancestors: Ancestors
     syncs: list[Sync]
+    """The syncs that can be undone, oldest first."""
     prepared: dict[str, str]
+    """For the token of each sync that is staged and not yet applied, the digest of the sender's snapshot."""
     pending: PendingApply | None
 
 
@@ -74,19 +84,24 @@ def new_id() -> str:
 
 
 def folder_for(state: str, root: str) -> str:
+    """The folder in which the ledger of the folder at `root` is stored."""
     return os.path.join(state, "places", short_hash(root))
 
 
 def rescue(change: str) -> str:
-    """Takes it out of every sweep's reach, and gives its new path."""
+    """Rename a change's folder so that no sweep removes it, and return its new path."""
     changes, name = os.path.split(change)
-    os.rename(change, rescued := os.path.join(changes, RESCUED + name))
+    rescued = os.path.join(changes, RESCUED + name)
+    os.rename(change, rescued)
     disk.flush(changes)
     return rescued
 
 
 def read(folder: str) -> FolderRecord | None:
-    if (data := disk.read_or_none(path := os.path.join(folder, "record.json"))) is None:
+    """The record in a ledger's folder, or None. Raises AcpmuxError if it is damaged, or from a newer acpmux."""
+    path = os.path.join(folder, "record.json")
+    data = disk.read_or_none(path)
+    if data is None:
         return None
     try:
         record: FolderRecord = json.loads(data)
@@ -99,9 +114,10 @@ def read(folder: str) -> FolderRecord | None:
 
 
 def records(state: str) -> list[FolderRecord]:
+    """The readable records of all folders that this machine has synced."""
     found = []
     for name in sorted(disk.names_in(os.path.join(state, "places"))):
-        with suppress(AcpmuxError):  # one folder's trouble is reported by its own sync
+        with suppress(AcpmuxError):  # A damaged record is reported when its own folder is synced.
             if record := read(os.path.join(state, "places", name)):
                 found.append(record)
     return found
@@ -110,25 +126,31 @@ def records(state: str) -> list[FolderRecord]:
 def secret_name(state: str, path: str) -> str:
     """A name for a path that is stable on this machine, and that no other machine can guess."""
     with locked(state, "secret"):
-        if not (secret := disk.read_or_none(file := os.path.join(state, "secret"))):
-            disk.write_whole(file, secret := new_id().encode())
+        file = os.path.join(state, "secret")
+        secret = disk.read_or_none(file)
+        if not secret:
+            secret = new_id().encode()
+            disk.write_whole(file, secret)
     return short_hash(secret.decode() + path)
 
 
 @contextmanager
 def locked(state: str, name: str) -> Iterator[None]:
+    """Lock `name`, which is usually a folder's path, against other processes and threads. It is not reentrant."""
     os.makedirs(state, mode=0o700, exist_ok=True)
-    os.makedirs(folder := os.path.join(state, "locks"), exist_ok=True)
+    folder = os.path.join(state, "locks")
+    os.makedirs(folder, exist_ok=True)
     with open(os.path.join(folder, short_hash(name)), "wb") as file:
         fcntl.flock(file, fcntl.LOCK_EX)
         yield
 
 
 class Ledger:
-    """Make and change it only under `locked(state, root)`."""
+    """One folder's record, snapshots, texts and undo data. Make and change it only under `locked(state, root)`."""
 
     def __init__(self, state: str, root: str) -> None:
-        self.state, self.root = state, root
+        self.state = state
+        self.root = root
         self.folder = folder_for(state, root)
         os.makedirs(os.path.dirname(self.folder), mode=0o700, exist_ok=True)
         os.makedirs(self.folder, exist_ok=True)
@@ -150,22 +172,25 @@ class Ledger:
         }
 
     def save(self, record: FolderRecord) -> None:
-        record["version"], record["used"] = VERSION, time.time()
+        record["version"] = VERSION
+        record["used"] = time.time()
         disk.write_whole(os.path.join(self.folder, "record.json"), json.dumps(record).encode())
         self.record = record
 
     def notice_replacement(self) -> None:
-        """A folder made anew at this path descends from nothing. Otherwise all that it lacks would count as deleted."""
-        birth = disk.birth_of(self.root) if os.path.isdir(self.root) else ""
+        """Forget the ancestors if the folder was made anew. Otherwise all that it lacks would count as deleted."""
+        creation_id = disk.creation_id(self.root) if os.path.isdir(self.root) else ""
         emptied = not disk.names_in(self.root) and any(old["files"] or "head:" in old for old in self.latest())
         known = self.record.get("git_birth", "")
-        git_birth = disk.git_birth_of(self.root) or known  # a sync may come between `rm -rf .git` and `git init`
-        is_other_git = known not in ("", git_birth) and any("head:" in old for old in self.latest())
-        self.record = {**self.record, "git_birth": git_birth}
-        if emptied or is_other_git or birth != self.record["birth"]:
-            self.record = {**self.record, "birth": birth, "copy": new_id(), "ancestors": {}, "syncs": []}
+        # The last id is remembered, because a sync may come between `rm -rf .git` and `git init`.
+        git_creation_id = disk.git_creation_id(self.root) or known
+        is_other_git = known not in ("", git_creation_id) and any("head:" in old for old in self.latest())
+        self.record = {**self.record, "git_birth": git_creation_id}
+        if emptied or is_other_git or creation_id != self.record["birth"]:
+            self.record = {**self.record, "birth": creation_id, "copy": new_id(), "ancestors": {}, "syncs": []}
 
     def after_sync(self, sync: Sync, folder_id: str, name: str, ancestors: Ancestors) -> FolderRecord:
+        """The record as it will be once `sync` is applied. It is not saved."""
         prepared = {token: digest for token, digest in self.record["prepared"].items() if token != sync["token"]}
         syncs = [*self.record["syncs"], sync][-_UNDO_DEPTH:]
         return {
@@ -179,7 +204,7 @@ class Ledger:
         }
 
     def scratch(self, *, beside: bool = False) -> str:
-        """A private folder from which a rename reaches into the folder, or `beside` it."""
+        """A private folder from which a rename can reach into the folder, or with `beside` into its parent."""
         near = disk.nearest(os.path.dirname(self.root) if beside else self.root)
         if disk.can_rename(self.folder, near):
             return self.folder
@@ -187,7 +212,8 @@ class Ledger:
         return outside if beside else os.path.join(self.root, PRIVATE)
 
     def make_scratch(self, *, beside: bool = False) -> str:
-        if not os.path.isdir(folder := self.scratch(beside=beside)):
+        folder = self.scratch(beside=beside)
+        if not os.path.isdir(folder):
             os.makedirs(folder, mode=0o700)
             disk.write_whole(os.path.join(folder, ".gitignore"), b"*\n", durable=False)
         return folder
@@ -200,46 +226,57 @@ class Ledger:
 
     def spare_changes(self) -> list[str]:
         """The folders of changes that can no longer be undone."""
-        changes, needed = os.path.join(self.scratch(), "changes"), [sync["change"] for sync in self.record["syncs"]]
+        changes = os.path.join(self.scratch(), "changes")
+        needed = [sync["change"] for sync in self.record["syncs"]]
         found = (f"{changes}/{name}" for name in disk.names_in(changes) if not name.startswith(RESCUED))
         return [change for change in found if change not in needed]
 
     def rescued(self) -> list[str]:
+        """The folders of changes that `rescue` has renamed."""
         changes = os.path.join(self.scratch(), "changes")
         return [f"{changes}/{name}" for name in disk.names_in(changes) if name.startswith(RESCUED)]
 
     def digests(self) -> list[str]:
+        """The digests of the stored snapshots that can be read."""
         return [name for name in disk.names_in(self._snapshots) if "." not in name and self._base_of(name)]
 
     def _base_of(self, digest: str) -> str | None:
-        """The whole snapshot that this one is stored as a delta from, or itself. None if either is missing."""
+        """The digest of the snapshot that this one is stored as a delta from, or its own. None if either is missing."""
         with suppress(FileNotFoundError), open(f"{self._snapshots}/{digest}", "rb") as file:
-            base = found[1].decode() if (found := _DELTA_START.match(file.read(80))) else digest
-            if os.path.exists(f"{self._snapshots}/{base}"):  # a sweep that was cut can have taken only the base
+            found = _DELTA_START.match(file.read(80))
+            base = found[1].decode() if found else digest
+            if os.path.exists(f"{self._snapshots}/{base}"):  # An interrupted sweep may have removed only the base.
                 return base
         return None
 
     def snapshot(self, digest: str) -> Snapshot | None:
         if digest not in self._loaded:
-            if (data := disk.read_or_none(f"{self._snapshots}/{digest}")) is None:
+            data = disk.read_or_none(f"{self._snapshots}/{digest}")
+            if data is None:
                 return None
-            base, changes = stored if isinstance(stored := json.loads(data), list) else (None, stored)
-            if (start := self.snapshot(base) if base else {}) is None:
+            stored = json.loads(data)
+            base, changes = stored if isinstance(stored, list) else (None, stored)
+            start = self.snapshot(base) if base else {}
+            if start is None:
                 return None
             self._loaded[digest] = patched(start, changes)
         return self._loaded[digest]
 
     def latest(self) -> list[Snapshot]:
+        """The newest snapshots that the folder descends from. There are several only after syncs that crossed."""
         return [found for digest in ancestry.latest(self.record["ancestors"]) if (found := self.snapshot(digest))]
 
     def keep(self, digest: str, snapshot: Snapshot) -> None:
+        """Store a snapshot under its digest."""
         self._loaded[digest] = snapshot
         if not self._base_of(digest):
             stored = self._as_delta(snapshot) or delta({}, snapshot)
             disk.write_whole(f"{self._snapshots}/{digest}", json.dumps(stored, separators=(",", ":")).encode())
 
     def _as_delta(self, snapshot: Snapshot) -> tuple[str, Delta] | None:
-        """Never from another delta, so that reading a snapshot takes two files at most."""
+        """The snapshot as a small delta from a whole one, if there is one. So reading a snapshot takes two files at
+        most.
+        """
         for base in map(self._base_of, ancestry.latest(self.record["ancestors"])):
             if base and (start := self.snapshot(base)):
                 changes = delta(start, snapshot)
@@ -248,7 +285,7 @@ class Ledger:
         return None
 
     def forget_through(self, sync: Sync) -> None:
-        """A sync can be undone only after all later ones, so the earlier ones go with it."""
+        """Give up undoing `sync` and all earlier ones, since a sync can be undone only after all later ones."""
         syncs = self.record["syncs"]
         self.save({**self.record, "syncs": syncs[syncs.index(sync) + 1 :]})
 
@@ -258,8 +295,8 @@ class Ledger:
         That means reading every snapshot, so unless it is done `thoroughly` it waits until several can go.
         """
         record = self.record
-        lines = [record["ancestors"], *(sync["was"] for sync in record["syncs"])]
-        needed = {stamp["digest"] for ancestors in lines for stamp in ancestors.values()}
+        histories = [record["ancestors"], *(sync["was"] for sync in record["syncs"])]
+        needed = {stamp["digest"] for ancestors in histories for stamp in ancestors.values()}
         needed |= {*record["prepared"].values(), *filter(None, (sync["made"] for sync in record["syncs"]))}
         spare = set(disk.names_in(self._snapshots)) - needed - set(map(self._base_of, needed))
         if len(spare) < _SWEEP_AT and not thoroughly:
@@ -271,12 +308,14 @@ class Ledger:
                 disk.remove(os.path.join(self.texts, name))
 
     def _texts_in_use(self, digests: set[str], texts: set[str]) -> set[str]:
-        """Not those of a file that has been deleted since, which may have been a secret."""
+        """The texts that these snapshots need. A file that has been deleted since does not count, as it may have been a
+        secret.
+        """
         newest = [*self.latest(), *filter(None, map(self.snapshot, self.record["prepared"].values()))]
         used = {blob for snapshot in newest for blob in paths_with(snapshot["files"], texts)}
         for digest in digests:
             if texts - used and (snapshot := self.snapshot(digest)):
                 paths = paths_with(snapshot["files"], texts - used)
-                used.update(blob for blob, path in paths.items() if any(path in each["files"] for each in newest))
+                used.update(blob for blob, path in paths.items() if any(path in latest["files"] for latest in newest))
                 del self._loaded[digest]
         return used

@@ -13,7 +13,7 @@ Each repository adds these, named with its prefix, which is "" for the top and o
 head:       "HEAD", the "commit" that it leads to, and the files of an operation in progress
 index:      path -> "MODE ID[ FLAGS]", joined by commas when unmerged. Flags: the stage, Skip, Assume, iNtent to add.
 refs:       name -> id, or "ref: TARGET"
-held:       branches that lag behind commits under refs/acpmux/, and so say nothing about the other side's
+held:       (`LAGGING`) branches that lag behind commits under refs/acpmux/, and so say nothing about the other side's
 stash:      position, oldest first -> "ID MESSAGE"
 config:     the settings that may travel
 """
@@ -29,9 +29,14 @@ Section = dict[str, str]
 Snapshot = dict[str, Section]
 Delta = dict[str, dict[str, str | None]]
 
-FILE, EXECUTABLE, LINK, SUBMODULE = "100644", "100755", "120000", "160000"
+FILE = "100644"
+EXECUTABLE = "100755"
+LINK = "120000"
+SUBMODULE = "160000"
 OF_FOLDER = ("files", "folders", "included", "hidden")
-OF_REPOSITORY = ("head", "index", "refs", "held", "stash", "config")
+LAGGING = "held"
+"""The stored name of a repository's section of lagging branches."""
+OF_REPOSITORY = ("head", "index", "refs", LAGGING, "stash", "config")
 NOTHING: Snapshot = {kind: {} for kind in OF_REPOSITORY}
 
 
@@ -40,30 +45,34 @@ def empty() -> Snapshot:
 
 
 def blob_of(entry: str) -> str:
+    """The id in an entry of the `files` section."""
     return entry[7:]
 
 
 def paths_with(files: Section, blobs: Iterable[str]) -> dict[str, str]:
-    """For each of the blobs that a file holds, one such file."""
+    """For each of the blobs that is the contents of a file, the path of one such file."""
     wanted = {f"{mode} {blob}" for blob in blobs for mode in (FILE, EXECUTABLE, LINK)}
     paths = compress(files, map(wanted.__contains__, files.values())) if wanted else ()
     return {blob_of(files[path]): path for path in paths}
 
 
 def prefixes(snapshot: Snapshot) -> list[str]:
-    """Those of its repositories, outer ones first."""
+    """The prefixes of the snapshot's repositories, outer ones first."""
     return sorted(name[5:] for name in snapshot if name.startswith("head:"))
 
 
 def repository_of(snapshot: Snapshot, prefix: str) -> Snapshot:
+    """One repository's sections, named without its prefix. They are empty if the snapshot lacks it."""
     return {kind: snapshot.get(f"{kind}:{prefix}", {}) for kind in OF_REPOSITORY}
 
 
 def sections_of(repository: Snapshot, prefix: str) -> Snapshot:
+    """The reverse of `repository_of`."""
     return {f"{kind}:{prefix}": section for kind, section in repository.items()}
 
 
 def stashes(section: Section) -> list[str]:
+    """The entries of a `stash` section, oldest first."""
     return [section[key] for key in sorted(section)]
 
 
@@ -76,19 +85,20 @@ def stash_ids(section: Section) -> set[str]:
 
 
 def work_of(repository: Snapshot) -> Snapshot:
+    """The sections of a repository that the person's work is in."""
     return {kind: repository[kind] for kind in ("head", "index", "refs", "stash")}
 
 
 def dropped_since(ancestors: Iterable[Snapshot], now: Snapshot) -> Section:
-    """A marker lasts until the item is back, since any other copy may still have it."""
+    """The `dropped` section for `now`. A marker lasts until its item is back, since another copy may have it."""
     dropped: Section = {}
     for old in ancestors:
         dropped |= old.get("dropped", {})
         for prefix in prefixes(old):
             if f"head:{prefix}" not in now:
                 dropped[f"{prefix}.git"] = digest(work_of(repository_of(old, prefix)))
-            elif old[name := f"stash:{prefix}"] != now[name]:
-                dropped |= {f"{prefix}.git/stash/{commit}": "" for commit in stash_ids(old[name])}
+            elif old[f"stash:{prefix}"] != now[f"stash:{prefix}"]:
+                dropped |= {f"{prefix}.git/stash/{commit}": "" for commit in stash_ids(old[f"stash:{prefix}"])}
     for prefix in prefixes(now) if dropped else ():
         dropped.pop(f"{prefix}.git", None)
         for commit in stash_ids(now[f"stash:{prefix}"]):
@@ -97,6 +107,7 @@ def dropped_since(ancestors: Iterable[Snapshot], now: Snapshot) -> Section:
 
 
 def parents(path: str) -> Iterator[str]:
+    """The folders above a path, innermost first."""
     while path := path.rpartition("/")[0]:
         yield path
 
@@ -107,10 +118,11 @@ def all_parents(paths: Iterable[str]) -> set[str]:
 
 
 def differing(one: Section, other: Section) -> list[str]:
+    """The sorted keys that only one section has, or whose values differ."""
     if one is other or one == other:
         return []
-    found = list(compress(other, map(ne, other.values(), map(one.get, other))))  # twice as fast as a loop
-    if len(one) + sum(key not in one for key in found) > len(other):  # so some are gone
+    found = list(compress(other, map(ne, other.values(), map(one.get, other))))  # This is twice as fast as a loop.
+    if len(one) + sum(key not in one for key in found) > len(other):  # The counts show that some keys are gone.
         found += [key for key in one if key not in other]
     return sorted(found)
 
@@ -121,7 +133,7 @@ def is_tracked(snapshot: Snapshot, path: str) -> bool:
 
 
 def indexed_in(snapshot: Snapshot, path: str) -> str | None:
-    """The prefix of a repository whose index holds these very bytes, so that git can supply them."""
+    """The prefix of the repository whose index has exactly this file's bytes, so that they can be read from git."""
     for prefix in (*(parent + "/" for parent in parents(path)), ""):
         if (index := snapshot.get(f"index:{prefix}")) is not None:
             return prefix if index.get(path[len(prefix) :], "")[7:47] == blob_of(snapshot["files"][path]) else None
@@ -138,6 +150,7 @@ def digest(snapshot: Snapshot) -> str:
 
 
 def delta(old: Snapshot, new: Snapshot) -> Delta:
+    """The changes that `patched` needs to make `new` out of `old`. None stands for a removed key."""
     changes: Delta = {}
     for name, section in new.items():
         start = _start(old, name, new["files"])
@@ -146,6 +159,7 @@ def delta(old: Snapshot, new: Snapshot) -> Delta:
 
 
 def patched(old: Snapshot, changes: Delta) -> Snapshot:
+    """The snapshot that results from applying a `delta` to `old`."""
     new: Snapshot = {}
     for name in sorted(changes, key=lambda name: name != "files"):
         section = {**_start(old, name, new.get("files", {})), **changes[name]}
@@ -156,5 +170,5 @@ def patched(old: Snapshot, changes: Delta) -> Snapshot:
 
 
 def _start(old: Snapshot, name: str, files: Section) -> Section:
-    """An index is nearly the list of files, so a new one is told as its difference from that."""
+    """The section that a delta starts from. A new top index starts from the list of files, which it nearly equals."""
     return old.get(name, files if name == "index:" else {})

@@ -22,7 +22,7 @@ from acpmux.folders.git.repository import Repository, is_work_tree
 from acpmux.git_runner import GitError
 from acpmux.wire.errors import AcpmuxError
 
-# In the git folder of each worktree that was made here. It names the branch, which HEAD may leave.
+# This file is in the git folder of each worktree that was made here. It names the branch, which HEAD may leave.
 _MARK = "acpmux-included.json"
 _UNFINISHED = {
     "MERGE_HEAD": "merge",
@@ -35,6 +35,8 @@ _UNFINISHED = {
 
 
 class Worktree(NamedTuple):
+    """A worktree that was made for a chat."""
+
     path: str
     branch: str
     cwd: str
@@ -64,12 +66,14 @@ def create(cwd: str, name: str) -> Worktree:
     here = Path(os.path.realpath(cwd))
     if not here.is_dir():
         raise AcpmuxError("folder.missing", f"There is no folder at {cwd}.")
-    if not (top := next(filter(is_work_tree, map(str, (here, *here.parents))), None)):
+    top = next(filter(is_work_tree, map(str, (here, *here.parents))), None)
+    if not top:
         message = f"A worktree needs a git working copy, and {cwd} is in none. Run `git init`, or do without one."
         raise AcpmuxError("worktree.not_git", message)
     try:
         repository = Repository(top)
-        if not (head := _git(top, "rev-list", "--max-count=1", "--ignore-missing", "HEAD", "--")):
+        head = _git(top, "rev-list", "--max-count=1", "--ignore-missing", "HEAD", "--")
+        if not head:
             message = f"A worktree starts from a commit, and {top} has none yet. Commit, or do without one."
             raise AcpmuxError("worktree.no_commit", message)
         files = includes.included(top)
@@ -78,7 +82,8 @@ def create(cwd: str, name: str) -> Worktree:
             _git(top, "worktree", "add", "--quiet", path, branch)
             _copy(files, top, path)
             Path(Repository(path).git_folder, _MARK).write_text(json.dumps({"branch": branch}))
-            (inside := Path(path, here.relative_to(top))).mkdir(parents=True, exist_ok=True)  # git may not track it
+            inside = Path(path, here.relative_to(top))
+            inside.mkdir(parents=True, exist_ok=True)  # git may not track this folder.
         except (GitError, OSError):
             with suppress(GitError):
                 _git(top, "worktree", "remove", "--force", path)
@@ -97,15 +102,20 @@ def _names(name: str) -> Iterator[str]:
 
 
 def _claim(repository: Repository, name: str, head: str) -> tuple[str, str]:
-    """An empty folder and a branch. Making them is the test, since two chats may ask at once."""
+    """Make an empty folder and a branch with a free name, and return both.
+
+    Making them is the test for whether the name is free, since two chats may ask at once.
+    """
     shared = Path(repository.shared_folder)
     project = shared.parent.name if shared.name.startswith(".") else shared.name.removesuffix(".git")
-    (work := Path(os.path.realpath(Path.home() / "work"))).mkdir(parents=True, exist_ok=True)
+    work = Path(os.path.realpath(Path.home() / "work"))
+    work.mkdir(parents=True, exist_ok=True)
     known = set(repository.work_trees())  # git remembers one whose folder was deleted
     names = _names(name)
     while True:
         unique = next(names)
-        path, branch = str(work / f"{project}-{unique}"), f"acpmux/{unique}"
+        path = str(work / f"{project}-{unique}")
+        branch = f"acpmux/{unique}"
         if path in known:
             continue
         try:
@@ -149,18 +159,20 @@ class _Losses(UnsavedFinder):
             self.add(self._top, f"cannot be checked in full: {warning.removeprefix('warning: ')}")
 
     def _judge_commits(self, repository: Repository, branch: str, gone: list[str]) -> None:
-        tips = repository.tips("HEAD", *[f"refs/heads/{branch}"] * bool(branch), "--glob=refs/worktree/*")
-        held = repository.tips(*(f"--exclude={name}" for name in (branch, *gone)), "--branches", "--tags")
-        if count := len(repository.commits(tips, but=held | repository.tips("--remotes"))):
-            self.add(self._top, f"{count:,} commit{'s' * (count > 1)} that no other branch or remote has")
+        own = ["HEAD", f"refs/heads/{branch}"] if branch else ["HEAD"]
+        tips = repository.tips(*own, "--glob=refs/worktree/*")
+        kept_tips = repository.tips(*(f"--exclude={name}" for name in (branch, *gone)), "--branches", "--tags")
+        if count := len(repository.commits(tips, but=kept_tips | repository.tips("--remotes"))):
+            noun = "commits" if count > 1 else "commit"
+            self.add(self._top, f"{count:,} {noun} that no other branch or remote has")
         else:
-            own = ["HEAD", f"refs/heads/{branch}"] if branch else ["HEAD"]
-            self.judge_pushed(repository, tips, repository.visited(*own), held)
+            self.judge_pushed(repository, tips, repository.visited(*own), kept_tips)
 
     def is_work(self, path: str, mode: int, ignored: bool) -> bool:
         return super().is_work(path, mode, ignored) and not (ignored and self._is_copy(path))
 
     def _is_copy(self, path: str) -> bool:
+        """Whether another worktree has the same file at the same path."""
         name = os.path.relpath(path, self._top)
         if name.startswith("../") or not (digest := _digest(path)):
             return False
@@ -171,7 +183,10 @@ class _Losses(UnsavedFinder):
 
 
 def reasons_to_keep(repository: Repository, branch: str, gone: Collection[Worktree] = ()) -> Iterator[str]:
-    """`branch` would go with it, and may be empty. What is `gone` still exists, as in a dry run, but saves nothing."""
+    """What would be lost if this worktree were removed, together with `branch`, which may be empty.
+
+    The worktrees in `gone` count as removed already, as in a dry run.
+    """
     path = repository.path
     for row in up_to_date(partial(_Losses, repository, branch, gone)):
         yield row.reason if row.path == path else f"in {os.path.relpath(row.path, path)}, {row.reason}"
@@ -187,7 +202,8 @@ def reasons_to_keep(repository: Repository, branch: str, gone: Collection[Worktr
 
 def own_branch(repository: Repository) -> str | None:
     """The branch that was made with a chat's worktree. Empty if that is not known, and None for anyone else's."""
-    current = branch if (branch := branch_of(repository.path)).startswith("acpmux/") else None
+    branch = branch_of(repository.path)
+    current = branch if branch.startswith("acpmux/") else None
     with suppress(FileNotFoundError, ValueError):
         return json.loads(Path(repository.git_folder, _MARK).read_bytes()).get("branch") or current or ""
     return current
@@ -199,7 +215,7 @@ def branch_of(path: str) -> str:
 
 @contextmanager
 def _one_at_a_time(repository: Repository) -> Iterator[None]:
-    """Or two worktrees could each go because the other has its commits, or its ignored files."""
+    """Lock the repository for a removal. Otherwise two worktrees could each go because the other has its work."""
     descriptor = os.open(repository.shared_folder, os.O_RDONLY)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX)

@@ -22,8 +22,8 @@ class _Holder(Struct, frozen=True):
 class Holders:
     def __init__(self, db: Database) -> None:
         self._db = db
-        self._shelf = RecordTable(db.connection, "holders", _Holder)
-        self._all = set(self._shelf.all())
+        self._table = RecordTable(db.connection, "holders", _Holder)
+        self._all = set(self._table.all())
 
     def has(self, chat_id: str, daemon_id: str) -> bool:
         return _Holder(chat_id, daemon_id) in self._all
@@ -36,11 +36,11 @@ class Holders:
         if holder not in self._all:
             self._all.add(holder)
             with suppress(StoreUnavailable), self._db.transaction(synced=False):
-                self._shelf.put(holder.key, holder)
+                self._table.put(holder.key, holder)
 
     def discard(self, chat_ids: list[str], daemon_id: str) -> None:
         gone = {_Holder(chat_id, daemon_id) for chat_id in chat_ids}
         self._all -= gone
         with suppress(StoreUnavailable), self._db.transaction(synced=False):
             for holder in gone:
-                self._shelf.remove(holder.key)
+                self._table.remove(holder.key)

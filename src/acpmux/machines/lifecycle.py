@@ -170,7 +170,7 @@ class Setup:
             await machine.reach()
             asked: Json = {"wholeHome": whole_home}
             if gc_methods.GC.capability in machine.record.linked["capabilities"]:
-                asked["saved"] = await asyncio.to_thread(copies.held_here, f"{self._host.home.state}/folders")
+                asked["saved"] = await asyncio.to_thread(copies.saved_here, f"{self._host.home.state}/folders")
             held = await machine.ask(methods.HOLDINGS, asked)
         except AcpmuxError as error:
             message = f"{error.message}\nSo it may hold chats or work that exist nowhere else. --force goes ahead."

@@ -15,11 +15,11 @@ class _Session(Struct):
 
 class OwnSessions:
     def __init__(self, db: Connection) -> None:
-        self._shelf = RecordTable(db, "own_sessions", _Session)
+        self._table = RecordTable(db, "own_sessions", _Session)
 
     def add(self, session: str) -> None:
         """Inside a transaction."""
-        self._shelf.put(ascii(session), _Session(session))  # SQLite takes no lone surrogate
+        self._table.put(ascii(session), _Session(session))  # SQLite takes no lone surrogate
 
     def all(self) -> set[str]:
-        return {each.id for each in self._shelf.all()}
+        return {each.id for each in self._table.all()}

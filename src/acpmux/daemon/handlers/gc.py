@@ -11,7 +11,7 @@ from acpmux.chats import creation
 from acpmux.chats.roster import Roster
 from acpmux.daemon.context import Context, Handlers
 from acpmux.folders.cleanup import copies, garbage
-from acpmux.folders.kept import keeping, kept_record
+from acpmux.folders.kept import kept_record
 from acpmux.folders.worker import job, running
 from acpmux.machines.install import old_builds
 from acpmux.store.chats import ChatRows
@@ -50,7 +50,7 @@ async def collect(ctx: Context, p: gc_methods.Collect) -> gc_methods.Collected:
     state = ctx.host.home.folders
     if p.target and not link.is_local(p.target):
         machine = ctx.directory.machine(p.target)
-        saved = await asyncio.to_thread(copies.held_here, state)
+        saved = await asyncio.to_thread(copies.saved_here, state)
         there = await machine.ask(gc_methods.GC, {"dryRun": p.dry_run, "undoDays": p.undo_days, "saved": saved})
         return _with_commands(there, machine.name)
     sweep = garbage.Sweep(state, set(p.saved), partial(_user_of, ctx.roster), p.undo_days, p.dry_run)
@@ -97,7 +97,7 @@ def _discard(state: str, ids: list[str], *, dry_run: bool) -> list[gc_methods.It
         entries = list({entry.id: entry for entry in (kept_record.find(state, typed) for typed in ids)}.values())
     if not dry_run:
         for entry in entries:
-            keeping.discard(state, entry)
+            garbage.discard(state, entry)
     return [
         {**garbage.item_of(entry), "reason": f"you asked to discard it; it is from {entry.root}"} for entry in entries
     ]

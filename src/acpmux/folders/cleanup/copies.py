@@ -1,7 +1,7 @@
-"""Whether a copy that a sync landed holds anything that another machine lacks. All of it blocks.
+"""Whether a copy that a sync landed has anything that another machine lacks. Everything here blocks.
 
-A sender never learns whether its snapshot was applied. So the other machine gives its word: the digests of the
-snapshots that its own folders descend from, and still have all of. A copy that is exactly one of those is saved there.
+A sender never learns whether its snapshot was applied. So the other machine lists the digests of the snapshots that its
+own folders descend from, and still have all of. A copy that equals one of those is saved there.
 """
 
 from __future__ import annotations
@@ -27,27 +27,37 @@ NO_WORD = "no other machine is known to have it as it is now"
 
 
 def present(state: str, root: str) -> Ledger:
-    """With no ancestors if the folder has been deleted, or made anew."""
-    (found := Ledger(state, root)).notice_replacement()
+    """The folder's ledger. It has no ancestors if the folder has been deleted, or made anew."""
+    found = Ledger(state, root)
+    found.notice_replacement()
     return found
 
 
-def held_here(state: str) -> list[str]:
-    """This machine's word. Its own copies give none, or two copies could each be removed on the other's."""
+def saved_here(state: str) -> list[str]:
+    """The digests of the snapshots that this machine's own folders still have all of.
+
+    Copies that syncs landed here do not count. Otherwise two copies could each be removed because the other exists.
+    """
     digests: set[str] = set()
     for record in ledger.records(state):
         if not places.is_landing(record) and not record["pending"] and os.path.isdir(record["path"]):
             with suppress(AcpmuxError, GitError, OSError), ledger.locked(state, record["path"]):
-                digests.update(_still_held(present(state, record["path"])))
+                digests.update(_intact_ancestors(present(state, record["path"])))
     return sorted(digests)
 
 
-def _still_held(folder: Ledger) -> list[str]:
+def _intact_ancestors(folder: Ledger) -> list[str]:
     digests = {stamp["digest"] for stamp in folder.record["ancestors"].values()}
-    if not (earlier := {digest: found for digest in digests if (found := folder.snapshot(digest))}):
+    earlier = {digest: found for digest in digests if (found := folder.snapshot(digest))}
+    if not earlier:
         return []
-    scan = Scan(folder).run([{**each, "included": each["files"]} for each in earlier.values()])  # ignored by now or not
-    return [digest for digest, each in earlier.items() if still_saved.has_all(scan.snapshot, scan.gits.values(), each)]
+    # Every earlier file counts as included, so that the scan also reads those that are ignored by now.
+    scan = Scan(folder).run([{**snapshot, "included": snapshot["files"]} for snapshot in earlier.values()])
+    return [
+        digest
+        for digest, snapshot in earlier.items()
+        if still_saved.has_all(scan.snapshot, scan.gits.values(), snapshot)
+    ]
 
 
 def _differences(scan: Scan, saved: Snapshot) -> list[str]:
@@ -59,13 +69,17 @@ def _differences(scan: Scan, saved: Snapshot) -> list[str]:
 
 
 def only_here(copy: Ledger, saved: Collection[str], *, strictly: bool) -> str | None:
-    """What the other machine lacks, or None. `strictly` also counts hooks, and commits that only a reflog has."""
+    """Why the copy may have something that the machine with the `saved` snapshots lacks, or None.
+
+    `strictly` also counts hooks, and commits that only a reflog has.
+    """
     digests = [digest for digest in ancestry.latest(copy.record["ancestors"]) if digest in saved]
-    if not (snapshots := list(filter(None, map(copy.snapshot, digests)))):
+    snapshots = list(filter(None, map(copy.snapshot, digests)))
+    if not snapshots:
         return NO_WORD
     try:
         scan = Scan(copy).run(snapshots)
-        if changed := min((_differences(scan, each) for each in snapshots), key=len):
+        if changed := min((_differences(scan, snapshot) for snapshot in snapshots), key=len):
             return f"changed since it was last synced: {examples(changed)}"
         left = left_behind.that_may_be_work(scan.left)
         files = set(map(blob_of, scan.snapshot["files"].values()))
@@ -84,6 +98,7 @@ def only_here(copy: Ledger, saved: Collection[str], *, strictly: bool) -> str | 
 
 
 def saved_elsewhere(state: str, saved: Collection[str]) -> list[str]:
+    """The paths of the landed copies that are wholly in one of the `saved` snapshots."""
     found = []
     for record in ledger.records(state) if saved else ():
         if places.is_landing(record) and not record["pending"] and os.path.isdir(root := record["path"]):

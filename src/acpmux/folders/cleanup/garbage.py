@@ -12,8 +12,9 @@ from acpmux.folders.cleanup import copies, unsaved
 from acpmux.folders.failures import examples
 from acpmux.folders.git.plumbing import Git
 from acpmux.folders.git.repository import Repository, is_work_tree
-from acpmux.folders.kept import keeping, kept_record
+from acpmux.folders.kept import keeping, kept_record, sweeping
 from acpmux.folders.ledger import PRIVATE, Ledger
+from acpmux.folders.sync import apply
 from acpmux.folders.sync.later_work import unsynced_work
 from acpmux.folders.sync.safeguards import looks_secret
 from acpmux.git_runner import GitError
@@ -67,7 +68,7 @@ class Sweep:
         if is_gone and not self.dry_run:
             _remove_copy(folder)
         elif not self.dry_run:
-            keeping.sweep(folder, thoroughly=True)
+            sweeping.sweep(folder, thoroughly=True)
         if is_copy:
             yield verdict("copy", root, why_kept, why_removed)
 
@@ -116,7 +117,7 @@ class Sweep:
         if (record and record["pending"]) or entry.id in map(keeping.id_of_change, changes):
             files, commits = [], []  # an undo may need all of it
         elif entry.digest not in self.saved:
-            (files, commits), why = keeping.held_again(entry), f"all of it is in {entry.root} or its history again"
+            (files, commits), why = keeping.present_again(entry), f"all of it is in {entry.root} or its history again"
         if secrets := [each for each in self._deleted_secrets(entry) if each not in files]:
             files = [*files, *secrets]
             why = f"{examples([each.path for each in secrets])} was deleted in the original, and goes with the copy"
@@ -176,7 +177,7 @@ def only_copies(state: str, saved: Collection[str]) -> list[unsaved.Unsaved]:
     found = []
     for path, root in sorted(kept_record.folders(state).items()):
         entry = kept_record.load(path, root)
-        if entry and entry.digest not in saved and (rest := entry.without(*keeping.held_again(entry))).names():
+        if entry and entry.digest not in saved and (rest := entry.without(*keeping.present_again(entry))).names():
             found.append(
                 unsaved.Unsaved(
                     path, f"{item_of(rest)['reason']}. `acpmux gc --machine` says how to restore or discard it"
@@ -195,7 +196,7 @@ def _has_only_copies_inside(folder: Ledger) -> bool:
 def _remove_copy(folder: Ledger) -> None:
     """With all that is known of it, since its texts and snapshots have the files' contents and names."""
     folder.save({**folder.record, "syncs": []})
-    keeping.sweep_changes(folder)
+    sweeping.sweep_changes(folder)
     if os.path.isdir(folder.root):
         # At once: the next sync would take a half-deleted copy for one whose files were deleted on purpose.
         trash = os.path.join(os.path.dirname(folder.root), f"{PRIVATE}-{ledger.new_id()}")
@@ -203,6 +204,19 @@ def _remove_copy(folder: Ledger) -> None:
         disk.remove_tree(trash)
     if folder.rescued():
         folder.save({**folder.record, "ancestors": {}})
-        keeping.sweep(folder, thoroughly=True)
+        sweeping.sweep(folder, thoroughly=True)
     else:
         disk.remove_tree(folder.folder)
+
+
+def discard(state: str, entry: kept_record.Kept) -> None:
+    """Erase what was kept. Its sync's undo snapshot has the same files, so that goes too, with earlier ones."""
+    with ledger.locked(state, entry.root):
+        folder = ledger.Ledger(state, entry.root)
+        apply.finish(folder)
+        with kept_record.lock(state):
+            entry.drop(state, entry.files, entry.commits, erase=True)
+        for sync in folder.record["syncs"]:
+            if sync["change"] and keeping.id_of_change(sync["change"]) == entry.id:
+                folder.forget_through(sync)
+        sweeping.sweep(folder, thoroughly=True)

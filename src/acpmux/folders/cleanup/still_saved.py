@@ -1,7 +1,7 @@
 """Whether a folder still has what an earlier snapshot had. All of it blocks.
 
 That a folder descends from a snapshot proves nothing: `git clean` or `git reset --hard` may have come since. Nor does
-an object that only a reflog or a remote-tracking ref holds, since git drops those unasked.
+an object that only a reflog or a remote-tracking ref leads to, since git drops those unasked.
 """
 
 from __future__ import annotations
@@ -20,6 +20,7 @@ _LISTING = ("rev-list", "--objects", "--no-object-names", "--missing=allow-any")
 
 
 def _history(git: Git) -> Generator[str]:
+    """The id of every object that a branch, tag, HEAD or stash reaches."""
     stashes = read_state.read_stash(git) if git.run("for-each-ref", "refs/stash") else []
     listing = (*_LISTING, *OWN_REFS, "--stdin")
     with git.started(*listing, given=lines_of(entry.partition(" ")[0] for entry in stashes)) as (_, output):
@@ -27,10 +28,10 @@ def _history(git: Git) -> Generator[str]:
 
 
 def uncommitted(gits: Iterable[Git], objects: Iterable[str]) -> set[str]:
-    """Those of the objects that no branch, tag, HEAD or stash of these repositories reaches."""
+    """The objects, among those given, that no branch, tag, HEAD or stash of these repositories reaches."""
     missing = set(objects)
     for git in gits:
-        stored = set(git.existing(missing))  # looking for any other would walk all history in vain
+        stored = set(git.existing(missing))  # Looking for an absent object would walk all history in vain.
         with closing(_history(git)) as listing:
             while stored and (found := next(listing, None)):
                 stored.discard(found)
@@ -41,11 +42,14 @@ def uncommitted(gits: Iterable[Git], objects: Iterable[str]) -> set[str]:
 def reached(
     git: Git, tips: Iterable[str], known: Iterable[str], commits: Iterable[str], blobs: Iterable[str]
 ) -> set[str]:
-    """Those of the commits, tags and blobs that `tips` reach. Blobs are not looked for in what `known` reach."""
+    """The commits, tags and blobs, among those given, that `tips` reach. Blobs are not looked for in what `known`
+    reach.
+    """
     commits, blobs = set(git.existing(commits)), set(git.existing(blobs))
     if not commits and not blobs:
         return set()
-    tips, found = git.existing(tips), set()
+    tips = git.existing(tips)
+    found = set()
     if commits:
         given = lines_of([*commits, *(f"^{tip}" for tip in tips)])
         found |= commits.difference(git.run(*_LISTING, "--filter=tree:0", "--stdin", given=given).split())
@@ -71,8 +75,11 @@ def _objects(snapshot: Snapshot) -> set[str]:
 
 
 def has_all(now: Snapshot, gits: Iterable[Git], earlier: Snapshot) -> bool:
-    """Each file, staged version, commit and stash, under any name. `gits` are the repositories in `now`."""
+    """Whether `now` has each file, staged version, commit and stash of `earlier`, under any name.
+
+    `gits` are the repositories in `now`.
+    """
     for name in (f"head:{prefix}" for prefix in prefixes(earlier)):
-        if earlier[name].keys() - _AT_REST and earlier[name] != now.get(name):  # a merge or rebase holds work too
+        if earlier[name].keys() - _AT_REST and earlier[name] != now.get(name):  # An unfinished merge is work too.
             return False
     return not uncommitted(gits, _objects(earlier) - _objects(now))

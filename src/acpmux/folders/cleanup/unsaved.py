@@ -23,6 +23,8 @@ _ENOUGH = 10_000
 
 
 class Unsaved(NamedTuple):
+    """One kind of work that exists only at `path`."""
+
     path: str
     reason: str
 
@@ -35,7 +37,7 @@ def find(folders: Iterable[str], saved: Collection[str] = (), *, strictly: bool 
     `strictly` also counts hooks, and commits that only a reflog has.
     """
     paths = sorted({os.path.realpath(folder) for folder in folders})
-    paths = [path for path in paths if set(saved).isdisjoint(_lineage(path))]
+    paths = [path for path in paths if set(saved).isdisjoint(_with_parents(path))]
 
     def look(pushed: set[str] | None) -> UnsavedFinder:
         search = UnsavedFinder(paths, saved, strictly=strictly, pushed=pushed)
@@ -48,26 +50,31 @@ def find(folders: Iterable[str], saved: Collection[str] = (), *, strictly: bool 
 
 
 def up_to_date(look: Callable[[set[str] | None], UnsavedFinder]) -> list[Unsaved]:
-    """Remotes take a while to answer, and work goes on. So an all-clear is checked again, with what they confirmed."""
+    """The rows that `look` finds. If its all-clear relied on remotes, it looks again with what they confirmed.
+
+    Remotes take a while to answer, and the person may have worked on meanwhile.
+    """
     first = look(None)
     return first.rows if first.rows or not first.only_on_remotes else look(first.only_on_remotes).rows
 
 
-def _lineage(path: str) -> list[str]:
+def _with_parents(path: str) -> list[str]:
     return [path, *map(str, PurePath(path).parents)]
 
 
 class UnsavedFinder:
+    """One search for unsaved work. Call `start_at` for each path and then `finish`, and read `rows`."""
+
     def __init__(
         self, paths: list[str], saved: Collection[str] = (), *, strictly: bool, pushed: set[str] | None
     ) -> None:
-        """With `pushed`, the commits that remotes have just confirmed, it asks none."""
+        """`pushed` has the commits that remotes have just confirmed. If it is given, no remote is asked."""
         self.rows: list[Unsaved] = []
         self.only_on_remotes: set[str] = set()
         self._pushed = pushed
         self._strictly = strictly
-        # Somebody works in these, whatever they are called.
-        self._asked_for = {each for path in paths for each in _lineage(path)}
+        # Somebody works in these folders, so none is skipped as rebuildable, whatever its name.
+        self._asked_for = {folder for path in paths for folder in _with_parents(path)}
         self._seen = set(saved)
         self._trees: deque[str] = deque()
         self._git_folders: deque[str] = deque()
@@ -81,12 +88,13 @@ class UnsavedFinder:
         except OSError as error:
             self._unreadable(path, error)
             return
-        if top := next(filter(is_work_tree, _lineage(path)), None):
+        if top := next(filter(is_work_tree, _with_parents(path)), None):
             self._trees.append(top)
         elif path not in self._seen:
             self._loose(path, [path])
 
     def finish(self) -> None:
+        """Judge each repository that has been found, and those that are found in them."""
         judged = set()
         while self._trees or self._git_folders:
             # Work trees first, so that a submodule's commits are reported at the path that people know.
@@ -101,7 +109,7 @@ class UnsavedFinder:
 
     def _judge(self, repository: Repository) -> None:
         top = repository.path
-        # One that was only come across may be a sandboxed agent's, and git would run those outside the sandbox.
+        # A repository that the walk came across may be a sandboxed agent's. git would run its programs unconfined.
         if top not in self._asked_for and (keys := repository.programs()):
             raise GitError(f"its git config names a program, in {keys[0]}")
         if repository.has_files:
@@ -122,7 +130,8 @@ class UnsavedFinder:
 
     def _judge_history(self, repository: Repository) -> None:
         top = repository.path
-        self._count(top, unpushed := repository.unpushed(), "commit{s} on no remote")
+        unpushed = repository.unpushed()
+        self._count(top, unpushed, "commit{s} on no remote")
         self._count(top, repository.stashes(), "stash{es}")
         stored = [os.path.basename(path)[:10] for path in repository.lfs_objects()]
         self._count(top, stored, "LFS object{s} that a server may lack")
@@ -133,18 +142,22 @@ class UnsavedFinder:
             self.judge_pushed(repository, repository.tips("--exclude=refs/stash", *OWN_REFS), visited)
 
     def judge_pushed(
-        self, repository: Repository, tips: set[str], visited: set[str], held: Collection[str] = ()
+        self, repository: Repository, tips: set[str], visited: set[str], kept_tips: Collection[str] = ()
     ) -> None:
-        """For `tips` that `held` or remote-tracking refs reach, and the commits that reflogs have `visited`."""
-        if lost := repository.commits(visited, but={*held, *repository.tips("--remotes")}):
+        """Report the commits of `tips`, and those that reflogs have `visited`, that remotes do not confirm.
+
+        What `kept_tips` reach needs no confirmation.
+        """
+        if lost := repository.commits(visited, but={*kept_tips, *repository.tips("--remotes")}):
             self._count(repository.path, [commit[:10] for commit in lost], "commit{s} that only a reflog has")
-        elif doubt := self._doubt(repository, tips | visited, held):
+        elif doubt := self._doubt(repository, tips | visited, kept_tips):
             self.add(repository.path, doubt)
 
-    def _doubt(self, repository: Repository, tips: set[str], held: Collection[str]) -> str | None:
-        self.only_on_remotes.update(needed := repository.commits(tips, but=held))
+    def _doubt(self, repository: Repository, tips: set[str], kept_tips: Collection[str]) -> str | None:
+        needed = repository.commits(tips, but=kept_tips)
+        self.only_on_remotes.update(needed)
         if self._pushed is None:
-            return remotes.doubt(repository, tips, held)
+            return remotes.doubt(repository, tips, kept_tips)
         return None if self._pushed.issuperset(needed) else "its commits changed while a remote was asked"
 
     def judge_files(self, repository: Repository) -> None:
@@ -161,7 +174,10 @@ class UnsavedFinder:
         self._count_files(top, kept, "ignored file{s} that cannot be rebuilt")
 
     def _outside_rebuildable(self, top: str, paths: list[str]) -> list[str]:
-        """Many caches ignore themselves with a .gitignore of `*`, and then git names their contents one by one."""
+        """The paths that are not inside a rebuildable folder.
+
+        Many caches ignore themselves with a .gitignore of `*`, and then git names their contents one by one.
+        """
 
         @cache
         def is_within(folder: str) -> bool:
@@ -186,7 +202,8 @@ class UnsavedFinder:
         failures: list[tuple[str, OSError]] = []
         queue = deque(paths)
         while queue and len(files) <= _ENOUGH:
-            if (path := queue.popleft()) in skip or path in self._seen:
+            path = queue.popleft()
+            if path in skip or path in self._seen:
                 continue
             self._seen.add(path)
             try:
@@ -218,10 +235,13 @@ class UnsavedFinder:
         self._count(top, names, kind, f"over {_ENOUGH:,}" if len(files) > _ENOUGH else None)
 
     def _count(self, path: str, names: list[str], kind: str, amount: str | None = None) -> None:
+        """Add a row that counts `names`, if there are any. In `kind`, {s} and {es} stand for a plural's ending."""
         if names:
             kind = kind.format(s="", es="") if len(names) == 1 else kind.format(s="s", es="es")
             distinct = list(dict.fromkeys(names))
-            examples = ", ".join(distinct[:_EXAMPLES] + ["..."] * (len(distinct) > _EXAMPLES))
+            examples = ", ".join(distinct[:_EXAMPLES])
+            if len(distinct) > _EXAMPLES:
+                examples += ", ..."
             self.add(path, f"{amount or format(len(names), ',')} {kind}: {examples}")
 
     def _unreadable(self, path: str, error: GitError | OSError) -> None:

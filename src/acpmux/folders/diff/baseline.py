@@ -30,11 +30,14 @@ ObjectId = Annotated[str, Meta(pattern=r"^[0-9a-f]{40,64}$(?!\n)")]
 
 
 class Baseline(Struct, frozen=True):
+    """The first line of a baseline's file: the commit and the tree of working files that the chat began with."""
+
     in_git: bool
     head: ObjectId | None
     tree: ObjectId | None
     """None when the folder had too much to keep."""
     large: list[str] = []
+    """The files of which the tree has only a fingerprint."""
 
 
 def path_of(state: str, chat_id: str) -> str:
@@ -55,40 +58,43 @@ def root_of(cwd: str) -> tuple[str, bool]:
 
 
 @contextmanager
-def workbench(state: str, root: str, *, in_git: bool) -> Iterator[ScratchIndex]:
-    os.makedirs(folder := os.path.join(state, "baselines", "scratch"), mode=0o700, exist_ok=True)
+def scratch_index(state: str, root: str, *, in_git: bool) -> Iterator[ScratchIndex]:
+    """A temporary `ScratchIndex` for the folder at `root`."""
+    folder = os.path.join(state, "baselines", "scratch")
+    os.makedirs(folder, mode=0o700, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         yield ScratchIndex(root, scratch, in_git=in_git)
 
 
 def take(state: str, chat_id: str, cwd: str) -> None:
-    """A chat starts without one if this fails, and its diff says so."""
+    """Record a chat's baseline, unless it has one. If that fails, the chat starts without one, and its diff says so."""
     if os.path.exists(path_of(state, chat_id)):
         return
     with suppress(AcpmuxError, GitError, OSError):
         root, in_git = root_of(cwd)
-        with workbench(state, root, in_git=in_git) as bench:
-            head = bench.head()
+        with scratch_index(state, root, in_git=in_git) as index:
+            head = index.head()
             try:
-                tree, large = bench.tree_of_files(_AT_START)
+                tree, large = index.tree_of_files(_AT_START)
             except OverBudget:
                 _write(state, chat_id, Baseline(in_git, head, None), b"")
             else:
-                _write(state, chat_id, Baseline(in_git, head, tree, large), bench.pack(tree))
+                _write(state, chat_id, Baseline(in_git, head, tree, large), index.pack(tree))
 
 
 def take_from_history(state: str, name: str, root: str, at: float) -> None:
-    """For a worktree that the agent went into: the commit that it had at that time, or else its first."""
+    """Record the baseline of a worktree that the agent went into: its commit at the time `at`, or else its first."""
     forget(state, name)
-    with suppress(GitError, OSError), workbench(state, root, in_git=True) as bench:
-        head = bench.git.run("rev-parse", "--quiet", "--verify", f"HEAD@{{{int(at)}}}").strip()
-        tree = bench.git.run("rev-parse", f"{head}^{{tree}}").strip()
-        _write(state, name, Baseline(True, head, tree), bench.pack(tree))
+    with suppress(GitError, OSError), scratch_index(state, root, in_git=True) as index:
+        head = index.git.run("rev-parse", "--quiet", "--verify", f"HEAD@{{{int(at)}}}").strip()
+        tree = index.git.run("rev-parse", f"{head}^{{tree}}").strip()
+        _write(state, name, Baseline(True, head, tree), index.pack(tree))
 
 
 def follow(state: str, chat_id: str, old: str, new: str) -> None:
-    """A chat goes from one folder to another. It keeps its baseline, unless that is of another project."""
-    if (found := read(state, chat_id)) and _describes(state, found[0], old, new):
+    """Follow a chat from the folder `old` to `new`. It keeps its baseline, unless that is of another project."""
+    found = read(state, chat_id)
+    if found and _describes(state, found[0], old, new):
         return
     forget(state, chat_id)
     take(state, chat_id, new)
@@ -98,8 +104,8 @@ def _describes(state: str, baseline: Baseline, old: str, new: str) -> bool:
     with suppress(AcpmuxError, GitError, OSError):
         root, in_git = root_of(new)
         if in_git and baseline.head:
-            with workbench(state, root, in_git=True) as bench:
-                return bool(bench.git.existing([baseline.head]))
+            with scratch_index(state, root, in_git=True) as index:
+                return bool(index.git.existing([baseline.head]))
         # With no commit to go by, a folder that is gone is taken to have been renamed.
         return in_git == baseline.in_git and (not os.path.isdir(old) or root_of(old)[0] == root)
     return False
@@ -110,11 +116,14 @@ def _write(state: str, chat_id: str, baseline: Baseline, pack: bytes) -> None:
 
 
 def put(state: str, chat_id: str, data: bytes) -> None:
-    os.makedirs(os.path.dirname(path := path_of(state, chat_id)), mode=0o700, exist_ok=True)
+    """Store a baseline's file as it is."""
+    path = path_of(state, chat_id)
+    os.makedirs(os.path.dirname(path), mode=0o700, exist_ok=True)
     disk.write_whole(path, data, durable=False)
 
 
 def read(state: str, chat_id: str) -> tuple[Baseline, bytes] | None:
+    """A chat's baseline and its pack. None if it has none, or a damaged one."""
     line, _, pack = (disk.read_or_none(path_of(state, chat_id)) or b"").partition(b"\n")
     try:
         return msgspec.convert(framing.load(line), Baseline), pack
@@ -123,12 +132,19 @@ def read(state: str, chat_id: str) -> tuple[Baseline, bytes] | None:
 
 
 def for_travel(state: str, chat_id: str, cwd: str) -> bytes:
-    """With all that the present HEAD lacks, since the first commit may have been amended, and then stays behind."""
-    if (found := read(state, chat_id)) and found[0].in_git and (tree := found[0].tree):
-        with suppress(AcpmuxError, GitError, OSError), workbench(state, root_of(cwd)[0], in_git=True) as bench:
-            bench.unpack(found[1])
-            if not bench.descends_from(found[0].head) and len(pack := bench.pack(tree)) < _LARGEST_PACK:
-                _write(state, chat_id, found[0], pack)
+    """The baseline's file for a move.
+
+    If HEAD no longer descends from the first commit, as after an amend, that commit stays behind. The pack is then made
+    again, with all that the present HEAD lacks.
+    """
+    baseline, pack = read(state, chat_id) or (None, b"")
+    if baseline and baseline.in_git and baseline.tree:
+        with suppress(AcpmuxError, GitError, OSError), scratch_index(state, root_of(cwd)[0], in_git=True) as index:
+            index.unpack(pack)
+            if not index.descends_from(baseline.head):
+                pack = index.pack(baseline.tree)
+                if len(pack) < _LARGEST_PACK:
+                    _write(state, chat_id, baseline, pack)
     return disk.read_or_none(path_of(state, chat_id)) or b""
 
 
@@ -137,7 +153,9 @@ def forget(state: str, chat_id: str) -> None:
 
 
 def forget_others(state: str, chat_ids: set[str]) -> None:
-    """Only while no diff runs, since it clears their scratch folder too."""
+    """Remove the baselines of all other chats. Call it only while no diff runs, since it clears their scratch folder
+    too.
+    """
     shutil.rmtree(path_of(state, "scratch"), ignore_errors=True)
     for name in set(disk.names_in(os.path.join(state, "baselines"))) - chat_ids - {"scratch"}:
         forget(state, name)

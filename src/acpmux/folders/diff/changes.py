@@ -28,6 +28,8 @@ _SHOWN_TOO = "so what was already uncommitted then is shown too."
 
 
 class Changes(NamedTuple):
+    """A chat's diff. `more_files` counts the changed files that did not fit in `files`."""
+
     root: str
     files: list[ChangedFile]
     more_files: int
@@ -36,28 +38,30 @@ class Changes(NamedTuple):
 
 
 def since_start(state: str, chat_id: str, cwd: str, began: float, paths: Sequence[str], *, patches: bool) -> Changes:
+    """What changed since the chat began at the time `began`, in `paths` if there are any, and otherwise everywhere."""
     root, in_git = baseline.root_of(cwd)
     start, pack = baseline.read(state, chat_id) or (None, b"")
-    if start and not start.in_git:  # and so it stays, if `git init` came since
-        root, in_git = os.path.realpath(cwd), False
+    if start and not start.in_git:  # A later `git init` does not change what is compared.
+        root = os.path.realpath(cwd)
+        in_git = False
     elif start and not in_git:
         raise AcpmuxError("diff.no_baseline", f"The chat began in a git working copy, and {root} is none any more.")
     try:
-        with baseline.workbench(state, root, in_git=in_git) as bench:
+        with baseline.scratch_index(state, root, in_git=in_git) as index:
             notes: list[str] = []
-            old = _old_tree(bench, start, pack, began, notes, in_git=in_git)
+            old = _old_tree(index, start, pack, began, notes, in_git=in_git)
             large = set(start.large if start and old == start.tree else ())
-            new, large_now = bench.tree_of_files(_NOW, large)
+            new, large_now = index.tree_of_files(_NOW, large)
             for path in paths:
-                _check_compared(bench, path, (old, new))
+                _check_compared(index, path, (old, new))
             trees = (old, new, "--", *paths)
-            files = _files(bench.git, trees, large.union(large_now))
+            files = _files(index.git, trees, large.union(large_now))
             listed = files[:_MOST_FILES]
             if patches:
-                _add_patches(bench.git, trees, listed)
-            if inner := bench.repositories + _submodules(bench, new):
+                _add_patches(index.git, trees, listed)
+            if inner := index.repositories + _submodules(index, new):
                 notes.append(f"Files in repositories inside this one are not compared: {examples(inner)}")
-            commits = _commits(bench, start, began) if in_git else []
+            commits = _commits(index, start, began) if in_git else []
             return Changes(root, listed, len(files) - len(listed), commits, notes)
     except OverBudget:
         limit = f"over {_NOW.files:,} files, or {_NOW.size >> 30} GiB, that are neither committed nor ignored"
@@ -66,51 +70,52 @@ def since_start(state: str, chat_id: str, cwd: str, began: float, paths: Sequenc
         raise AcpmuxError("diff.failed", f"{root} could not be compared: {error}") from None
 
 
-def _check_compared(bench: ScratchIndex, path: str, trees: Sequence[str]) -> None:
-    """Or a slip of the finger would read as "nothing has changed"."""
-    if path == "." or any(bench.git.run("ls-tree", tree, "--", path) for tree in trees):
+def _check_compared(index: ScratchIndex, path: str, trees: Sequence[str]) -> None:
+    """Refuse a path that is in neither tree. Otherwise a mistyped path would read as "nothing has changed"."""
+    if path == "." or any(index.git.run("ls-tree", tree, "--", path) for tree in trees):
         return
-    if os.path.lexists(f"{bench.root}/{path}"):
+    if os.path.lexists(f"{index.root}/{path}"):
         message = f"{path} is not compared: diff leaves out what is ignored, empty or in another repository."
     else:
-        message = f"There is no {path} in {bench.root}, nor was there when the chat began. Paths start at that folder."
+        message = f"There is no {path} in {index.root}, nor was there when the chat began. Paths start at that folder."
     raise AcpmuxError("resource.not_found", message)
 
 
-def _submodules(bench: ScratchIndex, tree: str) -> list[str]:
-    entries = bench.git.run("ls-tree", "-r", "-d", "-z", tree).split("\0")
+def _submodules(index: ScratchIndex, tree: str) -> list[str]:
+    entries = index.git.run("ls-tree", "-r", "-d", "-z", tree).split("\0")
     return [entry.partition("\t")[2] for entry in entries if entry.startswith(SUBMODULE)]
 
 
 def _old_tree(
-    bench: ScratchIndex, start: Baseline | None, pack: bytes, began: float, notes: list[str], *, in_git: bool
+    index: ScratchIndex, start: Baseline | None, pack: bytes, began: float, notes: list[str], *, in_git: bool
 ) -> str:
-    """The baseline's, or failing that the nearest commit's."""
-    git, why = bench.git, "How the folder was when the chat began is not recorded"
+    """What to compare with: the baseline's tree, or else the nearest commit, in which case it adds to `notes`."""
+    git = index.git
+    why = "How the folder was when the chat began is not recorded"
     if start and start.tree:
         with suppress(GitError):
-            bench.unpack(pack)
+            index.unpack(pack)
             git.run("rev-list", "--objects", "--quiet", start.tree)
             return start.tree
         why = "git no longer has the commit that the chat began at"
     elif start:
         why = "When the chat began, the folder had too many files outside git's history to keep a copy"
     if not in_git:
-        raise AcpmuxError("diff.no_baseline", f"{why}, and {bench.root} has no history to compare with.")
+        raise AcpmuxError("diff.no_baseline", f"{why}, and {index.root} has no history to compare with.")
     commit = start and start.head and next(iter(git.existing([start.head])), None)
-    if not commit and bench.head():
+    if not commit and index.head():
         commit = git.run("rev-list", "--max-count=1", "--first-parent", f"--until=@{int(began)}", "HEAD", "--").strip()
     notes.append(f"{why}, {_SHOWN_TOO}")
     return commit or git.run("hash-object", "-t", "tree", "--stdin").strip()
 
 
-def _commits(bench: ScratchIndex, start: Baseline | None, began: float) -> list[Commit]:
-    if not bench.head():
+def _commits(index: ScratchIndex, start: Baseline | None, began: float) -> list[Commit]:
+    if not index.head():
         return []
-    # By date too, or a switch to an older branch would list that branch's commits.
-    wanted = ["HEAD", *(f"^{commit}" for commit in bench.git.existing([start.head] if start and start.head else []))]
+    # The date limits the list too. Otherwise a switch to an older branch would list that branch's commits.
+    wanted = ["HEAD", *(f"^{commit}" for commit in index.git.existing([start.head] if start and start.head else []))]
     options = ("--no-show-signature", f"--max-count={_MOST_COMMITS}", f"--since=@{int(began)}", "--format=%H %s", "-z")
-    listed = bench.git.run("log", *options, *wanted, "--").split("\0")[:-1]
+    listed = index.git.run("log", *options, *wanted, "--").split("\0")[:-1]
     return [{"id": line.partition(" ")[0], "subject": _text(line.partition(" ")[2][:200])} for line in listed]
 
 
@@ -119,6 +124,7 @@ def _text(name: str) -> str:
 
 
 def _files(git: Git, trees: Sequence[str], large: set[str]) -> list[ChangedFile]:
+    """The changed files with their counts of lines, and no patches yet."""
     words = git.run(*_COMPARE, "--raw", "--numstat", "-z", *trees).split("\0")[-2::-1]
     files: list[ChangedFile] = []
     blobs: list[list[str]] = []
@@ -158,7 +164,8 @@ def _files(git: Git, trees: Sequence[str], large: set[str]) -> list[ChangedFile]
 
 def _patches(git: Git, trees: Sequence[str]) -> Generator[bytes]:
     """Each file's hunks, in the order of the list. A file that became a link has two parts under one heading."""
-    heading, in_hunks = b"", False
+    heading = b""
+    in_hunks = False
 
     def heading_of(line: bytes) -> bytes:
         nonlocal heading
@@ -169,7 +176,8 @@ def _patches(git: Git, trees: Sequence[str]) -> Generator[bytes]:
         for _heading, lines in groupby(output, heading_of):
             hunks = []
             for line in lines:
-                if in_hunks := line.startswith(b"@@ ") or (in_hunks and line != heading):
+                in_hunks = line.startswith(b"@@ ") or (in_hunks and line != heading)
+                if in_hunks:
                     hunks.append(line)
             yield b"".join(hunks)
 
@@ -184,4 +192,5 @@ def _add_patches(git: Git, trees: Sequence[str], files: list[ChangedFile]) -> No
             if patch is None:
                 file["omitted"] = "over_limit"
             else:
-                file["patch"], room = patch.decode(errors="replace"), room - len(patch)
+                file["patch"] = patch.decode(errors="replace")
+                room -= len(patch)

@@ -18,22 +18,24 @@ from acpmux.folders.snapshot import EXECUTABLE, FILE
 from acpmux.git_runner import lines_of
 
 LARGE = 1 << 20
-"""A file past this size is told only by a fingerprint."""
+"""Of a file past this size, a tree has only a fingerprint."""
 _SAMPLES = 16
 _EXCLUDED = [f"--exclude={name}" for name in (f"{PRIVATE}*", *(f"{folder}/" for folder in sorted(FOLDERS)))]
 
 
 class Budget(NamedTuple):
+    """The most changed files, and bytes of them, that a tree may be made from."""
+
     files: int
     size: int
 
 
 class OverBudget(Exception):
-    pass
+    """The folder has more changed files, or bytes, than the `Budget` allows."""
 
 
 def _fingerprint(path: str, size: int) -> bytes:
-    """Of all of a file up to 16 MiB, and of that much of a larger one. Not of its time, which a move changes."""
+    """A digest of a file up to 16 MiB, or of 16 samples of a larger one. It omits the time, which a move changes."""
     digest = hashlib.sha256()
     with open(path, "rb") as file:
         for number in range(_SAMPLES):
@@ -43,19 +45,23 @@ def _fingerprint(path: str, size: int) -> bytes:
 
 
 class ScratchIndex:
-    """Every method raises GitError or OSError."""
+    """Makes git trees of the folder `root`, with an index and objects in the folder `scratch`.
+
+    Every method raises GitError or OSError.
+    """
 
     def __init__(self, root: str, scratch: str, *, in_git: bool) -> None:
         self.root = root
         self.repositories: list[str] = []
-        """Untracked ones inside the folder, which it does not look into."""
+        """The untracked repositories inside the folder, which are not looked into."""
         env = {"GIT_INDEX_FILE": f"{scratch}/index", "GIT_OBJECT_DIRECTORY": f"{scratch}/objects"}
         os.makedirs(f"{scratch}/objects/info")
         if in_git:
             own = Git(root)
             with open(f"{scratch}/objects/info/alternates", "wb") as file:
                 file.write(os.fsencode(f"{own.shared_folder}/objects\n"))
-            with suppress(FileNotFoundError):  # with its time, by which git knows an entry that it cannot trust
+            # The copy keeps the index's time, by which git knows which entries it cannot trust.
+            with suppress(FileNotFoundError):
                 shutil.copy2(f"{own.own_folder}/index", env["GIT_INDEX_FILE"])
         else:
             os.makedirs(f"{scratch}/refs")
@@ -66,7 +72,7 @@ class ScratchIndex:
         self._switch_off_filters()
 
     def _switch_off_filters(self) -> None:
-        """A filter is any program, and LFS's would write into .git."""
+        """Keep git from running filters. A filter can be any program, and LFS's would write into .git."""
         keys = self.git.run("config", "-z", "--name-only", "--get-regexp", r"^filter\.", allow=1).split("\0")[:-1]
         settings = {**dict.fromkeys(keys, ""), "core.safecrlf": "false", "core.untrackedCache": "false"}
         self.git.env["GIT_CONFIG_COUNT"] = str(len(settings))
@@ -80,7 +86,9 @@ class ScratchIndex:
         return not commit or self.git.succeeds("merge-base", "--is-ancestor", commit, "HEAD")
 
     def _look_at_every_file(self) -> None:
-        """git passes over edits to assume-unchanged and skip-worktree files. One that is sparse stays as it is."""
+        """Clear the assume-unchanged and skip-worktree flags, which hide edits. A sparse file that is absent keeps its
+        flag.
+        """
         entries = [entry for entry in self.git.run("ls-files", "-v", "-z").split("\0")[:-1] if entry[0] != "H"]
         assumed = [entry[2:] for entry in entries if entry[0] in "hs"]
         skipped = [entry[2:] for entry in entries if entry[0] in "Ss" and os.path.lexists(f"{self.root}/{entry[2:]}")]
@@ -95,25 +103,30 @@ class ScratchIndex:
             rest = b""
             while piece := output.read(1 << 16):
                 *names, rest = (rest + piece).split(b"\0")
-                if (most := most - len(names)) < 0:
+                most -= len(names)
+                if most < 0:
                     raise OverBudget
                 yield from map(os.fsdecode, names)
         yield from (entry.partition("\t")[2] for entry in self.git.run("ls-files", "-z", "--unmerged").split("\0")[:-1])
 
     def _look(self, name: str) -> os.stat_result | None:
-        """None for what git cannot hold, or is not there."""
+        """The status of a path. None if it is missing, unreadable, behind a link, or not storable in git."""
         path = f"{self.root}/{name}"
         with suppress(OSError):
             found = os.lstat(path)
             is_readable = stat.S_ISREG(found.st_mode) and os.access(path, os.R_OK)
             if is_readable or stat.S_ISLNK(found.st_mode) or stat.S_ISDIR(found.st_mode):
-                return found if os.path.realpath(folder := os.path.dirname(path)) == folder else None
+                folder = os.path.dirname(path)
+                return found if os.path.realpath(folder) == folder else None
         return None
 
     def tree_of_files(self, budget: Budget, large_before: Collection[str] = ()) -> tuple[str, list[str]]:
         """The tree of the working files, and those of them that it has only a fingerprint of."""
         self._look_at_every_file()
-        gone, small, large, size = [], [], {}, 0
+        gone = []
+        small = []
+        large = {}
+        size = 0
         for name in dict.fromkeys([*self._candidates(budget.files), *large_before]):
             if name.endswith("/"):
                 self.repositories.append(name)
@@ -141,7 +154,7 @@ class ScratchIndex:
         return f"{EXECUTABLE if found.st_mode & stat.S_IXUSR else FILE} {blob.strip()}\t{name}"
 
     def pack(self, tree: str) -> bytes:
-        """The tree's objects, less those of HEAD's tree."""
+        """A pack of the tree's objects, without those that HEAD's tree has."""
         wanted = [tree, *(["^HEAD^{tree}"] if self.head() else [])]
         command = ("pack-objects", "--quiet", "--revs", "--stdout", "--window=0", "--compression=1")
         with self.git.started(*command, given=lines_of(wanted)) as (_, output):

@@ -9,11 +9,12 @@ from acpmux.folders import disk
 from acpmux.folders.git import travelling_config
 from acpmux.folders.git.plumbing import Git
 from acpmux.folders.git.repository import has_reftable
-from acpmux.folders.snapshot import SUBMODULE, Section, Snapshot, stash_section
+from acpmux.folders.snapshot import LAGGING, SUBMODULE, Section, Snapshot, stash_section
 from acpmux.git_runner import GitError
 
 SYMBOLIC = "ref: "
 PARKED = "refs/acpmux/"
+"""Arriving commits that cannot be put on their branch wait under this prefix."""
 OPERATION_FILES = (
     *("MERGE_HEAD", "MERGE_MSG", "MERGE_MODE", "MERGE_AUTOSTASH", "SQUASH_MSG"),
     *("CHERRY_PICK_HEAD", "REVERT_HEAD", "REBASE_HEAD", "info/sparse-checkout"),
@@ -24,20 +25,22 @@ ROOT_REFS = (
     *("MERGE_AUTOSTASH", "CHERRY_PICK_HEAD", "REVERT_HEAD", "REBASE_HEAD"),
     *("BISECT_EXPECTED_REV", "BISECT_HEAD", "ORIG_HEAD"),
 )
-"""The files of an operation that a reftable holds as refs instead. A snapshot has them as files either way."""
+"""The files of an operation that a reftable stores as refs instead. A snapshot has them as files either way."""
 _EMPTY_BLOBS = (
     "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391",
     "473a0f4c3be8a93681a267e3b1e9a7dcda1185436fe141f7749120a303721813",
 )
+_FLAGS = {"S": "S", "s": "SA", "h": "A"}
+"""A snapshot's flags for each tag that `git ls-files -v` gives a merged entry: Skip-worktree and Assume-unchanged."""
 _OBJECT_NAME = re.compile(r"\b[0-9a-f]{7,64}\b")
 
 
 def read(git: Git, index: Section | None = None) -> tuple[Snapshot, bool]:
-    """Its sections, and whether git has an identity to commit with."""
+    """The repository's sections, and whether git has an identity to commit with. Pass `index` if it is known."""
     refs = read_refs(git)
     head = read_head(git, refs)
     config, has_identity = travelling_config.read(git)
-    state = {"head": head, "index": index or read_index(git), "config": config, "held": _held(git, refs)}
+    state = {"head": head, "index": index or read_index(git), "config": config, LAGGING: _lagging(git, refs)}
     stash = read_stash(git) if refs.pop("refs/stash", None) else []
     return state | {"refs": refs, "stash": stash_section(stash)}, has_identity
 
@@ -55,7 +58,7 @@ def read_refs(git: Git) -> Section:
 
 
 def _pointer(path: str) -> str:
-    if os.path.islink(path):  # as core.preferSymlinkRefs writes HEAD
+    if os.path.islink(path):  # With core.preferSymlinkRefs, HEAD is a link.
         return SYMBOLIC + os.readlink(path)
     return os.fsdecode(disk.read_or_none(path) or b"").strip()
 
@@ -71,6 +74,7 @@ def _head_of(git_folder: str) -> str:
 
 
 def read_head(git: Git, refs: Section) -> Section:
+    """The `head` section: HEAD, its commit, and the files of an operation in progress."""
     folder = git.own_folder
     target = _head_of(folder)
     commit = target
@@ -83,7 +87,8 @@ def read_head(git: Git, refs: Section) -> Section:
     if "rebase-apply/applying" in names:  # `git am --abort` goes back to it
         names.append("ORIG_HEAD")
     for name in names:
-        if (data := disk.read_or_none(f"{folder}/{name}")) is not None:
+        data = disk.read_or_none(f"{folder}/{name}")
+        if data is not None:
             head[name] = data.decode("latin-1")
     if has_reftable(folder):
         wanted = [name for name in names if name in ROOT_REFS]
@@ -102,8 +107,8 @@ def read_index(git: Git) -> Section:
         if facts[0] == "H" and facts[-1] == "0":
             index[path] = facts[2:-2]
             continue
-        tag, stage = facts[0], facts[-1]
-        flags = stage if stage != "0" else "S" * (tag in "Ss") + "A" * tag.islower()
+        stage = facts[-1]
+        flags = _FLAGS.get(facts[0], "") if stage == "0" else stage
         entry = f"{facts[2:-2]} {flags}".rstrip()
         index[path] = f"{index[path]},{entry}" if path in index else entry
     if any(blob in listing for blob in _EMPTY_BLOBS):
@@ -113,7 +118,7 @@ def read_index(git: Git) -> Section:
 
 
 def _intended(git: Git) -> set[str]:
-    """`git add -N` looks like an empty file in a listing. Only a diff tells them apart."""
+    """The paths added with `git add -N`. In a listing they look like empty files, so a diff tells them apart."""
     nothing = git.run("hash-object", "-t", "tree", "--stdin").strip()
     diff = ("diff-index", "--cached", "--name-only", "--no-renames", "-z", nothing)
     visible, invisible = (
@@ -123,11 +128,13 @@ def _intended(git: Git) -> set[str]:
 
 
 def read_stash(git: Git) -> list[str]:
+    """The stashes, each as "ID MESSAGE", oldest first. refs/stash must exist."""
     entries = git.run("log", "--walk-reflogs", "--no-show-signature", "--format=%H %gs", "refs/stash", "--")
     return entries.split("\n")[-2::-1] or [git.run("rev-parse", "refs/stash").strip() + " stash"]
 
 
-def _held(git: Git, refs: Section) -> Section:
+def _lagging(git: Git, refs: Section) -> Section:
+    """The branches that do not yet contain the commits that were parked for them."""
     parked = {"refs/" + name[len(PARKED) :]: value for name, value in refs.items() if name.startswith(PARKED)}
     return {
         name: ""
@@ -137,7 +144,7 @@ def _held(git: Git, refs: Section) -> Section:
 
 
 def busy_branches(git: Git) -> set[str]:
-    """Those that another worktree has checked out, or is rebasing or bisecting."""
+    """The branches that another worktree has checked out, or is rebasing or bisecting."""
     shared = git.shared_folder
     folders = {f"{shared}/worktrees/{name}" for name in disk.names_in(f"{shared}/worktrees")}
     if folders and git.run("config", "--file", f"{shared}/config", "--bool", "core.bare", allow=1) != "true\n":
@@ -167,6 +174,7 @@ def reflog_entries(git: Git) -> list[tuple[str, str]]:
 
 
 def tips(state: Snapshot) -> set[str]:
+    """The ids that a repository's HEAD, refs and stashes point at."""
     found = {state["head"].get("commit", ""), *state["refs"].values()}
     found.update(entry.partition(" ")[0] for entry in state["stash"].values())
     return {tip for tip in found if _OBJECT_NAME.fullmatch(tip)}
@@ -187,6 +195,7 @@ def needs(git: Git, state: Snapshot) -> list[str]:
 
 
 def tree_of(git: Git, commit: str) -> Section:
+    """The entries of a commit's tree by path, in the form that an index has them."""
     listing = git.run("ls-tree", "-r", "-z", commit) if commit else ""
     records = (record.partition("\t") for record in listing.split("\0")[:-1])
     return {path: facts.replace(" blob", "") for facts, _, path in records}

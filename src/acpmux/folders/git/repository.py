@@ -6,7 +6,6 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from pathlib import Path
 
 from acpmux import git_runner
 from acpmux.git_runner import GitError, lines_of
@@ -37,6 +36,17 @@ def has_reftable(git_folder: str) -> bool:
 def is_git_folder(folder: str) -> bool:
     """Whether the folder looks like a .git folder or a bare repository."""
     return all(os.path.lexists(os.path.join(folder, name)) for name in ("HEAD", "objects", "refs"))
+
+
+def _files_below(top: str) -> list[str]:
+    # Every sync's worker imports this module, so it does without pathlib, which is slow to import.
+    paths = (f"{folder}/{name}" for folder, _, names in os.walk(top) for name in names)
+    return list(filter(os.path.isfile, paths))
+
+
+def _lines_in(path: str) -> list[bytes]:
+    with open(path, "rb") as file:
+        return file.read().splitlines()
 
 
 class Repository:
@@ -137,19 +147,21 @@ class Repository:
         if has_reftable(self.git_folder):
             names = refs or ("HEAD", "main-worktree/HEAD", "--branches", "--tags")
             return set(self._git("log", "--walk-reflogs", "--ignore-missing", "--format=%H", *names, "--").split())
-        top = Path(self.shared_folder, "logs")
-        logs = [Path(self.git_folder, "logs/HEAD") if ref == "HEAD" else top / ref for ref in refs]
-        logs = logs or [top / "HEAD", *top.glob("refs/heads/**/*"), *top.glob("refs/tags/**/*")]
+        top = f"{self.shared_folder}/logs"
+        logs = [f"{self.git_folder}/logs/HEAD" if ref == "HEAD" else f"{top}/{ref}" for ref in refs]
+        logs = logs or [f"{top}/HEAD", *_files_below(f"{top}/refs/heads"), *_files_below(f"{top}/refs/tags")]
         # The files are read directly, because `git reflog` leaves out where a ref was before its first entry.
-        lines = (line for log in logs if log.is_file() for line in log.read_bytes().splitlines())
+        lines = (line for log in logs if os.path.isfile(log) for line in _lines_in(log))
         return self.existing({commit.decode() for line in lines for commit in _ENTRY.findall(line[:130])})
 
     def lfs_objects(self) -> list[str]:
         """The paths of the LFS objects that are stored here. A push carries them only if LFS's hook ran."""
-        return sorted(str(path) for path in Path(self.shared_folder, "lfs/objects").rglob("*") if path.is_file())
+        return sorted(_files_below(f"{self.shared_folder}/lfs/objects"))
 
     def hooks(self) -> list[str]:
-        return sorted(hook.name for hook in Path(self.shared_folder, "hooks").glob("*") if hook.suffix != ".sample")
+        folder = f"{self.shared_folder}/hooks"
+        names = os.listdir(folder) if os.path.isdir(folder) else []
+        return sorted(name for name in names if not name.endswith(".sample"))
 
     def stashes(self) -> list[str]:
         found = []

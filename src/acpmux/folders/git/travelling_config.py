@@ -16,7 +16,7 @@ _EXCLUDE, _ATTRIBUTES = "info/exclude", "info/attributes"
 # These decide what `git status` says, so they travel even from the user's own config.
 _CONVERSION = ("core.autocrlf", "core.eol")
 _SPARSE = ("core.sparsecheckout", "core.sparsecheckoutcone")
-_AT_BIRTH = re.compile(
+_AT_CREATION = re.compile(
     r"core\.(autocrlf|eol|filemode)|user\.(name|email)|extensions\.(objectformat|partialclone)"
     r"|remote\..+\.(promisor|partialclonefilter)|info/(exclude|attributes)"
 )
@@ -77,7 +77,7 @@ def _without_credentials(key: str, value: str) -> str:
 def is_allowed(key: str, value: str) -> bool:
     if key.endswith(_ADDRESSES) and re.search(r"^-|^[\w+.-]*::", value, re.MULTILINE):  # an option, or a helper
         return False
-    return any(pattern.fullmatch(key) for pattern in (_AT_BIRTH, _ADDED, _FOLLOWED))
+    return any(pattern.fullmatch(key) for pattern in (_AT_CREATION, _ADDED, _FOLLOWED))
 
 
 def merged(base: Section, ours: Section, theirs: Section) -> Section:

@@ -1,6 +1,6 @@
-"""Saves the only copy of anything before a sync or an undo takes it out, and lets go of what git holds again.
+"""Saves the only copy of anything before a sync or an undo takes it out, and drops what the folder has again.
 
-So nothing else has to care: an undo snapshot can be swept, and a copy removed, without a look at what is in it.
+So no other code has to care: an undo snapshot can be swept, and a copy removed, without a look at what is in it.
 """
 
 from __future__ import annotations
@@ -21,7 +21,7 @@ from acpmux.folders.git.repository import is_work_tree
 from acpmux.folders.kept import kept_history, kept_record
 from acpmux.folders.kept.kept_record import Commits, File, Kept
 from acpmux.folders.kept.losses import REMOTES, Losses, in_index, taken_back
-from acpmux.folders.ledger import KEPT, Ledger, locked, new_id, rescue
+from acpmux.folders.ledger import KEPT, Ledger, new_id, rescue
 from acpmux.folders.snapshot import Snapshot, blob_of, empty, parents, prefixes, sections_of
 from acpmux.folders.sync import apply, blobs, contents
 from acpmux.git_runner import GitError
@@ -34,7 +34,9 @@ BY_SYNC = "a sync"
 
 
 def before_sync(ledger: Ledger, ours: Snapshot, result: Snapshot, gits: Mapping[str, Git], change: str) -> str | None:
-    """Call it once `change` is staged, and before it is applied. Gives the id of what it kept, if anything."""
+    """Keep what a sync would destroy, and return its id, if any. Call it after `change` is staged and before it is
+    applied.
+    """
     # A file that is ignored here is not in the snapshot, and a sync may still replace it.
     replaced = {path: before for path, before, _ in apply.read_journal(change)["files"] if before}
     kept_id = keep(ledger, Losses({**ours, "files": ours["files"] | replaced}, result, gits), BY_SYNC)
@@ -43,43 +45,46 @@ def before_sync(ledger: Ledger, ours: Snapshot, result: Snapshot, gits: Mapping[
 
 
 def keep(ledger: Ledger, losses: Losses, by: str, digest: str = "") -> str | None:
+    """Save the losses under a new id, and return that. None if there are none. `by` names the cause for the person."""
     if not (losses.files or losses.staged or losses.tips):
         return None
-    state, kept_id = ledger.state, new_id()[: kept_record.ID_LENGTH]
+    state = ledger.state
+    kept_id = new_id()[: kept_record.ID_LENGTH]
     entry = Kept(kept_id, kept_record.folder_for(state, kept_id), ledger.root, by, time.time(), digest=digest)
     entry.commits = [Commits(tip, kept_history.name_for(losses.gits[tip.prefix])) for tip in losses.tips]
-    entry.files = [File("working", each.path, f"files/{each.path}") for each in losses.files]
-    staged = {each: File("staged", each.path, f"other/{new_id()}") for each in losses.staged}
+    entry.files = [File("working", item.path, f"files/{item.path}") for item in losses.files]
+    staged = {item: File("staged", item.path, f"other/{new_id()}") for item in losses.staged}
     for prefix in set(prefixes(losses.before)) - set(prefixes(losses.after)):
         entry.heads[prefix] = losses.before[f"head:{prefix}"]["HEAD"]
         names = ["config", *(f"info/{name}" for name in disk.names_in(f"{ledger.root}/{prefix}.git/info"))]
         entry.files += [File("setting", f"{prefix}.git/{name}", f"other/{new_id()}") for name in names]
         large = glob.glob("lfs/objects/*/*/*", root_dir=f"{ledger.root}/{prefix}.git")
         entry.files += [File("working", f"{prefix}.git/{name}", f"files/{prefix}.git/{name}") for name in large]
-    linked, entry.files = entry.files, [*entry.files, *staged.values()]
+    linked = entry.files
+    entry.files = [*linked, *staged.values()]
     with kept_record.lock(state):
         os.makedirs(os.path.dirname(entry.folder), mode=0o700, exist_ok=True)
         os.mkdir(entry.folder, mode=0o700)
         try:
-            entry.save()  # first, so that a crash leaves nothing that no list names
+            entry.save()  # This comes first, so that a crash leaves no file that no list names.
             os.mkdir(f"{entry.folder}/other")
-            for each in linked:
-                _save_file(entry, each)
+            for item in linked:
+                _save_file(entry, item)
             for prefix, git in losses.gits.items():
-                _save_staged(entry, git, [(each.blob, file) for each, file in staged.items() if each.prefix == prefix])
+                _save_staged(entry, git, [(item.blob, file) for item, file in staged.items() if item.prefix == prefix])
                 if tips := {tip.old for tip in losses.tips if tip.prefix == prefix}:
                     kept_history.pin(state, git, kept_id, tips)
-        except BaseException:  # the folder is still as it was
+        except BaseException:  # The folder is still as it was, so nothing needs keeping.
             with suppress(GitError):
                 entry.drop(state, entry.files, entry.commits)
             raise
-    stored = [f"{entry.folder}/{each.stored}" for each in entry.files]
+    stored = [f"{entry.folder}/{item.stored}" for item in entry.files]
     disk.flush_all([*stored, *set(map(os.path.dirname, stored)), os.path.dirname(entry.folder)], entry.folder)
     return kept_id
 
 
 def make_parents(source: str, target: str, path: str) -> None:
-    """The folders above `target/path`. Each new one is as private as its like in `source`."""
+    """Make the folders above `target/path`. Each new one is as private as the same folder in `source`."""
     os.makedirs(target, mode=0o700, exist_ok=True)
     for parent in reversed(list(parents(path))):
         if not os.path.lexists(f"{target}/{parent}"):
@@ -90,13 +95,14 @@ def make_parents(source: str, target: str, path: str) -> None:
 
 
 def _save_file(entry: Kept, file: File) -> None:
-    source, target = f"{entry.root}/{file.path}", f"{entry.folder}/{file.stored}"
+    source = f"{entry.root}/{file.path}"
+    target = f"{entry.folder}/{file.stored}"
     if not os.path.lexists(source) or (os.path.isdir(source) and not os.path.islink(source)):
-        return  # it has changed since the scan, which stops the apply
+        return  # The file has changed since the scan, and that will stop the apply.
     if file.kind == "working":
         make_parents(entry.root, f"{entry.folder}/files", file.path)
     try:
-        os.link(source, target, follow_symlinks=False)  # an apply moves the file aside, and never writes to it
+        os.link(source, target, follow_symlinks=False)  # An apply moves a file aside, and never writes to it.
     except OSError:
         shutil.copy2(source, target, follow_symlinks=False)
 
@@ -105,13 +111,14 @@ def _save_staged(entry: Kept, git: Git, staged: list[tuple[str, File]]) -> None:
     present = set(git.existing(blob for blob, _ in staged))  # a partial clone may lack some
     staged = [(blob, file) for blob, file in staged if blob in present]
     for (_, _, chunks), (_, file) in zip(blobs.objects(git, (blob for blob, _ in staged)), staged, strict=True):
-        with open(path := f"{entry.folder}/{file.stored}", "xb") as saved:
+        path = f"{entry.folder}/{file.stored}"
+        with open(path, "xb") as saved:
             saved.writelines(chunks)
         os.chmod(path, 0o600)
 
 
 def id_of_change(change: str) -> str:
-    """That of what was kept when this change was applied, or ""."""
+    """The id of what was kept when this change was applied, or ""."""
     return (disk.read_or_none(f"{change}/{KEPT}") or b"").decode()
 
 
@@ -121,64 +128,53 @@ def of_change(state: str, change: str) -> Kept | None:
 
 
 def give_back_to_git(ledger: Ledger, change: str) -> None:
-    """An undo needs the commits and staged versions from before its sync, which git may have pruned since."""
+    """Put the commits and staged versions from before a sync back into git. An undo needs them, and git may have pruned
+    them.
+    """
     with kept_record.lock(ledger.state):
-        if not (entry := of_change(ledger.state, change)):
+        entry = of_change(ledger.state, change)
+        if not entry:
             return
         for prefix, steps in apply.read_journal(change)["repositories"].items():
             git = Git(f"{ledger.root}/{prefix}".rstrip("/"))
-            commits = [each for each in entry.commits if each.tip.prefix == prefix]
+            commits = [item for item in entry.commits if item.tip.prefix == prefix]
             if commits:
                 store = Git(kept_history.path_of(ledger.state, commits[0].store))
-                kept_history.copy(store, git, [each.tip.old for each in commits])
-            for each in entry.files:
-                if each.kind == "staged" and each.path.removeprefix(prefix) in steps.get("index", {}):
-                    git.run("hash-object", "-w", "--no-filters", f"{entry.folder}/{each.stored}")
+                kept_history.copy(store, git, [item.tip.old for item in commits])
+            for item in entry.files:
+                if item.kind == "staged" and item.path.removeprefix(prefix) in steps.get("index", {}):
+                    git.run("hash-object", "-w", "--no-filters", f"{entry.folder}/{item.stored}")
 
 
-def held_again(entry: Kept) -> tuple[list[File], list[Commits]]:
-    """Its items that the folder has at the same path, or that its index, a branch, a tag or a stash holds."""
-    stored = {each: contents.entry_at(f"{entry.folder}/{each.stored}") or contents.OTHER for each in entry.files}
-    blob_by_file = {each: blob_of(found) for each, found in stored.items() if found != contents.OTHER}
-    unheld = {*blob_by_file.values(), *(each.tip.old for each in entry.commits)}
-    around = {"", *(each.tip.prefix for each in entry.commits), *(p for e in entry.files for p in parents(e.path))}
+def present_again(entry: Kept) -> tuple[list[File], list[Commits]]:
+    """The kept items that the folder has again: at the same path, or in its index, a branch, a tag or a stash."""
+    stored = {item: contents.entry_at(f"{entry.folder}/{item.stored}") or contents.OTHER for item in entry.files}
+    blob_by_file = {item: blob_of(found) for item, found in stored.items() if found != contents.OTHER}
+    absent = {*blob_by_file.values(), *(item.tip.old for item in entry.commits)}
+    around = {"", *(item.tip.prefix for item in entry.commits), *(p for e in entry.files for p in parents(e.path))}
     tops = filter(is_work_tree, sorted({f"{entry.root}/{folder}".rstrip("/") for folder in around}))
-    with suppress(GitError):  # what cannot be checked is not held
+    with suppress(GitError):  # What cannot be checked counts as absent.
         gits = [Git(top) for top in tops]
-        unheld = still_saved.uncommitted(gits, unheld)
-        for git in gits if any(each.kind == "staged" for each in entry.files) else ():
-            unheld -= in_index(read_state.read_index(git), unheld)
+        absent = still_saved.uncommitted(gits, absent)
+        if any(file.kind == "staged" for file in entry.files):
+            for git in gits:
+                absent -= in_index(read_state.read_index(git), absent)
     files = [
-        each
-        for each, blob in blob_by_file.items()
-        if blob not in unheld or blob == blob_of(contents.entry_at(f"{entry.root}/{each.path}") or "")
+        item
+        for item, blob in blob_by_file.items()
+        if blob not in absent or blob == blob_of(contents.entry_at(f"{entry.root}/{item.path}") or "")
     ]
     # Only an undo needed a remote-tracking ref's commits. A fetch drops such commits just as well.
-    return files, [each for each in entry.commits if each.tip.old not in unheld or each.tip.name.startswith(REMOTES)]
+    return files, [item for item in entry.commits if item.tip.old not in absent or item.tip.name.startswith(REMOTES)]
 
 
-def sweep(ledger: Ledger, *, thoroughly: bool = False) -> None:
-    """Remove all that the ledger no longer needs. `Ledger.sweep_snapshots` explains `thoroughly`."""
-    sweep_changes(ledger)
-    ledger.sweep_snapshots(thoroughly=thoroughly)
-
-
-def sweep_changes(ledger: Ledger) -> None:
-    """Remove the folders of the changes that can no longer be undone."""
-    for change in ledger.spare_changes():
-        _before_sweep(ledger, change)
-        disk.remove_tree(change)
-
-
-def _before_sweep(ledger: Ledger, change: str) -> None:
-    """Its sync cannot be undone any more. What was kept only for that can go, and the rest must be safe."""
+def before_sweep(ledger: Ledger, change: str) -> None:
+    """Prepare to remove a change that can no longer be undone. What only an undo needed goes, and the rest is kept."""
     if os.path.exists(f"{change}/{KEPT}"):
-        with (
-            suppress(AcpmuxError, GitError, OSError),
-            kept_record.lock(ledger.state),
-        ):  # `gc` tries again, and reports it
+        # If this fails, `gc` tries again and reports it.
+        with suppress(AcpmuxError, GitError, OSError), kept_record.lock(ledger.state):
             if entry := of_change(ledger.state, change):
-                entry.drop(ledger.state, *held_again(entry))
+                entry.drop(ledger.state, *present_again(entry))
     elif os.path.exists(f"{change}/journal.json"):  # 0.1.0 kept nothing ahead of a sync
         with suppress(GitError):  # the repository has gone since, and its objects with it
             _keep_history_late(ledger, change)
@@ -187,25 +183,13 @@ def _before_sweep(ledger: Ledger, change: str) -> None:
 
 
 def _keep_history_late(ledger: Ledger, change: str) -> None:
-    """The commits and staged versions that its sync took out, as far as git has not pruned them."""
+    """Keep the commits and staged versions that a sync took out, as far as git has not pruned them."""
     for prefix, steps in apply.read_journal(change)["repositories"].items():
         git = Git(f"{ledger.root}/{prefix}".rstrip("/"))
         now = read_state.read(git)[0]
         before, after = (empty() | sections_of(state, prefix) for state in (taken_back(now, steps), now))
         losses = Losses(before, after, {prefix: git})
         losses.tips = [tip for tip in losses.tips if git.existing([tip.old])]
-        present = still_saved.uncommitted([git], git.existing(each.blob for each in losses.staged))
-        losses.staged = [each for each in losses.staged if each.blob in present]
+        present = still_saved.uncommitted([git], git.existing(item.blob for item in losses.staged))
+        losses.staged = [item for item in losses.staged if item.blob in present]
         keep(ledger, losses, BY_SYNC)
-
-
-def discard(state: str, entry: Kept) -> None:
-    """Its sync's undo snapshot has the same files, so that goes too, and with it the earlier ones."""
-    with locked(state, entry.root):
-        apply.finish(folder := Ledger(state, entry.root))
-        with kept_record.lock(state):
-            entry.drop(state, entry.files, entry.commits, erase=True)
-        for sync in folder.record["syncs"]:
-            if sync["change"] and id_of_change(sync["change"]) == entry.id:
-                folder.forget_through(sync)
-        sweep(folder, thoroughly=True)

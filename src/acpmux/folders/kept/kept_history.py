@@ -23,7 +23,7 @@ _PINS = "refs/kept/"
 
 def name_for(git: Git) -> str:
     """A repository that is made again in the same place gets another, since it may have another kind of ids."""
-    return short_hash(f"{git.shared_folder} {disk.birth_of(git.shared_folder)}")
+    return short_hash(f"{git.shared_folder} {disk.creation_id(git.shared_folder)}")
 
 
 def path_of(state: str, name: str) -> str:

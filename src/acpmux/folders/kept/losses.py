@@ -34,16 +34,16 @@ from acpmux.git_runner import GitError
 REMOTES, STASH = "refs/remotes/", "refs/stash"
 _FEW = 200
 _OBJECT_ID = re.compile("[0-9a-f]{40,64}")
-_HOLDS_WORK = ("HEAD", "MERGE_HEAD", "MERGE_AUTOSTASH", "rebase-merge/autostash", "rebase-apply/autostash")
+_TIPS_IN_HEAD = ("HEAD", "MERGE_HEAD", "MERGE_AUTOSTASH", "rebase-merge/autostash", "rebase-apply/autostash")
 
 
 class Version(NamedTuple):
-    """A working file or a staged version that goes."""
+    """A working file or a staged version that is replaced or deleted."""
 
     prefix: str | None
-    """Of the repository around it."""
+    """The prefix of the repository that it is in, if any."""
     path: str
-    """From the top of the folder."""
+    """The path from the top of the folder."""
     blob: str
     committed: str | None
     """The blob that HEAD has at that path. It equals `blob` for a file that is as it is committed."""
@@ -59,7 +59,7 @@ class Tip(NamedTuple):
 
 
 def _tips(prefix: str, state: Snapshot) -> set[Tip]:
-    named = {**state["refs"], **{name: state["head"].get(name, "").strip() for name in _HOLDS_WORK}}
+    named = {**state["refs"], **{name: state["head"].get(name, "").strip() for name in _TIPS_IN_HEAD}}
     found = {Tip(prefix, name, value) for name, value in named.items() if _OBJECT_ID.fullmatch(value)}
     return found | {Tip(prefix, STASH, *entry.split(" ", 1)) for entry in state["stash"].values()}
 
@@ -107,24 +107,30 @@ def _as_stored(git: Git, paths: list[str]) -> Section:
     It differs from the file's own with CRLF, LFS or git-crypt. Other filters may lose something, as those that strip
     a notebook's output do. No filter is run.
     """
-    filtered, found = filters.filter_of(git, paths), {}
+    filtered = filters.filter_of(git, paths)
+    found = {}
     if lossless := [path for path, name in filtered.items() if name == "lfs" or unfiltered.is_git_crypt(name)]:
         unedited = filters.stored_versions(git)
         found = {path: unedited[path] for path in lossless if path in unedited}
     plain = [path for path in paths if path not in filtered and not os.path.islink(f"{git.path}/{path}")]
     for start in range(0, len(plain), _FEW):
         batch = plain[start : start + _FEW]
-        with suppress(GitError):  # one has gone since the scan
+        with suppress(GitError):  # A file may have gone since the scan.
             found.update(zip(batch, git.run("hash-object", "--", *batch).split(), strict=True))
     return found
 
 
 class Losses:
+    """What a folder loses in going from the snapshot `before` to `after`."""
+
     def __init__(
         self, before: Snapshot, after: Snapshot, gits: Mapping[str, Git], sender: WorkerStream | None = None
     ) -> None:
         """`gits` are the repositories of `before`. `sender` is asked about history that has not arrived."""
-        self.before, self.after, self.gits, self._sender = before, after, gits, sender
+        self.before = before
+        self.after = after
+        self.gits = gits
+        self._sender = sender
         self.replaced: list[Version] = []
         """Every file whose contents leave the working files, committed or not."""
         self.moved: list[Tip] = []
@@ -132,7 +138,7 @@ class Losses:
         self.files: list[Version] = []
         self.staged: list[Version] = []
         self.tips: list[Tip] = []
-        """These three have what exists nowhere afterwards."""
+        """`files`, `staged` and `tips` have only what exists nowhere afterwards."""
         going: dict[str | None, list[str]] = {}
         for path in _leaving(before["files"], after["files"]):
             going.setdefault(self._prefix_of(path), []).append(path)
@@ -142,7 +148,8 @@ class Losses:
             self._look_at(prefix, going.get(prefix, []))
 
     def _prefix_of(self, path: str) -> str | None:
-        return next((each for each in (*(f"{p}/" for p in parents(path)), "") if each in self.gits), None)
+        around = [*(f"{parent}/" for parent in parents(path)), ""]
+        return next((prefix for prefix in around if prefix in self.gits), None)
 
     def _look_at(self, prefix: str, going: list[str]) -> None:
         old, new = repository_of(self.before, prefix), repository_of(self.after, prefix)
@@ -161,17 +168,17 @@ class Losses:
         self.replaced += files
         self.moved += moved
         if new["head"]:  # if the repository goes too, its committed files are not at hand any more
-            files = [each for each in files if each.blob != each.committed]
-        blobs = {each.blob for each in (*files, *staged)}
-        # git drops a remote-tracking ref unasked, so one holds only what another such ref had.
+            files = [version for version in files if version.blob != version.committed]
+        blobs = {version.blob for version in (*files, *staged)}
+        # git drops a remote-tracking ref unasked, so it counts only for what another such ref had.
         own = {tip.old for tip in remaining if not tip.name.startswith(REMOTES)}
-        held = self._reached(prefix, own, {tip.old for tip in moved if not tip.name.startswith(REMOTES)}, blobs)
-        held |= in_index(new["index"], blobs)
+        saved = self._reached(prefix, own, {tip.old for tip in moved if not tip.name.startswith(REMOTES)}, blobs)
+        saved |= in_index(new["index"], blobs)
         fetched = {tip.old for tip in moved if tip.name.startswith(REMOTES)}
         tracked = self._reached(prefix, {tip.old for tip in remaining}, fetched, set())
-        self.files += [each for each in files if each.blob not in held]
-        self.staged += [each for each in staged if each.blob not in held]
-        self.tips += [tip for tip in moved if tip.old not in (tracked if tip.name.startswith(REMOTES) else held)]
+        self.files += [version for version in files if version.blob not in saved]
+        self.staged += [version for version in staged if version.blob not in saved]
+        self.tips += [tip for tip in moved if tip.old not in (tracked if tip.name.startswith(REMOTES) else saved)]
 
     def _working_versions(self, prefix: str, paths: list[str], committed: Section) -> list[Version]:
         blobs = {path[len(prefix) :]: blob_of(self.before["files"][path]) for path in paths}
@@ -183,6 +190,7 @@ class Losses:
         ]
 
     def _reached(self, prefix: str, tips: set[str], commits: set[str], blobs: set[str]) -> set[str]:
+        """The commits and blobs, among those given, that `tips` reach here or on the sender."""
         known = read_state.tips(repository_of(self.before, prefix))
         found = commits & tips
         found |= still_saved.reached(self.gits[prefix], tips, known, commits - found, blobs)
@@ -198,11 +206,12 @@ class Losses:
         return found
 
     def is_gone(self, tip: Tip) -> bool:
-        """Whether its name is gone too."""
+        """Whether the tip's ref is deleted, as opposed to moved."""
         return tip.name not in repository_of(self.after, tip.prefix)["refs"]
 
 
 def in_index(index: Section, blobs: set[str]) -> set[str]:
+    """The blobs, among those given, that are staged in this index."""
     if not blobs:
         return set()
     return blobs.intersection(" ".join(entry for entry in index.values() if "N" not in entry).replace(",", " ").split())

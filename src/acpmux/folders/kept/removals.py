@@ -30,7 +30,10 @@ def by_sync(
     peer: PeerSource,
     renamed: Mapping[str, str] | None = None,
 ) -> list[Left]:
-    """Call it after the fetch, and before the apply. `renamed` has the new path of each file whose edits follow it."""
+    """The receipt's rows for what a sync deletes or reverts. Call it after the fetch, and before the apply.
+
+    `renamed` has the new path of each file whose edits follow it.
+    """
     if peer.mode == "prepare":  # the apply that follows gives the receipt
         return []
     if peer.mode == "dry":
@@ -45,7 +48,7 @@ def by_sync(
 
 
 def _without_merges(ours: Snapshot, theirs: Snapshot, result: Snapshot) -> Snapshot:
-    """Neither repository has a commit by which a dry run joins two sides. Its two parents stand in for it."""
+    """A dry run's result, with each merge commit replaced by its parents, since no repository has that commit."""
     result = dict(result)
     for prefix in set(prefixes(ours)).intersection(prefixes(theirs)):
         here, there = repository_of(ours, prefix), repository_of(theirs, prefix)
@@ -60,11 +63,12 @@ def _without_merges(ours: Snapshot, theirs: Snapshot, result: Snapshot) -> Snaps
 
 
 def by_undo(losses: Losses) -> list[Left]:
-    """An undo only goes back, so no edit lives on in what it writes."""
+    """The receipt's rows for an undo. It only goes back, so every edit that it replaces counts as reverted."""
     return _rows(losses, lambda _: True, {})
 
 
 def describe(tip: Tip) -> str:
+    """A tip in the person's words, such as "the branch main"."""
     for start, noun in _NAMED_REFS.items():
         if tip.name.startswith(start):
             return f"the {noun} {tip.name[len(start) :]}"
@@ -76,26 +80,27 @@ def describe(tip: Tip) -> str:
 
 
 def _rows(losses: Losses, is_reverted: Callable[[Version], bool], renamed: Mapping[str, str]) -> list[Left]:
-    """What exists nowhere else comes first, since a receipt shows only the first rows."""
+    """The receipt's rows. What exists nowhere else comes first, since a receipt shows only the first rows."""
     only: dict[str, str] = {}
-    held: dict[str, str] = {}
-    lost, remaining = {*losses.files, *losses.tips}, losses.after["files"]
+    in_git: dict[str, str] = {}
+    lost = {*losses.files, *losses.tips}
+    remaining = losses.after["files"]
     for prefix in set(prefixes(losses.before)) - set(prefixes(losses.after)):
         only[f"{prefix}.git"] = "the repository is deleted"
     for tip in losses.moved:
-        path, is_lost = f"{tip.prefix}.git/{tip.name}", tip in lost
+        path = f"{tip.prefix}.git/{tip.name}"
         what = f"{describe(tip)} is {'deleted' if losses.is_gone(tip) else 'moved'}"
         if tip.name == STASH:
             path += f"/{tip.old[:10]}"
-        if is_lost and not tip.name.startswith(REMOTES):
+        if tip in lost and not tip.name.startswith(REMOTES):
             only[path] = f"{what}, and nothing else here leads to {tip.old[:10]}"
         elif losses.is_gone(tip) and tip.name.startswith(tuple(_NAMED_REFS)):
-            held[path] = f"{what}; its commits, up to {tip.old[:10]}, are still in the history"
+            in_git[path] = f"{what}; its commits, up to {tip.old[:10]}, are still in the history"
     for file in losses.replaced:
         is_deleted = renamed.get(file.path, file.path) not in remaining
         if file not in lost or file.blob == file.committed:
             if is_deleted:
-                held[file.path] = "deleted; git has its contents"
+                in_git[file.path] = "deleted; git has its contents"
         elif is_deleted:
             only[file.path] = (
                 "deleted, with its uncommitted edit" if file.committed else "deleted, and no commit has it"
@@ -108,8 +113,8 @@ def _rows(losses: Losses, is_reverted: Callable[[Version], bool], renamed: Mappi
             continue
         if not now or is_reverted(file):
             only[file.path] = "its staged edit is discarded"
-            held.pop(file.path, None)
-    found = [*sorted(only.items()), *sorted(held.items())]
+            in_git.pop(file.path, None)
+    found = [*sorted(only.items()), *sorted(in_git.items())]
     if len(found) > _MOST:
         found[_MOST:] = [(".", f"{len(found) - _MOST:,} more are deleted or reverted")]
     return [Left(printable(path), printable(reason)) for path, reason in found]
@@ -123,13 +128,18 @@ class _Edits:
     """
 
     def __init__(self, ledger: Ledger, losses: Losses, peer: PeerSource, renamed: Mapping[str, str]) -> None:
-        self._ledger, self._losses, self._peer, self._renamed = ledger, losses, peer, renamed
+        self._ledger = ledger
+        self._losses = losses
+        self._peer = peer
+        self._renamed = renamed
         self.folder = f"{ledger.folder}/staging/edits"
         self._blobs = Blobs(f"{self.folder}/texts", self.folder)
         self._fetched = Blobs(ledger.texts, self.folder)
 
     def reverted(self) -> set[Version]:
-        losses, found, doubtful = self._losses, set(), {}
+        losses = self._losses
+        found = set()
+        doubtful = {}
         for edit in (*losses.files, *losses.staged):
             entry = losses.after["files"].get(self._renamed.get(edit.path, edit.path))
             if not entry or edit.prefix is None:
@@ -144,7 +154,10 @@ class _Edits:
         return found | {edit for edit, arriving in doubtful.items() if self._lacks(arriving, edit)}
 
     def _unedited_there(self, edits: list[Version]) -> set[Version]:
-        """A filter, such as LFS, stores what cannot be compared with a file. The sender knows which it has edited."""
+        """The edits to filtered files that the sender has as they are committed.
+
+        What a filter such as LFS stores cannot be compared with a file, so the sender is asked.
+        """
         found = set()
         for prefix, git in self._losses.gits.items():
             paths = [edit.path[len(prefix) :] for edit in edits if edit.prefix == prefix]
@@ -168,15 +181,18 @@ class _Edits:
         self._peer.fetch(self._blobs, arriving)
 
     def _lacks(self, arriving: str, edit: Version) -> bool:
+        """Whether the arriving blob is without the edit."""
         versions = []
         for name, blob in (("new", arriving), ("old", edit.committed), ("edited", edit.blob)):
-            if not (path := self._text(blob)):
+            path = self._text(blob)
+            if not path:
                 return False
             # git may store with LF what it checks out with CRLF.
-            versions.append(data := (disk.read_or_none(path) or b"").replace(b"\r\n", b"\n"))
+            data = (disk.read_or_none(path) or b"").replace(b"\r\n", b"\n")
+            versions.append(data)
             disk.write_whole(f"{self.folder}/{name}", data, durable=False)
         try:
             merged = Git(self.folder).run("merge-file", "--stdout", "new", "old", "edited")
-        except GitError:  # its exit status counts the conflicts
+        except GitError:  # git exits with the number of conflicts.
             return False
         return os.fsencode(merged) != versions[0]

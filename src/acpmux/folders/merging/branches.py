@@ -11,7 +11,7 @@ from acpmux.folders.merging.commits import Commits, Joined, Unjoinable
 from acpmux.folders.merging.listings import put
 from acpmux.folders.merging.outcome import Outcome, ref_in_words
 from acpmux.folders.merging.settled import Settled
-from acpmux.folders.snapshot import Section, Snapshot, differing
+from acpmux.folders.snapshot import LAGGING, Section, Snapshot, differing
 from acpmux.folders.sync.names import through_files
 
 _SPARSE = "info/sparse-checkout"
@@ -32,16 +32,17 @@ def branch_of(state: Snapshot) -> str:
 
 
 def parking(name: str) -> str:
-    """Where commits wait that cannot be put on the branch itself."""
+    """The ref at which commits wait that cannot be put on the branch `name` itself."""
     return PARKED + name.removeprefix("refs/")
 
 
 def _operation(state: Snapshot) -> Section:
+    """The files of a merge, rebase or the like, out of a repository's `head` section."""
     return {name: text for name, text in state["head"].items() if name not in ("HEAD", "commit", _SPARSE)}
 
 
 def _in_progress(operation: Section) -> str | None:
-    """Its name. git leaves some of an operation's files behind when it is over, and those mean nothing."""
+    """The name of the operation that is in progress. git leaves some files behind after one, and those mean nothing."""
     kinds = (kind for start, kind in _OPERATIONS.items() if any(name.startswith(start) for name in operation))
     return next(kinds, None)
 
@@ -53,6 +54,11 @@ def _place_in_words(head: str) -> str:
 
 
 class Branches:
+    """The merge of one repository's refs and HEAD. After `merge`, `refs` and `head` are the result, if it `is_clean`.
+
+    In its methods, `was` is the ancestor's value, `mine` the receiver's and `arriving` the sender's.
+    """
+
     def __init__(
         self,
         prefix: str,
@@ -65,14 +71,17 @@ class Branches:
 
         `settled` gives the worktree landing from which the person has merged all of some files by hand.
         """
-        self._prefix, self._commits, self._settled, self._outcome = prefix, commits, settled, outcome
+        self._prefix = prefix
+        self._commits = commits
+        self._settled = settled
+        self._outcome = outcome
         self._old, self._here, self._there = sides
         self._within = f" (in {prefix[:-1]})" if prefix else ""
         self.refs = dict(self._here["refs"])
         self.head = dict(self._here["head"])
         self.is_clean = True
         self.elsewhere: str | None = None
-        """Set if the sender's new commits are not in what stays checked out: that fact, as the cause of a conflict."""
+        """If what stays checked out lacks the sender's new commits, a sentence that says so, for use in a conflict."""
 
     def merge(self) -> None:
         self._merge_refs()
@@ -91,55 +100,59 @@ class Branches:
 
     def _merge_refs(self) -> None:
         old, here, there = self._old, self._here, self._there
-        ours, theirs = here["refs"], there["refs"]
+        ours = here["refs"]
+        theirs = there["refs"]
         parked: Section = {}
-        # The other side passed over a branch that was sent as held. What both have seen of it is the parked commit.
-        lagging = (name for name in old["held"] if name != branch_of(old))
+        # The other side skipped a branch that was sent as lagging. What both have seen of it is the parked commit.
+        lagging = (name for name in old[LAGGING] if name != branch_of(old))
         base = old["refs"] | {name: old["refs"].get(parking(name), UNKNOWN) for name in lagging}
         for name in differing(ours, theirs):
-            was, mine, value = base.get(name), ours.get(name), theirs.get(name)
-            if name in there["held"] and mine and name != branch_of(there):
+            was, mine, arriving = base.get(name), ours.get(name), theirs.get(name)
+            if name in there[LAGGING] and mine and name != branch_of(there):
                 continue
             if name not in self._commits.busy:
-                put(self.refs, name, self._merged_ref(name, was, mine, value))
-            elif value != was and not (mine and value and self._commits.contains(mine, value)):
+                put(self.refs, name, self._merged_ref(name, was, mine, arriving))
+            elif arriving != was and not (mine and arriving and self._commits.contains(mine, arriving)):
                 where = parking(name)
-                if value and name in here["held"] and ours[where] not in (value, was):
-                    where += f"-{value[:12]}"  # another copy's commits wait there
-                result = f"its commits are in {where}" if value else "it was not deleted"
+                if arriving and name in here[LAGGING] and ours[where] not in (arriving, was):
+                    where += f"-{arriving[:12]}"  # Another copy's commits have the plain name.
+                result = f"its commits are in {where}" if arriving else "it was not deleted"
                 self._outcome.left[f"{self._prefix}.git/{name}"] = f"checked out in another worktree, so {result}"
-                put(parked, where, value)
+                put(parked, where, arriving)
         self.refs |= parked
 
-    def _merged_ref(self, name: str, was: str | None, mine: str | None, value: str | None) -> str | None:
+    def _merged_ref(self, name: str, was: str | None, mine: str | None, arriving: str | None) -> str | None:
+        """What one ref points at afterwards. None if it is deleted."""
         words = ref_in_words(name, self._prefix)
-        if not (mine and value):  # new work on a ref outranks deleting it
-            return value if mine == was or (value and value != was) else mine
-        is_branch = name.startswith("refs/heads/") and not any(tip.startswith(SYMBOLIC) for tip in (mine, value))
-        if is_branch and (later := self._later(mine, value)):
+        if not (mine and arriving):  # One side lacks the ref. New work on it outranks deleting it.
+            return arriving if mine == was or (arriving and arriving != was) else mine
+        is_branch = name.startswith("refs/heads/") and not any(tip.startswith(SYMBOLIC) for tip in (mine, arriving))
+        if is_branch and (later := self._later(mine, arriving)):
             if later == was:
-                earlier = value if later == mine else mine
+                earlier = arriving if later == mine else mine
                 self._outcome.note(
                     f"One machine had moved {words} back to {earlier[:10]}. As in a pull, it keeps the later commits, "
                     f"up to {later[:10]}. To be rid of them, reset it on both machines."
                 )
             return later
-        if was in (mine, value):  # only one side moved it, as by a rebase or an amend
-            return value if mine == was else mine
+        if was in (mine, arriving):  # only one side moved it, as by a rebase or an amend
+            return arriving if mine == was else mine
         if is_branch:
-            return self._join(name, mine, value)
-        if not name.startswith("refs/remotes/"):  # both fetched, and the next fetch settles it
+            return self._join(name, mine, arriving)
+        if not name.startswith("refs/remotes/"):  # If both sides fetched, the next fetch settles it.
             self._conflict(f"The two machines have {words} on different commits. Delete or rename one.")
         return mine
 
     def _later(self, ours: str, theirs: str) -> str | None:
-        """The one that descends from the other."""
+        """Of two commits, the one that descends from the other. None if neither does."""
         if self._commits.contains(ours, theirs):
             return ours
         return theirs if self._commits.contains(theirs, ours) else None
 
     def _join(self, name: str, ours: str, theirs: str) -> str:
-        words, sides = ref_in_words(name, self._prefix), (self._here, self._there)
+        """The tip of a branch that has new commits on both sides. After a conflict it is `ours`."""
+        words = ref_in_words(name, self._prefix)
+        sides = (self._here, self._there)
         published = [tip for side in sides for ref, tip in side["refs"].items() if ref.startswith("refs/remotes/")]
         published = [tip for tip in published if not tip.startswith(SYMBOLIC)]
         joined = self._commits.join(name.removeprefix("refs/heads/"), ours, theirs, published)
@@ -162,7 +175,11 @@ class Branches:
         return ours
 
     def _merged_by_hand(self, failed: Unjoinable, ours: str, theirs: str) -> str | None:
-        """After a squash, rebase or cherry-pick from a worktree, no ancestry shows that the person has merged."""
+        """The tip into which the person has merged the other by hand, if any.
+
+        After a squash, rebase or cherry-pick from a worktree, no ancestry shows that, so the ledger's memory of the
+        landing is used.
+        """
         if self._prefix or not failed.paths or not (settled := self._settled(failed.paths)):
             return None
         tips = (ours, theirs) if settled.by_receiver else (theirs, ours)
@@ -170,15 +187,15 @@ class Branches:
         return tips[0] if tips[1] == settled.commit and not lacking else None
 
     def _merge_head(self) -> None:
-        was, mine, value = (side["head"].get("HEAD", "") for side in (self._old, self._here, self._there))
-        are_detached = not any(head.startswith(SYMBOLIC) for head in (was, mine, value))
+        was, mine, arriving = (side["head"].get("HEAD", "") for side in (self._old, self._here, self._there))
+        are_detached = not any(head.startswith(SYMBOLIC) for head in (was, mine, arriving))
         if mine == was:
-            self._check_out(value, self._there)
-        elif are_detached and value not in (was, mine) and (commit := self._joined_detached(was, mine, value)):
+            self._check_out(arriving, self._there)
+        elif are_detached and arriving not in (was, mine) and (commit := self._joined_detached(was, mine, arriving)):
             self._check_out(commit, self._here)
         else:
             self._check_out(mine, self._here)
-            if mine != value:
+            if mine != arriving:
                 self._judge_staying()
 
         branch = branch_of({"head": self.head})
@@ -193,12 +210,12 @@ class Branches:
             if mine.startswith(SYMBOLIC):
                 self._outcome.note(f"The folder{self._within} is now on {now}. Commits made on {before} stay there.")
 
-    def _joined_detached(self, was: str, mine: str, value: str) -> str | None:
+    def _joined_detached(self, was: str, mine: str, arriving: str) -> str | None:
         """Commits on a detached HEAD are joined like those on a branch. A jump to another commit is a switch."""
-        if later := self._later(mine, value):
+        if later := self._later(mine, arriving):
             return later
-        if all(self._commits.contains(tip, was) for tip in (mine, value)):
-            return self._join("HEAD", mine, value)
+        if all(self._commits.contains(tip, was) for tip in (mine, arriving)):
+            return self._join("HEAD", mine, arriving)
         return None
 
     def _check_out(self, head: str, side: Snapshot) -> None:
@@ -213,7 +230,9 @@ class Branches:
 
     def _judge_staying(self) -> None:
         """The receiver has switched, and stays where it is. That suits the sender only if its work is there too."""
-        old, there, outcome = self._old["head"], self._there["head"], self._outcome
+        old = self._old["head"]
+        there = self._there["head"]
+        outcome = self._outcome
         mine, theirs = _place_in_words(self.head["HEAD"]), _place_in_words(there["HEAD"])
         has_moved = any(there[key] != old.get(key) for key in ("HEAD", "commit"))
         if has_moved and not self._commits.contains(self.head["commit"], there["commit"]):
@@ -221,18 +240,21 @@ class Branches:
                 f"{outcome.receiver.capitalize()} has {mine} checked out{self._within}, "
                 f"but {outcome.sender}'s work is on {theirs}."
             )
-            if not branch_of(self._there):  # no ref would lead to its commits
+            if not branch_of(self._there):  # The sender's HEAD is detached, so no ref would lead to its commits.
                 self._conflict(self.elsewhere)
         if self.head["HEAD"].startswith(SYMBOLIC):
             outcome.note(f"The folder{self._within} stays on {mine}, and not on {theirs}.")
 
     def _merge_operation(self) -> None:
-        """A merge, rebase or the like can go on only from the very commit at which it stopped."""
-        outcome, sides = self._outcome, (self._old, self._here, self._there)
-        was, mine, value = (side["head"].get(_SPARSE) for side in sides)
-        if len({was, mine, value}) == 3:
+        """Merge the sparse checkout and the operation in progress, which can go on only from the commit at which it
+        stopped.
+        """
+        outcome = self._outcome
+        sides = (self._old, self._here, self._there)
+        was, mine, arriving = (side["head"].get(_SPARSE) for side in sides)
+        if len({was, mine, arriving}) == 3:
             self._conflict(f"The two machines changed the sparse checkout{self._within} in different ways.")
-        put(self.head, _SPARSE, value if mine == was else mine)
+        put(self.head, _SPARSE, arriving if mine == was else mine)
 
         old, ours, theirs = map(_operation, sides)
         is_theirs = ours == old

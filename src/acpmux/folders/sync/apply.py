@@ -20,13 +20,17 @@ from acpmux.folders.sync.progress import progress
 from acpmux.folders.sync.swap import Step, Swap, settle_folders
 from acpmux.git_runner import GitError
 
-FORWARDS, BACKWARDS, ARRIVAL = "apply", "undo", "land"
+FORWARDS = "apply"
+BACKWARDS = "undo"
+ARRIVAL = "land"
 
 
 class Journal(TypedDict):
+    """The contents of a change's journal.json: each step's state before and after, so that it can be reversed."""
+
     files: list[Step]
     folders: tuple[list[str], list[str]]
-    """The empty ones, before and after."""
+    """The empty folders, before and after."""
     repositories: dict[str, write_state.Steps]
     born: dict[str, write_state.Steps]
     """For each new repository, the steps from nothing to how it arrived."""
@@ -43,6 +47,7 @@ def read_journal(change: str) -> Journal:
 
 @contextmanager
 def uninterrupted() -> Iterator[None]:
+    """Put off a cancel of the worker until the block ends."""
     before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
     try:
         yield
@@ -51,7 +56,10 @@ def uninterrupted() -> Iterator[None]:
 
 
 def commit(ledger: Ledger, kind: str, source: str, then: FolderRecord) -> None:
-    """`source` is a change's folder, or for ARRIVAL the staged tree. If it raises, the folder is as it was."""
+    """Record a change as pending, make it, and save `then` as the record. If it raises, the folder is as it was.
+
+    `source` is the change's folder, or for ARRIVAL the staged tree.
+    """
     progress.begin("applying")
     with uninterrupted():
         ledger.save({**ledger.record, "pending": {"kind": kind, "source": source, "then": then}})
@@ -59,7 +67,9 @@ def commit(ledger: Ledger, kind: str, source: str, then: FolderRecord) -> None:
 
 
 def finish(ledger: Ledger) -> None:
-    """After a crash. If the user has since changed a file that was still to be written, it goes back instead."""
+    """Complete a change that a crash interrupted. If a file that was still to be written has changed since, it is
+    reversed.
+    """
     if ledger.record["pending"]:
         progress.begin("finishing an earlier sync")
         with uninterrupted(), suppress(Changed):
@@ -67,12 +77,14 @@ def finish(ledger: Ledger) -> None:
 
 
 def _complete(ledger: Ledger) -> None:
-    pending, root = ledger.record["pending"], ledger.root
+    pending = ledger.record["pending"]
+    root = ledger.root
     assert pending
-    kind, source = pending["kind"], pending["source"]
+    kind = pending["kind"]
+    source = pending["source"]
     if kind == ARRIVAL:
         _arrive(ledger, source, pending["then"])
-    elif not os.path.isdir(root) or disk.birth_of(root) != ledger.record["birth"] or not os.path.isdir(source):
+    elif not os.path.isdir(root) or disk.creation_id(root) != ledger.record["birth"] or not os.path.isdir(source):
         ledger.save({**ledger.record, "pending": None})
     else:
         journal = read_journal(source)
@@ -88,12 +100,13 @@ def _complete(ledger: Ledger) -> None:
 
 
 def _arrive(ledger: Ledger, tree: str, then: FolderRecord) -> None:
+    """Move a first landing from staging into place."""
     root = ledger.root
     try:
         if os.path.isdir(tree):
             # The folder may have relied on a private one around it, such as the home folder.
             os.makedirs(os.path.dirname(root), mode=0o700, exist_ok=True)
-            os.rename(tree, root)  # which fails unless the place is free or an empty folder
+            os.rename(tree, root)  # This fails unless the place is free or an empty folder.
             disk.flush(os.path.dirname(root))
     except OSError:
         ledger.save({**ledger.record, "pending": None})
@@ -106,14 +119,20 @@ def _arrive(ledger: Ledger, tree: str, then: FolderRecord) -> None:
 
 
 def _run(root: str, change: str, journal: Journal, *, backwards: bool, lenient: bool = False) -> None:
+    """Carry out a journal's steps, or their reverse. `lenient` is for a rollback, and skips the steps that cannot be
+    done.
+    """
+
     def has_work(path: str) -> bool:
         prefix = path.removesuffix(".git")
         try:
             return bool(later_work.later_work(root, prefix, journal["born"][prefix]))
-        except GitError:  # what cannot be checked stays, and the rest still goes back
+        except GitError:  # A repository that cannot be checked stays, and the rest still goes back.
             return True
 
-    old, new = map(set, journal["folders"][:: -1 if backwards else 1])
+    old, new = map(set, journal["folders"])
+    if backwards:
+        old, new = new, old
     modes = [
         (key, after, before) if backwards else (key, before, after) for key, before, after in journal.get("modes", ())
     ]

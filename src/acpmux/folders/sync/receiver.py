@@ -8,7 +8,7 @@ from acpmux.folders import ancestry, disk, own_copy, snapshot
 from acpmux.folders.failures import Changed, examples
 from acpmux.folders.git import travelling_config
 from acpmux.folders.git.plumbing import Git
-from acpmux.folders.kept import keeping, removals
+from acpmux.folders.kept import keeping, removals, sweeping
 from acpmux.folders.ledger import FolderRecord, Ledger, Sync, locked
 from acpmux.folders.merging.outcome import Outcome
 from acpmux.folders.snapshot import Snapshot
@@ -123,8 +123,8 @@ class Receiver:
             self.peer.keep(with_ancestors=True)
             self.ledger.keep(digest, landed)
             then = self._record_after(change=None, made=digest)
-            then["birth"] = disk.birth_of(tree)
-            then["git_birth"] = disk.git_birth_of(tree)
+            then["birth"] = disk.creation_id(tree)
+            then["git_birth"] = disk.git_creation_id(tree)
             apply.commit(self.ledger, apply.ARRIVAL, tree, then)
         return self._result(len(landed["files"]), digest, has_identity, removed=[], kept=None)
 
@@ -156,8 +156,8 @@ class Receiver:
             peer.keep(with_ancestors=True)
             change = update.stage()
             then = self._record_after(change=change, made=None)
-            if update.git_birth:
-                then["git_birth"] = update.git_birth
+            if update.git_creation_id:
+                then["git_birth"] = update.git_creation_id
             if not update.changed and self.job.alone:
                 then["syncs"] = ledger.record["syncs"]
             if change:
@@ -166,7 +166,7 @@ class Receiver:
             else:
                 ledger.save(then)
             update.verify()
-            keeping.sweep(ledger, thoroughly=bool(removed))  # No text of a deleted file may linger.
+            sweeping.sweep(ledger, thoroughly=bool(removed))  # No text of a deleted file may linger.
         result = update.plan.result
         digest = peer.digest if result == peer.theirs else snapshot.digest(result)
         return self._result(update.changed, digest, scan.has_identity, removed=removed, kept=kept)

@@ -11,7 +11,7 @@ from acpmux.folders.cleanup import still_saved
 from acpmux.folders.failures import printable, refused
 from acpmux.folders.git import filters, hooks, lfs, read_state
 from acpmux.folders.git.plumbing import Git
-from acpmux.folders.kept import keeping
+from acpmux.folders.kept import sweeping
 from acpmux.folders.ledger import Ledger, locked, secret_name, short_hash
 from acpmux.folders.merging import settled
 from acpmux.folders.places import refuse_too_wide
@@ -87,7 +87,7 @@ class _Sender:
                 self._keep_texts(before[0]["files"] if before else {})
                 ledger.keep(self._digest, ours)
                 ledger.save({**record, "id": self._id, "name": name, "ancestors": ancestors})
-                keeping.sweep(ledger)
+                sweeping.sweep(ledger)
         return {
             "digest": self._digest,
             "ancestors": ancestors,

@@ -8,7 +8,7 @@ from acpmux.folders import disk
 from acpmux.folders.failures import conflict, examples
 from acpmux.folders.git import read_state, write_state
 from acpmux.folders.git.plumbing import Git
-from acpmux.folders.kept import keeping, kept_record, removals
+from acpmux.folders.kept import keeping, kept_record, removals, sweeping
 from acpmux.folders.kept.losses import Losses, taken_back, with_changes
 from acpmux.folders.ledger import FolderRecord, Ledger, Sync, locked, new_id, records
 from acpmux.folders.snapshot import (
@@ -55,7 +55,7 @@ def undo(job: Undo) -> Undone:
             if not job.dry_run:
                 prepared = {other: digest for other, digest in ledger.record["prepared"].items() if other != token}
                 ledger.save({**ledger.record, "prepared": prepared})
-                keeping.sweep(ledger, thoroughly=True)
+                sweeping.sweep(ledger, thoroughly=True)
                 if not prepared:
                     ledger.drop_staging()
     rescued = [kept_record.folder_for(state, kept_id) for kept_id in kept]
@@ -63,12 +63,14 @@ def undo(job: Undo) -> Undone:
 
 
 def _mentions(record: FolderRecord, token: str) -> bool:
+    """Whether the sync `token` was prepared, begun or applied in this record's folder."""
     pending = record["pending"]
     tokens = [*record["prepared"], *(sync["token"] for sync in record["syncs"])]
     return token in tokens or bool(pending and _mentions(pending["then"], token))
 
 
 def _count(journal: apply.Journal) -> int:
+    """How many files, repositories and permissions a journal changes."""
     modes = [key for key, old, new in journal.get("modes", ()) if None not in (old, new) and old != new]
     return len(journal["files"]) + len(journal["repositories"]) + len(modes)
 
@@ -90,11 +92,12 @@ class _Undoing:
         self.kept: list[str] = []
 
     def run(self) -> int:
-        """How many things it changed."""
-        sync, record = self._sync, self._ledger.record
+        """Undo the sync, and return how many things that changed."""
+        sync = self._sync
+        record = self._ledger.record
         position = record["syncs"].index(sync)
         earlier, later = record["syncs"][:position], record["syncs"][position + 1 :]
-        if sync["change"] and not os.path.isdir(sync["change"]):  # `git clean -x` takes one that is inside the folder
+        if sync["change"] and not os.path.isdir(sync["change"]):  # `git clean -x` removes a change inside the folder.
             return self._only_forget({**record, "syncs": later})
         if later and not sync["change"] and not sync["made"]:
             return self._only_forget({**record, "syncs": [*earlier, *later]})
@@ -103,7 +106,7 @@ class _Undoing:
             why = "Nothing was undone, because a later sync relies on it. Undo that first"
             raise self._with_kept(conflict(f"{why}: {self._ledger.root}", []))
         then: FolderRecord = {**record, "syncs": earlier, "ancestors": sync["was"]}
-        # What it sent since then descends from the undone sync, and the folder no longer does.
+        # What this copy has sent since descends from the undone sync. The folder no longer does, so it is a new copy.
         if record["ancestors"].get(record["copy"]) != sync["was"].get(record["copy"]):
             then["copy"] = new_id()
         if sync["made"]:
@@ -118,7 +121,7 @@ class _Undoing:
         return 0
 
     def _with_kept(self, refusal: AcpmuxError) -> AcpmuxError:
-        """What the sync replaced can still be restored, which is the way out of any refusal."""
+        """Add to a refusal the id of what the sync replaced. Restoring that is the way out of any refusal."""
         if self._sync["change"] and (entry := keeping.of_change(self._ledger.state, self._sync["change"])):
             refusal.details["kept"] = entry.id
         return refusal
@@ -129,7 +132,8 @@ class _Undoing:
             self.kept.append(kept_id)
 
     def _take_back(self, change: str, then: FolderRecord) -> int:
-        ledger, journal = self._ledger, apply.read_journal(change)
+        ledger = self._ledger
+        journal = apply.read_journal(change)
         if later := _later_changes(ledger.root, journal):
             raise self._with_kept(conflict(_CHANGED, later))
         if refusal := _refusal_for_pruned(ledger, change, dry_run=self._job.dry_run):
@@ -142,8 +146,10 @@ class _Undoing:
         return _count(journal)
 
     def _remove_landing(self, digest: str, then: FolderRecord) -> int:
-        """A first landing goes only if all that is in it is still as it landed, or can be rebuilt."""
-        ledger, root, landed = self._ledger, self._ledger.root, self._ledger.snapshot(digest)
+        """Remove a folder that the sync made, if everything in it is still as it landed, or can be rebuilt."""
+        ledger = self._ledger
+        root = ledger.root
+        landed = ledger.snapshot(digest)
         assert landed
         for name, folder in self._job.chats.items():
             if f"{os.path.realpath(folder)}/".startswith(f"{root}/"):
@@ -182,8 +188,11 @@ def _without_worktree(now: Snapshot) -> Snapshot:
 
 
 def _refusal_for_pruned(ledger: Ledger, change: str, *, dry_run: bool) -> AcpmuxError | None:
-    """What the sync itself took out of git was kept, and goes back in. The person may have pruned more since."""
-    root, journal = ledger.root, apply.read_journal(change)
+    """A refusal if git has pruned an object that the undo needs. What the sync itself took out of git is put back
+    first.
+    """
+    root = ledger.root
+    journal = apply.read_journal(change)
     if not dry_run:
         keeping.give_back_to_git(ledger, change)
     entry = keeping.of_change(ledger.state, change) if dry_run else None
@@ -199,6 +208,7 @@ def _refusal_for_pruned(ledger: Ledger, change: str, *, dry_run: bool) -> Acpmux
 
 
 def _later_changes(root: str, journal: apply.Journal) -> list[str]:
+    """The paths that the sync wrote and that have changed since."""
     later = []
     for path, _, after in journal["files"]:
         found = None if disk.blocker(root, path) else contents.entry_at(f"{root}/{path}")
@@ -214,14 +224,14 @@ def _later_changes(root: str, journal: apply.Journal) -> list[str]:
 
 
 def _pruned(root: str, journal: apply.Journal) -> list[str]:
-    """git writes an index entry without looking for its object, and then cannot commit."""
+    """The paths whose earlier staged version is gone. git would write such an index entry, and then fail to commit."""
     paths = []
     for prefix, steps in journal["repositories"].items():
         staged = [
             (entry.split(" ")[1], path)
             for path, (before, _) in steps.get("index", {}).items()
             for entry in (before.split(",") if before else ())
-            if not entry.startswith(SUBMODULE) and not {"S", "N"} & set(entry)  # those need no object
+            if not entry.startswith(SUBMODULE) and not {"S", "N"} & set(entry)  # Such entries need no object.
         ]
         present = set(Git(f"{root}/{prefix}".rstrip("/")).existing(blob for blob, _ in staged))
         paths += sorted({prefix + path for blob, path in staged if blob not in present})
@@ -242,14 +252,17 @@ def _pruned_tips(root: str, journal: apply.Journal) -> dict[str, str]:
 def _built_on(git: Git, steps: write_state.Steps, head: dict[str, str] | None) -> list[str]:
     """What is still as the sync left it, but cannot go back because a checkout now rests on it."""
     now = read_state.read_head(git, read_state.read_refs(git))
-    in_use, parts = read_state.busy_branches(git), []
+    in_use = read_state.busy_branches(git)
+    parts = []
     if head and (now["HEAD"], now["commit"]) != (head["HEAD"], head["commit"]):
         in_use.add(now["HEAD"].removeprefix(read_state.SYMBOLIC))
-        parts += ["HEAD"] if steps.keys() & {"head", "index"} else []
+        if steps.keys() & {"head", "index"}:
+            parts.append("HEAD")
     return parts + [name for name in steps.get("refs", {}) if name in in_use]
 
 
 def _added_since(ledger: Ledger, scan: Scan, landed: Snapshot) -> list[str]:
+    """The paths that make a landed folder differ from how it arrived."""
     root = ledger.root
     later = differing(scan.snapshot["files"], landed["files"])
     later += left_behind.that_may_be_work(scan.left)
@@ -263,7 +276,8 @@ def _added_since(ledger: Ledger, scan: Scan, landed: Snapshot) -> list[str]:
 
 def _remove(ledger: Ledger, then: FolderRecord, worktree: Git | None, landed: Snapshot) -> None:
     with apply.uninterrupted():
-        disk.remove_tree(trash := f"{ledger.make_scratch(beside=True)}/staging/undone")
+        trash = f"{ledger.make_scratch(beside=True)}/staging/undone"
+        disk.remove_tree(trash)
         os.makedirs(os.path.dirname(trash), exist_ok=True)
         os.rename(ledger.root, trash)
         ledger.save(then)
@@ -273,7 +287,7 @@ def _remove(ledger: Ledger, then: FolderRecord, worktree: Git | None, landed: Sn
 
 
 def _branch_made_for(head: dict[str, str]) -> str | None:
-    """A worktree may also land on a branch of the person's own, which stays."""
+    """The branch that was made for a landed worktree. None if it is on a branch of the person's own, which stays."""
     branch = head["HEAD"].removeprefix(read_state.SYMBOLIC)
     return branch if branch.startswith("refs/heads/acpmux/") and head["commit"] else None
 

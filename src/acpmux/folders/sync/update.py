@@ -36,18 +36,23 @@ from acpmux.folders.sync.swap import REPOSITORY, Step
 
 
 class Update:
+    """One sync into an existing folder. Make it, call `fetch` and `stage`, apply the change, and call `verify`."""
+
     def __init__(
         self, ledger: Ledger, peer: PeerSource, scan: Scan, outcome: Outcome, *, is_related: bool, for_chat: bool
     ) -> None:
-        """Plans, and raises a conflict or a refusal."""
-        self._ledger, self._peer, self._scan, self._root = ledger, peer, scan, ledger.root
+        """Make the plan, or raise a conflict or a refusal. `is_related` says that both folders have the same id."""
+        self._ledger = ledger
+        self._peer = peer
+        self._scan = scan
+        self._root = ledger.root
         self._scratch = ledger.folder if peer.mode == "dry" else ledger.make_scratch()
         self._staging = f"{self._scratch}/staging"
         self._blobs = Blobs(ledger.texts, self._staging)
         self._gits = dict(scan.gits)
         self._histories: dict[str, HistoryFetch] = {}
-        self.git_birth = ""
-        """That of the top git folder, once one is staged."""
+        self.git_creation_id = ""
+        """The `disk.creation_id` of the top git folder, if this sync creates that folder and has staged it."""
         self._bases = ancestry.common(ledger.record["ancestors"], peer.ancestors) if is_related else []
         found = [base for digest in self._bases if (base := peer.snapshot(digest))]
         self._base = None
@@ -55,8 +60,9 @@ class Update:
             self._base = peer.as_ancestor(ancestry.agreed(*found))
         progress.begin("comparing")
         self.plan = self._plan(outcome, for_chat=for_chat)
-        ours, result = scan.snapshot, self.plan.result
-        self._born = [prefix for prefix in prefixes(result) if prefix not in scan.gits]
+        ours = scan.snapshot
+        result = self.plan.result
+        self._new_repositories = [prefix for prefix in prefixes(result) if prefix not in scan.gits]
         self._steps = {
             prefix: steps
             for prefix in scan.gits
@@ -70,12 +76,12 @@ class Update:
         if private := self._modes.kept_private:
             peer.warnings.append(f"These stay private, though the other machine has opened them: {examples(private)}")
         self._safeguards = Safeguards(peer, ours, result)
-        self.changed = len(self._files) + len(self._steps) + len(self._born) + self._modes.count
+        self.changed = len(self._files) + len(self._steps) + len(self._new_repositories) + self._modes.count
 
     def _plan(self, outcome: Outcome, *, for_chat: bool) -> SyncPlan:
         ours, theirs = self._scan.snapshot, self._peer.theirs
         if ignored := self._ignored_here():
-            # They are not deleted. Whether they are unchanged is for `_file_steps` to see.
+            # These files were not deleted here. `_file_steps` checks whether they are unchanged.
             ours = {**ours, "files": ours["files"] | ignored}
         sources = Sources(
             self._ledger, self._peer, self._scan, self._blobs, self._staging, self._bases, self._history_of
@@ -85,7 +91,7 @@ class Update:
         if changing and self._peer.mode == "apply":
             what = examples(changing)
             raise failed(f"Nothing changed, because this was being written while it was merged. Run it again: {what}")
-        for path in changing:  # a pre-copy leaves it for the apply
+        for path in changing:  # A prepare or a dry run leaves such a file for the apply to merge.
             del outcome.clashes[path]
         if outcome.has_conflicts:
             raise outcome.error(is_related=self._base is not None)
@@ -99,7 +105,8 @@ class Update:
 
     def _ignored_here(self) -> Section:
         """The ancestor's entries for the files that the sender changed, and that the scan passed over as ignored."""
-        files, ours, theirs = self._base["files"] if self._base else {}, self._scan.snapshot, self._peer.theirs
+        files = self._base["files"] if self._base else {}
+        ours, theirs = self._scan.snapshot, self._peer.theirs
         return {
             path: files[path]
             for path in differing(files, theirs["files"])
@@ -125,7 +132,9 @@ class Update:
         return self._is_ignored(path) and any(each and each["files"].get(path) == entry for each in ancestors)
 
     def _file_steps(self, paths: list[str]) -> list[Step]:
-        """Also looks at what the snapshot does not show: nothing lands on, or below, a thing that stays behind."""
+        """The steps that change these paths. It raises if one would land on, or below, something that no snapshot
+        shows.
+        """
         ours, result = self._scan.snapshot["files"], self.plan.result["files"]
         folding = disk.folding(self._scratch) if paths or self._steps else (False, False)
         refuse_merging_names(self.plan.result, folding)
@@ -134,7 +143,7 @@ class Update:
         private = tuple(names.folded(f"{folder}/", *folding) for folder in folders)
         steps: list[Step] = []
         blocked = []
-        for path in [*paths, *(f"{prefix}.git" for prefix in self._born)]:
+        for path in [*paths, *(f"{prefix}.git" for prefix in self._new_repositories)]:
             before, after = ours.get(path), result.get(path)
             whole = f"{self._root}/{path}"
             if names.folded(f"{whole}/", *folding).startswith(private):
@@ -142,7 +151,8 @@ class Update:
             if before or names.folded(path, *folding) in going:
                 pass
             elif parent := disk.blocker(self._root, path):
-                blocked += [parent] if names.folded(parent, *folding) not in going else []
+                if names.folded(parent, *folding) not in going:
+                    blocked.append(parent)
             elif os.path.isdir(whole) and not os.path.islink(whole):
                 blocked += [each for each in self._files_in(path) if names.folded(each, *folding) not in going]
             elif (before := contents.entry_at(whole)) and before == after:
@@ -165,21 +175,25 @@ class Update:
 
     def _history_of(self, prefix: str) -> HistoryFetch:
         if prefix not in self._histories:
-            each = HistoryFetch(self._peer.stream, prefix, repository_of(self._peer.theirs, prefix))
+            history = HistoryFetch(self._peer.stream, prefix, repository_of(self._peer.theirs, prefix))
             sides = [self._scan.snapshot, self._base or {}, *filter(None, map(self._ledger.snapshot, self._prepared()))]
             tips = [tip for side in sides for tip in read_state.tips(repository_of(side, prefix))]
             if git := self._gits.get(prefix):
-                each.compare(git, tips)
-            elif os.path.isdir(f"{self._nursery(prefix)}/.git"):
-                each.compare(Git(self._nursery(prefix)), tips)
-            self._histories[prefix] = each
+                history.compare(git, tips)
+            elif os.path.isdir(f"{self._staged_repository(prefix)}/.git"):
+                history.compare(Git(self._staged_repository(prefix)), tips)
+            self._histories[prefix] = history
         return self._histories[prefix]
 
     def fetch(self) -> None:
-        peer, ours = self._peer, self._scan.snapshot
+        """Get the history and the file contents that the plan needs. A dry run only measures them."""
+        peer = self._peer
+        ours = self._scan.snapshot
         # LFS objects can be missing although the commits that point at them are here.
         with_lfs = [prefix for prefix in self._gits if "lfs" in peer.filters.get(prefix, ())]
-        histories = [self._history_of(prefix) for prefix in dict.fromkeys([*self._steps, *self._born, *with_lfs])]
+        histories = [
+            self._history_of(prefix) for prefix in dict.fromkeys([*self._steps, *self._new_repositories, *with_lfs])
+        ]
         entries = {path: after for path, _, after in self._files if after}
         missing = self._blobs.missing(map(blob_of, entries.values()))
         # A file that was only renamed, copied or made executable is here already.
@@ -188,14 +202,15 @@ class Update:
         peer.measure(histories, peer.outside_git(lacking), 0, self._root)
         if peer.mode == "dry":
             return
-        for each in histories:
-            state = repository_of(self.plan.result, each.prefix)
-            if is_born := each.prefix in self._born:
-                self._gits[each.prefix] = fetch_history.create(self._nursery(each.prefix), state)
-            each.fetch(self._gits[each.prefix], is_private=is_born)
-            each.fetch_lfs(self._gits[each.prefix])
-            if is_born:
-                write_state.become(self._gits[each.prefix], state)
+        for history in histories:
+            state = repository_of(self.plan.result, history.prefix)
+            is_new = history.prefix in self._new_repositories
+            if is_new:
+                self._gits[history.prefix] = fetch_history.create(self._staged_repository(history.prefix), state)
+            history.fetch(self._gits[history.prefix], is_private=is_new)
+            history.fetch_lfs(self._gits[history.prefix])
+            if is_new:
+                write_state.become(self._gits[history.prefix], state)
         for blob, path in here.items():
             self._blobs.add_file(blob, f"{self._root}/{path}")
         peer.gather(self._blobs, entries, self._gits)
@@ -204,37 +219,40 @@ class Update:
     def _prepared(self) -> set[str]:
         return set(self._ledger.record["prepared"].values())
 
-    def _nursery(self, prefix: str) -> str:
+    def _staged_repository(self, prefix: str) -> str:
+        """The folder in staging where a new repository is built."""
         return f"{self._staging}/{short_hash(prefix)}"
 
     def stage(self) -> str | None:
-        """The folder of a change that is ready to commit, if there is anything to do."""
+        """Write the new files and the journal into a change's folder, and return it. None if there is nothing to do."""
         folders = list(self._scan.snapshot["folders"]), list(self.plan.result["folders"])
         if not self.changed and set(folders[0]) == set(folders[1]):
             return None
         change = f"{self._scratch}/changes/{new_id()}"
         os.makedirs(f"{change}/old")
         os.makedirs(f"{change}/new")
-        steps, staged = list(self._files), []
+        steps = list(self._files)
+        staged = []
         for number, (path, _, after) in enumerate(steps):
             if after:
-                staged.append(new := f"{change}/new/{number}")
+                new = f"{change}/new/{number}"
+                staged.append(new)
                 self._blobs.place(after, new)
                 if contents.entry_at(new) != after:
-                    self._blobs.text(blob_of(after))  # which drops a damaged one
+                    self._blobs.text(blob_of(after))  # Reading a damaged text removes it.
                     raise failed(f"Nothing changed, because a staged file was damaged. Run it again: {path}")
                 self._modes.set_staged(path, new)
-        born = {}
-        for prefix in self._born:
+        created = {}
+        for prefix in self._new_repositories:
             if not prefix:
-                self.git_birth = disk.git_birth_of(self._nursery(prefix))
-            os.rename(f"{self._nursery(prefix)}/.git", f"{change}/new/{len(steps)}")
+                self.git_creation_id = disk.git_creation_id(self._staged_repository(prefix))
+            os.rename(f"{self._staged_repository(prefix)}/.git", f"{change}/new/{len(steps)}")
             steps.append((f"{prefix}.git", None, REPOSITORY))
-            born[prefix] = write_state.steps_between(NOTHING, repository_of(self.plan.result, prefix))
-        journal: apply.Journal = {"files": steps, "folders": folders, "repositories": self._steps, "born": born}
+            created[prefix] = write_state.steps_between(NOTHING, repository_of(self.plan.result, prefix))
+        journal: apply.Journal = {"files": steps, "folders": folders, "repositories": self._steps, "born": created}
         journal["heads"] = {prefix: self.plan.result[f"head:{prefix}"] for prefix in self._steps}
         journal["modes"] = self._modes.steps
-        if born:
+        if created:
             disk.flush_disk(change)
         disk.flush_all([*staged, f"{change}/new"], change)
         disk.write_whole(f"{change}/journal.json", json.dumps(journal).encode())
@@ -244,15 +262,17 @@ class Update:
         """Read back all that was written. With the scan of the rest, that makes the folder's digest the plan's."""
         progress.begin("checking the digest")
         self._safeguards.after_apply(self._root)
-        root, wrong = self._root, []
+        root = self._root
+        wrong = []
         folding = disk.folding(self._scratch) if self._files else (False, False)
         taken = {names.folded(path, *folding) for path, _, after in self._files if after}
         for path, _, after in self._files:
             found = None if disk.blocker(root, path) else contents.entry_at(f"{root}/{path}")
             if found != after and (after or (found != contents.OTHER and names.folded(path, *folding) not in taken)):
                 wrong.append(path)
-        for prefix in [*self._steps, *self._born]:
-            git, state = Git(os.path.join(root, prefix).rstrip("/")), repository_of(self.plan.result, prefix)
+        for prefix in [*self._steps, *self._new_repositories]:
+            git = Git(os.path.join(root, prefix).rstrip("/"))
+            state = repository_of(self.plan.result, prefix)
             wrong += [f"{prefix}.git/{part}" for part in write_state.differences(git, state)]
         if wrong:
             raise failed(f"The sync was applied, but this changed again at once. Run it again: {examples(wrong)}")

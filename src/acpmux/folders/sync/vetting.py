@@ -9,7 +9,7 @@ from acpmux.folders.ancestry import Ancestors
 from acpmux.folders.failures import refused
 from acpmux.folders.git import travelling_config
 from acpmux.folders.git.read_state import OPERATION_FILES, OPERATION_FOLDERS, ROOT_REFS
-from acpmux.folders.snapshot import OF_FOLDER, OF_REPOSITORY, Delta, Section, Snapshot, prefixes, repository_of
+from acpmux.folders.snapshot import LAGGING, OF_FOLDER, OF_REPOSITORY, Delta, Section, Snapshot, prefixes, repository_of
 from acpmux.folders.sync import messages, names
 
 _ID = "(?:[0-9a-f]{40}|[0-9a-f]{64})"
@@ -62,7 +62,7 @@ def snapshot(whole: Snapshot, start: Snapshot, changes: Delta) -> None:
             _paths(list(added))
         elif kind == "modes":
             _modes(added)
-        elif kind in ("refs", "held"):
+        elif kind in ("refs", LAGGING):
             _match(rf"(?!refs/stash(?:/|$)){_REF}", added)
         elif kind == "config":
             forbidden = [key for key, value in added.items() if not travelling_config.is_allowed(key, value)]
