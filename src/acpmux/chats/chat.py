@@ -1,4 +1,15 @@
-"""One chat's stored state, and the only way to change it: commit first, then tell the agent and the followers."""
+"""One chat's stored state, and how it changes: `Chat.change` commits first, and then tells the agent and the followers.
+
+Every change to a chat that runs on this machine goes that way. Code that makes a chat, replaces its history or gives
+it away writes the rows itself, in one transaction with the rest of that step:
+
+- `Roster` stores a new chat, and the record of one that has left.
+- `lineage/staging.py` (forks, imports) and `moves/adoption.py` (arrivals) write a `Change` that has no `Chat` yet.
+  They and `moves/destination.py` append the copied log first.
+- `doubt.py` cuts a restored chat's log back to where it parted from the copy on another machine, or revives the
+  record of a chat that had left.
+- `store/recovery/` mends the rows of a damaged store, while no daemon uses it.
+"""
 
 from __future__ import annotations
 
@@ -6,7 +17,7 @@ import asyncio
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from sqlite3 import Connection
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 import msgspec
 
@@ -15,6 +26,7 @@ from acpmux.chats import turn, turn_events, whereabouts
 from acpmux.chats.attention import marking
 from acpmux.chats.change import Change
 from acpmux.chats.feed import Feed
+from acpmux.chats.running_agent import RunningAgent
 from acpmux.chats.whereabouts import Act, Whereabouts
 from acpmux.store.chats import ChatRows, Record
 from acpmux.store.database import Database, StoreUnavailable
@@ -23,45 +35,49 @@ from acpmux.wire import framing
 from acpmux.wire.errors import AcpmuxError
 from acpmux.wire.results import Error, Status
 
-if TYPE_CHECKING:
-    from acpmux.chats.process.agent_link import AgentLink
-
 T = TypeVar("T")
 
 RETRY_SECONDS = 0.5
 
 
 def not_found(reference: str) -> AcpmuxError:
+    """The error for a name or id that fits no chat."""
     message = f"No such chat: {reference}. `acpmux ls` lists them."
     return AcpmuxError("chat.not_found", message, sessionId=reference)
 
 
 def in_progress(name: str) -> AcpmuxError:
+    """The error for asking something of a chat that is in the middle of a move."""
     return AcpmuxError(
         "move_in_progress", f"A move of {name} did not finish yet. Try again when it has.", retryable=True
     )
 
 
 def folder_gone(record: Record) -> AcpmuxError:
+    """The error for a chat whose folder no longer exists."""
     way_out = f"If it was renamed or moved, `acpmux set {record.name} cwd=DIR` points the chat at it."
     return AcpmuxError("folder.missing", f"The chat's folder is gone: {record.cwd}\n{way_out}")
 
 
 class Watchers(set[Callable[[], None]]):
-    """Callbacks that run after a change. They must not make one."""
+    """Callbacks that run after each change to a chat. A callback must not make a change itself."""
 
     def notify(self) -> None:
         for watcher in list(self):
             watcher()
 
     async def until(self, condition: Callable[[], T | None]) -> T:
-        """The first true value of `condition`, which is checked at every change, so none is missed."""
-        if value := condition():
+        """Wait for a true value of `condition`, and return it. It is checked at every change, so none is missed."""
+        value = condition()
+        if value:
             return value
         met: asyncio.Future[T] = asyncio.get_running_loop().create_future()
 
         def check() -> None:
-            if not met.done() and (value := condition()):
+            if met.done():
+                return
+            value = condition()
+            if value:
                 met.set_result(value)
 
         self.add(check)
@@ -72,6 +88,8 @@ class Watchers(set[Callable[[], None]]):
 
 
 class Chat:
+    """A chat in memory. Its `record`, `state` and `progress` are copies of what was last committed."""
+
     def __init__(self, db: Database, rows: ChatRows) -> None:
         record, progress = rows.read()
         self.db = db
@@ -82,12 +100,13 @@ class Chat:
         self.state = msgspec.convert(framing.load(progress.state), turn.State)
         self.feed = Feed(rows.log, progress.last_seq)
         self.watchers = Watchers()
-        self.agent: AgentLink | None = None
+        self.agent: RunningAgent | None = None
+        """The agent process, while there is one. Only the chat's `Runner` sets this."""
         self.removed = False
         self.owes_mail = False
-        """Its mailbox has something new for the courier."""
+        """Whether the chat's mailbox has something new for the courier."""
         self.chiefs: Mapping[str, str] = {}
-        """The home of every Chief on any machine, once this chat is in the roster."""
+        """The home of each Chief on any machine, by chat id (see `managers.py`). The roster fills this in."""
         self._stall: Error | None = None
         self._offer: AgentCapabilities | None = None
 
@@ -97,10 +116,12 @@ class Chat:
 
     @property
     def parent(self) -> str | None:
+        """The id of the chat that started this one, by an MCP tool or by a command."""
         return self.record.started_by or self.record.spawned_by
 
     @property
     def offer(self) -> AgentCapabilities:
+        """What the agent last said that it can do, and which settings it has."""
         if self._offer is None:
             self._offer = AgentCapabilities(self.rows.offer())
         return self._offer
@@ -116,8 +137,10 @@ class Chat:
         return self._stall or self.state.failure
 
     def turn_start(self) -> int | None:
-        """The `turn_started` event of the turn that runs."""
-        prompt = self.state.turn and self.rows.prompts.get(self.state.turn.prompt_id)
+        """The number of the running turn's `turn_started` event, or None if no turn runs."""
+        if not self.state.turn:
+            return None
+        prompt = self.rows.prompts.get(self.state.turn.prompt_id)
         return prompt.first_seq if prompt else None
 
     def flag_mail(self) -> None:
@@ -130,7 +153,7 @@ class Chat:
         self.owes_mail = False
 
     def set_stall(self, cause: AcpmuxError | None) -> None:
-        """Show that work cannot be stored. That cannot be stored either, so it lives in memory."""
+        """Show the chat as failed while its changes cannot be stored, or end that with None. This is kept in memory."""
         stall = cause.summary() if cause else None
         if stall != self._stall:
             self._stall = stall
@@ -153,12 +176,17 @@ class Chat:
 
     @contextmanager
     def change(self, *, synced: bool = True, of_move: bool = False) -> Iterator[Change]:
-        """The body must not await. If it or the commit raises, nothing has changed."""
+        """Gather a change in the `with` block, and commit it at the end.
+
+        The block must not await. If it or the commit raises, nothing has changed. With `synced`, the change is on disk
+        before the block is left. `of_move` lets a move change a chat that is closed to all other changes.
+        """
         change = self.begin(synced=synced, of_move=of_move)
         yield change
         _commit(self.db, {self: change}, [])
 
     def begin(self, *, synced: bool = True, of_move: bool = False) -> Change:
+        """Start a change from the chat's present state, or refuse if the chat may not change."""
         if self.removed:
             raise not_found(self.record.name)
         if not of_move:
@@ -166,23 +194,26 @@ class Chat:
         return Change(self.rows, self.record, self.state, self.progress, synced)
 
     def take(self, change: Change) -> None:
-        """Once it is stored."""
-        self.record, self.state, self.progress = change.record, change.state, change.progress
+        """Make a committed change the chat's state, and tell the agent, the followers and the watchers."""
+        self.record = change.record
+        self.state = change.state
+        self.progress = change.progress
         self._offer = change.offer or self._offer
         self.owes_mail |= change.owes_mail
         if self.agent:
             for number, frame in change.frames:
-                self.agent.keeper.send(frame, number)
+                self.agent.send(frame, number)
         if change.events:
             self.feed.publish(change.events)
         self.watchers.notify()
 
     def apply(self, event: turn_events.Event) -> None:
+        """Give the turn machine one event, as a change of its own."""
         with self.change() as change:
             change.apply(event)
 
     async def change_until_stored(self, make: Callable[[Change], None]) -> None:
-        """Make a change that nobody could be refused: with a full disk, wait for room."""
+        """Make a change that has no caller who could be refused. While the disk is full, try again until it works."""
         while True:
             try:
                 with self.change(synced=False) as change:
@@ -195,17 +226,22 @@ class Chat:
                 return
 
     def events(self, since: int, last: int) -> Iterator[Event]:
-        """For a thread. A page at a time, since one long read would keep the store's journal from being emptied."""
+        """The events after `since`, up to `last`. This blocks, so call it in a thread.
+
+        It reads a page at a time, because one long read would keep the store's journal from being emptied.
+        """
         with self.db.reader() as connection:
-            log, seq = Log(connection, self.rows.key), since
+            log = Log(connection, self.rows.key)
+            seq = since
             while seq < last:
-                if not (page := log.page(seq)[: last - seq]) or page[0].seq != seq + 1:
+                page = log.page(seq)[: last - seq]
+                if not page or page[0].seq != seq + 1:  # the chat was removed meanwhile
                     raise not_found(self.name)
                 yield from page
                 seq = page[-1].seq
 
     async def read(self, take: Callable[[Connection], T]) -> T:
-        """Long queries, in a thread, that all see the store as it was at one moment."""
+        """Run long queries in a thread. They all see the store as it was at one moment."""
 
         def run() -> T:
             with self.db.reader() as connection:
@@ -216,12 +252,13 @@ class Chat:
 
 
 def _commit(db: Database, changes: dict[Chat, Change], writes: list[Callable[[], None]]) -> None:
+    """Store the changes and the other writes in one transaction. Nobody hears of them before that has succeeded."""
     synced = bool(writes)
     for chat, change in changes.items():
         synced |= change.synced
         if (change.state.status, change.state.failure) != (chat.state.status, chat.state.failure):
             change.log_status()
-        marking.follow(change, chat.rows, chat.state, watched=any(each.by_person for each in chat.feed.subscriptions))
+        marking.follow(change, chat.rows, chat.state, watched=chat.feed.is_watched)
     with db.transaction(synced=synced):
         for change in changes.values():
             change.write()
@@ -233,7 +270,7 @@ def _commit(db: Database, changes: dict[Chat, Change], writes: list[Callable[[],
 
 @contextmanager
 def changing(db: Database, *chats: Chat) -> Iterator[tuple[dict[Chat, Change], list[Callable[[], None]]]]:
-    """`Chat.change` for several chats and other writes, in one synced transaction."""
+    """Like `Chat.change`, but for several chats and other writes, in one synced transaction."""
     changes = {chat: chat.begin() for chat in chats}
     writes: list[Callable[[], None]] = []
     yield changes, writes

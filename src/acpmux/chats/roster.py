@@ -97,8 +97,8 @@ class Roster:
     def keepers(self) -> Iterator[tuple[int, Chat]]:
         """The process id of each running keeper, with its chat."""
         for chat in self.chats.values():
-            if chat.agent and chat.agent.keeper.process:
-                yield chat.agent.keeper.process.pid, chat
+            if chat.agent and chat.agent.keeper_pid:
+                yield chat.agent.keeper_pid, chat
 
     def copy_of(self, chat_id: str) -> Chat | None:
         """The chat with this id if this machine owns it, or else this machine's record of it."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-from typing import TYPE_CHECKING
 
 from acpmux.agents import catalog
 from acpmux.agents.asking import limits
@@ -15,13 +14,11 @@ from acpmux.chats.change import Change
 from acpmux.chats.chat import Chat
 from acpmux.chats.requests import open_requests, policy_limit
 from acpmux.chats.requests.edit_checks import EditChecks, Unchecked
+from acpmux.chats.running_agent import RunningAgent
 from acpmux.store.config import POLICIES, Config
 from acpmux.wire import framing
 from acpmux.wire.errors import AcpmuxError, did_you_mean, invalid
 from acpmux.wire.results import Policy
-
-if TYPE_CHECKING:
-    from acpmux.chats.process.agent_link import AgentLink
 
 _ANSWER_SECONDS = 60
 
@@ -38,26 +35,26 @@ def offers_mode(offer: AgentCapabilities, mode: Value | None) -> bool:
     return any(choice["value"] == mode for choice in choices(offer.option("mode") or {}))
 
 
-async def push(chat: Chat, link: AgentLink, key: str, value: Value) -> None:
+async def push(chat: Chat, link: RunningAgent, key: str, value: Value) -> None:
     """Has the agent take a setting, and stores it as chosen."""
     key, value = chat.offer.parse(key, value)
     # The request is sent even if the setting seems to be in force, since a resumed agent need not report it.
     method, params = chat.offer.request(key, value)
-    link.intake.pushed[key] = value
+    link.pushed_settings[key] = value
     try:
         async with asyncio.timeout(_ANSWER_SECONDS):
             await link.ask(method, {"sessionId": chat.record.agent_session, **params})
     except TimeoutError:
         raise AcpmuxError("timeout", f"{chat.record.agent} did not answer {method}.", retryable=True) from None
     finally:
-        link.intake.pushed.pop(key, None)
+        link.pushed_settings.pop(key, None)
     with chat.change(synced=chat.state.serving) as change:
         change.update(settings=change.record.settings | {key: value})
         own_settings.show(change, chat.offer.choosing(key, value))
         change.log("setting_changed", {"key": key, "value": value})
 
 
-async def awake(chat: Chat) -> AgentLink:
+async def awake(chat: Chat) -> RunningAgent:
     """The chat's agent, started if need be."""
     if chat.state.phase != "ready" and not chat.state.wanted:
         chat.apply(on.WakeAsked())

@@ -12,7 +12,9 @@ from acpmux.wire.link import LOCAL
 
 
 def summary(chat: Chat) -> results.Chat:
-    record, mode = chat.record, chat.record.settings.get("mode")
+    """The chat as it stands in a list of chats."""
+    record = chat.record
+    mode = record.settings.get("mode")
     shown: results.Chat = {
         "sessionId": chat.id,
         "name": record.name,
@@ -44,7 +46,7 @@ def summary(chat: Chat) -> results.Chat:
         "sandboxed": record.sandboxed,
     }
     if chat.status == "idle" and chat.state.background:
-        shown["awake"] = [each.text for each in chat.state.background]
+        shown["awake"] = [work.text for work in chat.state.background]
     if chat.status == "idle" and chat.state.subagents:
         shown["subagents"] = chat.state.subagents
     working_in = real_session.folder(record)
@@ -58,14 +60,14 @@ def summary(chat: Chat) -> results.Chat:
 
 
 def detail(chat: Chat) -> results.ChatDetail:
-    process = chat.agent.keeper.agent if chat.agent else None
-    settings: list[results.Setting] = [
-        {"key": key_of(option), "value": option["currentValue"], "choices": [each["value"] for each in choices(option)]}
-        for option in chat.offer.options
-    ]
+    """The summary, with the agent's settings, session and process, as `acpmux info` shows it."""
+    settings: list[results.Setting] = []
+    for option in chat.offer.options:
+        values = [choice["value"] for choice in choices(option)]
+        settings.append({"key": key_of(option), "value": option["currentValue"], "choices": values})
     return {
-        **summary(chat),  # type: ignore[typeddict-item]  # mypy would have it hold the optional key too
+        **summary(chat),  # type: ignore[typeddict-item]  # mypy wants the optional key `advice` too
         "settings": settings,
         "agentSessionId": chat.record.real_session,
-        "agentPid": process.pid if process else None,
+        "agentPid": chat.agent.pid if chat.agent else None,
     }

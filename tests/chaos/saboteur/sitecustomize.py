@@ -30,8 +30,8 @@ def break_daemon():
 
     @instead(Runner, "begin")
     def end_an_adopted_agent(begin, runner):
-        if (chat := runner._chat).name == "broken3" and chat.agent:
-            chat.agent.keeper._write(b"close\n")
+        if runner._chat.name == "broken3" and runner._link:
+            runner._link.keeper._write(b"close\n")
         begin(runner)
 
     @instead(Roster, "depart")

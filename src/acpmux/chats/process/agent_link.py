@@ -10,6 +10,7 @@ from functools import partial
 
 from acpmux.agents import spool
 from acpmux.agents.keeper_link import KeeperLink
+from acpmux.agents.offer import Value
 from acpmux.agents.reports import faults
 from acpmux.chats import steering
 from acpmux.chats import turn_events as on
@@ -27,6 +28,8 @@ log = logging.getLogger(__name__)
 
 
 class AgentLink:
+    """Sends frames to an agent, and stores its output in the chat. It is the chat's `RunningAgent`."""
+
     def __init__(self, chat: Chat, keeper: KeeperLink, config: ConfigFile) -> None:
         self._chat = chat
         self.keeper = keeper
@@ -35,15 +38,39 @@ class AgentLink:
         self._calls: dict[str, asyncio.Future[Json]] = {}
         self._answer_delay = own_turns.AnswerDelay()
         self._discarded = 0
+        """The number of the last frame that was deleted from the outbox, after the keeper had taken it."""
         self._next_read: asyncio.Handle | None = None
         self._checking: asyncio.Task[None] | None = None
         self._caught_up = asyncio.Event()
         self._ended: AcpmuxError | None = None
 
+    @property
+    def pid(self) -> int | None:
+        return self.keeper.agent.pid if self.keeper.agent else None
+
+    @property
+    def keeper_pid(self) -> int | None:
+        return self.keeper.process.pid if self.keeper.process else None
+
+    @property
+    def has_open_tool_calls(self) -> bool:
+        return bool(self.intake.tool_calls)
+
+    @property
+    def pushed_settings(self) -> dict[str, Value]:
+        return self.intake.pushed
+
+    def background_commands(self) -> list[str]:
+        return self.keeper.background_jobs()
+
+    def send(self, frame: bytes, number: int) -> None:
+        self.keeper.send(frame, number)
+
     def open(self) -> None:
-        """Go on from where the store says that the last daemon got to."""
+        """Start to exchange frames. After a restart of the daemon, this goes on from what the store says."""
         chat = self._chat
-        if chat.state.serving and (latest := next(chat.rows.prompts.turns(), None)) and latest.first_seq:
+        latest = next(chat.rows.prompts.turns(), None) if chat.state.serving else None
+        if latest and latest.first_seq:
             for event in chat.rows.log.scan(latest.first_seq, kinds=self.intake.tool_calls.KINDS):
                 self.intake.tool_calls.see(event)
         for number, frame in chat.rows.outbox.frames():
@@ -52,7 +79,7 @@ class AgentLink:
         self.read()
 
     async def call(self, method: str, params: Json) -> Json:
-        """The whole response to a request that need not outlive this daemon."""
+        """Call a method of the agent, and return the whole response. The call is not stored, so a restart loses it."""
         if self._ended:
             raise self._ended
         call_id = f"call-{os.urandom(6).hex()}"
@@ -64,11 +91,12 @@ class AgentLink:
             del self._calls[call_id]
 
     async def ask(self, method: str, params: Json) -> Json:
-        """The result of a call, or its error raised."""
+        """Call a method of the agent, and return its result or raise its error."""
         response = await self.call(method, params)
         return faults.result_of(self._chat.record.agent, response, self._chat.record.mcp_servers)
 
     def end_calls(self, error: AcpmuxError) -> None:
+        """Fail the calls that wait, and all later ones."""
         self._ended = self._ended or error
         for call in self._calls.values():
             if not call.done():
@@ -81,7 +109,8 @@ class AgentLink:
         if self._next_read:
             self._next_read.cancel()
             self._next_read = None
-        loop, exited = asyncio.get_running_loop(), self.keeper.exited.is_set()
+        loop = asyncio.get_running_loop()
+        exited = self.keeper.exited.is_set()
         self._caught_up.clear()
         lines, more = self._spool.read()
         awaits_ending = self.intake.hidden_failures.must_wait(lines, self.keeper.process)
@@ -112,16 +141,19 @@ class AgentLink:
             self.end_calls(self.fault("agent.crashed", self.keeper.describe_exit()))
 
     async def _check_and_read(self, unchecked: Unchecked) -> None:
+        """Make the slow check that a permission request needs, and then read the same lines again."""
         await self.intake.edit_checks.check(unchecked)
         self._checking = None
         self.read()
 
     def _store(self, lines: list[bytes], exited: bool) -> None:
+        """Commit the lines together with the offset after them, so that each is stored exactly once."""
         taken = self.keeper.taken
         responses = self.intake.responses = []
         self.intake.is_asked = bool(self._calls)
         with self._chat.change(synced=False) as change:
-            # Before its last output, or a turn that ends there would begin the next on a dead agent.
+            # Apply the exit before the last output. Otherwise a turn that ends in that output would begin the next
+            # turn on a dead agent.
             if exited and change.state.phase == "ready":
                 change.apply(on.AgentExited())
             for line in lines:
@@ -129,7 +161,7 @@ class AgentLink:
                     self.intake.take(change, line)
                 except Unchecked:
                     raise
-                except Exception:  # it would be read again at every start, and block the chat for good
+                except Exception:  # otherwise every daemon would fail on this line, and the chat would be stuck
                     log.exception("A frame of %s could not be handled", change.record.name)
                     change.note("internal", "A frame from the agent could not be handled. See the daemon's log.")
             own_turns.begin_if_still_working(change)
@@ -140,16 +172,18 @@ class AgentLink:
         self._discarded = taken
         self._spool.release(self._spool.offset)
         for response in responses:
-            if (call := self._calls.get(response["id"])) and not call.done():
+            call = self._calls.get(response["id"])
+            if call and not call.done():
                 call.set_result(response)
 
     def _spool_problem(self) -> AcpmuxError | None:
+        """The error to show while the keeper has no room to write the agent's output."""
         if not self.keeper.out_of_space:
             return None
         return StoreUnavailable(str(self.keeper.keeper_folder.path), OSError(os.strerror(errno.ENOSPC)))
 
     async def close(self) -> None:
-        """End the agent's tree, and store the rest of its output."""
+        """End the agent's whole process tree, and store the rest of its output."""
         await self.keeper.end()
         self.read()
         await self._caught_up.wait()

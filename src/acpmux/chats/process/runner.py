@@ -35,47 +35,64 @@ log = logging.getLogger(__name__)
 
 
 class Runner:
+    """Owns one chat's agent process, and the link to it.
+
+    It follows `state.phase`: it launches the agent in "starting", runs its timers in "ready", and ends it in
+    "stopping". It reports what happens as events of the turn machine, which alone changes the phase.
+    """
+
     def __init__(self, chat: Chat, host: Host) -> None:
         self._chat = chat
         self._host = host
         self._task: asyncio.Task[None] | None = None
+        self._link: AgentLink | None = None
         self.keeper_folder = KeeperFolder(host.home, chat.rows.key)
+
+    def _set_link(self, link: AgentLink | None) -> None:
+        """Keep the link, and lend it to the chat, which sends committed frames through it."""
+        self._link = link
+        self._chat.agent = link
 
     async def adopt(self) -> None:
         """Reconnect to the keeper that an earlier daemon left, changing nothing yet."""
         if self._chat.state.phase != "off":
-            self._chat.agent = AgentLink(self._chat, await KeeperLink.adopt(self.keeper_folder), self._host.config)
+            keeper = await KeeperLink.adopt(self.keeper_folder)
+            self._set_link(AgentLink(self._chat, keeper, self._host.config))
 
     def begin(self) -> None:
+        """Start to follow the chat's state, and to read the output of an adopted agent."""
         self._chat.watchers.add(self._reconcile)
-        if link := self._chat.agent:
-            link.open()
+        if self._link:
+            self._link.open()
         self._reconcile()
 
     def _reconcile(self) -> None:
-        phase, link = self._chat.state.phase, self._chat.agent
+        """Run after each change: start the task if an agent is due, and cut short a handshake that was stopped."""
+        phase = self._chat.state.phase
         if phase != "off" and not self._task:
             self._task = asyncio.create_task(self._run())
-        elif phase == "stopping" and link and not self._chat.state.serving:
-            link.end_calls(AcpmuxError("agent.stopped", "The agent was stopped."))
+        elif phase == "stopping" and self._link and not self._chat.state.serving:
+            self._link.end_calls(AcpmuxError("agent.stopped", "The agent was stopped."))
 
     async def _apply(self, event: on.Event) -> None:
         await self._chat.change_until_stored(lambda change: change.apply(event))
 
     async def _run(self) -> None:
+        """Take one agent process after another through its life, until none is wanted."""
         chat = self._chat
         # No turn ran yet, so a handshake that an earlier daemon left is simply done again.
-        if chat.agent and chat.state.phase == "starting":
+        if self._link and chat.state.phase == "starting":
             await self._apply(on.StartAbandoned())
         while chat.state.phase != "off":
             if chat.state.phase == "starting":
                 await self._start()
-            if chat.state.phase == "ready" and chat.agent:
-                await self._watch(chat.agent)
+            if chat.state.phase == "ready" and self._link:
+                await self._watch(self._link)
             await self._end()
         self._task = None
 
     async def _start(self) -> None:
+        """Launch the agent, and tell the turn machine whether it became ready."""
         chat = self._chat
         try:
             await self._launch()
@@ -86,11 +103,11 @@ class Runner:
             message = f"Starting {chat.record.agent} failed: {error!r}. See {self._host.home.log}."
             await self._apply(on.StartFailed(AcpmuxError("internal", message).summary(), may_retry=False))
         else:
-            if chat.agent:
-                chat.agent.keeper.note_helpers()
+            if self._link:
+                self._link.keeper.note_helpers()
             await chat.change_until_stored(self._mark_ready)
-            if chat.agent:
-                chat.agent.read()
+            if self._link:
+                self._link.read()
 
     def _mark_ready(self, change: Change) -> None:
         change.update(has_started=True)
@@ -99,8 +116,11 @@ class Runner:
         change.apply(on.AgentReady(remembers=change.record.agent_has_memory))
 
     async def _launch(self) -> None:
-        chat, host = self._chat, self._host
-        config, cwd = host.config.read(), chat.record.cwd
+        """Work out the agent's command and environment, start it under a keeper, and open its session."""
+        chat = self._chat
+        host = self._host
+        config = host.config.read()
+        cwd = chat.record.cwd
         spec = catalog.find(config, chat.record.agent)
         await asyncio.to_thread(macos.check_privacy, cwd)
         if not os.path.isdir(cwd):
@@ -122,8 +142,10 @@ class Runner:
             if error.filename == cwd:
                 raise AcpmuxError("folder.missing", f"Cannot enter the chat's folder: {error}") from None
             raise StoreUnavailable(str(self.keeper_folder.path), error) from None
-        # Known before the agent runs, so that nothing of its tree is ever taken for the person.
-        link = chat.agent = AgentLink(chat, keeper, host.config)
+        # Set the link before the agent runs. The daemon knows an agent's processes by their keeper, and would otherwise
+        # take an early call from one of them for the person's.
+        link = AgentLink(chat, keeper, host.config)
+        self._set_link(link)
         link.open()
         keeper.start(how.command)
         self._reconcile()
@@ -142,7 +164,7 @@ class Runner:
             raise link.fault(error.reason, f"{keeper.describe_exit()} at each start", advice) from None
 
     def _sandbox_folder(self) -> str:
-        """Fixed at the first start, so that no link made later widens it."""
+        """The folder that the sandbox may write. It is fixed at the first start, so no later symlink can widen it."""
         folder = self._chat.record.sandbox_folder or os.path.realpath(self._chat.record.cwd)
         if not self._chat.record.sandbox_folder:
             with self._chat.change() as change:
@@ -150,7 +172,9 @@ class Runner:
         return folder
 
     async def _watch(self, link: AgentLink) -> None:
-        chat, config = self._chat, self._host.config
+        """Run the timers of a ready agent, until it is no longer ready."""
+        chat = self._chat
+        config = self._host.config
         async with asyncio.TaskGroup() as group:
             timers = [
                 group.create_task(sleep.when_idle(chat, link, config)),
@@ -163,6 +187,7 @@ class Runner:
                 timer.cancel()
 
     async def _enforce_cancel(self) -> None:
+        """Restart an agent that has not ended its turn within the grace period after a cancel."""
         chat = self._chat
 
         def cancelling() -> str | None:
@@ -178,7 +203,7 @@ class Runner:
         while True:
             prompt_id = await chat.watchers.until(cancelling)
             try:
-                # Not wait_for, which in Python 3.11 loses a cancel that comes as its task ends.
+                # asyncio.wait_for will not do: in Python 3.11 it loses a cancel that comes just as its task ends.
                 async with asyncio.timeout(self._host.config.last_good().cancel_grace_seconds):
                     await heeded(prompt_id)
             except TimeoutError:
@@ -186,34 +211,37 @@ class Runner:
                 return
 
     async def _end(self) -> None:
-        chat, link = self._chat, self._chat.agent
+        """End the agent's processes, do what had to wait for that, and store that the agent is gone."""
+        chat = self._chat
+        link = self._link
         advice = "The turn's outcome is unknown, and it is not run again."
-        error, died = AcpmuxError("agent.crashed", advice), None
-        ended = sleep.would_end(chat)
+        error = AcpmuxError("agent.crashed", advice)
+        idle_exit = None
+        lost_work = sleep.would_end(chat)
         if link:
             by_itself = link.keeper.exited.is_set()
             await link.close()
             error = link.fault(error.reason, link.keeper.describe_exit(), advice)
             if by_itself and chat.state.serving and not chat.state.turn:
-                died = link.fault("agent.exited", link.keeper.describe_exit(), "The next prompt starts it again.")
+                idle_exit = link.fault("agent.exited", link.keeper.describe_exit(), "The next prompt starts it again.")
 
-        def bury(change: Change) -> None:
-            if died:
-                change.note(died.reason, died.message)
-            if ended:
-                change.note("agent.work_ended", f"These ended with the agent: {'; '.join(ended)}.")
+        def record_end(change: Change) -> None:
+            if idle_exit:
+                change.note(idle_exit.reason, idle_exit.message)
+            if lost_work:
+                change.note("agent.work_ended", f"These ended with the agent: {'; '.join(lost_work)}.")
             if link:
                 change.log("agent_ended", {"exitStatus": link.keeper.status})
             change.apply(on.AgentGone(error.summary()))
             change.progress.spool_offset = 0
             change.writes.append(chat.rows.outbox.discard)
 
-        chat.agent = None
+        self._set_link(None)
         if chat.record.continued_in:
             await chat.change_until_stored(real_session.settle)
         while chat.record.next_cwd:
             await relocation.carry_out(chat, self._host, self.keeper_folder.path / "relocation")
             self.keeper_folder.clear()
-        # First, or a daemon that died in between would read this spool again from its start.
+        # Delete the spool before its offset is reset. Otherwise a daemon that died in between would read it all again.
         self.keeper_folder.clear()
-        await chat.change_until_stored(bury)
+        await chat.change_until_stored(record_end)

@@ -27,7 +27,7 @@ def _commands(chat: Chat) -> list[str]:
     """The command lines of the agent's background jobs, made safe to show."""
     if not chat.agent:
         return []
-    jobs = chat.agent.keeper.background_jobs()
+    jobs = chat.agent.background_commands()
     return [visible(faults.without_secrets(command, chat.record.mcp_servers)) for command in jobs]
 
 

@@ -41,7 +41,7 @@ async def give_variables(ctx: Context, p: params.OnChat) -> methods.Given:
     host.variables.put(chat.id, Variables(given, places))
     now = (await host.chat_environment(chat.record)).env
     kept = sorted(name for name in places if now.get(name) != given.env.get(name))
-    if chat.agent and not chat.agent.intake.tool_calls and not sleep.would_end(chat):
+    if chat.agent and not chat.agent.has_open_tool_calls and not sleep.would_end(chat):
         chat.apply(on.IdleExpired())  # puts the agent to sleep, unless it is at work
     pending = chat.state.phase in ("starting", "ready")
     await chat.watchers.until(lambda: chat.state.phase != "stopping")
