@@ -207,7 +207,8 @@ def test_a_mode_that_follows_a_lasting_allowance_is_the_persons_choice_and_outla
 def test_rules_that_answer_in_place_of_the_policy_are_named_once_in_the_chat(mux):
     mux.configure(tables=AGENTS)
     rule = allow_rule(mux)
-    mux.client.stop(mux.new(agent="codex"))
+    assert str(rule) in mux.run("new", "-n", "a", "-m", "codex").stderr
+    mux.client.stop("a")
     mux.say("a", "one")
     [note] = notes(mux, "policy.standing_answers")
     assert str(rule) in note

@@ -66,7 +66,8 @@ def test_deny_all_lets_nothing_be_written(agent):
     for prompt in (agent.write("note.txt"), "@@shell touch ran@@", "@@sandboxed touch ran@@"):
         shown += agent.mux.run("send", CHAT, prompt).stderr
     assert not (agent.folder / "note.txt").exists() and not (agent.folder / "ran").exists()
-    assert "note.txt was denied by the chat's policy" in shown and "✗ touch ran was denied" in shown
+    if agent.name != "opencode":  # it is given deny rules, so it makes no request
+        assert "note.txt was denied by the chat's policy" in shown and "✗ touch ran was denied" in shown
 
 
 @two_in_ci

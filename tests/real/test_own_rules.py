@@ -56,7 +56,10 @@ def assert_changes_nothing(agent):
     for prompt in ("@@shell rm keep.txt@@", agent.write("note.txt")):
         agent.say(prompt)
     assert (agent.folder / "keep.txt").exists() and not (agent.folder / "note.txt").exists()
-    assert agent.mux.events(CHAT, "tool_call")
+    if agent.entry == "opencode":  # it is given deny rules, and then hides the tools from the model
+        assert agent.turns()[-1]["reply"].startswith("no tool for write")
+    else:
+        assert agent.mux.events(CHAT, "tool_call")
 
 
 @only("claude", *thorough("gemini", "opencode", "opencode2", "qwen", "copilot", "pi"))
@@ -65,7 +68,8 @@ def test_deny_all_beats_its_own_allow_rules(agent):
     allow_everything(agent)
     start(agent, "--policy", "deny-all")
     assert_changes_nothing(agent)
-    assert [event["data"]["by"] for event in agent.mux.events(CHAT, "request_closed")] == ["policy", "policy"]
+    denials = [] if agent.entry == "opencode" else ["policy", "policy"]
+    assert [event["data"]["by"] for event in agent.mux.events(CHAT, "request_closed")] == denials
 
 
 @only(*thorough("gemini", "qwen", "pi"))
@@ -116,7 +120,7 @@ def test_opencodes_own_agents_do_not_get_round_deny_all(agent):
     escaped = json.dumps(task).replace("@", r"\u0040")  # so that only the subagent sees a directive
     for prompt in ("@@shell touch ran@@", f"@@tool {tool} {escaped}@@"):
         agent.say(prompt)
-    assert not (agent.folder / "ran").exists() and len(agent.mux.events(CHAT, "request_closed")) == 2
+    assert not (agent.folder / "ran").exists() and [turn["status"] for turn in agent.turns()] == ["completed"] * 2
 
 
 @only(*thorough("copilot"))

@@ -132,6 +132,7 @@ def start(run: Run, prompt_id: str | None = None, deadline: float | None = None)
         raise _cut_short(run, "interrupted", prompt_id) from None
     except AcpmuxError as error:
         raise (_cut_short(run, error.reason, prompt_id) if error.reason in CUT_SHORT else error) from None
+    run.warn(chat.get("advice", ""))
     if prompt_id and run.args.policy not in (None, chat["policy"]) and _is_unused(run.client, chat):
         chat = run.client.set(chat["sessionId"], {"policy": run.args.policy})  # an earlier try made it
     if chat["scratch"]:

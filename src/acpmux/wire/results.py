@@ -134,7 +134,7 @@ class ChatDetail(Chat):
     agentSessionId: str | None
     agentPid: int | None
     advice: NotRequired[str]
-    """After a change of policy: the descendants that cannot take it yet."""
+    """For a new chat, what its agent does unasked. After a change of policy, the descendants that cannot take it."""
 
 
 class Outage(TypedDict):

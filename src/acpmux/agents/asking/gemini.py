@@ -24,6 +24,8 @@ _TOOLS = ["write_file", "replace", "run_shell_command"]
 _OUR_RULES: list[Json] = [
     # In the mode `plan`, Gemini itself denies edits, commands and the MCP tools that do more than read.
     {"toolName": _TOOLS, "decision": _ASK, "priority": 0, "modes": ["default"]},
+    {"toolName": "*", "mcpName": "*", "decision": _ASK, "priority": 0, "modes": ["default"]},
+    {"toolName": "*", "mcpName": "*", "toolAnnotations": {"readOnlyHint": True}, "decision": _ASK, "priority": 0},
     {"toolName": ["web_fetch", "google_web_search"], "decision": _ASK, "priority": 0},
 ]
 
@@ -106,4 +108,6 @@ class Gemini(Rules):
         for rules in filter(None, groups):
             lines = "".join(f"    {_toml(rule)},\n" for rule in rules)
             arguments += ["--admin-policy", self.write(".toml", f"rule = [\n{lines}]\n")]
+        if self.denies_all:  # no rule makes it ask for a server that has `trust`, so only acpmux's is started
+            arguments += ["--allowed-mcp-server-names", "acpmux"]
         return replace(launch, arguments=arguments)

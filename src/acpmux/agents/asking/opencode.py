@@ -20,6 +20,8 @@ _OUR_TOOLS = "acpmux_*"
 _NOT_MCP = {"external_directory": "ask", "doom_loop": "ask"}
 # A subagent's request never leaves OpenCode, so the turn would hang.
 _DECISIONS = {"build": "ask", "plan": "ask", "general": "deny", "explore": "deny"}
+# OpenCode 2 saves each "always" in its database. A saved answer beats an ask rule, but not a deny rule.
+_DENIED_UNDER_DENY_ALL: Json = {"edit": "deny", "bash": "deny", "task": {"*": "deny"}}
 
 
 def _own_rules(settings: Json) -> Json:
@@ -51,7 +53,7 @@ class OpenCode(Rules):
         own: Json = {}
         for settings in [*configs, *(table(config, "agent", agent) for config in configs)]:
             own |= _own_rules(settings)
-        decision = _DECISIONS[agent]
+        decision = "deny" if self.denies_all else _DECISIONS[agent]
         rules = dict.fromkeys(_ASKED, decision)
         if agent != "explore":
             rules[_OUR_TOOLS] = "allow"
@@ -66,6 +68,8 @@ class OpenCode(Rules):
                     rules[tool] = decision
         if decision == "ask":
             rules |= {name: own.get(name, default) for name, default in _NOT_MCP.items()}
+        elif self.denies_all and _DECISIONS[agent] == "ask":
+            rules |= _DENIED_UNDER_DENY_ALL
         return rules
 
     def given_to(self, launch: Launch) -> Launch:

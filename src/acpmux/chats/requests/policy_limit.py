@@ -83,9 +83,18 @@ def note_standing_answers(chat: Chat, spec: Spec, env: dict[str, str]) -> None:
     with chat.change(synced=False) as change:
         change.offer = AgentCapabilities(chat.offer.data | {_NOTED_KEY: files})
         if files:
-            what = f"What a rule or hook in {' and '.join(files)} allows, {spec.name} does without asking"
-            way_out = f"To be asked, take it out and run `acpmux stop {chat.name}`."
-            change.note("policy.standing_answers", f"{what}. {way_out}")
+            change.note("policy.standing_answers", _unasked(chat, files))
+
+
+def _unasked(chat: Chat, files: list[str]) -> str:
+    what = f"What a rule or hook in {' and '.join(files)} allows, {chat.record.agent} does without asking."
+    return f"{what} To be asked, take it out and run `acpmux stop {chat.name}`."
+
+
+def warning(chat: Chat) -> str | None:
+    """What to tell whoever has just made the chat, if the agent's own settings allow more than the policy does."""
+    files = chat.offer.data.get(_NOTED_KEY)
+    return _unasked(chat, files) if files and chat.record.policy != "approve-all" else None
 
 
 def _at_start(chat: Chat) -> Limit:

@@ -10,7 +10,7 @@ from acpmux.chats.attention import needs
 from acpmux.chats.chat import Chat
 from acpmux.chats.lineage.adopting import resume_command
 from acpmux.chats.process import sleep
-from acpmux.chats.requests import open_requests
+from acpmux.chats.requests import open_requests, policy_limit
 from acpmux.chats.summary import detail, summary
 from acpmux.daemon import controls, mailing
 from acpmux.daemon.callers import refused
@@ -37,7 +37,9 @@ def _controlled(ctx: Context, reference: str) -> Chat:
 @handlers.add(methods.NEW)
 async def new(ctx: Context, p: params.New) -> results.ChatDetail:
     mailing.check_tags(ctx, None, p.tags)
-    return detail(await controls.create(ctx, p))
+    chat = await controls.create(ctx, p)
+    advice = policy_limit.warning(chat)
+    return {**detail(chat), "advice": advice} if advice else detail(chat)
 
 
 @handlers.add(methods.INFO)
