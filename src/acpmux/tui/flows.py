@@ -1,7 +1,8 @@
-"""What takes the person more than one key: the daemon's actions, a search, the queue."""
+"""The flows that take the person more than one key: the daemon's actions, a search, and editing the queue."""
 
 from __future__ import annotations
 
+import itertools
 import re
 import subprocess
 import sys
@@ -18,6 +19,7 @@ from acpmux.tui.lines import Passage
 from acpmux.tui.page import drawing
 from acpmux.tui.page.window import decoded
 from acpmux.tui.sidebar import standing
+from acpmux.wire.framing import Json
 from acpmux.wire.link import address
 from acpmux.wire.text import visible
 
@@ -35,14 +37,17 @@ _ATTACHMENT = re.compile(r"^\[(image|audio|resource|resource_link)(: .*)?\]$", r
 
 
 def _changes(diff: Diff) -> Iterator[Passage]:
+    """A chat's diff as text to read: its notes, its commits, and each file's patch."""
     yield from ((note, "yellow") for note in diff["notes"])
-    yield from ((f"commit {each['id'][:8]} {each['subject']}", "dim") for each in diff["commits"])
+    yield from ((f"commit {commit['id'][:8]} {commit['subject']}", "dim") for commit in diff["commits"])
     for file in diff["files"]:
         name = f"{file['oldPath']} → {file['path']}" if file["oldPath"] else file["path"]
         counts = "" if file["added"] is None else f" +{file['added']} -{file['removed']}"
         yield f"{name} ({file['status']}{counts})", "bold underline"
-        omitted = f"Not shown: {file['omitted']}".replace("_", " ")
-        yield from [(omitted, "dim")] if file["omitted"] else lines.diff((file["patch"] or "").removesuffix("\n"))
+        if file["omitted"]:
+            yield f"Not shown: {file['omitted']}".replace("_", " "), "dim"
+        else:
+            yield from lines.diff((file["patch"] or "").removesuffix("\n"))
         yield "", ""
     if diff["moreFiles"]:
         yield f"… and {diff['moreFiles']} more files", "dim"
@@ -51,7 +56,7 @@ def _changes(diff: Diff) -> Iterator[Passage]:
 
 
 def _shell(context: FlowContext, chat_id: str) -> None:
-    """`acpmux shell` has the terminal until it ends."""
+    """Give the terminal to `acpmux shell` until that ends."""
     with context.ui.stepping_aside():
         print(f"A shell in the folder of {context.chats.name(chat_id)}. `exit` goes back to acpmux.", flush=True)
         began = time.monotonic()
@@ -62,22 +67,31 @@ def _shell(context: FlowContext, chat_id: str) -> None:
         )
 
 
-async def run_action(context: FlowContext, chat_id: str, action: Action) -> None:
-    params, title = dict(action["params"]), f"{action['label']['text']}: {context.chats.name(chat_id)}"
+async def _parameters(context: FlowContext, title: str, action: Action) -> Json:
+    """An action's parameters, with those that it asks the person for."""
+    params = dict(action["params"])
     for asked in action["asks"]:
-        if choices := asked["choices"]:
-            options = [
-                (MenuChoice(c["label"]["text"] + " ✓" * c["current"], c["detail"]), c["params"]) for c in choices
-            ]
-            current = next((number for number, choice in enumerate(choices) if choice["current"]), 0)
+        if asked["choices"]:
+            options = []
+            for choice in asked["choices"]:
+                tick = " ✓" if choice["current"] else ""
+                options.append((MenuChoice(choice["label"]["text"] + tick, choice["detail"]), choice["params"]))
+            current = next((index for index, choice in enumerate(asked["choices"]) if choice["current"]), 0)
             params |= await context.ui.pick(title, options, current, asked["label"]["text"])
         elif asked["param"]:
             text = (await context.ui.ask(Write(title, asked["initial"], asked["label"]["text"]))).strip()
             param, _, inner = asked["param"].partition(".")
             params[param] = {inner: text} if inner else text
-    if warning := action["confirm"]:
+    return params
+
+
+async def run_action(context: FlowContext, chat_id: str, action: Action) -> None:
+    """Run an action that the daemon offered: ask what it needs, confirm it, call its method and show the result."""
+    title = f"{action['label']['text']}: {context.chats.name(chat_id)}"
+    params = await _parameters(context, title, action)
+    if action["confirm"]:
         ways = [(MenuChoice("No, leave it"), False), (MenuChoice(action["label"]["text"]), True)]
-        if not await context.ui.pick(title, ways, note=warning["text"]):
+        if not await context.ui.pick(title, ways, note=action["confirm"]["text"]):
             return
     if action["id"] == "shell":
         _shell(context, chat_id)
@@ -116,17 +130,20 @@ async def copy(context: FlowContext, chat_id: str, row_id: int, to_clipboard: Ca
 
 
 async def search(context: FlowContext, pane: ChatPane) -> None:
-    words, note = "", "In the prompts, replies and mail of every chat"
+    """Ask for words until some chat has them, and then open the hit that the person picks."""
+    words = ""
+    note = "In the prompts, replies and mail of every chat"
     while True:
         words = await context.ui.ask(Write("Search", words, note))
         found: Found = await context.ui.wait_for("Searching", context.daemon.ask("search", words=words, limit=_HITS))
-        note = "\n".join(each["error"]["message"] for each in found["unreachable"])
+        note = "\n".join(outage["error"]["message"] for outage in found["unreachable"])
         if found["hits"]:
             break
         note = f"Nothing has all of those words.\n{note}".strip()
     options = []
     for hit in found["hits"]:
-        pieces = ((visible(piece), "bold yellow" * (number % 2)) for number, piece in enumerate(hit["snippet"]))
+        # Every second piece of a snippet is a word that was searched for.
+        pieces = zip(map(visible, hit["snippet"]), itertools.cycle(["", "bold yellow"]))
         name = visible(address(hit["machine"], hit["name"]))
         options.append((MenuChoice(Text.assemble((f"{name}  ", "cyan"), *pieces)), hit))
     hit = await context.ui.pick(f"Search: {words}", options, note=note)
@@ -135,19 +152,23 @@ async def search(context: FlowContext, pane: ChatPane) -> None:
 
 
 async def edit_queue(context: FlowContext, pane: ChatPane) -> None:
-    chat_id, waiting = pane.chat_id, pane.page["queue"] if pane.page else []
-    listed = [(MenuChoice(visible(" ".join(each["prompt"].split()))), each["promptId"]) for each in waiting]
+    """Let the person move a queued prompt to the front, take it back into the composer, or remove it."""
+    chat_id = pane.chat_id
+    waiting = pane.page["queue"] if pane.page else []
+    listed = [(MenuChoice(visible(" ".join(queued["prompt"].split()))), queued["promptId"]) for queued in waiting]
     which = {"sessionId": chat_id, "promptId": await context.ui.pick("Queued prompts", listed)}
     ways = [
         (MenuChoice("Run it next"), "first"),
         (MenuChoice("Take it back to edit"), "edit"),
         (MenuChoice("Remove it"), "remove"),
     ]
-    if (way := await context.ui.pick("Queued prompt", ways)) == "first":
+    way = await context.ui.pick("Queued prompt", ways)
+    if way == "first":
         await context.daemon.ask("queue_move", **which, position=1)
         return
+    # The page has only the start of a long prompt.
     queue = (await context.daemon.ask("queue", sessionId=chat_id))["queue"]
-    uncut = next((each["prompt"] for each in queue if each["promptId"] == which["promptId"]), "")
+    uncut = next((queued["prompt"] for queued in queue if queued["promptId"] == which["promptId"]), "")
     if way == "edit" and _ATTACHMENT.search(uncut):
         context.ui.tell(
             "That prompt has an attachment, which editing would lose. Remove it and send it anew.", failed=True
@@ -159,6 +180,9 @@ async def edit_queue(context: FlowContext, pane: ChatPane) -> None:
 
 
 async def subagents(context: FlowContext, chat_id: str) -> None:
-    children = context.chats.descendants(chat_id)
-    options = [(MenuChoice(address_of(each), f"{standing(each)[2]}  {each['title'] or ''}"), each) for each in children]
-    context.open_chat((await context.ui.pick("Subagents", options))["sessionId"])
+    """Offer the chats below this one, and open the one that is picked."""
+    options = []
+    for child in context.chats.descendants(chat_id):
+        label = MenuChoice(address_of(child), f"{standing(child)[2]}  {child['title'] or ''}")
+        options.append((label, child["sessionId"]))
+    context.open_chat(await context.ui.pick("Subagents", options))
