@@ -1,12 +1,11 @@
 """What holds a family together while one of it is in the middle of a move."""
 
-import sqlite3
 from contextlib import closing
 
 import pytest
 
 from tests.machines.far import Far, Tripped
-from tests.mail.acting import acting, id_of, refusal, until
+from tests.mail.acting import acting, refusal, until
 from tests.moves.test_faults import try_once
 from tests.moves.working_copy import make_dirty
 
@@ -69,16 +68,6 @@ def test_an_agents_narrowing_spares_a_far_grandchild_that_is_taken_over(mux, far
     far.client.take_over("held")
     parent.set("@", {"policy": "ask"})
     assert [far.client.info(each)["policy"] for each in ("child", "held")] == ["ask", "approve-all"]
-
-
-def test_a_narrowing_that_an_older_store_kept_with_its_machine_still_arrives(mux, far):
-    far.start("a", policy="approve-all")
-    owed = f'{{"narrowings":{{"{id_of(mux, "a")}":"deny-all"}},'
-    mux.kill_daemon()
-    with closing(sqlite3.connect(mux.paths.store)) as store, store:
-        store.execute("UPDATE machines SET record = CAST(? || substr(record, 2) AS BLOB)", (owed,))
-    mux.client.daemon()
-    far.until("a", "setting_changed", "deny-all")
 
 
 def test_a_crash_in_a_move_between_two_machines_keeps_the_chat_listed_under_its_parent(mux, far, tmp_path_factory):

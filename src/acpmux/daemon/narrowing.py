@@ -66,14 +66,6 @@ class Narrower:
         self._rounds: dict[str, asyncio.Task[AcpmuxError | None]] = {}
         self._retries = Retries(self._start)
 
-    def begin(self) -> None:
-        """Take over what an older store kept in its machines' records, and deliver all that is owed."""
-        for machine in self._fleet.machines.values():
-            for chat_id, policy in machine.record.narrowings.items():
-                self._owe([Owed(chat_id, policy)])
-            machine.update(narrowings={})
-        self.send_owed()
-
     async def narrow(self, chats: list[AnyChat], policy: Policy, *, by_person: bool) -> list[AnyChat]:
         """Narrow these chats to a policy. Waits for those that can take it now, and returns the others."""
         due = []

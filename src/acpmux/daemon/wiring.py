@@ -139,7 +139,7 @@ def start(host: Host, roster: Roster, leaving: asyncio.Event) -> Services:
     roster.begin()
     fleet.begin(partial(accepting.from_dialed_machine, services))
     mover.begin()
-    narrower.begin()
+    narrower.send_owed()
     parent_notifier.begin()
     courier.send_due()
     alerter.sweep_soon()

@@ -33,7 +33,7 @@ class MachineRecord(Struct, frozen=True, omit_defaults=True):
     starts: dict[str, str] = {}
     """The parent of each chat that an agent here started there, by creation key."""
     narrowings: dict[str, Policy] = {}
-    """Only in an older store: policies that chats there must still be narrowed to. The next start takes them over."""
+    """Unused and always empty. The field stays because it is part of the stored format."""
     dials_us: bool = False
     """It is not dialed. Its mirror holds the relatives that it has told of, and these two go with them."""
     chiefs: dict[str, str] = {}

@@ -12,7 +12,7 @@ _PROMPT, _LOAD, _RESUME = "session/prompt", "session/load", "session/resume"
 _RETRY_KEYS = {_PROMPT: "promptId", "session/new": "key"}
 """With one of these, a request can be sent to the next daemon too, and still take effect once."""
 TEXT = "acpmux.text"
-"""In `_meta`, how much of a message the editor has. Under `acpmux`, an older daemon would refuse it."""
+"""The key in `_meta` that says how much of a message the editor has."""
 
 
 def extended(message: Json, **extension: object) -> Json:
