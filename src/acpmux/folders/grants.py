@@ -36,7 +36,8 @@ class Grant(TypedDict):
 
 class Grants:
     def __init__(self, ledger: Ledger) -> None:
-        self._root, self._file = ledger.root, f"{ledger.folder}/includes.json"
+        self._root = ledger.root
+        self._file = f"{ledger.folder}/includes.json"
         self._stored = disk.read_or_none(self._file)
         self.table: dict[str, Grant] = {}
         ancestors = ledger.record["ancestors"]

@@ -36,10 +36,13 @@ _STEADY_SECONDS = 10
 
 
 def pause_after(failures: int) -> float:
+    """The seconds to wait before the next dial, after this many failures in a row."""
     return random.uniform(0.75, 1) * min(_LONGEST_PAUSE, _FIRST_PAUSE * 2.0 ** min(failures, 20))
 
 
 class Machine:
+    """Another daemon, as this one knows it: its stored record, its link, and the mirror of its chats."""
+
     def __init__(self, host: Host, rows: MachineRows, record: MachineRecord) -> None:
         self._host = host
         self.rows = rows
@@ -48,10 +51,10 @@ class Machine:
         self.removed = False
         self.mirror = Mirror(self, host.db, rows)
         self.watchers = Watchers()
-        """Told when the link comes or goes."""
+        """The watchers that are told when the link comes or goes."""
         self.error: AcpmuxError | None = None
         self.unconfirmed: set[str] | None = None
-        """Until a new link has listed every chat: the known ones that it has not."""
+        """The known chats that a new link has not listed yet. None once it has listed all of its chats."""
         self._link: Link | None = None
         self._task: asyncio.Task[None] | None = None
         self._asked = asyncio.Event()
@@ -59,7 +62,7 @@ class Machine:
 
     @property
     def link(self) -> Link | None:
-        """The link, while it is up and the mirror is true."""
+        """The link, if it is up and the mirror is up to date."""
         return self._link if self._link and self.unconfirmed is None and not self._link.ended.done() else None
 
     @property
@@ -79,17 +82,19 @@ class Machine:
 
     @property
     def untried(self) -> bool:
-        """Its first dial since this daemon started has not ended, so the mirror may be far out of date."""
+        """Whether the first dial since this daemon started is still going on, so the mirror may be far out of date."""
         return bool(self._task and not self._attempts and not self.link and not self.error)
 
     def update(self, **fields: Any) -> None:
-        if (record := replace(self.record, **fields)) != self.record:
+        """Change fields of the record, on disk first."""
+        record = replace(self.record, **fields)
+        if record != self.record:
             with self._host.db.transaction(synced=True):
                 self.rows.save(record)
             self.record = record
 
     def begin(self, accept: Callable[[Machine], asyncio.Protocol]) -> None:
-        """`accept` serves each lane that the far end opens."""
+        """Start to keep the link up. `accept` serves each lane that the far end opens."""
         self._task = self._task or asyncio.create_task(self._keep_linked(lambda: accept(self)))
 
     async def end(self) -> None:
@@ -107,7 +112,8 @@ class Machine:
     async def _keep_linked(self, accept: Callable[[], asyncio.Protocol]) -> None:
         failures = 0
         while True:
-            began, asked = time.monotonic(), self._asked.is_set()
+            began = time.monotonic()
+            asked = self._asked.is_set()
             self._asked.clear()
             try:
                 await self._serve(accept, asked)
@@ -119,7 +125,8 @@ class Machine:
                 log.exception("The link to %s failed", self.name)
                 self.error = unreachable(self.name, f"{error!r}. This is a bug; the daemon's log has more")
             steady = self._link and self.unconfirmed is None and time.monotonic() - began > _STEADY_SECONDS
-            failures, self._link = 0 if steady else failures + 1, None
+            failures = 0 if steady else failures + 1
+            self._link = None
             self._attempts += 1
             self.watchers.notify()
             with suppress(TimeoutError):
@@ -127,13 +134,14 @@ class Machine:
                     await self._asked.wait()
 
     async def _serve(self, accept: Callable[[], asyncio.Protocol], asked: bool) -> None:
-        """Always ends by raising why."""
+        """Dial, and run the link until it ends. It always raises, with the reason. `asked` says that a caller waits."""
         async with dialing.dial(self._host, self.name, self.record.route, asked=asked) as (remote, linked):
             if self.daemon_id not in (None, linked["daemonId"]):
                 raise self.wrong_daemon()
-            with suppress(AcpmuxError):  # a full disk here must not hide that machine
+            with suppress(AcpmuxError):  # A full disk here must not hide that machine.
                 self.update(linked=linked)
-            self.unconfirmed, self.mirror.claims = set(self.mirror.chats), {}
+            self.unconfirmed = set(self.mirror.chats)
+            self.mirror.claims = {}
             link = self._link = Link(accept, self._host.config.last_good().link_timeout_seconds, dialed_by_us=True)
             link.ended.add_done_callback(lambda _: self.watchers.notify())
             try:
@@ -146,14 +154,14 @@ class Machine:
             raise unreachable(self.name, why or await remote.why_it_ended())
 
     def confirm(self) -> None:
-        """The new link has listed every chat."""
+        """Note that the new link has listed every chat, and drop from the mirror those that it has not."""
         self.mirror.drop(self.unconfirmed or ())
         self.unconfirmed = self.error = None
         self._asked.clear()
         self.watchers.notify()
 
     async def reach(self, seconds: float | None = None) -> Link:
-        """The link. If it is down, it is dialed now, whatever the backoff."""
+        """Return the link. If it is down, it is dialed now, whatever the backoff. Raises `machine.unreachable`."""
         if not self.link and self._task:
             attempts = self._attempts
             self._asked.set()
@@ -162,7 +170,8 @@ class Machine:
                     await self.watchers.until(
                         lambda: self.link or not self._task or (self._attempts > attempts and not self._asked.is_set())
                     )
-        if not (link := self.link):
+        link = self.link
+        if not link:
             raise self.unreachable()
         return link
 
@@ -185,7 +194,7 @@ class Machine:
         say: Callable[[str, int, int], None] | None = None,
         acting_for: Json | None = None,
     ) -> R:
-        """A call of this daemon's own, for the person unless another is named. `say` gets its progress."""
+        """Call a method there, for the person unless `acting_for` names another caller. `say` gets its progress."""
         link = await self.reach()
         self.check_capability(method.capability)
         responses: asyncio.Queue[Json | None] = asyncio.Queue()
@@ -209,7 +218,7 @@ class Machine:
             lane.close()
 
     def result_of(self, method: Method[Any, R], response: Json | None) -> R:
-        """None is a response that never came."""
+        """The checked result in a response, or its error raised. None stands for a response that never came."""
         if response is None:
             raise self.disconnected()
         if "error" in response:

@@ -1,6 +1,6 @@
 """Each chat's own variables, in a private file beside the store.
 
-They are kept out of the store and of the chat's record, so that no backup, bundle or move can hold them. A chat that
+They are kept out of the store and of the chat's record, so that no backup, bundle or move can contain them. A chat that
 moves away leaves its file here, and has it again when it comes back.
 """
 
@@ -26,21 +26,25 @@ class Shell(Struct, frozen=True):
 
     env: dict[str, str]
     folder: str
-    """Its current folder."""
+    """The shell's current folder."""
     bare_path: bool
-    """It had no terminal, so its PATH may be only that of cron or of an ssh command."""
+    """The shell had no terminal, so its PATH may be only that of cron or of an ssh command."""
     daemon_keys: dict[str, str]
     """A digest of each login key that the daemon had then, by which a key that it is given later is known."""
 
 
 class Variables(Struct, frozen=True):
+    """What is stored for one chat."""
+
     shell: Shell | None = None
-    """None for a chat that follows the daemon's environment."""
+    """The source of the variables. None for a chat that follows the daemon's environment."""
     memory_places: dict[str, str | None] = {}
     """The variables that say where its agent keeps its memory, as they were at its first start. None is unset."""
 
 
 class VariableFiles:
+    """The folder with one file of variables for each chat."""
+
     def __init__(self, state: str) -> None:
         self._folder = Path(state, "variables")
 
@@ -48,9 +52,9 @@ class VariableFiles:
         return self._folder / f"{quote(chat_id, safe='')}.json"
 
     def get(self, chat_id: str) -> Variables | None:
-        """None for a chat that began on another machine or under 0.1.0."""
+        """A chat's variables. None for a chat that began on another machine or under 0.1.0."""
         try:
-            # Not msgspec's parser, which refuses the lone surrogates that stand for bytes that are not UTF-8.
+            # msgspec's own parser refuses the lone surrogates that stand for bytes that are not UTF-8.
             return msgspec.convert(json.loads(self._path(chat_id).read_bytes()), Variables)
         except FileNotFoundError:
             return None
@@ -60,6 +64,7 @@ class VariableFiles:
             raise AcpmuxError("home.unusable", message) from None
 
     def put(self, chat_id: str, variables: Variables) -> None:
+        """Replace a chat's variables, and flush them to disk."""
         try:
             self._folder.mkdir(0o700, exist_ok=True)
             with tempfile.NamedTemporaryFile("w", dir=self._folder, delete=False) as draft:

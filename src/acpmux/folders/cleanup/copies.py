@@ -23,7 +23,7 @@ from acpmux.folders.sync.scan import Scan
 from acpmux.git_runner import GitError
 from acpmux.wire.errors import AcpmuxError
 
-NO_WORD = "no other machine is known to have it as it is now"
+NOT_KNOWN_ELSEWHERE = "no other machine is known to have it as it is now"
 
 
 def present(state: str, root: str) -> Ledger:
@@ -76,7 +76,7 @@ def only_here(copy: Ledger, saved: Collection[str], *, strictly: bool) -> str | 
     digests = [digest for digest in ancestry.latest(copy.record["ancestors"]) if digest in saved]
     snapshots = list(filter(None, map(copy.snapshot, digests)))
     if not snapshots:
-        return NO_WORD
+        return NOT_KNOWN_ELSEWHERE
     try:
         scan = Scan(copy).run(snapshots)
         if changed := min((_differences(scan, snapshot) for snapshot in snapshots), key=len):

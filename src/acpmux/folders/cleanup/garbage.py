@@ -24,33 +24,40 @@ from acpmux.wire.methods.gc import Item, Kind
 _MOST_NAMES = 1000
 
 Verdict = tuple[bool, Item]
-"""Whether it goes."""
+"""Whether an item is removed, and its row in the report."""
 
 
 def verdict(kind: Kind, path: str, why_kept: str | None, why_removed: str) -> Verdict:
+    """The item is removed unless there is a reason to keep it."""
     return not why_kept, {"kind": kind, "path": path, "reason": why_kept or why_removed}
 
 
 @dataclass
 class Sweep:
+    """One run of `acpmux gc` on this machine. Its methods remove things as they yield, unless it is a dry run."""
+
     state: str
     saved: Collection[str]
+    """The digests of the snapshots that the asking machine has all of."""
     user_of: Callable[[str], str | None]
-    """What works in a folder now, as a reason to keep it."""
+    """Says what works in a folder now, in words that are a reason to keep it. None if nothing does."""
     undo_days: int
     dry_run: bool
     _removed_copies: set[str] = field(default_factory=set)
 
     def synced_folders(self) -> Iterator[Verdict]:
+        """Judge each folder that has a ledger: its undo snapshots, and the folder itself if a sync landed it."""
         for record in ledger.records(self.state):
-            with ledger.locked(self.state, root := record["path"]):
+            root = record["path"]
+            with ledger.locked(self.state, root):
                 try:
                     yield from self._synced(Ledger(self.state, root))
                 except (AcpmuxError, GitError, OSError) as error:
                     yield verdict("copy" if places.is_landing(record) else "undo", root, f"it failed: {error}", "")
 
     def _synced(self, folder: Ledger) -> Iterator[Verdict]:
-        root, is_copy = folder.root, places.is_landing(folder.record) and os.path.isdir(folder.root)
+        root = folder.root
+        is_copy = places.is_landing(folder.record) and os.path.isdir(folder.root)
         if folder.record["pending"]:
             yield verdict("copy" if is_copy else "undo", root, "a sync of it has not finished", "")
             return
@@ -61,7 +68,7 @@ class Sweep:
         is_gone = places.is_landing(folder.record) and not os.path.lexists(root) and not folder.record["prepared"]
         yield from self._undo_snapshots(folder, 0 if goes or is_gone else self.undo_days)
         if goes and not self.dry_run:
-            why_kept = self.user_of(root)  # again, since a scan takes a while
+            why_kept = self.user_of(root)  # This is asked again, since a scan takes a while.
             is_gone = not why_kept
         if is_gone or (goes and self.dry_run):
             self._removed_copies.add(root)
@@ -73,24 +80,31 @@ class Sweep:
             yield verdict("copy", root, why_kept, why_removed)
 
     def _judge_copy(self, root: str) -> tuple[str | None, str]:
+        """The reason to keep a landed copy, or None and the reason to remove it."""
         if user := self.user_of(root):
             return user, ""
         copy = copies.present(self.state, root)
         if not copy.record["ancestors"]:
             return "it was made anew since a sync landed there", ""
-        if not (missing := copies.only_here(copy, self.saved, strictly=True)):
+        missing = copies.only_here(copy, self.saved, strictly=True)
+        if not missing:
             return None, "the machine that asked has all of it"
         if not is_work_tree(root):
             return missing, ""
         if work := unsaved.find([root], strictly=True):
-            return "; ".join([missing, *(row.reason for row in work[:5])]) if missing == copies.NO_WORD else missing, ""
-        return missing if unsynced_work(Git(root)) else None, "it is clean, and a remote has all its commits"
+            if missing is copies.NOT_KNOWN_ELSEWHERE:
+                return "; ".join([missing, *(row.reason for row in work[:5])]), ""
+            return missing, ""
+        if unsynced_work(Git(root)):
+            return missing, ""
+        return None, "it is clean, and a remote has all its commits"
 
     def _undo_snapshots(self, folder: Ledger, days: int) -> Iterator[Verdict]:
-        """Oldest first, since a sync can be undone only after all the later ones."""
+        """Give up the undos older than `days`. The oldest go first, since no later undo needs them."""
         why_kept = None
         for sync in list(folder.record["syncs"]):
-            if not (change := sync["change"]) or not os.path.isdir(change):
+            change = sync["change"]
+            if not change or not os.path.isdir(change):
                 continue
             if time.time() - os.path.getmtime(f"{change}/journal.json") < days * 86400:
                 age = "1 day" if days == 1 else f"{days} days"
@@ -100,12 +114,12 @@ class Sweep:
             yield verdict("undo", change, why_kept, f"what it replaced in {folder.root} is committed, or else is kept")
 
     def kept_work(self) -> Iterator[Verdict]:
-        """What syncs and undos kept. Call it after `synced_folders`, which ends the undos that need some of it."""
+        """Judge what syncs and undos kept. Call it after `synced_folders`, which ends the undos that need it."""
         for path, root in sorted(kept_record.folders(self.state).items()):
             try:
                 if entry := kept_record.load(path, root):
                     with ledger.locked(self.state, entry.root), kept_record.lock(self.state):
-                        if entry := kept_record.load(path, root):  # again, since it may have changed before the locks
+                        if entry := kept_record.load(path, root):  # It may have changed before the locks.
                             yield self._judge_kept(entry)
             except (AcpmuxError, GitError, OSError) as error:
                 yield verdict("kept", path, f"cannot be checked: {error}", "")
@@ -113,14 +127,17 @@ class Sweep:
     def _judge_kept(self, entry: kept_record.Kept) -> Verdict:
         record = ledger.read(ledger.folder_for(self.state, entry.root))
         changes = filter(None, (sync["change"] for sync in record["syncs"])) if record else ()
-        files, commits, why = entry.files, entry.commits, "the machine that asked has all of it"
+        files = entry.files
+        commits = entry.commits
+        why = "the machine that asked has all of it"
         if (record and record["pending"]) or entry.id in map(keeping.id_of_change, changes):
-            files, commits = [], []  # an undo may need all of it
+            files, commits = [], []  # An undo may need all of it.
         elif entry.digest not in self.saved:
-            (files, commits), why = keeping.present_again(entry), f"all of it is in {entry.root} or its history again"
-        if secrets := [each for each in self._deleted_secrets(entry) if each not in files]:
+            files, commits = keeping.present_again(entry)
+            why = f"all of it is in {entry.root} or its history again"
+        if secrets := [file for file in self._deleted_secrets(entry) if file not in files]:
             files = [*files, *secrets]
-            why = f"{examples([each.path for each in secrets])} was deleted in the original, and goes with the copy"
+            why = f"{examples([file.path for file in secrets])} was deleted in the original, and goes with the copy"
         if not self.dry_run:
             entry.drop(self.state, files, commits)
         remaining = entry.without(files, commits)
@@ -132,28 +149,36 @@ class Sweep:
         """A key that the person deleted or replaced in their own folder must not outlive its copy on a server."""
         if entry.root not in self._removed_copies or entry.by != keeping.BY_SYNC:
             return []
-        return [each for each in entry.files if looks_secret(each.path)]
+        return [file for file in entry.files if looks_secret(file.path)]
 
     def worktrees(self, past_folders: Collection[str]) -> Iterator[Verdict]:
-        """Those that were made for chats, and that `rm` had to keep."""
+        """Judge the worktrees that were made for chats, and that `rm` had to keep.
+
+        `past_folders` are the folders in which removed chats worked.
+        """
         work = os.path.realpath(os.path.expanduser("~/work"))
         gone: list[worktrees.Worktree] = []
         for path in (os.path.join(work, name) for name in sorted(disk.names_in(work))):
             if os.path.islink(path) or not os.path.isfile(f"{path}/.git"):
                 continue
-            had_chat = any(f"{each}/".startswith(f"{path}/") for each in past_folders)
+            had_chat = any(f"{folder}/".startswith(f"{path}/") for folder in past_folders)
             try:
-                if (branch := worktrees.own_branch(repository := Repository(path))) is None:
+                repository = Repository(path)
+                branch = worktrees.own_branch(repository)
+                if branch is None:
                     continue
-                if not (why_kept := self.user_of(path)):
+                why_kept = self.user_of(path)
+                if not why_kept:
                     if not had_chat:
                         why_kept = "no removed chat is known to have worked there"
                     elif not self.dry_run:
                         why_kept = worktrees.remove(path, branch, self.user_of)
-                    elif not (why_kept := "; ".join(worktrees.reasons_to_keep(repository, branch, gone))):
-                        gone.append(worktrees.Worktree(path, branch, path))
+                    else:
+                        why_kept = "; ".join(worktrees.reasons_to_keep(repository, branch, gone))
+                        if not why_kept:
+                            gone.append(worktrees.Worktree(path, branch, path))
             except (GitError, OSError) as error:
-                if not had_chat:  # so it is not known to be ours
+                if not had_chat:  # Then it is not known to be acpmux's.
                     continue
                 why_kept = f"cannot be checked: {error}"
             yield verdict(
@@ -165,7 +190,9 @@ class Sweep:
 
 
 def item_of(entry: kept_record.Kept) -> Item:
-    names, day = entry.names(), time.strftime("%Y-%m-%d %H:%M", time.localtime(entry.time))
+    """The report's row for something that stays kept."""
+    names = entry.names()
+    day = time.strftime("%Y-%m-%d %H:%M", time.localtime(entry.time))
     reason = f"it may have the only copy of {examples(names)}, which {entry.by} took out of {entry.root} on {day}"
     if len(names) > _MOST_NAMES:
         names[_MOST_NAMES:] = [f"{len(names) - _MOST_NAMES:,} more"]
@@ -177,12 +204,12 @@ def only_copies(state: str, saved: Collection[str]) -> list[unsaved.Unsaved]:
     found = []
     for path, root in sorted(kept_record.folders(state).items()):
         entry = kept_record.load(path, root)
-        if entry and entry.digest not in saved and (rest := entry.without(*keeping.present_again(entry))).names():
-            found.append(
-                unsaved.Unsaved(
-                    path, f"{item_of(rest)['reason']}. `acpmux gc --machine` says how to restore or discard it"
-                )
-            )
+        if not entry or entry.digest in saved:
+            continue
+        rest = entry.without(*keeping.present_again(entry))
+        if rest.names():
+            reason = f"{item_of(rest)['reason']}. `acpmux gc --machine` says how to restore or discard it"
+            found.append(unsaved.Unsaved(path, reason))
     return found
 
 
@@ -194,11 +221,12 @@ def _has_only_copies_inside(folder: Ledger) -> bool:
 
 
 def _remove_copy(folder: Ledger) -> None:
-    """With all that is known of it, since its texts and snapshots have the files' contents and names."""
+    """Remove a copy and its ledger, whose texts and snapshots have the files' contents and names."""
     folder.save({**folder.record, "syncs": []})
     sweeping.sweep_changes(folder)
     if os.path.isdir(folder.root):
-        # At once: the next sync would take a half-deleted copy for one whose files were deleted on purpose.
+        # It goes in one rename. The next sync would take a half-deleted copy for one whose files were deleted on
+        # purpose.
         trash = os.path.join(os.path.dirname(folder.root), f"{PRIVATE}-{ledger.new_id()}")
         os.rename(folder.root, trash)
         disk.remove_tree(trash)

@@ -24,6 +24,7 @@ _POINTER = re.compile(rb"\Aversion https://\S+\r?$.*^oid sha256:([0-9a-f]{64})\r
 
 
 def pointed_at(data: bytes) -> str | None:
+    """The id in an LFS pointer, or None if the data is no pointer."""
     found = _POINTER.match(data)
     return found[1].decode() if found else None
 
@@ -46,7 +47,7 @@ class Store:
         return [oid for oid in ids if not os.path.exists(self.path(oid))]
 
     def pointers(self, blobs: Iterable[str]) -> dict[str, str]:
-        """For those of git's objects that are LFS pointers, the id that each points at."""
+        """For each given blob that is an LFS pointer, the id that it points at."""
         listing = self._git.run("cat-file", "--batch-check", "--buffer", given=lines_of(self._git.existing(blobs)))
         rows = [line.split(" ") for line in listing.splitlines()]
         small = [row[0] for row in rows if row[1] == "blob" and int(row[2]) <= LARGEST_POINTER]
@@ -54,7 +55,7 @@ class Store:
         return {blob: oid for blob, oid in found.items() if oid}
 
     def needed_by(self, tips: list[str], cache: str) -> set[str]:
-        """What these objects of git's, and all that they reach, point at.
+        """The ids of the LFS objects that `tips`, and all that they reach, point at.
 
         That takes a walk of all history, so the last answer is kept in the file `cache`. A fetch can fill in a shallow
         or partial clone without moving a tip, which is why the packs are part of its key.
@@ -71,18 +72,23 @@ class Store:
         return needed
 
     def take(self, stream: WorkerStream, asked: Collection[str]) -> None:
+        """Receive and store the objects that `send` sends. Each must be one that was asked for."""
         while header := next(run := stream.receive_run(), None):
-            if (oid := header.decode("ascii", "replace")) not in asked:
+            oid = header.decode("ascii", "replace")
+            if oid not in asked:
                 raise refused("The other side sent an LFS object that was not asked for")
             self._add(oid, run)
 
     def _add(self, oid: str, chunks: Iterable[bytes]) -> None:
-        os.makedirs(os.path.dirname(path := self.path(oid)), exist_ok=True)
-        os.makedirs(folder := f"{os.path.dirname(self._folder)}/tmp", exist_ok=True)
+        path = self.path(oid)
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        folder = f"{os.path.dirname(self._folder)}/tmp"
+        os.makedirs(folder, exist_ok=True)
         total = hashlib.sha256()
         try:
-            with open(temporary := f"{folder}/acpmux-{os.getpid()}", "wb") as file:
-                os.chmod(temporary, 0o600)  # it may be the contents of a private file
+            temporary = f"{folder}/acpmux-{os.getpid()}"
+            with open(temporary, "wb") as file:
+                os.chmod(temporary, 0o600)  # The object may be the contents of a private file.
                 for chunk in chunks:
                     total.update(chunk)
                     file.write(chunk)
@@ -96,7 +102,7 @@ class Store:
             disk.remove(temporary)
 
     def borrow(self, other: Store, ids: Iterable[str]) -> None:
-        """Hard links to those that another repository on this disk has."""
+        """Hard-link the given objects that another repository on this disk has."""
         for oid in ids:
             with suppress(FileNotFoundError, FileExistsError):
                 os.makedirs(os.path.dirname(self.path(oid)), exist_ok=True)
@@ -104,7 +110,7 @@ class Store:
 
 
 def send(stream: WorkerStream, files: dict[str, str]) -> None:
-    """`files` has the path of each object. Each is a run that opens with its id, and an empty run ends them."""
+    """Send each object as a run that opens with its id, and then an empty run. `files` has their paths by id."""
 
     def run(oid: str) -> Iterator[bytes]:
         yield oid.encode()
@@ -124,5 +130,7 @@ def carried(ledger: Ledger) -> set[str]:
 
 
 def note_carried(ledger: Ledger, ids: set[str]) -> None:
-    if not ids <= (known := carried(ledger)):
+    """Add to the ids that `carried` returns."""
+    known = carried(ledger)
+    if not ids <= known:
         disk.write_whole(f"{ledger.folder}/lfs", lines_of(known | ids), durable=False)

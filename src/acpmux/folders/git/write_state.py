@@ -18,10 +18,11 @@ from acpmux.git_runner import GitError, lines_of
 Steps = dict[str, dict[str, list[str | None]]]
 """For each kind of section, the keys that change, with the value before and after."""
 REASON = "acpmux sync"
-"""Marks a sync's own entries in a reflog."""
+"""The message that marks a sync's own entries in a reflog."""
 
 
 def steps_between(before: Snapshot, after: Snapshot) -> Steps:
+    """The steps that take a repository from one state to another."""
     steps: Steps = {}
     for kind in ("head", "index", "refs", "config"):
         old, new = before[kind], after[kind]
@@ -39,7 +40,7 @@ def reverse(steps: Steps) -> Steps:
 
 
 def moved_on(git: Git, steps: Steps) -> list[str]:
-    """The parts that are neither as before nor as after."""
+    """The parts of a repository that these steps touch, and that are now neither as before them nor as after."""
     state = read_state.read(git)[0]
     return [
         {"index": "index", "head": key, "refs": key}[kind]
@@ -50,16 +51,25 @@ def moved_on(git: Git, steps: Steps) -> list[str]:
 
 
 class Writer:
-    """With `lenient`, it passes over what has changed meanwhile instead of raising Changed."""
+    """Carries out steps in one repository.
+
+    If a part has changed since the plan, it raises Changed. With `lenient`, it skips that part instead.
+    """
 
     def __init__(self, git: Git, prefix: str, steps: Steps, *, lenient: bool = False) -> None:
-        self._git, self._prefix, self._steps, self._lenient = git, prefix, steps, lenient
+        self._git = git
+        self._prefix = prefix
+        self._steps = steps
+        self._lenient = lenient
 
     def run(self) -> None:
         git = self._git
-        lock, ours = f"{git.own_folder}/index.lock", f"{git.own_folder}/acpmux-lock"
-        # git's own lock keeps a commit from seeing half of this. As a link, it is known for ours after a crash.
-        if is_locking := bool(self._steps.keys() & {"head", "index"}):
+        lock = f"{git.own_folder}/index.lock"
+        ours = f"{git.own_folder}/acpmux-lock"
+        # git's own lock keeps a commit from seeing half of the change. It is made as a hard link to a file of
+        # acpmux's, so that after a crash it can be told from another git's lock.
+        is_locking = bool(self._steps.keys() & {"head", "index"})
+        if is_locking:
             self._lock(lock, ours)
         try:
             for part in (self._refs, self._stash, self._index, self._head, self._config):
@@ -75,7 +85,7 @@ class Writer:
             part()
 
     def _flush(self) -> None:
-        """git flushes no ref. One that a power cut took back would pass for a change that was made here."""
+        """Flush, since git flushes no ref. A ref that a power cut took back would pass for a change."""
         own, shared = self._git.own_folder, self._git.shared_folder
         stash = ("refs/stash", "logs/refs/stash") if "stash" in self._steps else ()
         files = [f"{shared}/{name}" for name in (*self._steps.get("refs", ()), *stash)]
@@ -93,14 +103,16 @@ class Writer:
             if not os.path.samefile(ours, lock):
                 disk.remove(ours)
                 raise GitError(f"another git is at work. Wait for it, or if there is none remove {lock}") from None
-        except OSError:  # no hard links on this disk
+        except OSError:  # This disk has no hard links.
             with open(lock, "xb"):
                 pass
 
     def _due(self, kind: str, current: Section, label: str = "") -> dict[str, str | None]:
+        """The new value of each key of one section that is still as before its step."""
         due = {}
         for key, (before, after) in self._steps[kind].items():
-            if (now := current.get(key)) == before:
+            now = current.get(key)
+            if now == before:
                 due[key] = after
             elif now != after and not self._lenient:
                 raise Changed(f"{self._prefix}.git/{label or key}")
@@ -109,8 +121,11 @@ class Writer:
     def _refs(self) -> None:
         if "refs" not in self._steps:
             return
-        git, current = self._git, read_state.read_refs(self._git)
-        removals, updates, symbolic = [], [], []
+        git = self._git
+        current = read_state.read_refs(self._git)
+        removals = []
+        updates = []
+        symbolic = []
         for name, value in self._due("refs", current).items():
             old = current.get(name, "")
             expected = "" if old.startswith(SYMBOLIC) else f" {old}"
@@ -120,7 +135,8 @@ class Writer:
                 symbolic.append((name, value[len(SYMBOLIC) :]))
             else:
                 updates.append(f"update {name} {value}{expected}" if old else f"create {name} {value}")
-        for commands in filter(None, (removals, updates)):  # apart, so that a/b can take the place of a
+        # Removals run first and apart, so that the ref a/b can take the place of the ref a.
+        for commands in filter(None, (removals, updates)):
             git.run("update-ref", "-m", REASON, "--no-deref", "--stdin", given=lines_of(commands))
         for name, target in symbolic:
             git.run("symbolic-ref", name, target)
@@ -130,22 +146,25 @@ class Writer:
         for entry, (_, after) in self._steps.get("stash", {}).items():
             commit, _, message = entry.partition(" ")
             listed = read_state.read_stash(git) if git.run("for-each-ref", "refs/stash") else []
-            commits = [each.partition(" ")[0] for each in reversed(listed)]
+            commits = [stash.partition(" ")[0] for stash in reversed(listed)]
             if after and commit not in commits:
                 git.run("update-ref", "--create-reflog", "-m", message or "stash", "refs/stash", commit)
             elif not after and commit in commits:
                 git.run("stash", "drop", "--quiet", f"stash@{{{commits.index(commit)}}}")
 
     def _index(self) -> None:
-        """Only the entries that change, in a copy, so that the rest keep their stat data."""
+        """Change a copy of the index, and rename it into place. The other entries keep their stat data."""
         if "index" not in self._steps:
             return
-        real, copy = f"{self._git.own_folder}/index", f"{self._git.own_folder}/acpmux-index"
+        real = f"{self._git.own_folder}/index"
+        copy = f"{self._git.own_folder}/acpmux-index"
         current = read_state.read_index(self._git) if os.path.exists(real) else {}
-        if not (due := self._due("index", current, "index")):
+        due = self._due("index", current, "index")
+        if not due:
             return
         git = Git(self._git.path, GIT_INDEX_FILE=copy)
-        removals, additions = [], []
+        removals = []
+        additions = []
         flagged: dict[str, list[str]] = {"S": [], "A": [], "N": []}
         for path, value in due.items():
             if path in current:
@@ -159,7 +178,8 @@ class Writer:
         try:
             for stale in (copy, f"{copy}.lock"):
                 disk.remove(stale)
-            if (data := disk.read_or_none(real)) is not None:
+            data = disk.read_or_none(real)
+            if data is not None:
                 disk.write_whole(copy, data, durable=False)
                 found = os.stat(real)  # git trusts no stat data that is as new as the index itself
                 os.utime(copy, ns=(found.st_atime_ns, found.st_mtime_ns))
@@ -175,15 +195,17 @@ class Writer:
             disk.remove(copy)
 
     def _intend(self, index: str, modes: dict[str, str]) -> None:
-        """Only `git add -N` makes such an entry, and only for a file that exists."""
+        """Add intent-to-add entries. Only `git add -N` makes them, and it needs files, so it is given stand-ins."""
         if not modes:
             return
-        disk.remove_tree(tree := f"{self._git.own_folder}/acpmux-intended")
+        tree = f"{self._git.own_folder}/acpmux-intended"
+        disk.remove_tree(tree)
         try:
             for path, mode in modes.items():
                 if disk.blocker(tree, path):
                     raise GitError(f"the index has a path below a file: {path}")
-                os.makedirs(os.path.dirname(file := f"{tree}/{path}"), exist_ok=True)
+                file = f"{tree}/{path}"
+                os.makedirs(os.path.dirname(file), exist_ok=True)
                 if mode == "120000":
                     os.symlink("absent", file)
                 else:
@@ -198,9 +220,10 @@ class Writer:
     def _head(self) -> None:
         if "head" not in self._steps:
             return
-        git, folder = self._git, self._git.own_folder
+        git = self._git
+        folder = self._git.own_folder
         current = read_state.read_head(git, {})
-        # It is part of the state only during `git am`, so one that lies about is no change.
+        # ORIG_HEAD is part of the state only during `git am`, so a leftover one does not count as a change.
         current["ORIG_HEAD"] = self._steps["head"].get("ORIG_HEAD", [""])[0]  # type: ignore[assignment]
         for name, text in self._due("head", current).items():
             if name in ROOT_REFS and has_reftable(folder):
@@ -227,9 +250,9 @@ class Writer:
 
 
 def become(git: Git, state: Snapshot) -> bool:
-    """For a working copy in staging. A linked one shares its refs with the user, so those stay.
+    """Bring a working copy in staging into this state. False if it was in that state already.
 
-    False if it was in that state already.
+    A linked worktree shares its refs with the person's folder, so only its HEAD and index change.
     """
     steps = steps_between(read_state.read(git)[0], state)
     if git.own_folder != git.shared_folder:

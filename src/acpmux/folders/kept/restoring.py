@@ -52,7 +52,9 @@ def _destination(entry: Kept, to: str | None) -> str:
 
 class _Restoring:
     def __init__(self, state: str, entry: Kept, root: str) -> None:
-        self._state, self._entry, self.root = state, entry, root
+        self._state = state
+        self._entry = entry
+        self.root = root
         self._beside = _beside(root, entry)
         self.restored: list[PutBack] = []
 

@@ -49,7 +49,11 @@ class Commits:
 
     def __init__(self, git: Git, state: Snapshot, scratch: str, blobs: Blobs, fetch: Callable[[], Git]) -> None:
         """`fetch` brings that history, and gives a repository that has the objects of both sides."""
-        self._own, self._state, self._scratch, self._blobs, self._fetch = git, state, scratch, blobs, fetch
+        self._own = git
+        self._state = state
+        self._scratch = scratch
+        self._blobs = blobs
+        self._fetch = fetch
         self._trees: dict[str, Section] = {"": {}}
 
     @cached_property

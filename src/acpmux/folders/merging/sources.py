@@ -23,6 +23,8 @@ from acpmux.git_runner import lines_of
 
 
 class Sources:
+    """Gives a merge the texts and commits of both sides, and fetches the sender's only when they are needed."""
+
     def __init__(
         self,
         ledger: Ledger,
@@ -34,8 +36,13 @@ class Sources:
         history_of: Callable[[str], HistoryFetch],
     ) -> None:
         """`bases` are the digests of the ancestor."""
-        self._ledger, self._peer, self._scan, self._blobs = ledger, peer, scan, blobs
-        self._scratch, self._bases, self._history_of = f"{staging}/merging", bases, history_of
+        self._ledger = ledger
+        self._peer = peer
+        self._scan = scan
+        self._blobs = blobs
+        self._scratch = f"{staging}/merging"
+        self._bases = bases
+        self._history_of = history_of
         self._gits = list(scan.gits.values())
         self.texts = WorkingTexts(self._scratch, blobs, ledger.root, scan.snapshot["files"], self._gits, self._fetch)
 
@@ -43,27 +50,34 @@ class Sources:
         self._peer.fetch(self._blobs, blobs, self._bases[0] if self._bases else None)
 
     def commits(self, prefix: str) -> Commits:
-        scratch, state = f"{self._scratch}/{short_hash(prefix)}", repository_of(self._scan.snapshot, prefix)
+        scratch = f"{self._scratch}/{short_hash(prefix)}"
+        state = repository_of(self._scan.snapshot, prefix)
         return Commits(
             self._scan.gits[prefix], state, scratch, self._blobs, lambda: self._with_history(prefix, scratch)
         )
 
     def _with_history(self, prefix: str, scratch: str) -> Git:
-        git, theirs = self._scan.gits[prefix], self._history_of(prefix)
+        """A repository that has the history of both sides."""
+        git = self._scan.gits[prefix]
+        theirs = self._history_of(prefix)
         is_dry = self._peer.mode == "dry"
-        if is_dry:  # it adds nothing to the repository, not even objects
-            disk.remove_tree(folder := f"{scratch}/history")
-            own, git = git.shared_folder, fetch_history.create(folder, repository_of(self._scan.snapshot, prefix))
+        if is_dry:  # A dry run adds nothing to the repository, not even objects, so it fetches into a scratch one.
+            folder = f"{scratch}/history"
+            disk.remove_tree(folder)
+            own = git.shared_folder
+            git = fetch_history.create(folder, repository_of(self._scan.snapshot, prefix))
             disk.write_whole(f"{folder}/.git/objects/info/alternates", lines_of([f"{own}/objects"]), durable=False)
             if shallow := disk.read_or_none(f"{own}/shallow"):
                 disk.write_whole(f"{folder}/.git/shallow", shallow, durable=False)
             self._gits.append(git)
         self._peer.measure([theirs], (), 0, git.path)
         theirs.fetch(git, is_private=is_dry)
-        theirs.haves, theirs.wants = [*theirs.haves, *theirs.wants], []
+        theirs.haves = [*theirs.haves, *theirs.wants]
+        theirs.wants = []
         return git
 
     def settled(self) -> Settled | None:
+        """The worktree landing that either side remembers from the other, if there is one."""
         return self._settled
 
     @cached_property

@@ -93,7 +93,11 @@ class WorkingTexts(_Texts):
     ) -> None:
         """`gits` is read anew each time, since a merge adds to it."""
         super().__init__(scratch)
-        self._blobs, self._root, self._files, self._gits, self._fetch = blobs, root, files, gits, fetch
+        self._blobs = blobs
+        self._root = root
+        self._files = files
+        self._gits = gits
+        self._fetch = fetch
         self._sought: set[str] = set()
         self.unsent: set[str] = set()
         """The blobs that the sender was asked for and no longer had."""

@@ -20,7 +20,10 @@ def _split_flags(index: Section) -> tuple[Section, Section]:
 class Uncommitted:
     def __init__(self, prefix: str, commits: Commits, heads: tuple[str, str, str], target: str) -> None:
         """`heads` are the commits of the ancestor, the receiver and the sender."""
-        self._prefix, self._commits, self._heads, self._target = prefix, commits, heads, target
+        self._prefix = prefix
+        self._commits = commits
+        self._heads = heads
+        self._target = target
 
     def _is_plain(self, states: Sides) -> bool:
         """Whether commits make no difference to the merge. Then none has to be fetched or read for it."""

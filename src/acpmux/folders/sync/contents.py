@@ -21,10 +21,12 @@ OTHER = "other"
 KIND = 0o170100
 """The bits of a mode that a snapshot keeps."""
 # What opening a file and saving a row of the cache cost, as bytes hashed in the same time.
-_BYTES_AN_OPEN, _BYTES_A_ROW = 10_000, 100
+_BYTES_AN_OPEN = 10_000
+_BYTES_A_ROW = 100
 _FLAGS = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 # A second write within one tick of the file system's clock would leave the same stat data.
-_FINE_TICK, _COARSE_TICK = 30_000_000, 2_100_000_000
+_FINE_TICK = 30_000_000
+_COARSE_TICK = 2_100_000_000
 _VERSION = 3
 
 _Row = tuple[int, str]
@@ -34,11 +36,13 @@ _Columns = tuple[str, bytes, str]
 
 
 def hasher(size: int) -> hashlib._Hash:
+    """A hash that gives git's id for a blob, once it has been fed `size` bytes."""
     return hashlib.sha1(b"blob %d\0" % size, usedforsecurity=False)
 
 
 def id_of(data: bytes) -> str:
-    (total := hasher(len(data))).update(data)
+    total = hasher(len(data))
+    total.update(data)
     return total.hexdigest()
 
 
@@ -55,12 +59,15 @@ def chunks(path: str, size: int) -> Iterator[bytes]:
 
 def contents_of(path: str) -> tuple[int, Iterator[bytes]]:
     """The size and bytes of a file, or of a link's target."""
-    if stat.S_ISLNK((found := os.lstat(path)).st_mode):
-        return len(target := os.fsencode(os.readlink(path))), iter([target])
+    found = os.lstat(path)
+    if stat.S_ISLNK(found.st_mode):
+        target = os.fsencode(os.readlink(path))
+        return len(target), iter([target])
     return found.st_size, chunks(path, found.st_size)
 
 
 def entry_at(path: str) -> str | None:
+    """The entry that a snapshot would have for this path, or None if nothing is there."""
     try:
         return _read(path, os.lstat(path))
     except (FileNotFoundError, NotADirectoryError):
@@ -73,8 +80,9 @@ def _read(path: str, found: os.stat_result) -> str:
     if not stat.S_ISREG(found.st_mode):
         return OTHER
     total = hasher(found.st_size)
-    descriptor, rest = os.open(path, _FLAGS), found.st_size
-    try:  # not through chunks(), whose generator costs as much as hashing a small file
+    rest = found.st_size
+    descriptor = os.open(path, _FLAGS)
+    try:  # This does not use `chunks`, whose generator costs as much as hashing a small file.
         while rest > 0 and (chunk := os.read(descriptor, rest if rest < CHUNK else CHUNK)):
             total.update(chunk)
             rest -= len(chunk)
@@ -85,12 +93,13 @@ def _read(path: str, found: os.stat_result) -> str:
 
 
 def is_settled(changed_at: int, read_at: int) -> bool:
+    """Whether a file was read so long after its last change that any later write changes its stat data."""
     return read_at - changed_at > (_FINE_TICK if changed_at % 1_000_000 else _COARSE_TICK)
 
 
 def _signatures(stats: Iterable[os.stat_result]) -> list[int]:
     return [
-        hash((each.st_ino, each.st_size, each.st_mode & KIND, each.st_mtime_ns, each.st_ctime_ns)) for each in stats
+        hash((file.st_ino, file.st_size, file.st_mode & KIND, file.st_mtime_ns, file.st_ctime_ns)) for file in stats
     ]
 
 
@@ -105,7 +114,11 @@ def _unpacked(columns: _Columns) -> dict[str, _Row]:
 
 
 class Cache:
-    """Kept by folder, since few folders have a change, and comparing one whole costs a third of a look at each file."""
+    """The entries of files by their stat data.
+
+    They are stored by folder. Few folders have a change, and comparing a whole one costs a third of looking at each
+    file.
+    """
 
     def __init__(self, folder: str) -> None:
         self._file = os.path.join(folder, "stats")
@@ -119,15 +132,18 @@ class Cache:
             self._stored = stored if version == _VERSION else {}
 
     def unchanged(self, folder: str, files: dict[str, os.stat_result]) -> list[str] | None:
-        """Their entries, if these, in sorted order, are the very files that it knows in that folder."""
+        """The entries of a folder's files, given in sorted order, if the cache has exactly these files, unchanged."""
         known = self._stored.get(folder)
         if known and known[0] == "\0".join(files) and known[1] == array("q", _signatures(files.values())).tobytes():
             return known[2].split("\0")
         return None
 
     def entry(self, root: str, path: str, found: os.stat_result) -> str:
-        rows, [signature] = self._rows_beside(path), _signatures([found])
-        if (known := rows.get(path)) and known[0] == signature:
+        """One file's entry, from the cache if its stat data is unchanged, and otherwise by reading it."""
+        rows = self._rows_beside(path)
+        [signature] = _signatures([found])
+        known = rows.get(path)
+        if known and known[0] == signature:
             return known[1]
         may_keep = is_settled(found.st_ctime_ns, time.time_ns())
         entry = _read(f"{root}/{path}", found)
@@ -137,11 +153,14 @@ class Cache:
         return entry
 
     def _rows_beside(self, path: str) -> dict[str, _Row]:
-        if (rows := self._opened.get(folder := path[: path.rfind("/") + 1])) is None:
+        folder = path[: path.rfind("/") + 1]
+        rows = self._opened.get(folder)
+        if rows is None:
             rows = self._opened[folder] = _unpacked(self._stored[folder]) if folder in self._stored else {}
         return rows
 
     def save(self, files: dict[str, str]) -> None:
+        """Write the cache for these files, if that costs less than reading the new ones again would."""
         if self._unsaved <= len(files) * _BYTES_A_ROW:
             return
         # A folder that has lost its first file and was not opened is gone, or stays behind.

@@ -1,4 +1,4 @@
-"""The permissions of files and folders: how a snapshot holds them, how two sides' are merged, and how they are set.
+"""The permissions of files and folders: how a snapshot records them, how they are merged, and how they are set.
 
 A snapshot's `modes` section maps a path to three octal digits. A folder's key ends in a slash, and the top one's is
 "./". Files that have the most common mode of their kind are left out, and that mode is under "/file" or "/executable".
@@ -23,9 +23,10 @@ from acpmux.folders.snapshot import EXECUTABLE, LINK, Section, Snapshot, all_par
 Step = tuple[str, int | None, int | None]
 """A key of the section, with its mode before and after. None where there is no such folder."""
 TOP = "./"
-_FILE, _EXECUTABLE = "/file", "/executable"
+_FILE = "/file"
+_EXECUTABLE = "/executable"
 _NO_MODES = "no-modes"
-"""A file in a folder's state: its disk keeps no permissions, so those that it shows must not pass for changes."""
+"""This file in a ledger says that the folder's disk keeps no permissions, so those that it shows mean nothing."""
 
 
 def _of_file(found: int) -> int:
@@ -48,7 +49,7 @@ class Tally:
         self._folders[key] = mode
 
     def add_files(self, files: dict[str, os.stat_result]) -> None:
-        """All of them are in one folder."""
+        """Note the modes of some files, which must all be in one folder."""
         modes = {found.st_mode for found in files.values()}
         if len(modes) == 1:
             self._files[modes.pop()] += files
@@ -59,8 +60,9 @@ class Tally:
             self._with_files.add(next(iter(files)))
 
     def section(self, scanned: Snapshot) -> Section:
+        """The `modes` section for the scanned snapshot."""
         repositories = [f"{prefix}.git/" for prefix in prefixes(scanned)]
-        travelling = all_parents([*self._with_files, *repositories, *(f"{each}/" for each in scanned["folders"])])
+        travelling = all_parents([*self._with_files, *repositories, *(f"{empty}/" for empty in scanned["folders"])])
         keys = [TOP, *(f"{folder}/" for folder in travelling)]
         section = {key: f"{_of_folder(self._folders[key]):03o}" for key in keys if key in self._folders}
         for kind, usual in ((_FILE, 0o644), (_EXECUTABLE, 0o755)):
@@ -76,12 +78,14 @@ class Tally:
 
 
 def are_kept(ledger: Ledger) -> bool:
+    """Whether the folder's disk keeps permissions, as far as `probe` has found."""
     return not os.path.exists(f"{ledger.folder}/{_NO_MODES}")
 
 
 def probe(ledger: Ledger, scratch: str) -> bool:
     """Finds out, and notes, whether the disk keeps permissions. FAT and some network shares do not."""
-    with open(path := f"{scratch}/probe-{os.getpid()}", "wb"), suppress(OSError):
+    path = f"{scratch}/probe-{os.getpid()}"
+    with open(path, "wb"), suppress(OSError):
         os.chmod(path, 0o600)
     is_kept = stat.S_IMODE(os.stat(path).st_mode) == 0o600
     os.unlink(path)
@@ -93,7 +97,7 @@ def probe(ledger: Ledger, scratch: str) -> bool:
 
 
 def mode_of(snapshot: Snapshot, key: str) -> int | None:
-    """None for a link, for what is not there, and where the snapshot does not say."""
+    """The mode of a file or folder in a snapshot. None for a link, for what is absent, and if it is not recorded."""
     modes = snapshot.get("modes", {})
     digits = modes.get(key, "")
     if not key.endswith("/"):
@@ -105,7 +109,7 @@ def mode_of(snapshot: Snapshot, key: str) -> int | None:
 
 
 def merged(old: int | None, here: int | None, there: int | None) -> int | None:
-    """A change on one side is taken. If both changed, or nothing says which did, only what both allow is allowed."""
+    """The merged mode. A change on one side is taken. Otherwise only what both sides allow is allowed."""
     if here is None or there is None:
         return there if here is None else here
     if old == here:
@@ -114,7 +118,7 @@ def merged(old: int | None, here: int | None, there: int | None) -> int | None:
 
 
 def _suited(mode: int, entry: str) -> int:
-    """A file's entry decides whether it is executable. Whoever may read it then may run it."""
+    """The mode, made executable or not as the file's entry says. Whoever may read an executable may run it."""
     if bool(mode & stat.S_IXUSR) == entry.startswith(EXECUTABLE):
         return mode
     return mode | (mode & 0o444) >> 2 if entry.startswith(EXECUTABLE) else mode & 0o666
@@ -141,7 +145,10 @@ class PermissionChange:
         """
         self._may_widen = may_widen
         self.kept_private: list[str] = []
-        self._root, self._base, self._ours, self._theirs = root, base or {"files": {}}, ours, theirs
+        self._root = root
+        self._base = base or {"files": {}}
+        self._ours = ours
+        self._theirs = theirs
         self.steps: list[Step] = []
         self._staged: dict[str, int] = {}
         if "modes" not in ours:
@@ -152,7 +159,7 @@ class PermissionChange:
         added = [path for path in written if path not in ours["files"]]
         self._old_names = {path: leaving[blob_of(files[path])] for path in added if blob_of(files[path]) in leaving}
         self._old_names |= {new: old for old, new in renamed.items()}
-        folders = all_parents([*written, *(f"{each}/" for each in differing(ours["folders"], result["folders"]))])
+        folders = all_parents([*written, *(f"{empty}/" for empty in differing(ours["folders"], result["folders"]))])
         modes = dict(ours["modes"])
         for key in sorted({*self._their_changes(), *written, *renamed.values(), *(f"{folder}/" for folder in folders)}):
             if key.endswith("/"):
@@ -168,7 +175,7 @@ class PermissionChange:
 
     @property
     def count(self) -> int:
-        """The files and folders whose permissions alone change."""
+        """The number of files and folders of which only the permissions change."""
         return sum(None not in (before, after) and before != after for _, before, after in self.steps)
 
     def set_staged(self, path: str, staged: str) -> None:
@@ -189,11 +196,12 @@ class PermissionChange:
         return None
 
     def _limited(self, key: str, here: int | None, mode: int) -> int:
+        """The mode without what would open the file up beyond `here`, unless this folder may be widened."""
         if self._may_widen or here is None:
             return mode
         if mode & ~here & 0o044:
             self.kept_private.append(key)
-        may_run = 0 if key.endswith("/") else (here & 0o044) >> 2  # whoever can read a file may be let run it
+        may_run = 0 if key.endswith("/") else (here & 0o044) >> 2  # Whoever may read a file may also run it.
         return mode & (stat.S_IRWXU | here | may_run)
 
     def _plan_file(self, path: str, entry: str, *, is_written: bool) -> int | None:
@@ -204,8 +212,9 @@ class PermissionChange:
             for side in (self._base, self._ours, self._theirs)
         )
         if here is None and (found := self._on_disk(path)) and stat.S_ISREG(found.st_mode) and found.st_size:
-            here = _of_file(found.st_mode)  # an ignored file is replaced
-        if (mode := merged(old, here, there)) is None:
+            here = _of_file(found.st_mode)  # The sync replaces an ignored file.
+        mode = merged(old, here, there)
+        if mode is None:
             return None
         mode = _suited(self._limited(path, here, mode), entry)
         if is_written:
@@ -215,10 +224,13 @@ class PermissionChange:
         return mode
 
     def _plan_folder(self, key: str, modes: Section) -> None:
-        here, there = None, mode_of(self._theirs, key)
-        if (found := self._on_disk(key[:-1])) and stat.S_ISDIR(found.st_mode):
+        here = None
+        there = mode_of(self._theirs, key)
+        found = self._on_disk(key[:-1])
+        if found and stat.S_ISDIR(found.st_mode):
             here = _of_folder(found.st_mode)
-        if (mode := merged(mode_of(self._base, key), here, there)) is not None:
+        mode = merged(mode_of(self._base, key), here, there)
+        if mode is not None:
             mode = self._limited(key, here, mode)
         self.steps.append((key, here, mode))
         if mode is not None and there is not None:
@@ -226,6 +238,7 @@ class PermissionChange:
 
 
 def _are_same(one: Snapshot, other: Snapshot) -> bool:
+    """Whether two snapshots have the same files with the same modes, however their sections spell that."""
     if one["files"] != other["files"] or "modes" not in other:
         return False
     keys = set(differing(one["modes"], other["modes"]))
@@ -235,12 +248,13 @@ def _are_same(one: Snapshot, other: Snapshot) -> bool:
 
 
 def run(root: str, steps: Iterable[Step], *, only_narrow: bool, lenient: bool) -> None:
-    """Run it with `only_narrow` before files move and without after, so that nothing is too open in between.
+    """Set the modes. Call it with `only_narrow` before files move and without after, so that nothing is ever too open.
 
-    It passes over what has been given another mode since the plan was made, and so can run again after a crash.
+    It skips what has been given another mode since the plan was made, and so can run again after a crash.
     """
     for key, before, after in steps:
-        if before is None or after is None or before == after or disk.blocker(root, path := key.removesuffix("/")):
+        path = key.removesuffix("/")
+        if before is None or after is None or before == after or disk.blocker(root, path):
             continue
         try:
             found = os.lstat(f"{root}/{path}").st_mode
@@ -258,10 +272,12 @@ def run(root: str, steps: Iterable[Step], *, only_narrow: bool, lenient: bool) -
 
 def make_folder(root: str, folder: str, modes: dict[str, int | None]) -> None:
     """Like `os.makedirs`, but each folder has its mode from the start. `modes` has the keys of the section."""
-    if not folder or os.path.isdir(path := f"{root}/{folder}"):
+    path = f"{root}/{folder}"
+    if not folder or os.path.isdir(path):
         return
     make_folder(root, os.path.dirname(folder), modes)
-    if (mode := modes.get(f"{folder}/")) is None:
+    mode = modes.get(f"{folder}/")
+    if mode is None:
         os.mkdir(path)
         return
     os.mkdir(path, mode)
@@ -269,7 +285,7 @@ def make_folder(root: str, folder: str, modes: dict[str, int | None]) -> None:
 
 
 def set_folder(path: str, mode: int) -> None:
-    with suppress(PermissionError):  # a disk that keeps no permissions
+    with suppress(PermissionError):  # A disk that keeps no permissions may refuse.
         _set(path, os.stat(path).st_mode, mode)
 
 
@@ -280,7 +296,10 @@ def _set(path: str, found: int, mode: int) -> None:
 
 @contextmanager
 def usual_umask(wanted: Snapshot) -> Iterator[None]:
-    """While git checks out a first landing. A later chmod of each file would void the stat data in its index."""
+    """Set a umask that gives files their usual mode, for the checkout of a first landing.
+
+    A later chmod of each file would void the stat data in git's index.
+    """
     usual = int(wanted.get("modes", {}).get(_FILE, "644"), 8)
     before = os.umask(~(usual | (usual & 0o044) >> 2) & 0o077 | 0o002)
     try:
@@ -290,12 +309,14 @@ def usual_umask(wanted: Snapshot) -> Iterator[None]:
 
 
 def set_all(tree: str, wanted: Snapshot, original: str | None = None) -> None:
-    """For a first landing, in private staging. Nothing gets more open than its namesake in `original`."""
+    """Set every mode of a first landing, in staging. Nothing gets more open than the same path in `original`."""
     folders = [key for key in wanted.get("modes", ()) if key.endswith("/")]
     for key in [*wanted["files"], *folders]:
-        if (mode := mode_of(wanted, key)) is None:
+        mode = mode_of(wanted, key)
+        if mode is None:
             continue
-        is_folder, path = key.endswith("/"), key.removesuffix("/")
+        is_folder = key.endswith("/")
+        path = key.removesuffix("/")
         is_its_kind = stat.S_ISDIR if is_folder else stat.S_ISREG
         with suppress(FileNotFoundError, NotADirectoryError):
             if original and is_its_kind(found := os.lstat(f"{original}/{path}").st_mode):

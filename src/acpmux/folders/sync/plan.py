@@ -66,8 +66,12 @@ class _Planner:
     def __init__(
         self, base: Snapshot, ours: Snapshot, theirs: Snapshot, sources: Sources, outcome: Outcome, for_chat: bool
     ) -> None:
-        self._base, self._ours, self._theirs = base, ours, theirs
-        self._sources, self._outcome, self._for_chat = sources, outcome, for_chat
+        self._base = base
+        self._ours = ours
+        self._theirs = theirs
+        self._sources = sources
+        self._outcome = outcome
+        self._for_chat = for_chat
         self._result = dict(ours)
         self._prefixes = sorted({*prefixes(ours), *prefixes(theirs)})
         # A file that stays behind on the other side has not been deleted there.

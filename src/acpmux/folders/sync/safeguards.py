@@ -52,7 +52,9 @@ class Safeguards:
     """Its warnings go to the peer. For a first landing, `ours` is an empty snapshot."""
 
     def __init__(self, peer: PeerSource, ours: Snapshot, result: Snapshot) -> None:
-        self._peer, self._ours, self._result = peer, ours, result
+        self._peer = peer
+        self._ours = ours
+        self._result = result
         self._stored: dict[str, Section] = {}
         self._written = [path for path in differing(ours["files"], result["files"]) if path in result["files"]]
         name_secrets(peer, [path for path in self._written if path in peer.theirs["files"]])

@@ -27,7 +27,9 @@ class _Part:
     """A repository within the folder, or what lies outside all of them."""
 
     def __init__(self, prefix: str, git: Git | None, index: Section) -> None:
-        self.prefix, self.git, self.index = prefix, git, index
+        self.prefix = prefix
+        self.git = git
+        self.index = index
         self.undecided: list[tuple[str, os.stat_result]] = []
 
     @cached_property
@@ -35,24 +37,32 @@ class _Part:
         return sorted(self.index)
 
     def tracks_below(self, folder: str) -> bool:
-        position = bisect_left(self._paths, start := folder + "/")
+        start = folder + "/"
+        position = bisect_left(self._paths, start)
         return position < len(self._paths) and self._paths[position].startswith(start)
 
 
 class Scan:
+    """One reading of a folder. After `run`, `snapshot` is its state, and `gits` has its repositories by prefix."""
+
     def __init__(self, ledger: Ledger) -> None:
-        self.root, self._ledger, self._cache = ledger.root, ledger, Cache(ledger.folder)
+        self.root = ledger.root
+        self._ledger = ledger
+        self._cache = Cache(ledger.folder)
         self.snapshot = empty()
         self.gits: dict[str, Git] = {}
         self.left: dict[str, str] = {}
+        """The reason for each path that the snapshot leaves out."""
         self.size = 0
         self.grants = Grants(ledger)
         self._withheld: Collection[str] = ()
         self._modes = permissions.Tally()
         self.has_identity = True
         self._forced: set[str] = set()
+        """The files that are taken even if they are ignored."""
         self._forced_folders: set[str] = set()
         self._named: set[str] = set()
+        """The rebuildable folders outside git that a glob names, and that are taken whole."""
         self._globs: Sequence[str] = ()
         self._ancestors: Sequence[Snapshot] = ()
         self._git_folders: set[str] = set()
@@ -65,9 +75,10 @@ class Scan:
         on_top: Callable[[Git, Snapshot], None] | None = None,
         withheld: Collection[str] = (),
     ) -> Scan:
-        """`on_top` hears of the top repository before the files are read.
+        """Read the folder. The ignored files that `globs` name, or that were included earlier, are taken too.
 
-        `withheld` are files that were included earlier, and stay behind this time unless they are named again.
+        `on_top` is called with the top repository before the files are read. `withheld` are files that were included
+        earlier, and stay behind this time unless they are named again.
         """
         progress.begin("reading the folder")
         self._globs = [glob.removeprefix("./").strip("/") for glob in globs]
@@ -93,7 +104,10 @@ class Scan:
         return self
 
     def note_hidden(self, ancestors: Sequence[Snapshot]) -> None:
-        """It stays hidden on every machine that this snapshot reaches, none of which has the file."""
+        """Mark as hidden the files that once travelled and now stay behind, so that no receiver deletes them.
+
+        A file that an ancestor marks as hidden stays so until it is back in the snapshot.
+        """
         files, hidden = self.snapshot["files"], self.snapshot["hidden"]
         for ancestor in ancestors:
             hidden.update({path: "" for path in ancestor["hidden"] if path not in files})
@@ -106,16 +120,17 @@ class Scan:
         self._forced.update(paths)
         self._forced_folders |= all_parents(paths)
 
-    def _open(self, prefix: str, globs: Sequence[str], hear: Callable[[Git, Snapshot], None] | None = None) -> _Part:
+    def _open(self, prefix: str, globs: Sequence[str], on_read: Callable[[Git, Snapshot], None] | None = None) -> _Part:
+        """Add the repository at `prefix` to the snapshot. Its files are read afterwards."""
         git = Git(os.path.join(self.root, prefix).rstrip("/"))
         state, has_identity = read_state.read(git, None if prefix else index_cache.listing(git, self._ledger))
-        if hear:
-            hear(git, state)
+        if on_read:
+            on_read(git, state)
         if globs or os.path.lexists(f"{git.path}/.worktreeinclude"):
             from acpmux.folders.git.includes import LIST, included
 
             withheld = [path.removeprefix(prefix) for path in self._withheld if path.startswith(prefix)]
-            # The list goes along even if it is ignored, so that it holds on every machine.
+            # The list goes along even if it is ignored, so that it applies on every machine.
             self._force([prefix + path for path in included(git.path, [*globs, f"/{LIST}"], withheld)])
         self._modes.add_folder(f"{prefix}.git/", os.stat(git.shared_folder).st_mode)
         self.snapshot |= sections_of(state, prefix)
@@ -125,14 +140,17 @@ class Scan:
         return _Part(prefix, git, state["index"])
 
     def _walk(self, part: _Part, folder: str) -> None:
-        """Takes what is tracked, and sets the rest aside for one question to git. `folder` is "" or ends in a slash."""
-        if (listing := self._list(folder)) is None:
+        """Take a folder's tracked entries, and set the rest aside for `_decide`. `folder` is "" or ends in a slash."""
+        listing = self._list(folder)
+        if listing is None:
             return
         if not listing and folder:
             self.snapshot["folders"][folder[:-1]] = ""
         if not "".join(listing).isascii():
             listing = dict(sorted((self._as_tracked(part, path, listing), found) for path, found in listing.items()))
-        index, start, is_regular = part.index, len(part.prefix), stat.S_ISREG
+        index = part.index
+        start = len(part.prefix)
+        is_regular = stat.S_ISREG
         plain = {path: found for path, found in listing.items() if path[start:] in index and is_regular(found.st_mode)}
         self._take_files(folder, plain)
         for path, found in listing.items() if len(listing) > len(plain) else ():
@@ -149,15 +167,18 @@ class Scan:
                 part.undecided.append((path, found))
 
     def _as_tracked(self, part: _Part, path: str, listing: dict[str, os.stat_result]) -> str:
-        """git on macOS composes the accents in a name, and the disk, which takes either form, may list them apart."""
+        """The path as the index spells it. git on macOS composes accents, while the disk may list them apart."""
         import unicodedata
 
-        start, (folder, slash, name) = len(part.prefix), path.rpartition("/")
+        start = len(part.prefix)
+        folder, slash, name = path.rpartition("/")
         composed = folder + slash + unicodedata.normalize("NFC", name)
         if composed in listing or self._is_tracked(part, path[start:], listing[path]):
             return path
-        is_it = self._is_tracked(part, composed[start:], listing[path]) and os.path.lexists(f"{self.root}/{composed}")
-        return composed if is_it else path
+        is_composed = self._is_tracked(part, composed[start:], listing[path]) and os.path.lexists(
+            f"{self.root}/{composed}"
+        )
+        return composed if is_composed else path
 
     def _is_tracked(self, part: _Part, path: str, found: os.stat_result) -> bool:
         if stat.S_ISDIR(found.st_mode):
@@ -165,7 +186,7 @@ class Scan:
         return path in part.index
 
     def _list(self, folder: str) -> dict[str, os.stat_result] | None:
-        """By path, in sorted order."""
+        """The status of each entry of a folder, by path, in sorted order. None if it cannot be read."""
         listing = {}
         try:
             descriptor = os.open(f"{self.root}/{folder}"[:-1], os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
@@ -186,11 +207,13 @@ class Scan:
         return listing
 
     def _decide(self, part: _Part) -> None:
+        """Ask git once which of the untracked paths are ignored, and take or leave each."""
         batch, part.undecided = part.undecided, []
         start = len(part.prefix)
         ignored = ignores.ignored(part.git, [path[start:] for path, _ in batch]) if part.git else set()
         for path, found in batch:
-            whole, is_folder = f"{self.root}/{path}", stat.S_ISDIR(found.st_mode)
+            whole = f"{self.root}/{path}"
+            is_folder = stat.S_ISDIR(found.st_mode)
             is_blank = not is_folder and not found.st_size and os.path.basename(path) in placeholders.NAMES
             if is_blank and not any(path in ancestor["files"] for ancestor in self._ancestors):
                 self.left[path] = Omitted.PLACEHOLDER
@@ -200,8 +223,12 @@ class Scan:
                 self._take(part, path, found)
 
     def _leave(self, part: _Part, path: str, found: os.stat_result) -> None:
-        whole, is_folder = f"{self.root}/{path}", stat.S_ISDIR(found.st_mode)
-        if not part.git and any(fnmatchcase(name, g) for g in self._globs for name in (path, os.path.basename(path))):
+        """Leave an ignored or rebuildable path behind, apart from what is included in it."""
+        whole = f"{self.root}/{path}"
+        is_folder = stat.S_ISDIR(found.st_mode)
+        if not part.git and any(
+            fnmatchcase(name, glob) for glob in self._globs for name in (path, os.path.basename(path))
+        ):
             self._named.add(path)
             self._take(part, path, found)
         elif is_folder and path in self._forced_folders and not is_work_tree(whole):
@@ -263,5 +290,5 @@ class Scan:
             self._pass_over(path, error)
 
     def _pass_over(self, path: str, error: OSError) -> None:
-        # Even if it vanished just now: an editor that saves by renaming has not deleted it.
+        # A file that vanished just now is left too, not counted as deleted. An editor may be saving it by a rename.
         self.left[path] = f"cannot be read: {error.strerror}"

@@ -34,7 +34,9 @@ class Swap:
         lenient: bool = False,
     ) -> None:
         """`has_work` checks a new .git folder, which has no entry to compare."""
-        self._root, self._has_work, self._lenient = root, has_work, lenient
+        self._root = root
+        self._has_work = has_work
+        self._lenient = lenient
         self._make_folder = make_folder
         self._steps = [(path, after, before) if backwards else (path, before, after) for path, before, after in steps]
         self._incoming, self._outgoing = (f"{folder}/{name}" for name in ("new", "old")[:: -1 if backwards else 1])

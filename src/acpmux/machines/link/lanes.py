@@ -1,7 +1,7 @@
 """Many connections over one link. Each lane is an asyncio transport, so the code on it cannot tell it from a socket.
 
 A packet is a kind, a lane and a size; DATA is followed by that many bytes. A lane may have WINDOW bytes in flight, and
-lanes take turns in small pieces. So neither a slow reader nor a bulk transfer holds up another lane.
+lanes take turns in small pieces. So neither a slow reader nor a bulk transfer delays another lane.
 """
 
 from __future__ import annotations
@@ -22,6 +22,8 @@ _LANES = 1000
 
 
 class Lane(asyncio.Transport):
+    """One connection within a link. It sends only as many bytes as the far end has given it credit for."""
+
     def __init__(self, link: Link, number: int, protocol: asyncio.Protocol) -> None:
         super().__init__()
         self._link = link
@@ -45,11 +47,13 @@ class Lane(asyncio.Transport):
             self._protocol.pause_writing()
 
     def next_packet(self) -> bytes:
+        """The lane's next packet to send. It is empty if there is nothing to send, or no credit."""
         if self._closing and not self._unsent and self._number in self._link.lanes:
             del self._link.lanes[self._number]
             asyncio.get_running_loop().call_soon(self._protocol.connection_lost, None)
             return HEADER.pack(CLOSE, self._number, 0)
-        if not (size := min(len(self._unsent), self._credit, _PIECE)):
+        size = min(len(self._unsent), self._credit, _PIECE)
+        if not size:
             return b""
         packet = HEADER.pack(DATA, self._number, size) + self._unsent[:size]
         del self._unsent[:size]
@@ -78,7 +82,7 @@ class Lane(asyncio.Transport):
             self._owed = 0
 
     def pause_reading(self) -> None:
-        """What is in flight still arrives."""
+        """Stop giving credit. What is already in flight still arrives."""
         self._reading = False
 
     def resume_reading(self) -> None:
@@ -92,7 +96,7 @@ class Lane(asyncio.Transport):
         self._protocol = cast(asyncio.Protocol, protocol)
 
     def close(self) -> None:
-        """What has been written is sent first. What still arrives is dropped."""
+        """Close the lane once what has been written is sent. What still arrives is dropped."""
         self._closing = True
         self.resume_reading()
         self._link.flush_soon()
@@ -103,7 +107,7 @@ class Lane(asyncio.Transport):
 
     @property
     def cut_since(self) -> float | None:
-        """Once its link has ended: when the other end was last heard."""
+        """When the other end was last heard, if the link has ended. Otherwise None."""
         return self._link.heard_at if self._link.ended.done() else None
 
     def lost(self) -> None:
@@ -112,6 +116,12 @@ class Lane(asyncio.Transport):
 
 
 class Link(asyncio.Protocol):
+    """One end of a link. `accept` makes the protocol for each lane that the other end opens.
+
+    The dialing end gives its lanes odd numbers, and the other end even ones. A link that is silent for `timeout`
+    seconds is closed.
+    """
+
     def __init__(self, accept: Callable[[], asyncio.Protocol], timeout: float, *, dialed_by_us: bool) -> None:
         self._accept = accept
         self._timeout = timeout
@@ -125,12 +135,13 @@ class Link(asyncio.Protocol):
         self.heard_at = time.time()
         self.lanes: dict[int, Lane] = {}
         self.urgent: Lane | None = None
-        """What is written here arrives before what other lanes wrote in the same turn of the loop."""
+        """What is written on this lane arrives before what other lanes wrote in the same turn of the loop."""
         self.ended: asyncio.Future[str | None] = self._loop.create_future()
-        """Why this end closed it, or None if the other did."""
+        """Is set when the link ends, to this end's reason, or to None if it gave none."""
 
     def open(self, protocol: asyncio.Protocol) -> Lane:
-        self.signal(OPEN, number := next(self._numbers))
+        number = next(self._numbers)
+        self.signal(OPEN, number)
         return self._add(number, protocol)
 
     def _add(self, number: int, protocol: asyncio.Protocol) -> Lane:
@@ -157,7 +168,7 @@ class Link(asyncio.Protocol):
         self.close()
 
     def _keep_alive(self) -> None:
-        # Counted and not timed, so that a stall of this process is not blamed on the other.
+        # Silence is counted in checks, not in seconds, so that a stall of this process is not blamed on the other end.
         self._quiet_checks += 1
         if self._quiet_checks > 4:
             self.close(f"it was silent for {self._timeout:g} s")
@@ -166,8 +177,10 @@ class Link(asyncio.Protocol):
             self._loop.call_later(self._timeout / 4, self._keep_alive)
 
     def data_received(self, data: bytes) -> None:
-        self._quiet_checks, self.heard_at = 0, time.time()
-        received, start = self._received, 0
+        self._quiet_checks = 0
+        self.heard_at = time.time()
+        received = self._received
+        start = 0
         received += data
         while len(received) - start >= HEADER.size and not self.ended.done():
             kind, number, size = HEADER.unpack_from(received, start)
@@ -195,6 +208,7 @@ class Link(asyncio.Protocol):
             self.lanes.pop(number).lost()
 
     def signal(self, kind: int, number: int = 0, size: int = 0) -> None:
+        """Queue a packet that has no body. Such packets go ahead of the lanes' data."""
         self._signals.append(HEADER.pack(kind, number, size))
         self.flush_soon()
 
@@ -217,6 +231,7 @@ class Link(asyncio.Protocol):
             if self.urgent:
                 packets += iter(self.urgent.next_packet, b"")
             packets += [lane.next_packet() for lane in list(self.lanes.values())]
-            if not (data := b"".join(packets)):
+            data = b"".join(packets)
+            if not data:
                 return
             self._transport.write(data)
