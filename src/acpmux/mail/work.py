@@ -22,10 +22,11 @@ _COMMANDS = {"message", "send", "inbox", "unsend", "wait", "ls", "info", "last",
 _FILLERS = {"cd", "sleep", "echo", "printf", "cat", "true", "head", "tail", "jq"}
 
 _known: WeakKeyDictionary[Chat, tuple[int, int]] = WeakKeyDictionary()
-"""How far each log has been read, and its last progress."""
+"""For each chat, the seq up to which its log has been read, and the seq of its last progress."""
 
 
 def _only_talks(command: str) -> bool:
+    """Whether a shell command does nothing but send mail to, or look at, chats through acpmux."""
     words = shlex.shlex(command[:_LONGEST_COMMAND], posix=True, punctuation_chars=";&|")
     words.whitespace_split = True
     parts: list[list[str]] = [[]]
@@ -35,28 +36,29 @@ def _only_talks(command: str) -> bool:
                 parts.append([])
             else:
                 parts[-1].append(os.path.basename(word))
-    except ValueError:  # an open quote, as in a here-document: what came before it decides
+    except ValueError:  # A quote is left open, as in a here-document. What came before it decides.
         pass
     parts = [part for part in parts if part and part[0] not in _FILLERS and not part[0].isdecimal()]
     return all("acpmux" in part and _COMMANDS.intersection(part[part.index("acpmux") :][:3]) for part in parts)
 
 
 def is_messaging(call: Json) -> bool:
+    """Whether a tool call only sends mail to, or looks at, chats. Such a call is no progress."""
     given = call.get("rawInput")
     command = dig(given, "command") or dig(given, "cmd") or (call.get("kind") == "execute" and call.get("title"))
-    command = (
-        command[-1] if isinstance(command, list) and command[:-1] and str(command[-2]).startswith("-") else command
-    )
-    command = shlex.join(map(str, command)) if isinstance(command, list) else command
+    if isinstance(command, list) and len(command) > 1 and str(command[-2]).startswith("-"):
+        command = command[-1]  # This is the script, as in `bash -c SCRIPT`.
+    if isinstance(command, list):
+        command = shlex.join(map(str, command))
     if isinstance(command, str) and "acpmux" in command and _only_talks(command):
         return True
     # Claude may first search for the tool.
-    named = " ".join(str(each) for each in (call.get("title"), call.get("name"), dig(given, "query")))
+    named = " ".join(str(name) for name in (call.get("title"), call.get("name"), dig(given, "query")))
     return not dig(given, "command") and bool(_TOOLS.search(named))
 
 
 def last_progress(chat: Chat) -> int:
-    """The event of its latest tool call that is not messaging, or 0."""
+    """The seq of the chat's latest tool call that is not messaging, or 0."""
     last = chat.progress.last_seq
     read, worked = _known.get(chat, (max(0, last - _LOOK_BACK), 0))
     calls: dict[str, Json] = {}
@@ -66,7 +68,7 @@ def last_progress(chat: Chat) -> int:
         if event.kind != "tool_call":
             continue
         if call.get("rawInput") == {} and call.get("status") == "pending" and chat.state.turn:
-            last = event.seq - 1  # announced before its input, so it is looked at again
+            last = event.seq - 1  # The call was announced before its input, so it is read again next time.
         elif not is_messaging(call):
             worked = event.seq
             break
@@ -75,16 +77,19 @@ def last_progress(chat: Chat) -> int:
 
 
 class Chain(NamedTuple):
+    """A chat's place in a chain of mail. `hops` counts from progress, and `length` from the person's last prompt."""
+
     hops: int
     length: int
     worked: int
+    """The seq of the chat's last progress."""
 
 
 def chain(chat: Chat) -> Chain:
-    """Where the mail that its latest turn has read stood."""
+    """The chat's place in a chain, going by the mail that its latest turn has read."""
     # A turn of the agent's own goes on from the one before, or a timer would reset the guard's count.
-    turn = next((each for each in chat.rows.prompts.turns() if not is_own(each.id)), None)
+    turn = next((prompt for prompt in chat.rows.prompts.turns() if not is_own(prompt.id)), None)
     worked = last_progress(chat)
     read = chat.rows.mail.read_since(turn.first_seq) if turn and turn.first_seq else []
-    hops = max((each.letter.hops for each in read if (each.read_at or 0) > worked), default=0)
-    return Chain(hops, max((each.letter.length for each in read), default=0), worked)
+    hops = max((entry.letter.hops for entry in read if (entry.read_at or 0) > worked), default=0)
+    return Chain(hops, max((entry.letter.length for entry in read), default=0), worked)

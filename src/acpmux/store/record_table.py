@@ -14,6 +14,8 @@ T = TypeVar("T", bound=msgspec.Struct)
 
 
 class RecordTable(Generic[T]):
+    """The records of one type, stored under `name`. All such tables share one SQL table, called `shelves`."""
+
     def __init__(self, db: Connection, name: str, kind: type[T]) -> None:
         self._db = db
         self._name = name
@@ -24,7 +26,7 @@ class RecordTable(Generic[T]):
         return msgspec.convert(framing.load(row[0]), self._kind) if row else None
 
     def all(self) -> list[T]:
-        """Oldest first."""
+        """All records, oldest first."""
         rows = self._db.execute("SELECT record FROM shelves WHERE shelf = ? ORDER BY rowid", (self._name,))
         return [msgspec.convert(framing.load(record), self._kind) for (record,) in rows]
 

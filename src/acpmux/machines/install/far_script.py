@@ -26,6 +26,7 @@ PROGRESS = "acpmux-progress "
 
 
 def _failure(*command: str | Path) -> str | None:
+    """Run a command. Return the end of its output if it failed, and otherwise None."""
     done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace")
     return (done.stderr or done.stdout or f"exit status {done.returncode}")[-1500:] if done.returncode else None
 
@@ -33,13 +34,15 @@ def _failure(*command: str | Path) -> str | None:
 def _extract(archive: zipfile.ZipFile, part: str, packages: Path) -> None:
     for name in archive.namelist():
         if name.startswith(part):
-            (file := packages / name.removeprefix(part)).parent.mkdir(parents=True, exist_ok=True)
+            file = packages / name.removeprefix(part)
+            file.parent.mkdir(parents=True, exist_ok=True)
             file.write_bytes(archive.read(name))
 
 
 def _build(folder: Path, archive: zipfile.ZipFile) -> None:
+    """Unpack the build into a new virtual environment at `folder`, and exit if it does not run there."""
     shutil.rmtree(folder, ignore_errors=True)
-    venv.create(folder, symlinks=True)  # without pip, which Debian's Python lacks
+    venv.create(folder, symlinks=True)  # It gets no pip, which Debian's Python lacks.
     python = folder / "bin/python"
     packages = Path(sysconfig.get_path("purelib", "venv", {"base": str(folder)}))
     modules = re.findall(r"^dependencies/(\w+)/__init__\.py$", "\n".join(archive.namelist()), re.MULTILINE)
@@ -56,23 +59,26 @@ def _build(folder: Path, archive: zipfile.ZipFile) -> None:
         pins = archive.read("pins").decode().split()
         if problem := _failure(python, "-m", "pip", "install", "--quiet", *pins) or _failure(*check):
             sys.exit(problem)
-    compileall.compile_dir(packages / "acpmux", quiet=2)  # the check has compiled what is used of the rest
+    compileall.compile_dir(packages / "acpmux", quiet=2)  # The check has compiled the dependencies in use.
     if problem := _failure(python, "-I", "-c", "import acpmux.cli.main, acpmux.daemon.startup"):
         sys.exit(f"This build does not run there, so nothing was changed. {problem.strip().splitlines()[-1]}")
-    # Last, since it marks the build as whole.
-    (draft := folder / "draft").write_text(f'#!/bin/sh\nexec {shlex.quote(str(python))} -P -m acpmux "$@"\n')
+    # The launcher is written last, since it marks the build as whole.
+    draft = folder / "draft"
+    draft.write_text(f'#!/bin/sh\nexec {shlex.quote(str(python))} -P -m acpmux "$@"\n')
     draft.chmod(0o755)
     draft.replace(folder / "acpmux")
 
 
 def _point(link: Path, target: Path) -> None:
-    (draft := link.with_name(f".{link.name}")).unlink(missing_ok=True)
+    """Replace a symbolic link in one step."""
+    draft = link.with_name(f".{link.name}")
+    draft.unlink(missing_ok=True)
     draft.symlink_to(target)
     draft.replace(link)
 
 
 def _call(launcher: Path, method: str, params: object) -> object:
-    """The running daemon's answer, or None. Over the wire, which unlike the Python API is the same in every build."""
+    """The running daemon's answer, or None. It uses the socket, which unlike the Python API every build shares."""
     with suppress(OSError, ValueError, KeyError), socket.socket(socket.AF_UNIX) as daemon:
         status = subprocess.run([launcher, "--json", "daemon", "status"], stdin=subprocess.DEVNULL, capture_output=True)
         daemon.settimeout(30)
@@ -86,12 +92,14 @@ def _call(launcher: Path, method: str, params: object) -> object:
 
 
 def _switch(current: Path, launcher: Path) -> None:
+    """Make `launcher` the current build and restart the daemon. If that fails, go back to the earlier build."""
     earlier = current.resolve() if current.exists() else None
     # A restart that fails has already ended the one process that knew the agents' keys.
     environment = earlier and _call(earlier, "_acpmux/environment", {})
     _point(current, launcher)
     print(f"{PROGRESS}{'Restarting its daemon; turns go on' if environment else 'Starting its daemon'}", flush=True)
-    if not (problem := _failure(current, "daemon", "restart", "--keep-env")):
+    problem = _failure(current, "daemon", "restart", "--keep-env")
+    if not problem:
         return
     if not earlier:
         current.unlink()
@@ -104,9 +112,12 @@ def _switch(current: Path, launcher: Path) -> None:
 
 
 def install(build: str, archive: zipfile.ZipFile) -> None:
-    (root := Path.home() / ".local/share/acpmux").mkdir(parents=True, exist_ok=True)
+    """Install the packed build under the name `build`, unless it is there and works, and switch to it."""
+    root = Path.home() / ".local/share/acpmux"
+    root.mkdir(parents=True, exist_ok=True)
     fcntl.flock(os.open(root / "install.lock", os.O_RDWR | os.O_CREAT, 0o600), fcntl.LOCK_EX)
-    current, launcher = root / "current", root / "builds" / build / "acpmux"
+    current = root / "current"
+    launcher = root / "builds" / build / "acpmux"
     if not launcher.exists() or _failure(launcher, "--version"):
         try:
             _build(launcher.parent, archive)
@@ -114,7 +125,8 @@ def install(build: str, archive: zipfile.ZipFile) -> None:
             shutil.rmtree(launcher.parent, ignore_errors=True)
             raise
     _switch(current, launcher)
-    if not os.path.lexists(for_people := Path.home() / ".local/bin/acpmux"):
+    for_people = Path.home() / ".local/bin/acpmux"
+    if not os.path.lexists(for_people):
         for_people.parent.mkdir(exist_ok=True)
         for_people.symlink_to(current)
 

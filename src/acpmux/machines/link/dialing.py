@@ -24,7 +24,10 @@ _OWN_DETAILS = ("reason", "retryable", "message", "self")
 
 
 def their_error(name: str, error: Any) -> AcpmuxError:
-    data = found if isinstance(found := dig(error, "data"), dict) else {}
+    """The error in another machine's response, with that machine's name in its message and advice."""
+    data = dig(error, "data")
+    if not isinstance(data, dict):
+        data = {}
     details = {key: value for key, value in data.items() if key not in _OWN_DETAILS}
     message = f"{name}: {link.advice_for(name, str(dig(error, 'message')))}"
     return AcpmuxError(
@@ -33,12 +36,14 @@ def their_error(name: str, error: Any) -> AcpmuxError:
 
 
 async def _greet(name: str, remote: Remote, greeting: Json) -> Linked:
+    """Wait for the far command to be ready, send the greeting, and return what that daemon says of itself."""
     mark = await remote.skip_to(link.READY, route.MISSING)
     if mark == route.MISSING:
         raise AcpmuxError("machine.not_installed", f"{name} has no acpmux. `acpmux machine update {name}` installs it.")
     if mark:
         await remote.write(framing.request(0, methods.LINK.name, greeting))
-    if not mark or (line := await remote.line()) is None:
+    line = await remote.line() if mark else None
+    if line is None:
         raise unreachable(name, await remote.why_it_ended())
     try:
         response = framing.parse(line.encode())
@@ -51,7 +56,10 @@ async def _greet(name: str, remote: Remote, greeting: Json) -> Linked:
 
 @asynccontextmanager
 async def dial(host: Host, name: str, way: Route, *, asked: bool) -> AsyncIterator[tuple[Remote, Linked]]:
-    """Only a dial that somebody `asked` for starts a daemon that was stopped on purpose."""
+    """Start the link's command on the other machine, and greet its daemon.
+
+    A daemon that was stopped on purpose is started only if somebody `asked` for this dial.
+    """
     seconds = host.config.last_good().link_timeout_seconds
     greeting = {
         "daemonId": host.db.meta("daemon_id"),
@@ -61,8 +69,9 @@ async def dial(host: Host, name: str, way: Route, *, asked: bool) -> AsyncIterat
         "asked": asked,
     }
     async with route.running(name, way, _SCRIPT, await host.environment.get()) as remote:
+        limit = 2 * seconds + 5  # The other machine may have to start a daemon.
         try:
-            async with asyncio.timeout(limit := 2 * seconds + 5):  # it may have to start a daemon
+            async with asyncio.timeout(limit):
                 linked = await _greet(name, remote, greeting)
         except TimeoutError:
             raise unreachable(name, f"it did not answer within {limit:g} s. {remote.last_words}".strip()) from None
@@ -92,7 +101,8 @@ class LaneClient(asyncio.Protocol):
                 frames.append((b"", {"id": error.request_id, "error": error.to_wire()}))
                 continue
             with suppress(ValueError, RecursionError):
-                if isinstance(parsed := framing.load(line), dict):
+                parsed = framing.load(line)
+                if isinstance(parsed, dict):
                     frames.append((line, parsed))
         if frames:
             self._take(frames)

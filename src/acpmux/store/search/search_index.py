@@ -19,7 +19,7 @@ from acpmux.store.search.passages import Passage
 from acpmux.wire import framing
 
 _VERSION = 2
-"""An index of any other is built anew."""
+"""An index of any other version is built anew."""
 _SCHEMA = f"""
     -- AUTOINCREMENT, so that no chat takes the key of one whose passages are still being deleted. That one has no id.
     CREATE TABLE chats (key INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT UNIQUE, place BLOB NOT NULL);
@@ -44,10 +44,12 @@ class _Place(Struct):
     seq: int = 0
     last_row: int = 0
     reply: Passage | None = None
-    """The one that may go on. It is `last_row`, which is replaced as it grows."""
+    """The reply that may still go on. It is stored in the row `last_row`, which is replaced as it grows."""
 
 
 class Match(NamedTuple):
+    """One passage that a search found."""
+
     chat_id: str
     kind: passages.Kind
     seq: int
@@ -57,11 +59,14 @@ class Match(NamedTuple):
 
 
 def _slice(log: Log, after: int, last_seq: int) -> tuple[list[Event], int]:
-    """The next events that have text, bounded in number and size, and how far that gets."""
-    events, size, end = [], 0, min(last_seq, after + _SLICE_EVENTS)
+    """The next events that have text, bounded in number and size, and the last seq that they cover."""
+    events = []
+    size = 0
+    end = min(last_seq, after + _SLICE_EVENTS)
     for event in log.scan(after + 1, end, passages.KINDS):
         events.append(event)
-        if (size := size + len(event.raw)) > _SLICE_BYTES:
+        size += len(event.raw)
+        if size > _SLICE_BYTES:
             return events, event.seq
     return events, end
 
@@ -72,7 +77,7 @@ def delete(path: str) -> None:
 
 
 class SearchIndex:
-    """For one thread. Raises sqlite3.Error and OSError."""
+    """A connection to the index, for use in one thread. Its methods raise sqlite3.Error and OSError."""
 
     def __init__(self, path: str) -> None:
         os.close(os.open(path, os.O_CREAT | os.O_RDONLY, 0o600))
@@ -88,26 +93,29 @@ class SearchIndex:
         except sqlite3.Error:
             db.close()
             raise
-        self._chats = {each: (key, msgspec.convert(framing.load(place), _Place)) for each, key, place in rows}
+        self._chats = {chat_id: (key, msgspec.convert(framing.load(place), _Place)) for chat_id, key, place in rows}
 
     def close(self) -> None:
         self._db.close()
 
     def reached(self, chat_id: str) -> int:
+        """The seq up to which a chat is indexed."""
         return self._chats[chat_id][1].seq if chat_id in self._chats else 0
 
     def chat_ids(self) -> set[str]:
         return set(self._chats)
 
     def forget(self, chat_id: str) -> None:
+        """Hide a chat from searches at once. `purge_some` deletes its passages later."""
         if chat_id in self._chats:
             with self._db:
                 self._db.execute("UPDATE chats SET id = NULL, place = '' WHERE id = ?", (chat_id,))
             del self._chats[chat_id]
 
     def purge_some(self) -> bool:
-        """Delete a slice of a forgotten chat. False when none was left."""
-        if not (gone := self._db.execute("SELECT key FROM chats WHERE id IS NULL").fetchone()):
+        """Delete some passages of a forgotten chat. False when no such chat was left."""
+        gone = self._db.execute("SELECT key FROM chats WHERE id IS NULL").fetchone()
+        if not gone:
             return False
         rows = self._db.execute(f"SELECT id FROM passages WHERE chat = ? LIMIT {_SLICE_PASSAGES}", gone).fetchall()
         with self._db:
@@ -144,11 +152,12 @@ class SearchIndex:
             self._db.execute("UPDATE chats SET place = ? WHERE key = ?", (pack(place), key))
 
     def _add(self, chat: int, passage: Passage, after: int) -> int:
+        """Store a passage under a free id above `after`, and return that id."""
         row = max(after + 1, int(passage.at * 1e6))
         message = words.prepared(passage.message_id) if passage.kind != "reply" and passage.message_id else None
         values = (chat, passage.seq, passage.at, passage.kind, message)
         while not self._db.execute("INSERT OR IGNORE INTO passages VALUES (?, ?, ?, ?, ?, ?)", (row, *values)).rowcount:
-            row += 1  # a fork has the same times as its source
+            row += 1  # The id is taken, as when a fork has the same times as its source.
         insert = "INSERT INTO texts (rowid, text, chat) VALUES (?, ?, ?)"
         self._db.execute(insert, (row, words.prepared(passage.text), str(chat)))
         return row
@@ -157,14 +166,15 @@ class SearchIndex:
         """The newest passages that have all the words, in these chats or in any."""
         query = f"text : ({words.query(typed)})"
         if chat_ids is not None:
-            keys = [str(self._chats[each][0]) for each in chat_ids if each in self._chats]
+            keys = [str(self._chats[wanted][0]) for wanted in chat_ids if wanted in self._chats]
             query += f" AND chat : ({' OR '.join(keys) or 0})"
         found: list[Match] = []
         distinct: set[object] = set()
         with closing(self._db.execute(_FIND, (words.OPEN, words.CLOSE, query))) as rows:
             for chat_id, kind, seq, at, message_id, text in rows:
                 # The passages of one huge event are one match, and so are the two copies of a message.
-                again = (same := message_id or (chat_id, seq)) in distinct
+                same = message_id or (chat_id, seq)
+                again = same in distinct
                 distinct.add(same)
                 if len(distinct) > limit:
                     break
