@@ -39,6 +39,16 @@ def test_a_used_up_plan_says_when_it_resets(agent):
     assert INTRODUCTION in str(request.body) and INTRODUCTION not in str(asked)
 
 
+@only(*thorough("opencode", "opencode2"))
+def test_a_long_retry_after_fails_the_turn_and_says_when_it_is_over(agent):
+    agent.start()
+    error = failure_of(agent, "@@wait 10800@@")
+    assert error.reason == "agent.rate_limited" and "mock slow down" in error.message
+    assert error.details["resetsAt"] == pytest.approx(time.time() + 10800, abs=60)
+    assert agent.say("@@say next@@") == "mock says NEXT"
+    assert [turn["status"] for turn in agent.turns()] == ["failed", "completed"]
+
+
 @only(*thorough("claude", "codex", "copilot", "kimi", "pi"))
 def test_a_model_error_fails_only_its_own_turn_in_plain_words(agent):
     agent.start("--policy", "approve-all")

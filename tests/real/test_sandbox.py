@@ -4,7 +4,7 @@ import json
 
 from tests.moves.working_copy import IDENTITY, git, make_dirty
 from tests.real.install import NODE_BIN, bin_of
-from tests.real.real_agent import only, two_in_ci
+from tests.real.real_agent import all_nine, only
 from tests.real.setups import KEY
 from tests.real.ssh_agent import add_host
 from tests.ssh_host import Hosts
@@ -12,7 +12,7 @@ from tests.ssh_host import Hosts
 _LIST_SESSIONS = "text(await tools.mcp__acpmux__list_sessions({}));"
 
 
-@two_in_ci
+@all_nine
 def test_it_edits_commits_calls_acpmux_and_remembers_and_the_rest_is_out_of_reach(agent):
     make_dirty(agent.folder)
     (key := agent.home / ".ssh/id_ed25519").parent.mkdir()

@@ -15,6 +15,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
+from acpmux.agents.reports.endings import Endings
 from acpmux.agents.reports.session_reports import Report
 from acpmux.store.config import AgentConfig, Config
 from acpmux.wire.errors import AcpmuxError, did_you_mean
@@ -130,7 +131,7 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True):
     """It refuses a new session when it has no login. A key may be meant for another program, so when it is installed
     and has none of `login_files`, the list of agents asks it for a session."""
 
-    endings: str | None = None
+    endings: Endings | None = None
     """For an agent that reports a failed turn as a success: where to find how the turn really ended."""
     serves_retries: bool = False
     """Only its own HTTP server tells that it waits to call its model again. See reports/retries.py."""

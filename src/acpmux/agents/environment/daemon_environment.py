@@ -46,8 +46,6 @@ def check_usable(env: Mapping[str, str]) -> None:
 def unnested(env: Mapping[str, str]) -> dict[str, str]:
     """Without what would make a new agent take itself for a command of the agent that this came from."""
     dropped = _CHAT_IDENTITY | catalog.nesting_variables(env) | _SHELL_STATE
-    if "CLAUDECODE" in env and env.get("GIT_EDITOR") == "true":  # any other editor is the person's own
-        dropped.add("GIT_EDITOR")
     return {name: value for name, value in env.items() if name not in dropped}
 
 

@@ -9,7 +9,6 @@ from pathlib import Path
 import psutil
 
 from acpmux.agents import catalog
-from acpmux.agents.reports import endings
 from acpmux.agents.reports.endings import TurnEnding
 from acpmux.chats.change import rpc_id
 from acpmux.chats.chat import Chat
@@ -74,4 +73,4 @@ class HiddenFailures:
             folder = Path(record.cwd, spec.own_folder(keeper.environ()))
         except psutil.Error:
             return TurnEnding()
-        return endings.BY_NAME[spec.endings].since(rows.log.get(prompt.first_seq).at, folder, record.agent_session)
+        return spec.endings.since(rows.log.get(prompt.first_seq).at, folder, record.agent_session)
