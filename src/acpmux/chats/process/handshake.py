@@ -178,7 +178,9 @@ def _drop_setting(change: Change, key: str, message: str) -> None:
 
 
 def _was_ever_set(chat: Chat, key: str) -> bool:
-    return any(event.data["key"] == key for event in chat.rows.log.scan(1, kinds=("setting_changed",)))
+    changes = chat.rows.log.scan(1, kinds=("setting_changed",))
+    # An imported event may lack the key.
+    return any(event.kind == "setting_changed" and event.data.get("key") == key for event in changes)
 
 
 def _drop_what_would_not_ask(chat: Chat, spec: Spec) -> None:

@@ -30,10 +30,12 @@ _NOISE_CHARS = 2000
 _NOISE_LINES = 10
 _STREAMED = ("agent_message_chunk", "agent_thought_chunk")
 _NOT_THE_REPLY = re.compile(rb'"sessionUpdate"\s*:\s*"(?!agent_message_chunk")\w+"|"method"\s*:\s*"_')
-"""In the start of a frame: another kind of update, or an extension."""
+"""Matches the start of a frame that is no part of the reply: another kind of update, or an extension's method."""
 
 
 class Intake:
+    """Reads the output of one agent process: it logs each frame, and tells the turn machine what the frame means."""
+
     def __init__(self, chat: Chat, config: ConfigFile) -> None:
         self._chat = chat
         self._config = config
@@ -47,15 +49,18 @@ class Intake:
         self.hidden_failures = HiddenFailures(chat, config)
         self.tool_calls = OpenToolCalls()
         self.noise: list[str] = []
-        """The last lines that were not ACP, to show if no handshake comes."""
+        """The last lines that were not ACP. They are shown if the agent never becomes ready."""
         self.responses: list[Json] = []
         """Responses to the daemon's own calls, for the link to hand out after the commit."""
 
     def take(self, change: Change, line: bytes) -> None:
-        state, usual = change.state, chunk.read(line) if change.state.serving else None
-        if usual and usual.session_id == change.record.agent_session and not (state.turn and state.turn.flagged):
+        """Add one line of output to the change."""
+        # Chunks of plain text are nearly all of the output, so they take a short cut.
+        state = change.state
+        plain = chunk.read(line) if state.serving else None
+        if plain and plain.session_id == change.record.agent_session and not (state.turn and state.turn.flagged):
             self._see_output(change)
-            change.log(usual.update.session_update, None, line)
+            change.log(plain.update.session_update, None, line)
             change.touch()
             return
         try:
@@ -63,7 +68,8 @@ class Intake:
         except BadFrame as error:
             self._bad_frame(change, line, error)
             return
-        method, request_id = message.get("method"), message.get("id")
+        method = message.get("method")
+        request_id = message.get("id")
         if request_id is None and isinstance(method, str):
             self._notification(change, method, message, line)
         elif not isinstance(request_id, RequestId):
@@ -78,10 +84,12 @@ class Intake:
             self._skip(change, line)
 
     def _see_output(self, change: Change) -> None:
+        """Count output as a sign of work, unless the idle agent only comments on a call of the daemon's."""
         if change.state.turn or not self.is_asked:
             own_turns.see_output(change)
 
     def _see_signs(self, change: Change, signs: list[activity.Sign]) -> None:
+        """Act on signs of the agent's own work. If they end a turn, close that turn's tool calls."""
         if not signs:
             return
         first = len(change.events)
@@ -91,15 +99,18 @@ class Intake:
                 self.tool_calls.see(event)
 
     def _skip(self, change: Change, line: bytes) -> None:
+        """Log a line that is not ACP, with its secrets taken out."""
         text = faults.without_secrets(line.decode(errors="replace"), change.record.mcp_servers)[:_NOISE_CHARS]
         change.log("agent_noise", {"text": text})
         if text.strip():
             self.noise = [*self.noise[1 - _NOISE_LINES :], text]
 
     def _bad_frame(self, change: Change, line: bytes, error: BadFrame) -> None:
+        """Handle a line that is no JSON-RPC message, or is past a limit. Whoever waits for it gets an error."""
         if not error.reason.startswith("limit."):
             self._skip(change, line)
-            if (start := line.find(b'{"jsonrpc"', 1)) > 0:
+            start = line.find(b'{"jsonrpc"', 1)
+            if start > 0:
                 self._frame_after_noise(change, line[start:])
             elif line.startswith(b'{"jsonrpc"'):
                 self._warn_of_noise(change, "sent a frame that is not valid JSON")
@@ -115,7 +126,11 @@ class Intake:
             change.apply(on.TurnSpoiled(AcpmuxError(error.reason, message).summary()))
 
     def _frame_after_noise(self, change: Change, line: bytes) -> None:
-        """It may be a debug line's copy of a frame, so only a response is taken: that cannot count twice."""
+        """Handle a frame that follows other text on its line.
+
+        It may be a debug line's copy of a frame that also comes by itself. So only a response is taken, since that
+        cannot count twice.
+        """
         with suppress(BadFrame):
             message = framing.parse(line)
             if "method" not in message and str(message.get("id")).startswith(("turn-", "call-", steering.RPC_PREFIX)):
@@ -124,7 +139,7 @@ class Intake:
                 self._warn_of_noise(change, "printed other text before a frame, on the same line")
 
     def _warn_of_noise(self, change: Change, what: str) -> None:
-        """Once a turn."""
+        """Tell the person that lines are skipped, at most once in a turn."""
         turn_id = change.state.turn.prompt_id if change.state.turn else ""
         if turn_id != self._warned_in:
             self._warned_in = turn_id
@@ -140,7 +155,7 @@ class Intake:
         if type(kind) is str and kind in acp.UPDATES and isinstance(params, dict):
             serving = change.state.serving
             if not serving and kind in acp.HISTORY_UPDATES and change.record.agent_has_memory:
-                return  # its replay of what the log already holds
+                return  # a starting agent replays its history, which the log already has
             # A subagent's updates carry another id, and a starting agent's come before we know its own.
             if not serving or params.get("sessionId") == change.record.agent_session:
                 if kind in own_turns.OUTPUT:
@@ -154,8 +169,9 @@ class Intake:
             return  # not logged, since it only repeats the reply and the status
         change.log("agent_notification", message, line)
         if method == quota.UPDATE:
-            # Stored, since an agent does not repeat it when the same limit refuses a later turn.
-            offer, resets_at = change.offer or self._chat.offer, quota.reset_in_update(params)
+            # Store the time, since an agent does not repeat it when the same limit refuses a later turn.
+            offer = change.offer or self._chat.offer
+            resets_at = quota.reset_in_update(params)
             if resets_at != offer.data.get("quotaResetsAt"):
                 change.offer = AgentCapabilities(offer.data | {"quotaResetsAt": resets_at})
         elif method == "$/cancel_request":
@@ -164,13 +180,14 @@ class Intake:
                     change.apply(on.RequestDecided(request, None, "agent"))
 
     def _follow(self, change: Change, params: Any) -> bool:
-        """Whether the notification names the agent's session or folder."""
+        """Note which session or folder the agent really works in. Return whether the notification said so."""
         if not change.state.serving or dig(params, "sessionId") != change.record.agent_session:
             return False
         spec = catalog.specs(self._config.last_good()).get(change.record.agent)
         return spec is not None and real_session.follow(self._chat.db.connection, change, spec, params)
 
-    def _update(self, change: Change, kind: str, update: Json) -> None:
+    def _update(self, change: Change, kind: acp.UpdateKind, update: Json) -> None:
+        """Act on a `session/update` that has just been logged."""
         turn = change.state.turn
         if kind in acp.HISTORY_UPDATES:
             change.touch()
@@ -180,7 +197,8 @@ class Intake:
         elif kind in OpenToolCalls.KINDS:
             self.tool_calls.see(change.events[-1])
         elif kind == "session_info_update":
-            if isinstance(title := update.get("title"), str):
+            title = update.get("title")
+            if isinstance(title, str):
                 change.update(title=labels.title(self._chat, title))
             model_retries.see_update(self._chat, change, update)
             if faults.flags_model_error(update):
@@ -194,6 +212,7 @@ class Intake:
         own_settings.absorb(self._chat, change, spec, source, self.pushed)
 
     def _request(self, change: Change, request_id: RequestId, method: str, params: Json) -> None:
+        """Open a permission request or a question. Any other request of the agent's is refused."""
         try:
             acp_method, params = cursor_requests.as_acp(method, params)
             if acp_method == "session/request_permission":
@@ -211,18 +230,22 @@ class Intake:
             open_requests.open_request(change, self._config.last_good(), request_id, method, shown, self.edit_checks)
 
     def _failure(self, change: Change, response: Json, *, flagged: bool) -> AcpmuxError | None:
+        """The error that a prompt's response stands for, if any. Not all agents report one as a JSON-RPC error."""
         if response.get("error") is not None:
             said = response["error"]
         elif flagged:
             said = {"message": self._error_text}
         elif dig(response, "result", "stopReason") == "error":
             said = {"message": "the model failed"}
-        elif not (said := self.hidden_failures.error):
+        elif self.hidden_failures.error:
+            said = self.hidden_failures.error
+        else:
             return None
         resets_at = (change.offer or self._chat.offer).data.get("quotaResetsAt")
         return faults.from_error(change.record.agent, said, change.record.mcp_servers, resets_at)
 
     def _response(self, change: Change, message: Json) -> None:
+        """Act on a response: to a steering prompt, to a call of the daemon's, or to the prompt of the running turn."""
         turn = change.state.turn
         if str(message["id"]).startswith(steering.RPC_PREFIX):
             steering.take_answer(self._chat, change, message)
@@ -231,11 +254,13 @@ class Intake:
             own_settings.take_undo_answer(self._chat, change, message)
             return
         if not turn or turn.own or message["id"] != rpc_id(turn.prompt_id):
-            if isinstance(result := message.get("result"), dict):
+            result = message.get("result")
+            if isinstance(result, dict):
                 self._absorb_settings(change, result)
             self.responses.append(message)
             return
-        error, reason = self._failure(change, message, flagged=turn.flagged), dig(message, "result", "stopReason")
+        error = self._failure(change, message, flagged=turn.flagged)
+        reason = dig(message, "result", "stopReason")
         first = len(change.events)
         reason = reason if isinstance(reason, str) else "end_turn"
         change.apply(on.TurnAnswered(reason, error.summary() if error else None, change.now))

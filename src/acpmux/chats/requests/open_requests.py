@@ -19,6 +19,7 @@ from acpmux.chats.requests.edit_checks import EditChecks
 from acpmux.store.config import Config
 from acpmux.wire import acp, link, results, tool_calls
 from acpmux.wire.errors import AcpmuxError, invalid
+from acpmux.wire.events import Asked, RequestOpened
 from acpmux.wire.framing import Json, RequestId, dig
 from acpmux.wire.results import Option
 
@@ -26,25 +27,31 @@ REMEMBER: Option = {"optionId": "acpmux.always", "name": "Always allow", "kind":
 """What an editor is offered in place of an agent's own lasting allowance. The daemon then remembers it."""
 
 
-def read_permission(params: Json, known_calls: dict[str, Json]) -> Json:
+def read_permission(params: Json, known_calls: dict[str, Json]) -> Asked:
     """A permission request as front ends show it. Raises msgspec.ValidationError."""
     asked = msgspec.convert(params, acp.RequestPermission)
     given = pi.tool_call_in(asked.tool_call) or asked.tool_call
     tool_call = tool_calls.with_earlier(known_calls.get(str(given.get("toolCallId")), {}), given)
-    options = [{"optionId": option.option_id, "name": option.name, "kind": option.kind} for option in asked.options]
+    options: list[Option] = [
+        {"optionId": option.option_id, "name": option.name, "kind": option.kind} for option in asked.options
+    ]
     title = str(tool_call.get("title") or tool_call.get("kind") or "a tool call")
     return {"kind": "permission", "title": title, "options": options, "toolCall": tool_call}
 
 
-def read_question(params: Json) -> Json:
+def read_question(params: Json) -> Asked:
     """A question as front ends show it. Raises msgspec.ValidationError."""
     asked = msgspec.convert(params, acp.CreateElicitation)
-    subject = {"url": asked.url or ""} if asked.mode == "url" else {"schema": params.get("requestedSchema") or {}}
-    return {"kind": "question", "title": asked.message, "options": [], **subject}
+    question: Asked = {"kind": "question", "title": asked.message, "options": []}
+    if asked.mode == "url":
+        question["url"] = asked.url or ""
+    else:
+        question["schema"] = params.get("requestedSchema") or {}
+    return question
 
 
 def open_request(
-    change: Change, config: Config, agent_id: RequestId, method: str, shown: Json, checks: EditChecks
+    change: Change, config: Config, agent_id: RequestId, method: str, shown: Asked, checks: EditChecks
 ) -> None:
     """Stores a request, and lets the policy answer it. Raises Unchecked.
 
@@ -66,7 +73,7 @@ def _spec(change: Change, config: Config) -> Spec | None:
     return None
 
 
-def apply_policy(change: Change, config: Config, request: on.Request, shown: Json, checks: EditChecks) -> None:
+def apply_policy(change: Change, config: Config, request: on.Request, shown: Asked, checks: EditChecks) -> None:
     """Answers the request if the policy decides it. Raises Unchecked."""
     if request.kind != "permission":
         return
@@ -83,14 +90,14 @@ def apply_policy(change: Change, config: Config, request: on.Request, shown: Jso
             change.apply(on.RequestDecided(request, policies.outcome(option), "policy"))
 
 
-def shown(chat: Chat, request: on.Request) -> Json:
+def shown(chat: Chat, request: on.Request) -> RequestOpened:
     """The request as front ends show it, read from the log."""
-    return chat.rows.log.get(request.seq).data
+    return chat.rows.log.request_opened(request.seq)
 
 
 def frame_of(chat: Chat, request: on.Request) -> Json:
     """The agent's request, in ACP's terms."""
-    frame = chat.rows.log.get(request.seq - 1).data
+    frame = chat.rows.log.get(request.seq - 1).frame
     method, params = cursor_requests.as_acp(frame["method"], frame["params"])
     return {"method": method, "params": params}
 
@@ -98,7 +105,7 @@ def frame_of(chat: Chat, request: on.Request) -> Json:
 def pending(chat: Chat) -> list[results.Request]:
     """The chat's open requests."""
     named = {"sessionId": chat.id, "name": chat.record.name, "machine": link.LOCAL}
-    return [cast(results.Request, named | shown(chat, request)) for request in chat.state.requests]
+    return [cast(results.Request, {**named, **shown(chat, request)}) for request in chat.state.requests]
 
 
 def find(chat: Chat, request_id: str | None) -> on.Request:

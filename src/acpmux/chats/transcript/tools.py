@@ -110,7 +110,7 @@ class Tools:
 
     def recall(self, log: LogSearch, event: Event, start: int) -> None:
         """Find the call that an update or a request is about, if it was made before `start`, where the fold began."""
-        if event.kind not in ("tool_call_update", "request_opened"):
+        if event.kind != "tool_call_update" and event.kind != "request_opened":
             return
         call_id = tool_calls.id_in(event.kind, event.data)
         if call_id is None or call_id in self._by_id:

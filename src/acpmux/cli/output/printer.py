@@ -68,7 +68,7 @@ class Printer:
         elif event["kind"] == "agent_thought_chunk" and not self._thinking:
             self._thinking = True
             self.aside("· thinking")
-        elif event["kind"] in ("tool_call", "tool_call_update"):
+        elif event["kind"] == "tool_call" or event["kind"] == "tool_call_update":
             self._tool_event(event)
         elif event["kind"] == "request_opened" and "toolCall" in event["data"]:
             self._requests[event["data"]["requestId"]] = event["data"]
