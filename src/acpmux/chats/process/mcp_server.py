@@ -13,11 +13,6 @@ from acpmux.wire.framing import Json
 from acpmux.wire.home import Home
 
 NAME = "acpmux"
-INTRODUCTION = (
-    "[You run in an acpmux chat. When the work calls for it, the MCP server acpmux lets you start other agents and"
-    " mail them: start_session, list_sessions, get_session, wait_for_sessions, send_message, reply, inbox and"
-    " stop_session. Without that server, `acpmux --help` in your shell shows the same.]"
-)
 
 
 def takes_system_prompt(offer: AgentCapabilities) -> bool:
