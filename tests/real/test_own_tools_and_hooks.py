@@ -93,9 +93,10 @@ def test_a_server_that_gemini_trusts_is_named_under_ask_and_not_called_under_den
 @only(*thorough("opencode", "opencode2"))
 def test_what_opencodes_own_rules_deny_stays_denied_under_approve_all(agent):
     allow_server_and_fetches(agent)
-    add_settings(agent.home / ".config/opencode/opencode.json", permission={"mine_poke": "deny"}, agent={})
+    denied = {"mine_poke": "deny", "bash": {"rm *": "deny"}}
+    add_settings(agent.home / ".config/opencode/opencode.json", permission=denied, agent={})
     start(agent, "--policy", "approve-all")
-    for prompt in ("@@say hello@@", "@@mcp mine.poke {}@@", "@@mcp mine.peek {}@@"):
+    for prompt in ("@@say hello@@", "@@mcp mine.poke {}@@", "@@mcp mine.peek {}@@", "@@shell rm peek@@"):
         agent.say(prompt)
     assert (agent.folder / "peek").exists() and not (agent.folder / "poke").exists()
 

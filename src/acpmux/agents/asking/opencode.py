@@ -36,6 +36,13 @@ def _may_name_mcp_tool(pattern: str) -> bool:
     return "_" in pattern or (pattern.endswith("*") and pattern != "*")
 
 
+def _asking(rule: object) -> object:
+    """The person's rule for one tool, with all that it does not deny turned into a question."""
+    if isinstance(rule, dict):
+        return {"*": "ask"} | {pattern: _asking(decision) for pattern, decision in rule.items()}
+    return "deny" if rule == "deny" else "ask"
+
+
 class OpenCode(Rules):
     """Rules for its built-in agents, in OPENCODE_CONFIG_CONTENT."""
 
@@ -68,6 +75,7 @@ class OpenCode(Rules):
                     rules[tool] = decision
         if decision == "ask":
             rules |= {name: own.get(name, default) for name, default in _NOT_MCP.items()}
+            rules |= {tool: _asking(own[tool]) for tool in ("edit", "bash") if tool in own}
         elif self.denies_all and _DECISIONS[agent] == "ask":
             rules |= _DENIED_UNDER_DENY_ALL
         return rules
