@@ -1,4 +1,4 @@
-"""Which folders a chat follows its agent into. tests/real/test_whereabouts.py has the journeys."""
+"""Which folders a chat follows its agent into. tests/real/test_real_session.py has the journeys."""
 
 import shutil
 import subprocess
