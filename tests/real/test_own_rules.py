@@ -193,3 +193,12 @@ def test_narrowing_ends_a_turn_that_would_go_on_in_its_wider_mode(agent):
     assert [turn["status"] for turn in agent.turns()] == ["cancelled"]
     agent.say("@@sandboxed touch ran@@")
     assert not (agent.folder / "ran").exists()
+
+
+@only(*thorough("copilot"))
+def test_a_slash_command_does_not_stop_it_asking(agent):
+    agent.start()
+    agent.say("/allow-all on")
+    assert "setting.undone" in [event["data"]["reason"] for event in agent.mux.events(CHAT, "note")]
+    agent.request_for("@@shell touch ran@@")
+    assert not (agent.folder / "ran").exists()
