@@ -4,7 +4,7 @@ import json
 import re
 import subprocess
 
-from tests.real.real_agent import only, two_in_ci
+from tests.real.real_agent import only, thorough, two_in_ci
 from tests.real.setups import KEY
 
 LOGIN_HELP = {
@@ -23,6 +23,25 @@ def test_a_missing_login_names_the_command_that_mends_it(agent):
     error = agent.mux.error("run", "-m", agent.name, "hello")
     assert error["reason"] == "agent.login_required"
     assert f"`acpmux login {agent.name}`" in error["message"]
+
+
+@only(*thorough("opencode2"))
+def test_opencode_with_no_login_and_no_way_to_its_free_models_names_the_login(agent):
+    error = agent.mux.error("run", "-m", "opencode", "hello")
+    assert error["reason"] == "agent.login_required" and "`acpmux login opencode`" in error["message"]
+
+
+@only(*thorough("qwen", "copilot", "kimi", "pi"))
+def test_the_list_the_doctor_and_a_chat_all_name_a_missing_login(agent):
+    def listed():
+        return next(each for each in agent.mux.json("agents")["agents"] if each["name"] == agent.name)
+
+    advice = f"acpmux login {agent.name}"
+    assert advice in listed()["problem"]["message"]
+    assert advice in agent.mux.run("doctor", code=None).stdout
+    assert advice in agent.mux.error("new", "-m", agent.name, "--policy", "approve-all")["message"]
+    agent.log_in()
+    assert listed()["ready"]
 
 
 def test_the_login_command_is_the_agents_own(agent):
