@@ -91,6 +91,16 @@ def test_claude_never_shows_idle_when_a_job_ends_during_its_reply(agent):
     assert len(agent.mux.events(CHAT, "turn_started")) == 3  # an ordinary turn is followed by no empty one
 
 
+@only("claude")
+def test_claude_has_a_turn_for_a_job_that_ended_during_a_cancelled_reply(agent):
+    end_a_job_during_a_reply(agent)
+    agent.command("cancel")
+    agent.mux.until(CHAT, "turn_started", '"own": true')
+    (agent.folder / "next").write_text("")
+    assert [turn["status"] for turn in agent.turns()] == ["completed", "cancelled", "completed"]
+    assert agent.mux.events(CHAT, "turn_started")[2]["seq"] < agent.mux.events(CHAT, "tool_call")[-1]["seq"]
+
+
 @pytest.mark.thorough
 @only("claude")
 def test_a_model_error_fails_claudes_own_turn(agent):

@@ -81,6 +81,9 @@ class Claude:
     def in_message(cls, message: Any) -> list[Sign]:
         if dig(message, "subtype") == "session_state_changed":
             return [Activity(message.get("state") != "idle")]
+        # When it goes straight on after a cancelled or failed turn, its state does not change, and only this shows it.
+        if dig(message, "subtype") == "status" and message.get("status") == "requesting":
+            return [Activity(True)]
         if dig(message, "type") != "result":
             return []
         counts = {ours: dig(message, "usage", theirs) for theirs, ours in cls._TOKENS}
