@@ -6,7 +6,7 @@ import pytest
 
 from acpmux.chats.requests import edit_checks, policies
 from acpmux.store.chats import Record
-from acpmux.wire import tool_calls, tool_text
+from acpmux.wire.display import tool_calls, tool_text
 
 
 def verdict(call, policy="approve-edits", **fields):

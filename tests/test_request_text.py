@@ -5,7 +5,7 @@ import json
 import pytest
 
 from acpmux.cli.output import request_text
-from acpmux.wire import choices
+from acpmux.wire.display import choices
 
 DIFF = {"type": "diff", "path": "/p/f", "oldText": "keep\nold\n", "newText": "keep\nnew\n"}
 SHOWN_DIFF = ["/p/f", "@@ -1,2 +1,2 @@", " keep", "-old", "+new"]

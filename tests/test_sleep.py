@@ -7,7 +7,7 @@ import shutil
 
 import pytest
 
-from acpmux.chats.prefaces import INTRODUCTION
+from acpmux.chats.prompts.prefaces import INTRODUCTION
 
 DROWSY = "idle_sleep_seconds = 0.1"
 

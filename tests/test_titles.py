@@ -2,7 +2,7 @@
 
 import json
 
-from acpmux.chats import prefaces
+from acpmux.chats.prompts import prefaces
 
 
 def test_a_title_that_an_agent_took_from_any_preface_gives_way_to_the_prompt(mux):

@@ -2,7 +2,7 @@
 
 import json
 
-from acpmux.wire.tool_calls import OpenToolCalls
+from acpmux.wire.display.tool_calls import OpenToolCalls
 
 
 def update(kind, call_id, /, **fields):

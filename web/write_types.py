@@ -3,7 +3,8 @@
 import json
 from typing import Any
 
-from acpmux.wire import choices, methods
+from acpmux.wire import methods
+from acpmux.wire.display import choices
 
 _SIMPLE = {"integer": "number", "number": "number", "string": "string", "boolean": "boolean", "null": "null"}
 

@@ -17,7 +17,7 @@ from msgspec import inspect as types
 from acpmux import client, testing
 from acpmux.chats import turn
 from acpmux.cli import main as cli
-from acpmux.daemon.narrowing import Owed
+from acpmux.daemon.background.narrowing import Owed
 from acpmux.daemon.views.action_table import ACTIONS
 from acpmux.daemon.web.server import Server
 from acpmux.machines.fleet import ForwardingAddress

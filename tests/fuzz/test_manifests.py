@@ -8,8 +8,8 @@ from unittest import mock
 
 import pytest
 
+from acpmux.folders.sync.protocol.worker_stream import VERSION, WorkerStream
 from acpmux.folders.sync.scan import Scan
-from acpmux.folders.sync.worker_stream import VERSION, WorkerStream
 from acpmux.folders.worker import __main__
 from acpmux.folders.worker.job import Receive, Send
 from tests.folders.machines import Folder, Machine

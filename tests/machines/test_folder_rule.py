@@ -7,7 +7,7 @@ from pathlib import Path, PurePath
 
 import pytest
 
-from acpmux.chats.remote_folder import refusal
+from acpmux.chats.folder.remote_folder import refusal
 from acpmux.testing import agent_config
 from tests.mux import Wire
 

@@ -8,7 +8,7 @@ from unittest import mock
 from mcp import ClientSession, StdioServerParameters
 from mcp.client.stdio import stdio_client
 
-from acpmux.chats.prefaces import INTRODUCTION
+from acpmux.chats.prompts.prefaces import INTRODUCTION
 from acpmux.client.channel import Channel
 from acpmux.wire.methods.tools import TOOLS
 from tests.mail.acting import acting, environment, id_of, refusal, until_mail

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from acpmux.chats.prefaces import INTRODUCTION
+from acpmux.chats.prompts.prefaces import INTRODUCTION
 from acpmux.client import AcpmuxError
 from tests.real.real_agent import CHAT, only
 from tests.real.setups import KEY

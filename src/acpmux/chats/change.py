@@ -13,9 +13,10 @@ from typing import Any, Literal, overload
 from msgspec.structs import replace
 
 from acpmux.agents.offer import AgentCapabilities
-from acpmux.chats import prefaces, turn
+from acpmux.chats import turn
 from acpmux.chats import turn_events as on
 from acpmux.chats.process import mcp_server
+from acpmux.chats.prompts import prefaces
 from acpmux.chats.requests import cursor_requests
 from acpmux.store.chats import ChatProgress, ChatRows, Record, pack
 from acpmux.store.log import Event, StoredEvent

@@ -16,9 +16,10 @@ from msgspec.structs import replace
 from acpmux.agents import catalog, launch
 from acpmux.agents.catalog import Spec
 from acpmux.agents.environment import daemon_environment
-from acpmux.chats import confinement, family, labels, remote_folder
+from acpmux.chats import confinement, family, labels
 from acpmux.chats.chat import Chat
 from acpmux.chats.family import Parent
+from acpmux.chats.folder import remote_folder
 from acpmux.chats.host import Host
 from acpmux.chats.requests import policies, policy_limit
 from acpmux.chats.roster import Roster

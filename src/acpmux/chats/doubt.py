@@ -1,7 +1,7 @@
 """A chat whose store was restored from an older copy: pausing it, and fitting it to a newer copy elsewhere.
 
-Such a chat is in doubt, since it may have moved or done its queued work after the copy was made. moves/recovery.py
-decides when each of these functions is called.
+Such a chat is in doubt, since it may have moved or done its queued work after the copy was made.
+moves/restore/recovery.py decides when each of these functions is called.
 """
 
 from __future__ import annotations

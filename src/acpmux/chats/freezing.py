@@ -5,10 +5,11 @@ from __future__ import annotations
 import time
 from functools import partial
 
-from acpmux.chats import prefaces, whereabouts
 from acpmux.chats import turn_events as on
+from acpmux.chats import whereabouts
 from acpmux.chats.change import Change
 from acpmux.chats.chat import Chat
+from acpmux.chats.prompts import prefaces
 from acpmux.store.prompts import Prompt
 from acpmux.wire.framing import Json
 

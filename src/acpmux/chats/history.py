@@ -9,9 +9,9 @@ from functools import partial
 from sqlite3 import Connection
 from typing import TypeVar
 
-from acpmux.chats import prefaces
 from acpmux.chats.chat import Chat
 from acpmux.chats.process import real_session
+from acpmux.chats.prompts import prefaces
 from acpmux.store.chats import ChatRows
 from acpmux.wire.results import Steer, Turn
 from acpmux.wire.text import Reply, prompt_text

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 
-from acpmux.chats import prefaces
 from acpmux.chats.change import Change
 from acpmux.chats.chat import Chat
+from acpmux.chats.prompts import prefaces
 from acpmux.wire import limits
 from acpmux.wire.errors import AcpmuxError, invalid
 from acpmux.wire.text import prompt_text

@@ -7,8 +7,9 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from acpmux.chats import creation, queue, settings
+from acpmux.chats import creation, settings
 from acpmux.chats.chat import Chat
+from acpmux.chats.prompts import queue
 from acpmux.chats.requests import policies, policy_limit
 from acpmux.daemon.callers import refused
 from acpmux.daemon.context import Context

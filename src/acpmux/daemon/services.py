@@ -10,10 +10,10 @@ from acpmux.chats.attention.indexer import Indexer
 from acpmux.chats.chat import Chat
 from acpmux.chats.host import Host
 from acpmux.chats.roster import Roster
+from acpmux.daemon.background.narrowing import Narrower
+from acpmux.daemon.background.upkeep import Upkeep
 from acpmux.daemon.changes import ChatChanges, Selection
-from acpmux.daemon.narrowing import Narrower
 from acpmux.daemon.tasks import Tasks
-from acpmux.daemon.upkeep import Upkeep
 from acpmux.daemon.views.notices import Notices
 from acpmux.daemon.web.site import WebSite
 from acpmux.machines.families import Families
@@ -22,8 +22,8 @@ from acpmux.machines.witnesses import Witnesses
 from acpmux.mail.courier import Courier
 from acpmux.mail.post import Post
 from acpmux.moves.mover import Mover
-from acpmux.moves.recovery import Recovery
 from acpmux.moves.removal import Remover
+from acpmux.moves.restore.recovery import Recovery
 from acpmux.moves.syncing import Syncer
 
 

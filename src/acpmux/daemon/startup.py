@@ -25,7 +25,7 @@ from acpmux.agents.sandbox import bubblewrap
 from acpmux.chats.host import Host
 from acpmux.chats.roster import Roster
 from acpmux.daemon import accepting, wiring
-from acpmux.moves import recovery
+from acpmux.moves.restore import recovery
 from acpmux.store.config import ConfigFile
 from acpmux.store.database import Database, StoreDamaged, StoreUnavailable
 from acpmux.store.recovery import backups, damage

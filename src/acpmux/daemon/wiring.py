@@ -18,14 +18,14 @@ from acpmux.chats.host import Host
 from acpmux.chats.lineage import staging
 from acpmux.chats.roster import Roster
 from acpmux.daemon import accepting
-from acpmux.daemon.alerts import Alerter
+from acpmux.daemon.background.alerts import Alerter
+from acpmux.daemon.background.narrowing import Narrower
+from acpmux.daemon.background.spares import Spares
+from acpmux.daemon.background.staying_awake import StayingAwake
+from acpmux.daemon.background.upkeep import Upkeep
 from acpmux.daemon.changes import ChatChanges
-from acpmux.daemon.narrowing import Narrower
 from acpmux.daemon.services import Services
-from acpmux.daemon.spares import Spares
-from acpmux.daemon.staying_awake import StayingAwake
 from acpmux.daemon.tasks import Tasks
-from acpmux.daemon.upkeep import Upkeep
 from acpmux.daemon.views import listing
 from acpmux.daemon.views.notices import Notices
 from acpmux.daemon.web.site import WebSite
@@ -40,9 +40,9 @@ from acpmux.mail.courier import Courier
 from acpmux.mail.news import ParentNotifier
 from acpmux.mail.post import Post
 from acpmux.moves.mover import Mover
-from acpmux.moves.reconciling import Reconciler
-from acpmux.moves.recovery import Recovery
 from acpmux.moves.removal import Remover
+from acpmux.moves.restore.reconciling import Reconciler
+from acpmux.moves.restore.recovery import Recovery
 from acpmux.moves.syncing import Syncer
 
 

@@ -19,7 +19,7 @@ from acpmux.folders import disk
 from acpmux.folders.ancestry import Ancestors
 from acpmux.folders.ledger import Ledger
 from acpmux.folders.snapshot import Snapshot
-from acpmux.folders.sync.messages import Included
+from acpmux.folders.sync.protocol.messages import Included
 
 _KEPT_VERSIONS = 100
 

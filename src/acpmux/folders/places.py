@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 from acpmux.folders import ledger, renames
 from acpmux.folders.git.repository import is_work_tree
-from acpmux.folders.sync import names
+from acpmux.folders.sync.protocol import names
 from acpmux.wire import macos
 from acpmux.wire.errors import invalid
 

@@ -15,9 +15,9 @@ from acpmux.machines.link import dialing
 from acpmux.machines.link.lanes import Lane, Link
 from acpmux.machines.machine import Machine
 from acpmux.wire import framing, methods
+from acpmux.wire.display.summaries import for_outsiders
 from acpmux.wire.framing import Json
 from acpmux.wire.methods import mail as mail_methods
-from acpmux.wire.summaries import for_outsiders
 
 
 class _Told:

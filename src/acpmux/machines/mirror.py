@@ -13,7 +13,8 @@ import msgspec
 from acpmux.chats import labels
 from acpmux.store.database import Database, StoreUnavailable
 from acpmux.store.machines import MachineRows
-from acpmux.wire import link, results, summaries
+from acpmux.wire import link, results
+from acpmux.wire.display import summaries
 from acpmux.wire.errors import invalid
 from acpmux.wire.results import Reported
 from acpmux.wire.signals import Signal

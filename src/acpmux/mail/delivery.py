@@ -8,10 +8,10 @@ from typing import cast
 import msgspec
 from msgspec.structs import replace
 
-from acpmux.chats import queue
 from acpmux.chats import turn_events as on
 from acpmux.chats.change import Change
 from acpmux.chats.chat import Chat
+from acpmux.chats.prompts import queue
 from acpmux.mail import guard, holds, letters, receipts, work
 from acpmux.store.config import GuardConfig
 from acpmux.store.mail import Contact, MailEntry

@@ -7,7 +7,7 @@ import re
 import time
 from typing import Any, NamedTuple
 
-from acpmux.chats import prefaces
+from acpmux.chats.prompts import prefaces
 from acpmux.wire import limits
 from acpmux.wire.errors import AcpmuxError, invalid
 from acpmux.wire.methods.mail import Letter

@@ -13,11 +13,12 @@ import msgspec
 from msgspec.structs import replace
 
 from acpmux.agents.offer import AgentCapabilities
-from acpmux.chats import freezing, labels, prefaces, queue, turn, whereabouts
+from acpmux.chats import freezing, labels, turn, whereabouts
 from acpmux.chats import turn_events as on
 from acpmux.chats.change import Change
 from acpmux.chats.chat import Chat
 from acpmux.chats.process import real_session
+from acpmux.chats.prompts import prefaces, queue
 from acpmux.chats.roster import Roster
 from acpmux.folders.diff import baseline
 from acpmux.moves import chat_stream, homecoming

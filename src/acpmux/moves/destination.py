@@ -22,9 +22,9 @@ from acpmux.agents.carriers.carrier import to_the_end
 from acpmux.agents.catalog import Spec
 from acpmux.agents.launch import Launch
 from acpmux.agents.sandbox.bubblewrap import Sandbox
-from acpmux.chats import queue
 from acpmux.chats.chat import Chat
 from acpmux.chats.host import Host
+from acpmux.chats.prompts import queue
 from acpmux.chats.requests import policy_limit
 from acpmux.chats.roster import Roster
 from acpmux.folders import worktrees

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 from acpmux.tui.dialogs import MenuChoice, Pick, Write
 from acpmux.tui.interaction import FlowContext
-from acpmux.wire import choices
+from acpmux.wire.display import choices
 from acpmux.wire.errors import AcpmuxError
 
 if TYPE_CHECKING:
-    from acpmux.wire.rows import Answer, Field, RequestRow
+    from acpmux.wire.display.rows import Answer, Field, RequestRow
 
 
 class Answering:

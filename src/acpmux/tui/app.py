@@ -32,8 +32,8 @@ from acpmux.tui.page.unsent_drafts import UnsentDrafts
 from acpmux.tui.palette import Palette
 from acpmux.tui.sidebar import Sidebar
 from acpmux.tui.typeahead import Typeahead
+from acpmux.wire.display.rows import MailRow
 from acpmux.wire.errors import AcpmuxError
-from acpmux.wire.rows import MailRow
 from acpmux.wire.text import visible
 
 if TYPE_CHECKING:

@@ -26,7 +26,7 @@ from acpmux.wire.text import visible
 if TYPE_CHECKING:
     from acpmux.tui.interaction import FlowContext
     from acpmux.tui.page.pane import ChatPane
-    from acpmux.wire.actions import Action
+    from acpmux.wire.display.actions import Action
     from acpmux.wire.methods.attention import Found
     from acpmux.wire.methods.diff import Diff
     from acpmux.wire.methods.gc import Restored

@@ -16,7 +16,7 @@ from rich.theme import Theme
 from textual.strip import Strip
 
 if TYPE_CHECKING:
-    from acpmux.wire.rows import Part
+    from acpmux.wire.display.rows import Part
 
 Passage = tuple[str, str]
 """Text, and its style. Only the terminal's own colours are used, so that they suit its background."""

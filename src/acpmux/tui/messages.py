@@ -12,7 +12,7 @@ from acpmux.wire.errors import AcpmuxError
 
 if TYPE_CHECKING:
     from acpmux.tui.interaction import FlowContext
-    from acpmux.wire.rows import MailRow
+    from acpmux.wire.display.rows import MailRow
 
 _QUOTED_CHARS = 280
 _UNSENT = {

@@ -14,7 +14,7 @@ from acpmux.tui.page.pane import ChatPane
 from acpmux.tui.sidebar import standing
 
 if TYPE_CHECKING:
-    from acpmux.wire.actions import Action
+    from acpmux.wire.display.actions import Action
 
 Entry = tuple[MenuChoice, Callable[[], Awaitable[object]]]
 """A line of the menu, and what choosing it does."""

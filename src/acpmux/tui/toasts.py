@@ -11,7 +11,7 @@ from acpmux.wire.link import LOCAL
 
 if TYPE_CHECKING:
     from acpmux.tui.lines import Passage
-    from acpmux.wire.actions import Action
+    from acpmux.wire.display.actions import Action
     from acpmux.wire.methods.views import MoveNotice
 
 _SHOWN = 3

@@ -14,10 +14,11 @@ def instead(owner, name):
 
 
 def break_daemon():
-    from acpmux.chats import freezing, queue
+    from acpmux.chats import freezing
     from acpmux.chats import turn_events as on
     from acpmux.chats.chat import Chat
     from acpmux.chats.process.runner import Runner
+    from acpmux.chats.prompts import queue
     from acpmux.chats.requests import open_requests
     from acpmux.chats.roster import Roster
     from acpmux.store.prompts import Prompt

@@ -1,4 +1,4 @@
-// What choosing an answer to a request does. The rules are those of src/acpmux/wire/choices.py, and the two types
+// What choosing an answer to a request does. The rules are those of src/acpmux/wire/display/choices.py, and the two types
 // that are generated from it accept only its values.
 
 import type { AnswerKinds, PassedOn, RequestRow } from "./table";

@@ -15,12 +15,13 @@ from typing import Any
 from acpmux.agents import catalog, launch, sessions
 from acpmux.agents.catalog import Spec
 from acpmux.agents.environment import chat_environment
-from acpmux.chats import creation, prefaces, queue, whereabouts
+from acpmux.chats import creation, whereabouts
 from acpmux.chats.chat import Chat
 from acpmux.chats.lineage import staging
 from acpmux.chats.lineage.outline import NewEvent
 from acpmux.chats.lineage.staging import NewChatPlace, Staged
 from acpmux.chats.process import real_session
+from acpmux.chats.prompts import prefaces, queue
 from acpmux.chats.requests import policy_limit
 from acpmux.store.chats import Record
 from acpmux.store.config import Config

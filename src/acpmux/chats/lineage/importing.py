@@ -11,10 +11,11 @@ from typing import IO
 
 from acpmux.agents import catalog, launch, memory
 from acpmux.agents.catalog import Spec
-from acpmux.chats import creation, labels, prefaces, settings
+from acpmux.chats import creation, labels, settings
 from acpmux.chats.chat import Chat
 from acpmux.chats.lineage import bundle, staging
 from acpmux.chats.lineage.staging import NewChatPlace, Staged
+from acpmux.chats.prompts import prefaces
 from acpmux.chats.requests import policy_limit
 from acpmux.store.chats import Record
 from acpmux.store.own_sessions import OwnSessions

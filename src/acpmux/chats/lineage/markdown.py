@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 
 from acpmux.store.chats import Record
 from acpmux.store.log import Event
-from acpmux.wire import tool_calls, tool_text
+from acpmux.wire.display import tool_calls, tool_text
 from acpmux.wire.events import Kind
 from acpmux.wire.framing import Json, dig
 from acpmux.wire.markdown import blocks, inline

@@ -12,11 +12,11 @@ from acpmux.agents import spool
 from acpmux.agents.keeper_link import KeeperLink
 from acpmux.agents.offer import Value
 from acpmux.agents.reports import faults
-from acpmux.chats import steering
 from acpmux.chats import turn_events as on
 from acpmux.chats.chat import RETRY_SECONDS, Chat
 from acpmux.chats.process import hidden_failures, own_turns
 from acpmux.chats.process.intake import Intake
+from acpmux.chats.prompts import steering
 from acpmux.chats.requests.edit_checks import EditChecks, Unchecked
 from acpmux.store.config import ConfigFile
 from acpmux.store.database import StoreUnavailable

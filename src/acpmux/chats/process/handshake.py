@@ -7,12 +7,13 @@ from acpmux.agents.asking.limits import Limit
 from acpmux.agents.catalog import Spec
 from acpmux.agents.offer import AgentCapabilities
 from acpmux.agents.reports import faults
-from acpmux.chats import history, prefaces, settings
+from acpmux.chats import history, settings
 from acpmux.chats.attention import usage
 from acpmux.chats.change import Change
 from acpmux.chats.chat import Chat
 from acpmux.chats.process import mcp_server, real_session
 from acpmux.chats.process.agent_link import AgentLink
+from acpmux.chats.prompts import prefaces
 from acpmux.chats.requests import policy_limit
 from acpmux.store.own_sessions import OwnSessions
 from acpmux.wire.errors import AcpmuxError

@@ -11,13 +11,14 @@ import msgspec
 from acpmux.agents import catalog
 from acpmux.agents.offer import AgentCapabilities, Value
 from acpmux.agents.reports import activity, faults, quota
-from acpmux.chats import labels, own_settings, steering
+from acpmux.chats import labels, own_settings
 from acpmux.chats import turn_events as on
 from acpmux.chats.change import Change, rpc_id
 from acpmux.chats.chat import Chat
 from acpmux.chats.process import model_retries, own_turns, real_session
 from acpmux.chats.process.hidden_failures import HiddenFailures
 from acpmux.chats.process.tool_calls import OpenToolCalls
+from acpmux.chats.prompts import steering
 from acpmux.chats.requests import cursor_requests, open_requests
 from acpmux.chats.requests.edit_checks import EditChecks
 from acpmux.store.config import ConfigFile

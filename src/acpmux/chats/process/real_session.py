@@ -13,11 +13,11 @@ from sqlite3 import Connection
 
 from acpmux.agents.catalog import Spec
 from acpmux.agents.reports import session_reports
-from acpmux.chats import prefaces
 from acpmux.chats.change import Change
+from acpmux.chats.prompts import prefaces
 from acpmux.folders.diff import baseline
 from acpmux.folders.git import siblings
-from acpmux.folders.sync import names
+from acpmux.folders.sync.protocol import names
 from acpmux.store.chats import Record
 from acpmux.store.own_sessions import OwnSessions
 from acpmux.wire.framing import Json

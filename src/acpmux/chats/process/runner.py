@@ -10,10 +10,11 @@ from acpmux.agents import catalog, launch, opening
 from acpmux.agents.asking import rules
 from acpmux.agents.keeper_link import KeeperFolder, KeeperLink
 from acpmux.agents.sandbox.bubblewrap import Sandbox
-from acpmux.chats import relocation, secrets
+from acpmux.chats import secrets
 from acpmux.chats import turn_events as on
 from acpmux.chats.change import Change
 from acpmux.chats.chat import Chat, folder_gone
+from acpmux.chats.folder import relocation
 from acpmux.chats.host import Host
 from acpmux.chats.process import (
     handshake,

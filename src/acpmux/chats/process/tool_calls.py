@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from acpmux.store.log import Event
-from acpmux.wire import tool_calls
+from acpmux.wire.display import tool_calls
 from acpmux.wire.events import Kind
 
 

@@ -8,8 +8,8 @@ from typing import Any
 import msgspec
 
 from acpmux.agents.offer import BOOLEANS
+from acpmux.wire.display.forms import choices_of, fields_of
 from acpmux.wire.errors import AcpmuxError, did_you_mean, invalid
-from acpmux.wire.forms import choices_of, fields_of
 from acpmux.wire.framing import Json
 
 

@@ -17,7 +17,8 @@ from acpmux.chats.chat import Chat
 from acpmux.chats.requests import answers, cursor_requests, policies
 from acpmux.chats.requests.edit_checks import EditChecks
 from acpmux.store.config import Config
-from acpmux.wire import acp, link, results, tool_calls
+from acpmux.wire import acp, link, results
+from acpmux.wire.display import tool_calls
 from acpmux.wire.errors import AcpmuxError, invalid
 from acpmux.wire.events import Asked, RequestOpened
 from acpmux.wire.framing import Json, RequestId, dig

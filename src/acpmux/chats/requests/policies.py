@@ -9,7 +9,7 @@ from typing import Any, Literal
 from acpmux.chats.requests.edit_checks import EditChecks
 from acpmux.store.chats import Record
 from acpmux.store.config import POLICIES
-from acpmux.wire import tool_text
+from acpmux.wire.display import tool_text
 from acpmux.wire.framing import Json, dig
 from acpmux.wire.results import Option, Policy
 

@@ -7,11 +7,11 @@ from typing import Any, Literal
 from acpmux.chats.transcript.clip import Clip
 from acpmux.chats.transcript.entry import Common, Entry
 from acpmux.store.log import StoredEvent
-from acpmux.wire import choices, tool_text
+from acpmux.wire.display import choices, tool_text
+from acpmux.wire.display.forms import choices_of, fields_of
+from acpmux.wire.display.rows import Answer, Field, Part, RequestRow
 from acpmux.wire.events import RequestClosed, RequestOpened
-from acpmux.wire.forms import choices_of, fields_of
 from acpmux.wire.framing import Json, dig
-from acpmux.wire.rows import Answer, Field, Part, RequestRow
 
 _OUTCOMES: dict[str, Any] = {
     "allow_once": "allowed",

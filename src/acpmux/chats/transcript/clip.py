@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
+from acpmux.wire.display.rows import Part, Picture
 from acpmux.wire.framing import dig
-from acpmux.wire.rows import Part, Picture
 from acpmux.wire.text import PICTURE_TYPES, visible
 
 _LINE_CHARS = 500

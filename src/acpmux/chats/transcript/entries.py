@@ -7,11 +7,11 @@ from typing import Any, Literal, cast
 from acpmux.chats.transcript.clip import Clip, is_picture
 from acpmux.chats.transcript.entry import Common, Entry
 from acpmux.store.log import Event, StoredEvent
+from acpmux.wire.display.rows import EndRow, ImageRow, MailRow, NoteRow, PlanEntry, PlanRow, PromptRow, Row
+from acpmux.wire.display.showing import visible_json
 from acpmux.wire.events import Kind, MessageChanged, MessageReceived, MessageSent, Steered, TurnEnded, TurnStarted
 from acpmux.wire.framing import dig
 from acpmux.wire.results import Message
-from acpmux.wire.rows import EndRow, ImageRow, MailRow, NoteRow, PlanEntry, PlanRow, PromptRow, Row
-from acpmux.wire.showing import visible_json
 from acpmux.wire.text import prompt_text, update_of
 
 _STOPS = {

@@ -6,7 +6,7 @@ from typing import TypedDict
 
 from acpmux.chats.transcript.clip import Clip
 from acpmux.store.log import Event
-from acpmux.wire.rows import Row
+from acpmux.wire.display.rows import Row
 
 
 class Common(TypedDict):

@@ -19,7 +19,8 @@ from acpmux.chats.transcript.entry import Entry
 from acpmux.chats.transcript.passage import Passage, dangling
 from acpmux.store.log import Event, StoredEvent
 from acpmux.store.log_search import LogSearch
-from acpmux.wire import chunk, tool_calls
+from acpmux.wire import chunk
+from acpmux.wire.display import tool_calls
 from acpmux.wire.events import Kind, MessageChanged, RequestClosed
 from acpmux.wire.text import block_text, update_of
 

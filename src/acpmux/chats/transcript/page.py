@@ -6,12 +6,12 @@ import hashlib
 from typing import cast
 
 from acpmux.agents.offer import choices, key_of
-from acpmux.chats import queue
 from acpmux.chats.chat import Chat
+from acpmux.chats.prompts import queue
 from acpmux.wire import framing, results
+from acpmux.wire.display.showing import visible_json
 from acpmux.wire.framing import Json, dig
 from acpmux.wire.methods.views import Page, Picker, SettingChoice, SlashCommand
-from acpmux.wire.showing import visible_json
 
 _QUEUED_CHARS = 2000
 _ON_AND_OFF: list[Json] = [{"value": True, "name": "On"}, {"value": False, "name": "Off"}]

@@ -7,7 +7,7 @@ import re
 from acpmux.chats.transcript.clip import Clip
 from acpmux.chats.transcript.entry import Common, Entry
 from acpmux.store.log import Event
-from acpmux.wire.rows import ReplyRow, Row, ThoughtRow
+from acpmux.wire.display.rows import ReplyRow, Row, ThoughtRow
 
 _SPLITS = ((8_000, "\n\n"), (16_000, "\n"), (24_000, ""))
 """A row is full once it has one of these lengths and ends as that pair says.

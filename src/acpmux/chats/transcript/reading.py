@@ -10,8 +10,8 @@ from acpmux.chats.transcript.asking import Asking
 from acpmux.chats.transcript.entry import Entry
 from acpmux.chats.transcript.fold import ANCHORS, Fold, anchor
 from acpmux.store.log_search import LogSearch
+from acpmux.wire.display.rows import RequestRow, Row
 from acpmux.wire.errors import AcpmuxError
-from acpmux.wire.rows import RequestRow, Row
 
 T = TypeVar("T")
 

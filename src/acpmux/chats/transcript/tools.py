@@ -1,4 +1,4 @@
-"""The rows of tool calls. wire/tool_calls.py folds each call, and this finds the events that belong to it."""
+"""The rows of tool calls. wire/display/tool_calls.py folds each call, and this finds the events that belong to it."""
 
 from __future__ import annotations
 
@@ -8,10 +8,10 @@ from acpmux.chats.transcript.clip import Clip, is_picture
 from acpmux.chats.transcript.entry import Common, Entry
 from acpmux.store.log import Event
 from acpmux.store.log_search import LogSearch
-from acpmux.wire import tool_calls, tool_text
+from acpmux.wire.display import tool_calls, tool_text
+from acpmux.wire.display.rows import Row, ToolRow
 from acpmux.wire.events import Kind
 from acpmux.wire.framing import Json
-from acpmux.wire.rows import Row, ToolRow
 
 HORIZON = 20_000
 """How many events apart a call and its update are still joined."""

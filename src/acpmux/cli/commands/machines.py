@@ -17,7 +17,7 @@ from acpmux.cli.conversation import live
 from acpmux.cli.output import display
 from acpmux.client import AcpmuxError
 from acpmux.wire import link
-from acpmux.wire.summaries import working_folder
+from acpmux.wire.display.summaries import working_folder
 
 if TYPE_CHECKING:
     from acpmux.wire.results import Added, Machine, Progress

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 from acpmux.cli.output import request_text
 from acpmux.cli.output.printer import Printer
 from acpmux.client import AcpmuxError, Client
-from acpmux.wire import choices
-from acpmux.wire.forms import fields_of
+from acpmux.wire.display import choices
+from acpmux.wire.display.forms import fields_of
 
 if TYPE_CHECKING:
+    from acpmux.wire.display.rows import Answer
     from acpmux.wire.results import Request
-    from acpmux.wire.rows import Answer
 
 Dialogue = Generator[None, str, None]
 """A dialogue is sent each line that the person types, and ends when the request is decided."""

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 from acpmux.cli.output import display
 from acpmux.wire import link
+from acpmux.wire.display.summaries import working_folder
 from acpmux.wire.framing import Json
-from acpmux.wire.summaries import working_folder
 
 if TYPE_CHECKING:
     from acpmux.wire.results import Chat, Outage, Request
@@ -77,7 +77,7 @@ def alert_errors(chats: list[Chat]) -> str:
 
 
 def tool_title(call: Json, limit: int = 200) -> str:
-    from acpmux.wire.tool_text import title_of  # `acpmux ls` has no need of it
+    from acpmux.wire.display.tool_text import title_of  # `acpmux ls` has no need of it
 
     return display.one_line(title_of(call), limit)
 

@@ -6,7 +6,7 @@ import json
 from typing import TYPE_CHECKING, cast
 
 from acpmux.cli.output import describe, display
-from acpmux.wire import summaries
+from acpmux.wire.display import summaries
 
 if TYPE_CHECKING:
     from acpmux.wire.methods.attention import FamilyUsage

@@ -6,7 +6,7 @@ import os
 from typing import TYPE_CHECKING, TextIO
 
 from acpmux.cli.output import describe, display
-from acpmux.wire import tool_calls
+from acpmux.wire.display import tool_calls
 from acpmux.wire.framing import Json, dig
 from acpmux.wire.text import Paragraphs, block_text, prompt_text, update_of, visible
 

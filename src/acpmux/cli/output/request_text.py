@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from acpmux.cli.output import describe, display
-from acpmux.wire import choices, tool_text
-from acpmux.wire.forms import choices_of, fields_of
+from acpmux.wire.display import choices, tool_text
+from acpmux.wire.display.forms import choices_of, fields_of
 from acpmux.wire.framing import Json, dig
 
 if TYPE_CHECKING:
+    from acpmux.wire.display.rows import Answer
     from acpmux.wire.results import Request
-    from acpmux.wire.rows import Answer
 
 _DETAIL_LINES = 60
 _FIELD_KINDS = {"boolean": "yes or no", "array": "a list, with commas"}

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from acpmux.cli.output import describe, display
-from acpmux.wire import summaries
+from acpmux.wire.display import summaries
 
 if TYPE_CHECKING:
     from acpmux.wire.results import Chat

@@ -8,10 +8,10 @@ from __future__ import annotations
 
 import asyncio
 
-from acpmux.chats import queue
 from acpmux.chats.attention import needs
 from acpmux.chats.chat import Chat, in_progress, not_found
 from acpmux.chats.feed import Subscription
+from acpmux.chats.prompts import queue
 from acpmux.daemon.editors import shapes
 from acpmux.daemon.editors.asking import Asking
 from acpmux.daemon.editors.escaping import BREAKS, CHUNKS

@@ -14,9 +14,10 @@ from functools import partial
 import msgspec
 
 from acpmux import __version__
-from acpmux.chats import creation, queue, settings
+from acpmux.chats import creation, settings
 from acpmux.chats import turn_events as on
 from acpmux.chats.chat import Chat
+from acpmux.chats.prompts import queue
 from acpmux.daemon import controls, mailing
 from acpmux.daemon.context import Context, Handlers
 from acpmux.daemon.editors import shapes
@@ -25,7 +26,8 @@ from acpmux.machines import directory
 from acpmux.mail import holds
 from acpmux.mail.letters import Correspondent
 from acpmux.store.mail import MailEntry
-from acpmux.wire import acp, link, methods, params, summaries
+from acpmux.wire import acp, link, methods, params
+from acpmux.wire.display import summaries
 from acpmux.wire.errors import AcpmuxError, invalid
 from acpmux.wire.framing import Json, dig
 

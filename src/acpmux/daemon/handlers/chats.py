@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Awaitable
 
-from acpmux.chats import history, labels, queue, relocation, roster, settings
+from acpmux.chats import history, labels, roster, settings
 from acpmux.chats import turn_events as on
 from acpmux.chats.attention import needs
 from acpmux.chats.chat import Chat
+from acpmux.chats.folder import relocation
 from acpmux.chats.lineage.adopting import resume_command
 from acpmux.chats.process import sleep
+from acpmux.chats.prompts import queue
 from acpmux.chats.requests import open_requests, policy_limit
 from acpmux.chats.summary import detail, summary
 from acpmux.daemon import controls, mailing

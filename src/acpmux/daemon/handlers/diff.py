@@ -9,7 +9,7 @@ from acpmux.chats.chat import folder_gone
 from acpmux.chats.process import real_session
 from acpmux.daemon.context import Context, Handlers
 from acpmux.folders.diff import changes
-from acpmux.folders.sync import names
+from acpmux.folders.sync.protocol import names
 from acpmux.wire import link
 from acpmux.wire.errors import invalid
 from acpmux.wire.methods import diff as diff_methods

@@ -14,7 +14,8 @@ from acpmux.machines import directory
 from acpmux.machines.directory import AnyChat
 from acpmux.mail import delivery, holds
 from acpmux.store.database import StoreUnavailable
-from acpmux.wire import methods, params, results, summaries
+from acpmux.wire import methods, params, results
+from acpmux.wire.display import summaries
 from acpmux.wire.errors import AcpmuxError
 from acpmux.wire.methods import mail as mail_methods
 from acpmux.wire.methods import steer as steer_methods

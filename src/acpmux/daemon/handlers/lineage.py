@@ -10,10 +10,11 @@ from collections.abc import Callable, Coroutine, Iterator, Sequence
 from contextlib import contextmanager
 from typing import IO, Any
 
-from acpmux.chats import creation, steering
+from acpmux.chats import creation
 from acpmux.chats.chat import Chat
 from acpmux.chats.lineage import adopting, bundle, exporting, forking, importing
 from acpmux.chats.lineage.staging import NewChatPlace
+from acpmux.chats.prompts import steering
 from acpmux.chats.summary import detail
 from acpmux.daemon.connection import Connection
 from acpmux.daemon.context import Context, Handlers

@@ -15,7 +15,8 @@ from acpmux.daemon.context import Context, Handlers
 from acpmux.daemon.views.listing import listed
 from acpmux.machines import directory
 from acpmux.machines.directory import AnyChat
-from acpmux.wire import link, methods, params, results, summaries
+from acpmux.wire import link, methods, params, results
+from acpmux.wire.display import summaries
 from acpmux.wire.errors import AcpmuxError
 from acpmux.wire.methods import attention as attention_methods
 

@@ -10,10 +10,10 @@ from acpmux.daemon.context import Context, Handlers
 from acpmux.daemon.services import Services
 from acpmux.machines.machine import Machine
 from acpmux.mail import letters
+from acpmux.wire.display.summaries import for_outsiders
 from acpmux.wire.errors import AcpmuxError
 from acpmux.wire.methods import mail as methods
 from acpmux.wire.results import Empty
-from acpmux.wire.summaries import for_outsiders
 
 handlers = Handlers()
 

@@ -17,7 +17,8 @@ from acpmux import __version__
 from acpmux.chats.process import mcp_server as given
 from acpmux.daemon.context import Context, Handlers
 from acpmux.mail import delivery, letters
-from acpmux.wire import link, methods, results, summaries
+from acpmux.wire import link, methods, results
+from acpmux.wire.display import summaries
 from acpmux.wire.errors import AcpmuxError, did_you_mean, invalid, unknown_method
 from acpmux.wire.framing import Json, dig
 from acpmux.wire.methods import Method, tools

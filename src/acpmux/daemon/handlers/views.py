@@ -22,9 +22,9 @@ from acpmux.daemon.views.listing import listed
 from acpmux.machines import directory
 from acpmux.machines.directory import AnyChat
 from acpmux.wire import params, results
+from acpmux.wire.display.showing import visible_json
 from acpmux.wire.errors import AcpmuxError
 from acpmux.wire.methods import views
-from acpmux.wire.showing import visible_json
 
 T = TypeVar("T")
 

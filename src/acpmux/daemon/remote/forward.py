@@ -17,11 +17,11 @@ from acpmux.machines.link import dialing
 from acpmux.machines.link.lanes import Lane
 from acpmux.machines.machine import Machine
 from acpmux.wire import acp, framing, link, methods
+from acpmux.wire.display.showing import visible_json
 from acpmux.wire.editor_resume import Bookmark
 from acpmux.wire.framing import Json, RequestId, dig
 from acpmux.wire.methods import Method
 from acpmux.wire.peer import Call, Peer
-from acpmux.wire.showing import visible_json
 from acpmux.wire.table import Stream
 from acpmux.wire.text import visible
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from acpmux.wire.actions import Ask, Choice, Label
+from acpmux.wire.display.actions import Ask, Choice, Label
 from acpmux.wire.framing import Json
 from acpmux.wire.results import Chat
 

@@ -18,11 +18,11 @@ from acpmux.daemon.views.action_forms import (
     move_form,
 )
 from acpmux.wire import link, methods
-from acpmux.wire.actions import Action, ActionId
+from acpmux.wire.display.actions import Action, ActionId
+from acpmux.wire.display.summaries import working_folder
 from acpmux.wire.framing import Json
 from acpmux.wire.methods import Method, diff, environment, gc, lineage, mail, views
 from acpmux.wire.results import Chat
-from acpmux.wire.summaries import working_folder
 from acpmux.wire.way_out import WayOut
 
 

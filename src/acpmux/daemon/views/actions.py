@@ -10,7 +10,7 @@ from acpmux.daemon.context import Context
 from acpmux.daemon.views.action_forms import Form, ask_to_pick, make_choice, make_label
 from acpmux.daemon.views.action_table import ACTIONS, Situation, describe
 from acpmux.wire import link, methods
-from acpmux.wire.actions import Action, ActionId
+from acpmux.wire.display.actions import Action, ActionId
 from acpmux.wire.errors import AcpmuxError
 from acpmux.wire.methods import Method
 from acpmux.wire.methods.views import Picker

@@ -11,10 +11,10 @@ from acpmux.daemon.views import actions
 from acpmux.daemon.views.listing import listed
 from acpmux.machines.directory import AnyChat
 from acpmux.machines.machine import Machine
-from acpmux.wire import summaries
+from acpmux.wire.display import summaries
+from acpmux.wire.display.showing import visible_json
 from acpmux.wire.methods.views import ChatList, ListedChat, ListedMachine, MoveNotice
 from acpmux.wire.results import Chat
-from acpmux.wire.showing import visible_json
 
 _DRAFT_CHARS = 200
 

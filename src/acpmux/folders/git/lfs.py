@@ -15,7 +15,7 @@ from acpmux.folders.ledger import Ledger
 from acpmux.folders.sync import contents
 from acpmux.folders.sync.blobs import objects
 from acpmux.folders.sync.progress import progress
-from acpmux.folders.sync.worker_stream import WorkerStream
+from acpmux.folders.sync.protocol.worker_stream import WorkerStream
 from acpmux.git_runner import lines_of
 
 LARGEST_POINTER = 1024

@@ -27,8 +27,8 @@ from acpmux.folders.snapshot import (
     stash_section,
     stashes,
 )
-from acpmux.folders.sync import messages
-from acpmux.folders.sync.worker_stream import WorkerStream
+from acpmux.folders.sync.protocol import messages
+from acpmux.folders.sync.protocol.worker_stream import WorkerStream
 from acpmux.git_runner import GitError
 
 REMOTES, STASH = "refs/remotes/", "refs/stash"

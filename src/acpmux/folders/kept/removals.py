@@ -12,9 +12,9 @@ from acpmux.folders.git.plumbing import Git
 from acpmux.folders.kept.losses import REMOTES, STASH, Losses, Tip, Version
 from acpmux.folders.ledger import Ledger
 from acpmux.folders.snapshot import Snapshot, blob_of, prefixes, repository_of
-from acpmux.folders.sync import messages
 from acpmux.folders.sync.blobs import Blobs
 from acpmux.folders.sync.peer_source import PeerSource
+from acpmux.folders.sync.protocol import messages
 from acpmux.folders.worker.job import Left
 from acpmux.git_runner import GitError
 

@@ -12,7 +12,7 @@ from acpmux.folders.merging.listings import put
 from acpmux.folders.merging.outcome import Outcome, ref_in_words
 from acpmux.folders.merging.settled import Settled
 from acpmux.folders.snapshot import LAGGING, Section, Snapshot, differing
-from acpmux.folders.sync.names import through_files
+from acpmux.folders.sync.protocol.names import through_files
 
 _SPARSE = "info/sparse-checkout"
 _OPERATIONS = {

@@ -14,10 +14,11 @@ from acpmux.folders.merging.commits import Commits
 from acpmux.folders.merging.settled import Settled
 from acpmux.folders.merging.texts import WorkingTexts
 from acpmux.folders.snapshot import blob_of, repository_of
-from acpmux.folders.sync import contents, fetch_history, messages
+from acpmux.folders.sync import contents, fetch_history
 from acpmux.folders.sync.blobs import Blobs
 from acpmux.folders.sync.fetch_history import HistoryFetch
 from acpmux.folders.sync.peer_source import PeerSource
+from acpmux.folders.sync.protocol import messages
 from acpmux.folders.sync.scan import Scan
 from acpmux.git_runner import lines_of
 

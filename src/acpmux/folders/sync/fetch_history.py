@@ -12,10 +12,10 @@ from acpmux.folders.failures import refused
 from acpmux.folders.git import lfs, travelling_config
 from acpmux.folders.git.plumbing import Git
 from acpmux.folders.snapshot import Snapshot
-from acpmux.folders.sync import messages, names
 from acpmux.folders.sync.packing import is_partial, missing_option
 from acpmux.folders.sync.progress import progress
-from acpmux.folders.sync.worker_stream import WorkerStream
+from acpmux.folders.sync.protocol import messages, names
+from acpmux.folders.sync.protocol.worker_stream import WorkerStream
 from acpmux.git_runner import GitError, lines_of
 
 # The flaws that git's check of a pack lets pass. Old histories have them, and none of them touches a path.

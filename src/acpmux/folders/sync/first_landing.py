@@ -13,12 +13,13 @@ from acpmux.folders.git import lfs, read_state, write_state
 from acpmux.folders.git.plumbing import Git
 from acpmux.folders.ledger import Ledger, locked, short_hash
 from acpmux.folders.snapshot import Section, Snapshot, differing, prefixes, repository_of
-from acpmux.folders.sync import fetch_history, names, permissions
+from acpmux.folders.sync import fetch_history, permissions
 from acpmux.folders.sync.blobs import Blobs
 from acpmux.folders.sync.contents import Cache, entry_at
 from acpmux.folders.sync.fetch_history import HistoryFetch
 from acpmux.folders.sync.peer_source import PeerSource
 from acpmux.folders.sync.progress import progress
+from acpmux.folders.sync.protocol import names
 from acpmux.folders.sync.safeguards import Safeguards
 from acpmux.git_runner import GitError, lines_of
 

@@ -11,7 +11,7 @@ from acpmux.folders import disk
 from acpmux.folders.git.plumbing import Git
 from acpmux.folders.sync.contents import CHUNK
 from acpmux.folders.sync.progress import progress
-from acpmux.folders.sync.worker_stream import WorkerStream
+from acpmux.folders.sync.protocol.worker_stream import WorkerStream
 from acpmux.git_runner import lines_of
 
 _PACK = ("pack-objects", "--revs", "--quiet", "--delta-base-offset")

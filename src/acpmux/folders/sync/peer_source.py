@@ -13,11 +13,11 @@ from acpmux.folders.git.plumbing import Git
 from acpmux.folders.grants import Grants
 from acpmux.folders.ledger import Ledger
 from acpmux.folders.snapshot import Snapshot, blob_of
-from acpmux.folders.sync import messages, vetting
 from acpmux.folders.sync.blobs import Blobs
 from acpmux.folders.sync.fetch_history import HistoryFetch
 from acpmux.folders.sync.progress import progress
-from acpmux.folders.sync.worker_stream import WorkerStream
+from acpmux.folders.sync.protocol import messages, vetting
+from acpmux.folders.sync.protocol.worker_stream import WorkerStream
 from acpmux.folders.worker.job import Mode
 
 _SPARE_BYTES = 16 << 20

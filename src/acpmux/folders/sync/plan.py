@@ -32,7 +32,7 @@ from acpmux.folders.snapshot import (
     stashes,
     work_of,
 )
-from acpmux.folders.sync.names import through_files
+from acpmux.folders.sync.protocol.names import through_files
 
 
 class Sources(Protocol):

@@ -8,10 +8,10 @@ import os
 from acpmux.folders import grants, own_copy, places, renames
 from acpmux.folders.failures import printable, refused
 from acpmux.folders.ledger import folder_for
-from acpmux.folders.sync import messages, vetting
 from acpmux.folders.sync.progress import progress
+from acpmux.folders.sync.protocol import messages, vetting
+from acpmux.folders.sync.protocol.worker_stream import VERSION, WorkerStream
 from acpmux.folders.sync.receiver import Receiver
-from acpmux.folders.sync.worker_stream import VERSION, WorkerStream
 from acpmux.folders.sync.worktree_landing import WorktreeLanding
 from acpmux.folders.worker.job import Receive, Received
 from acpmux.wire.errors import invalid

@@ -12,13 +12,14 @@ from acpmux.folders.kept import keeping, removals, sweeping
 from acpmux.folders.ledger import FolderRecord, Ledger, Sync, locked
 from acpmux.folders.merging.outcome import Outcome
 from acpmux.folders.snapshot import Snapshot
-from acpmux.folders.sync import apply, left_behind, messages
+from acpmux.folders.sync import apply, left_behind
 from acpmux.folders.sync.first_landing import FirstLanding
 from acpmux.folders.sync.peer_source import PeerSource
 from acpmux.folders.sync.progress import never_freed, progress
+from acpmux.folders.sync.protocol import messages
+from acpmux.folders.sync.protocol.worker_stream import WorkerStream
 from acpmux.folders.sync.scan import Scan
 from acpmux.folders.sync.update import Update
-from acpmux.folders.sync.worker_stream import WorkerStream
 from acpmux.folders.worker.job import Left, Receive, Received
 from acpmux.git_runner import GitError
 from acpmux.wire.errors import AcpmuxError

@@ -20,8 +20,9 @@ from acpmux.folders.snapshot import (
     repository_of,
     stashes,
 )
-from acpmux.folders.sync import messages, permissions
+from acpmux.folders.sync import permissions
 from acpmux.folders.sync.peer_source import PeerSource
+from acpmux.folders.sync.protocol import messages
 
 _SECRET = re.compile(
     r"(.*\.)?env(\..*|rc)?|.*\.(pem|key|p8|p12|pfx|ppk|jks|keystore|kdbx|ovpn|tfstate|tfvars)|id_(rsa|dsa|ecdsa|ed25519)[\w-]*"

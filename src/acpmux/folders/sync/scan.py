@@ -16,10 +16,11 @@ from acpmux.folders.git.repository import is_work_tree
 from acpmux.folders.grants import Grants
 from acpmux.folders.ledger import PRIVATE, Ledger
 from acpmux.folders.snapshot import SUBMODULE, Section, Snapshot, all_parents, empty, is_tracked, parents, sections_of
-from acpmux.folders.sync import index_cache, names, permissions
+from acpmux.folders.sync import index_cache, permissions
 from acpmux.folders.sync.contents import Cache
 from acpmux.folders.sync.left_behind import Omitted
 from acpmux.folders.sync.progress import progress
+from acpmux.folders.sync.protocol import names
 from acpmux.git_runner import GitError
 
 

@@ -16,12 +16,13 @@ from acpmux.folders.ledger import Ledger, locked, secret_name, short_hash
 from acpmux.folders.merging import settled
 from acpmux.folders.places import refuse_too_wide
 from acpmux.folders.snapshot import Snapshot, blob_of, repository_of
-from acpmux.folders.sync import apply, contents, left_behind, messages, vetting
+from acpmux.folders.sync import apply, contents, left_behind
 from acpmux.folders.sync.blobs import Blobs, objects
 from acpmux.folders.sync.packing import Packer
 from acpmux.folders.sync.progress import never_freed, progress
+from acpmux.folders.sync.protocol import messages, vetting
+from acpmux.folders.sync.protocol.worker_stream import VERSION, Responder, WorkerStream
 from acpmux.folders.sync.scan import Scan
-from acpmux.folders.sync.worker_stream import VERSION, Responder, WorkerStream
 from acpmux.folders.worker.job import Send, Sent
 from acpmux.git_runner import GitError
 from acpmux.wire.errors import invalid

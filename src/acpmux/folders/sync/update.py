@@ -22,7 +22,7 @@ from acpmux.folders.snapshot import (
     prefixes,
     repository_of,
 )
-from acpmux.folders.sync import apply, contents, fetch_history, names, permissions
+from acpmux.folders.sync import apply, contents, fetch_history, permissions
 from acpmux.folders.sync.blobs import Blobs
 from acpmux.folders.sync.fetch_history import HistoryFetch
 from acpmux.folders.sync.first_landing import refuse_merging_names
@@ -30,6 +30,7 @@ from acpmux.folders.sync.left_behind import Omitted
 from acpmux.folders.sync.peer_source import PeerSource
 from acpmux.folders.sync.plan import SyncPlan, plan
 from acpmux.folders.sync.progress import progress
+from acpmux.folders.sync.protocol import names
 from acpmux.folders.sync.safeguards import Safeguards
 from acpmux.folders.sync.scan import Scan
 from acpmux.folders.sync.swap import REPOSITORY, Step

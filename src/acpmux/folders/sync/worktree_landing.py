@@ -18,13 +18,14 @@ from acpmux.folders.ledger import Ledger, locked, secret_name
 from acpmux.folders.merging import settled
 from acpmux.folders.merging.branches import branch_of
 from acpmux.folders.snapshot import Snapshot, prefixes, repository_of, stashes
-from acpmux.folders.sync import messages, safeguards
+from acpmux.folders.sync import safeguards
 from acpmux.folders.sync.fetch_history import HistoryFetch
 from acpmux.folders.sync.first_landing import FirstLanding
-from acpmux.folders.sync.names import through_files
+from acpmux.folders.sync.protocol import messages
+from acpmux.folders.sync.protocol.names import through_files
+from acpmux.folders.sync.protocol.worker_stream import WorkerStream
 from acpmux.folders.sync.receiver import Receiver
 from acpmux.folders.sync.scan import Scan
-from acpmux.folders.sync.worker_stream import WorkerStream
 from acpmux.folders.worker.job import Receive, Received
 from acpmux.git_runner import GitError
 from acpmux.wire.errors import invalid

@@ -19,7 +19,7 @@ from typing import assert_never
 
 from acpmux.folders import failures
 from acpmux.folders.sync.progress import progress
-from acpmux.folders.sync.worker_stream import WorkerStream
+from acpmux.folders.sync.protocol.worker_stream import WorkerStream
 from acpmux.folders.worker.job import Job, Progress, Receive, Report, Restore, Result, Send, Undo, decode
 
 _REPORT_SECONDS = 0.25

@@ -10,8 +10,8 @@ from textual.strip import Strip
 
 from acpmux.tui import lines
 from acpmux.tui.lines import Passage, led, one_line, wrapped
-from acpmux.wire import rows
-from acpmux.wire.rows import Row
+from acpmux.wire.display import rows
+from acpmux.wire.display.rows import Row
 
 _TOOL_SIGNS = {
     "pending": ("○", "dim"),

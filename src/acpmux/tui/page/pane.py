@@ -23,8 +23,8 @@ from acpmux.tui.page.transcript import Transcript
 from acpmux.tui.page.unsent_drafts import UnsentDrafts
 from acpmux.tui.page.window import Window, decoded
 from acpmux.tui.page.writing import Writing
+from acpmux.wire.display.rows import PromptRow, RequestRow
 from acpmux.wire.errors import AcpmuxError
-from acpmux.wire.rows import PromptRow, RequestRow
 from acpmux.wire.text import visible
 
 if TYPE_CHECKING:

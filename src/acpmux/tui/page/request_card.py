@@ -16,8 +16,8 @@ from acpmux.tui.page import drawing
 from acpmux.tui.page.banners import counted
 from acpmux.tui.page.composer import PromptBox
 from acpmux.tui.pager import Pager
-from acpmux.wire import choices
-from acpmux.wire.rows import Answer, RequestRow
+from acpmux.wire.display import choices
+from acpmux.wire.display.rows import Answer, RequestRow
 
 SETTLING_SECONDS = 0.5
 """A key this soon after a request appears was meant for something else."""

@@ -21,7 +21,7 @@ from acpmux.tui.lines import filled, marked, one_line
 from acpmux.tui.page import drawing
 from acpmux.tui.page.viewport import Place, Viewport
 from acpmux.tui.page.window import Window
-from acpmux.wire.rows import Row
+from acpmux.wire.display.rows import Row
 
 _LINE_BITS = 20
 _MARGINS = 2

@@ -14,7 +14,7 @@ from textual.strip import Strip
 
 from acpmux.tui.page import drawing
 from acpmux.tui.page.window import Window
-from acpmux.wire.rows import MailRow, Row
+from acpmux.wire.display.rows import MailRow, Row
 
 _GAP = -1
 _DRAWN_ROWS = 500

@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from acpmux.wire.rows import Row
+from acpmux.wire.display.rows import Row
 
 
 def decoded(listed: list[Any]) -> list[Row]:

@@ -12,11 +12,11 @@ from typing import Annotated, Literal, TypedDict
 
 from msgspec import Meta
 
-from acpmux.wire.actions import Action, ActionId
+from acpmux.wire.display.actions import Action, ActionId
+from acpmux.wire.display.rows import RequestRow, Row
 from acpmux.wire.methods.moves import When
 from acpmux.wire.params import ChatRef, Count, Key, OnChat, Params
 from acpmux.wire.results import Chat, Empty, Error, QueuedPrompt
-from acpmux.wire.rows import RequestRow, Row
 from acpmux.wire.table import Access, Capability, Repeat
 
 PageSize = Annotated[int, Meta(ge=1, le=500)]

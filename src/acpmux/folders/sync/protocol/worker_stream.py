@@ -13,9 +13,9 @@ from contextlib import suppress
 from typing import TypeVar, cast
 
 from acpmux.folders import failures
-from acpmux.folders.sync.messages import Answer, Asked, Envelope, Hello, Question, Request
 from acpmux.folders.sync.progress import progress
-from acpmux.folders.sync.shapes import fits
+from acpmux.folders.sync.protocol.messages import Answer, Asked, Envelope, Hello, Question, Request
+from acpmux.folders.sync.protocol.shapes import fits
 from acpmux.wire.errors import AcpmuxError
 
 VERSION = 3

@@ -11,9 +11,9 @@ from contextlib import suppress
 from functools import partial
 
 from acpmux.agents.reports import faults
-from acpmux.chats import queue
 from acpmux.chats.change import Change
 from acpmux.chats.chat import Chat
+from acpmux.chats.prompts import queue
 from acpmux.wire import framing
 from acpmux.wire.errors import AcpmuxError
 from acpmux.wire.framing import Json, dig

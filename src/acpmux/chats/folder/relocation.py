@@ -17,16 +17,17 @@ from acpmux.agents import catalog, launch, memory, probe
 from acpmux.agents.catalog import Spec
 from acpmux.agents.launch import Launch
 from acpmux.agents.sandbox.bubblewrap import Sandbox
-from acpmux.chats import prefaces, remote_folder
 from acpmux.chats import turn_events as on
 from acpmux.chats.change import Change
 from acpmux.chats.chat import RETRY_SECONDS, Chat, not_found
+from acpmux.chats.folder import remote_folder
 from acpmux.chats.host import Host
 from acpmux.chats.process import real_session, sleep, spare_memory
+from acpmux.chats.prompts import prefaces
 from acpmux.folders import ledger, worktrees
 from acpmux.folders.diff import baseline
 from acpmux.folders.git.repository import Repository
-from acpmux.folders.sync import names
+from acpmux.folders.sync.protocol import names
 from acpmux.git_runner import GitError
 from acpmux.store.chats import Record
 from acpmux.wire.errors import AcpmuxError, invalid

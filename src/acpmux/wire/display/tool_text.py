@@ -12,7 +12,7 @@ from acpmux.wire.framing import Json, dig
 from acpmux.wire.text import block_text
 
 if TYPE_CHECKING:
-    from acpmux.wire.rows import Part
+    from acpmux.wire.display.rows import Part
 
 _FILE_KINDS = ("read", "edit", "delete", "move")
 _PASSAGES = ("old_string", "new_string", "oldString", "newString")

@@ -10,7 +10,7 @@ from acpmux.folders.failures import refused
 from acpmux.folders.git import travelling_config
 from acpmux.folders.git.read_state import OPERATION_FILES, OPERATION_FOLDERS, ROOT_REFS
 from acpmux.folders.snapshot import LAGGING, OF_FOLDER, OF_REPOSITORY, Delta, Section, Snapshot, prefixes, repository_of
-from acpmux.folders.sync import messages, names
+from acpmux.folders.sync.protocol import messages, names
 
 _ID = "(?:[0-9a-f]{40}|[0-9a-f]{64})"
 _REF = r"refs(?:/(?!\.)(?:(?!\.\.|@\{)[^\0- ~^:?*\[\\\x7f/])+(?<!\.lock))+(?<!\.)"

@@ -19,7 +19,7 @@ from msgspec.structs import replace
 from acpmux.chats.attention import marking, needs
 from acpmux.chats.chat import Chat
 from acpmux.chats.host import Host
-from acpmux.daemon import alert_programs
+from acpmux.daemon.background import alert_programs
 from acpmux.daemon.changes import ChatChanges
 from acpmux.daemon.tasks import Tasks
 from acpmux.machines import directory

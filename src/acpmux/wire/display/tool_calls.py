@@ -2,7 +2,7 @@
 
 A call is ACP's JSON object. A `tool_call` event announces it, `tool_call_update` events change it, and a permission
 request may say more about it. Each function that takes `kind` and `data` takes those of one event in a chat's log.
-wire/tool_text.py puts a call into words.
+wire/display/tool_text.py puts a call into words.
 """
 
 from __future__ import annotations
@@ -11,12 +11,12 @@ import re
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from acpmux.wire import tool_text
+from acpmux.wire.display import tool_text
 from acpmux.wire.framing import Json, dig
 
 if TYPE_CHECKING:
+    from acpmux.wire.display.rows import Part
     from acpmux.wire.events import Kind
-    from acpmux.wire.rows import Part
 
 UPDATES: tuple[Kind, ...] = ("tool_call", "tool_call_update")
 ABOUT: tuple[Kind, ...] = (*UPDATES, "request_opened")

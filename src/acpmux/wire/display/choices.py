@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from acpmux.wire.framing import Json
 
 if TYPE_CHECKING:
-    from acpmux.wire.rows import Answer
+    from acpmux.wire.display.rows import Answer
 
 
 class Kind(NamedTuple):

@@ -9,7 +9,7 @@ message's paths and snapshots are safe to use is then for `vetting` to say.
 
 from typing import Annotated, Generic, TypedDict, TypeVar
 
-from acpmux.folders.sync.shapes import is_count, is_section, is_text, matching
+from acpmux.folders.sync.protocol.shapes import is_count, is_section, is_text, matching
 
 Count = Annotated[int, is_count]
 Text = Annotated[str, is_text]

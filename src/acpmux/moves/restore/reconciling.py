@@ -20,9 +20,9 @@ from acpmux.machines.link.lanes import Link
 from acpmux.machines.machine import Machine
 from acpmux.machines.retries import Retries
 from acpmux.machines.witnesses import Witnesses
-from acpmux.moves import copies
 from acpmux.moves.mover import Mover
-from acpmux.moves.recovery import Recovery
+from acpmux.moves.restore import copies
+from acpmux.moves.restore.recovery import Recovery
 from acpmux.store.tombstones import EVERYWHERE
 from acpmux.wire.errors import AcpmuxError
 from acpmux.wire.methods import recovery as methods

@@ -1,0 +1,1 @@
+"""What the two workers of a sync say to each other, and the checks on what arrives."""
