@@ -51,3 +51,13 @@ def test_the_python_examples_run(mux):
     examples = blocks("scripting.md", "python")
     done = [subprocess.run([sys.executable, "-c", each], cwd=mux.folder, capture_output=True) for each in examples]
     assert examples and [(each.stderr, b"You said" in each.stdout) for each in done] == [(b"", True)] * len(done)
+
+
+def test_every_path_on_the_architecture_page_exists():
+    root = reference.DOCS.parent
+    paths = re.findall(
+        r"`([\w/]+/|[\w/]+\.(?:py|tsx?)|\w+/[\w/]+\.toml)`", (reference.DOCS / "architecture.md").read_text()
+    )
+    below = {path: root if path.startswith(("web/", "tests/", "src/")) else root / "src/acpmux" for path in paths}
+    assert len(paths) > 100
+    assert [path for path in paths if "TOPIC" not in path and not (below[path] / path).exists()] == []
