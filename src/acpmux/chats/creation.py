@@ -23,7 +23,7 @@ from acpmux.chats.folder import remote_folder
 from acpmux.chats.host import Host
 from acpmux.chats.requests import policies, policy_limit
 from acpmux.chats.roster import Roster
-from acpmux.folders import setup_command, worktrees
+from acpmux.folders import projects, setup_command, worktrees
 from acpmux.folders.diff import baseline
 from acpmux.store import tombstones
 from acpmux.store.chats import Record
@@ -144,6 +144,16 @@ async def remove(roster: Roster, chat: Chat, *, everywhere: bool = False) -> str
     return why and f"Its worktree {path} is kept: {why.rstrip('.')}."
 
 
+def _with_project(host: Host, record: Record, parent: Chat | None) -> Record:
+    """Give a new chat the project of the folder that was asked for, which a worktree made for it then shares."""
+    project = projects.root_of(record.cwd) if record.cwd else None
+    if not parent:
+        return replace(record, project=project)
+    if record.cwd == parent.record.cwd:  # the parent's agent may have changed the folder's .git
+        project = parent.record.project
+    return replace(record, project=project, dialers=host.rules.dialers_of(parent.record))
+
+
 def _made_with_key(roster: Roster, key: str | None) -> Chat | None:
     if not key:
         return None
@@ -198,7 +208,9 @@ async def create(
             mcp_servers=list(mcp_servers),
             additional_directories=list(additional_directories),
         )
-        record = confinement.applied(record, new, parent)
+        record = _with_project(
+            host, confinement.applied(record, new, parent), roster.chats.get(parent.id) if parent else None
+        )
         roster.check_free(record.name)
         policy_limit.check_new(record, spec)
         host.variables.put(record.id, Variables(shell))

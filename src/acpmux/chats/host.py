@@ -13,6 +13,7 @@ from acpmux.agents.environment.daemon_environment import Environment
 from acpmux.store.chats import Record
 from acpmux.store.config import ConfigFile
 from acpmux.store.database import Database
+from acpmux.store.rules import RuleBook
 from acpmux.store.variables import Shell, VariableFiles, Variables
 from acpmux.wire.home import Home
 from acpmux.wire.methods.environment import FromShell
@@ -32,6 +33,10 @@ class Host:
     def variables(self) -> VariableFiles:
         """The files that keep each chat's variables, outside the store."""
         return VariableFiles(self.home.state)
+
+    @property
+    def rules(self) -> RuleBook:
+        return RuleBook(self.db)
 
     def chat_key(self, chat_id: str) -> str:
         """The secret by which a process proves its chat, when it no longer descends from the keeper."""

@@ -6,13 +6,17 @@ import asyncio
 import itertools
 import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
+
+from msgspec.structs import replace
 
 from acpmux.chats import labels, turn, whereabouts
 from acpmux.chats import turn_events as on
 from acpmux.chats.chat import Chat, Watchers, in_progress
 from acpmux.chats.host import Host
 from acpmux.chats.process.runner import Runner
+from acpmux.folders import projects
 from acpmux.store.chats import ChatProgress, ChatRows, Record, pack
 from acpmux.store.database import StoreUnavailable
 from acpmux.store.tombstones import Tombstones
@@ -73,11 +77,21 @@ class Roster:
 
     def _enrol(self, chat: Chat) -> Runner:
         """List a chat as owned, and give it a runner that has not begun."""
+        self._fix_project(chat)
         self.chats[chat.id] = self._names[chat.record.name.casefold()] = chat
         chat.chiefs = self.chiefs
         chat.watchers.add(partial(self._changed, chat))
         runner = self._runners[chat.id] = Runner(chat, self._host)
         return runner
+
+    def _fix_project(self, chat: Chat) -> None:
+        """Give a chat that has no project yet the one that its folder is in, before any agent of it is started."""
+        if chat.record.project:
+            return
+        chat.record = replace(chat.record, project=projects.root_of(chat.record.cwd))
+        # On a full disk, the project is stored with the next change of the record.
+        with suppress(StoreUnavailable), self._host.db.transaction(synced=False):
+            chat.rows.save_record(chat.record)
 
     def _changed(self, chat: Chat) -> None:
         self.changed.emit(chat)

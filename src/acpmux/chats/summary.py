@@ -49,6 +49,8 @@ def summary(chat: Chat) -> results.Chat:
         shown["awake"] = [work.text for work in chat.state.background]
     if chat.status == "idle" and chat.state.subagents:
         shown["subagents"] = chat.state.subagents
+    if record.project:
+        shown["project"] = record.project
     working_in = real_session.folder(record)
     if working_in != record.cwd:
         shown["workingIn"] = working_in

@@ -117,6 +117,7 @@ def prepare(
     record = replace(
         whereabouts.step(localized(came, before), whereabouts.Adopted(came.epoch)),
         cwd=cwd,
+        project=before.project if cwd == before.cwd else None,
         worktree=worktree or before.worktree,
         sandboxed=came.sandboxed or before.sandboxed,
         born_here=homecoming.was_born_here(before),

@@ -73,6 +73,10 @@ class Record(Struct, frozen=True, omit_defaults=True):
     """Its place in its family, counting ancestors on other machines."""
     origin: str | None = None
     """The daemon that started it or an ancestor, when that is another machine's."""
+    project: str | None = None
+    """The root of its project on this machine. The roster sets it once, so no file that the agent writes changes it."""
+    dialers: list[str] = []
+    """The dialing daemons whose rules it has inherited, from its parent or from the chat that it is a fork of."""
     scratch: bool = False
     """`cwd` is a temporary folder that was made for it."""
     sandboxed: bool = False
@@ -150,6 +154,8 @@ class Record(Struct, frozen=True, omit_defaults=True):
 _KEPT_FOR_RETURN = ("freeze", "away", "born_here", "worktree", "mcp_servers", "additional_directories")
 _VOID_AFTER_MOVE = (
     "always_allowed",
+    "project",
+    "dialers",
     "scratch",
     "sandbox_folder",
     "next_cwd",

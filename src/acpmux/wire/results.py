@@ -102,6 +102,8 @@ class Chat(TypedDict):
     """Why an idle chat is not put to sleep: its timers, subagents and background jobs, in words."""
     subagents: NotRequired[int]
     """How many of the agent's own subagents work on while the chat is idle. `cancel` stops them."""
+    project: NotRequired[str]
+    """The root folder of its project: on this machine if the project is here too, and otherwise on the chat's."""
     workingIn: NotRequired[str]
     """The worktree that the agent has gone into, while it works there and not in `cwd`."""
     ended: NotRequired[list[str]]

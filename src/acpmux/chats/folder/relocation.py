@@ -24,7 +24,7 @@ from acpmux.chats.folder import remote_folder
 from acpmux.chats.host import Host
 from acpmux.chats.process import real_session, sleep, spare_memory
 from acpmux.chats.prompts import prefaces
-from acpmux.folders import ledger, worktrees
+from acpmux.folders import ledger, projects, worktrees
 from acpmux.folders.diff import baseline
 from acpmux.folders.git.repository import Repository
 from acpmux.folders.sync.protocol import names
@@ -190,6 +190,7 @@ def _commit(chat: Chat, cwd: str, has_memory: bool, worktree: tuple[str, str] | 
     change.update(
         cwd=cwd, entered=None, bound_to=None, next_cwd=None, scratch=False, worktree=worktree, always_allowed=[]
     )
+    change.update(project=projects.root_of(cwd))
     if record.sandboxed:
         change.update(sandbox_folder=_sandbox_folder(record, cwd))
     change.writes.append(partial(chat.rows.remember_folder, record.cwd))

@@ -48,6 +48,8 @@ async def fork(place: NewChatPlace, source: Chat, asked: Fork) -> Chat:
             name=name,
             agent=agent,
             cwd=old.cwd,
+            project=old.project,
+            dialers=place.host.rules.dialers_of(old),
             entered=old.entered,
             bound_to=old.bound_to if is_same_agent else None,
             policy=policy_limit.default_policy(config, agent),

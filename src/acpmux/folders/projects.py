@@ -1,0 +1,52 @@
+"""Which project a folder belongs to. On one machine, a project is named by the real path of its root folder.
+
+Rules follow the project, so a file in a folder must not be able to claim another project. That is why git is not asked:
+it believes any `.git` file or `commondir`. A worktree counts only if its repository names it in return.
+"""
+
+from __future__ import annotations
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from acpmux.folders.git.repository import is_git_folder, is_work_tree
+
+_POINTER_BYTES = 8192
+
+
+def root_of(folder: str) -> str:
+    """The root of a folder's project: its repository's main checkout, or outside git the folder itself."""
+    real = Path(os.path.realpath(folder))
+    home = Path(os.path.realpath(os.path.expanduser("~")))
+    for top in (real, *real.parents):
+        # A home folder that is under git, for its dotfiles, does not make one project out of everything in it.
+        if home.is_relative_to(top):
+            break
+        if is_work_tree(str(top)):
+            return str(_main_checkout(top))
+    return str(real)
+
+
+def _pointed_at(file: Path, prefix: bytes = b"") -> Path | None:
+    """The path that one of git's one-line files names. A link is not followed, since it could borrow another's file."""
+    with suppress(OSError, ValueError):
+        if file.is_file() and not file.is_symlink():
+            with file.open("rb") as opened:
+                named = os.fsdecode(opened.read(_POINTER_BYTES).removeprefix(prefix).rstrip(b"\r\n"))
+            return Path(os.path.realpath(file.parent / named))
+    return None
+
+
+def _main_checkout(top: Path) -> Path:
+    """The checkout or bare repository that `top` is a linked worktree of, or else `top` itself."""
+    git_folder = _pointed_at(top / ".git", b"gitdir: ")
+    if not git_folder or git_folder.parent.name != "worktrees":
+        return top
+    repository = git_folder.parent.parent
+    if not is_git_folder(str(repository)) or _pointed_at(git_folder / "gitdir") != top / ".git":
+        return top
+    # The repository is a checkout's `.git`, or a folder such as `.bare` that the `.git` file beside it names.
+    if repository.name == ".git" or _pointed_at(repository.parent / ".git", b"gitdir: ") == repository:
+        return repository.parent
+    return repository
