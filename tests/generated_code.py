@@ -27,10 +27,18 @@ def _repeatable():
 
 
 def python_repeatable():
-    yield '"""The methods that may be repeated, each with the parameter that a call needs for that, if any."""\n'
+    yield '"""The columns of the method table that a client needs: what it may repeat, and what needs its shell."""\n'
     yield "REPEATABLE: dict[str, str | None] = {"
     for name, needed in _repeatable().items():
         yield f'    "{name}": {json.dumps(needed) if needed else None},'
+    yield "}"
+    yield '"""The methods that may be repeated, each with the parameter that a call needs for that, if any."""\n'
+    yield "NEEDS_SHELL = {"
+    yield from (f'    "{name}",' for name, method in sorted(methods.METHODS.items()) if method.needs_shell)
+    yield "}"
+    yield '"""The columns of the method table that a client needs: what it may repeat, and what needs its shell."""\n'
+    yield "NEEDS_SHELL = {"
+    yield from (f'    "{name}",' for name, method in sorted(methods.METHODS.items()) if method.needs_shell)
     yield "}"
 
 

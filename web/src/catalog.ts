@@ -268,6 +268,8 @@ export const catalog = {
   "queue.remove": "Remove from the queue",
   "queue.maybe_taken": "The connection was lost, so that prompt may also still be in the queue.",
   "queue.has_attachment": "That prompt has an attachment, which editing would lose. Remove it and send it anew.",
+  "queue.may_have_attachment":
+    "The acpmux on that chat's machine is too old to say if editing would lose an attachment. Run `acpmux machine update` for it, or remove the prompt and send it anew.",
 
   changes: "Changes",
   "changes.count": { one: "1 file changed since the chat began", other: "{count} files changed since the chat began" },

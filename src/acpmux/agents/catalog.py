@@ -18,7 +18,7 @@ from msgspec.structs import asdict, replace
 from acpmux.agents.reports.endings import Endings
 from acpmux.agents.reports.session_reports import Report
 from acpmux.store.config import AgentConfig, Config
-from acpmux.wire.errors import AcpmuxError, did_you_mean
+from acpmux.wire.errors import AcpmuxError, advised, did_you_mean
 from acpmux.wire.results import Policy
 
 
@@ -283,8 +283,8 @@ def _configured(name: str, given: AgentConfig) -> Spec:
             }
         return replace(built_in, **keys)
     if not given.command:
-        message = f'config.toml: agents.{name}.command is missing. Add one, such as command = ["python3", "agent.py"].'
-        raise AcpmuxError("config.invalid", message)
+        advice = 'Add one, such as command = ["python3", "agent.py"].'
+        raise advised("config.invalid", f"config.toml: agents.{name}.command is missing.", advice)
     # A known agent under another name, for a second account say, must still ask, and keeps its memory the same way.
     for known in _built_in().values():
         if known.is_run_by(given.command):

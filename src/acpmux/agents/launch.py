@@ -17,7 +17,7 @@ from typing import Any
 from acpmux.agents import catalog
 from acpmux.agents.catalog import Spec
 from acpmux.store.config import Config
-from acpmux.wire.errors import AcpmuxError
+from acpmux.wire.errors import AcpmuxError, advised
 
 _GET_NODE = "Install it, for example with `nvm install --lts`, then run `acpmux daemon restart`."
 
@@ -52,9 +52,8 @@ def with_json(spec: Spec, env: dict[str, str], name: str, ours: Any) -> dict[str
     try:
         own = json.loads(env.get(name) or "{}")
     except ValueError:
-        message = f"{spec.name} needs {name} to be plain JSON. Mend or unset it."
-        message += " For a chat that exists, then run `acpmux env CHAT`."
-        raise AcpmuxError("config.invalid", message) from None
+        advice = "Mend or unset it. For a chat that exists, then run `acpmux env CHAT`."
+        raise advised("config.invalid", f"{spec.name} needs {name} to be plain JSON.", advice) from None
     return env | {name: json.dumps(merged(own, ours))}
 
 
@@ -78,28 +77,29 @@ def _runs_on_node(path: str) -> bool:
 async def _check_node(spec: Spec, env: dict[str, str]) -> None:
     needs = f"{spec.name} needs Node {spec.node} or newer" if spec.node else f"{spec.name} needs Node"
     if not (node := shutil.which("node", path=env.get("PATH"))):
-        raise AcpmuxError("agent.node_missing", f"{needs}, and there is no node on PATH. {_GET_NODE}")
+        raise advised("agent.node_missing", f"{needs}, and there is no node on PATH.", _GET_NODE)
     # If Node does not even say its version, starting the agent shows why.
     with suppress(OSError, subprocess.TimeoutExpired):
         shown = await asyncio.to_thread(subprocess.run, [node, "--version"], env=env, capture_output=True, timeout=10)
         if (version := re.match(rb"v(\d+)\S*", shown.stdout)) and int(version[1]) < spec.node:
-            raise AcpmuxError("agent.node_too_old", f"{needs}, and {node} is {version[0].decode()}. {_GET_NODE}")
+            raise advised("agent.node_too_old", f"{needs}, and {node} is {version[0].decode()}.", _GET_NODE)
 
 
 def _missing(spec: Spec, program: str, install: str | None) -> AcpmuxError:
     fix = f"Install it: `{install}`." if install else f"Install it, or mend agents.{spec.name}.command in config.toml."
     where = "is not a program that can be run" if os.sep in program else "is not on the daemon's PATH"
     restart = "" if os.sep in program else " If your shell finds it, run `acpmux daemon restart`."
-    return AcpmuxError("agent.not_installed", f"{program} {where}. {fix}{restart}")
+    return advised("agent.not_installed", f"{program} {where}.", fix + restart)
 
 
 def _scrubbing(spec: Spec, env: dict[str, str]) -> dict[str, str]:
     needs = {"bwrap": "bubblewrap", "socat": "socat"} if sys.platform == "linux" else {}
     if missing := [package for program, package in needs.items() if not _which(program, env, "/")]:
-        raise AcpmuxError(
+        raise advised(
             "agent.scrub_unavailable",
             f"Started from another machine, {spec.name} hides its key from its commands, which needs "
-            f"{' and '.join(missing)}. Install that, for example with `sudo apt install {' '.join(missing)}`. Or turn "
+            f"{' and '.join(missing)}.",
+            f"Install that, for example with `sudo apt install {' '.join(missing)}`. Or turn "
             f'it off in config.toml there: env = {{ {spec.scrub_variable} = "0" }} under [agents.{spec.name}].',
         )
     return {str(spec.scrub_variable): "1"}
@@ -115,8 +115,8 @@ async def resolve(spec: Spec, base_env: dict[str, str], cwd: str, *, remote_orig
     elif spec.package and (npx := _which("npx", env, cwd)):
         program = [npx, "--yes", spec.package]
     elif spec.package:
-        message = f"Neither {name} nor npx, which comes with Node and would fetch it, is on PATH. {_GET_NODE}"
-        raise AcpmuxError("agent.not_installed", message)
+        problem = f"Neither {name} nor npx, which comes with Node and would fetch it, is on PATH."
+        raise advised("agent.not_installed", problem, _GET_NODE)
     else:
         raise _missing(spec, name, spec.install)
     for needed, install in spec.needs.items():
@@ -147,7 +147,7 @@ def has_login_file(spec: Spec, env: dict[str, str]) -> bool:
 
 
 def no_login(spec: Spec) -> AcpmuxError:
-    return AcpmuxError("agent.login_required", f"No login was found. Run `acpmux login {spec.name}`.")
+    return advised("agent.login_required", "No login was found.", f"Run `acpmux login {spec.name}`.")
 
 
 async def check(
@@ -161,11 +161,12 @@ async def check(
     if seems_logged_in(spec, launch.env):
         return launch, None
     if keys := _keys_in(spec, launch.env):
-        message = (
-            f"No login was found, and {spec.title} ignores {keys[0]} until it has stored it. To use that key, run "
-            f"`acpmux login {spec.name} --method {spec.key_login_method}`. To sign in, run `acpmux login {spec.name}`."
+        unused = f"No login was found, and {spec.title} ignores {keys[0]} until it has stored it."
+        advice = (
+            f"To use that key, run `acpmux login {spec.name} --method {spec.key_login_method}`. "
+            f"To sign in, run `acpmux login {spec.name}`."
         )
-        return launch, AcpmuxError("agent.login_required", message)
+        return launch, advised("agent.login_required", unused, advice)
     return launch, no_login(spec)
 
 

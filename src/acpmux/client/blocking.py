@@ -576,8 +576,14 @@ class Client:
         except AcpmuxError as error:
             if error.reason != "store.damaged":  # which keeps the daemon that would examine the rest from starting
                 raise
-            detail, _, fix = error.message.rpartition(". ")
-            found: Finding = {"machine": link.LOCAL, "check": "store", "state": "problem", "detail": detail, "fix": fix}
+            detail = error.problem.removesuffix(".")
+            found: Finding = {
+                "machine": link.LOCAL,
+                "check": "store",
+                "state": "problem",
+                "detail": detail,
+                "fix": error.advice,
+            }
             return {"ok": False, "findings": [found]}
 
     def back_up_store(self, machine: str | None = None) -> BackedUp:

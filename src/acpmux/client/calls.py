@@ -12,6 +12,7 @@ from acpmux.client.connector import Connector
 from acpmux.wire import retries
 from acpmux.wire.errors import AcpmuxError
 from acpmux.wire.framing import Json
+from acpmux.wire.repeatable import NEEDS_SHELL
 
 if TYPE_CHECKING:
     from acpmux.wire import results
@@ -58,7 +59,7 @@ class Calls:
                 raise error from cut
             attempts += 1
             try:
-                if method in shell.NEEDED_BY and shell.is_taken_by(self._connector.daemon):
+                if method in NEEDS_SHELL and shell.is_taken_by(self._connector.daemon):
                     self._channel.call(shell.METHOD, shell.describe(self._env), deadline=deadline)
                 return self._channel.call(method, params, on_progress, deadline)
             except TimeoutError:

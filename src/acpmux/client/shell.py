@@ -12,7 +12,6 @@ if TYPE_CHECKING:
     from acpmux.wire.results import Daemon
 
 METHOD = "_acpmux/shell"
-NEEDED_BY = {f"_acpmux/{name}" for name in ("new", "adopt", "adoptable", "import", "agents", "login", "give_variables")}
 
 
 def is_taken_by(daemon: Daemon) -> bool:

@@ -32,10 +32,9 @@ def finding(check: str, state: State, detail: str, fix: str | None = None) -> Fi
     return {"machine": link.LOCAL, "check": check, "state": state, "detail": detail, "fix": fix}
 
 
-def from_message(check: str, state: State, message: str, otherwise: str | None = None) -> Finding:
-    """An error's message says what is wrong, and then the way out."""
-    detail, _, fix = message.partition(". ")
-    return finding(check, state, detail.removesuffix("."), fix or otherwise)
+def from_error(check: str, state: State, error: AcpmuxError, otherwise: str | None = None) -> Finding:
+    """The finding that reports an error. `otherwise` is its fix if the error has no advice."""
+    return finding(check, state, error.problem.removesuffix("."), error.advice or otherwise)
 
 
 def _version(program: str, env: dict[str, str]) -> str | None:
@@ -83,7 +82,7 @@ class Checkup:
         try:
             specs = catalog.specs(config := self._host.config.read())
         except AcpmuxError as error:
-            return [from_message("config", "problem", error.message, "Mend that line. No restart is needed.")]
+            return [from_error("config", "problem", error, "Mend that line. No restart is needed.")]
         default = await launch.default_agent(config, self._env)
         needed = {*filter(None, [default]), *config.agents, *(record.agent for record in self._records)}
         rows = await asyncio.gather(*(self._agent(spec, needed=name in needed) for name, spec in specs.items()))
@@ -103,9 +102,11 @@ class Checkup:
         """None for one that the person shows no sign of using."""
         how, problem = await probe.readiness(spec, self._env, remote_origin=self._is_remote)
         check, installed = f"agent {spec.name}", shutil.which(spec.command[0], path=self._env["PATH"])
-        if problem or not how:
-            message = problem.message if problem else ""
-            return from_message(check, "problem" if needed else "warning", message) if needed or installed else None
+        if problem:
+            if not (needed or installed):
+                return None
+            return from_error(check, "problem" if needed else "warning", problem)
+        assert how  # an agent that cannot be launched has a problem
         if not (needed or installed or spec.login_env):
             return None
         login = "a login was found" if spec.login_env else "its login is not checked"
@@ -118,7 +119,7 @@ class Checkup:
                 return [finding(name, "problem", f"{version} is too old for moves, syncs and diffs", fix)]
             return [finding(name, "ok", version)]
         detail = "it does not run" if shutil.which(name, path=self._env["PATH"]) else "not on the daemon's PATH"
-        fix = f"{over_shell.BASICS[name].partition('. ')[2]} Then run `acpmux daemon restart`."
+        fix = f"{over_shell.HOW_TO_INSTALL[name]} Then run `acpmux daemon restart`."
         return [finding(name, if_missing, detail, fix)]
 
     async def _sandbox(self) -> list[Finding]:
@@ -126,7 +127,7 @@ class Checkup:
             program = await bubblewrap.check(self._env)
         except AcpmuxError as error:
             state: State = "problem" if any(record.sandboxed for record in self._records) else "warning"
-            return [from_message("bubblewrap", state, error.message, "Install bubblewrap again.")]
+            return [from_error("bubblewrap", state, error, "Install bubblewrap again.")]
         version = await asyncio.to_thread(_version, program, self._env)
         return [finding("bubblewrap", "ok", f"{version}, and it can make a sandbox")]
 
@@ -154,7 +155,7 @@ class Checkup:
             for folder in sorted({record.cwd for record in self._records}):
                 macos.check_privacy(folder)
         except AcpmuxError as error:
-            return [from_message("privacy", "problem", error.message)]
+            return [from_error("privacy", "problem", error)]
         return [finding("privacy", "ok", "every chat's folder can be read")]
 
     def _keychain(self) -> list[Finding]:

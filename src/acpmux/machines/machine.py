@@ -21,7 +21,7 @@ from acpmux.machines.link.route import unreachable
 from acpmux.machines.mirror import Mirror
 from acpmux.store.machines import MachineRecord, MachineRows
 from acpmux.wire import framing, methods
-from acpmux.wire.errors import AcpmuxError
+from acpmux.wire.errors import AcpmuxError, advised
 from acpmux.wire.framing import Json
 from acpmux.wire.methods import Method
 from acpmux.wire.results import Progress
@@ -71,14 +71,14 @@ class Machine:
 
     def unreachable(self) -> AcpmuxError:
         if not self._task and not self.record.linked:
-            way_out = f"`acpmux machine create {self.name}` goes on, and `acpmux machine destroy {self.name}` ends it"
-            return unreachable(self.name, f"its provider is at work or did not finish. {way_out}")
+            way_out = f"`acpmux machine create {self.name}` goes on, and `acpmux machine destroy {self.name}` ends it."
+            return unreachable(self.name, "its provider is at work or did not finish", way_out)
         why = self.error or unreachable(self.name, "the link is being made")
-        return AcpmuxError("machine.unreachable", why.message, retryable=True)
+        return advised("machine.unreachable", why.problem, why.advice, retryable=True)
 
     def wrong_daemon(self) -> AcpmuxError:
-        way_out = f"If that is right, run `acpmux machine rm {self.name} --force` and add it again"
-        return unreachable(self.name, f"another daemon answers there than the one added. {way_out}")
+        way_out = f"If that is right, run `acpmux machine rm {self.name} --force` and add it again."
+        return unreachable(self.name, "another daemon answers there than the one added", way_out)
 
     @property
     def untried(self) -> bool:
@@ -180,8 +180,8 @@ class Machine:
 
     def check_capability(self, capability: str) -> None:
         if self.record.linked and not self.can(capability):
-            message = f"The acpmux on {self.name} is too old for this. Run `acpmux machine update {self.name}`."
-            raise AcpmuxError("machine.outdated", message)
+            advice = f"Run `acpmux machine update {self.name}`."
+            raise advised("machine.outdated", f"The acpmux on {self.name} is too old for this.", advice)
 
     def disconnected(self) -> AcpmuxError:
         message = f"The link to {self.name} was cut before it answered. Check whether this took effect, then try again."

@@ -122,6 +122,7 @@ class FolderSteps:
             "removed": _left(got.removed),
             "kept": got.kept,
             "merged": got.merged,
+            "worktreeOf": got.worktree_of,
         }
 
     async def set_up(self, folder: str, command: list[str] | None, context: StepContext) -> list[str]:

@@ -151,7 +151,8 @@ def _refusal(move: Move, name: str, source: str, destination: str, cause: Acpmux
     more = " Its agent was ended, and an interrupted turn goes on there." if move.stopped else ""
     if cause.reason == "sync_conflict" and destination == link.LOCAL:
         details["wayOut"] = _way_out(move)
-        more += "\n" + advice.for_bring_back(details["wayOut"], [chat["name"] for chat in move.chats.values()])
+        details["advice"] = advice.for_bring_back(details["wayOut"], [chat["name"] for chat in move.chats.values()])
+        more += "\n" + details["advice"]
     return _refused(name, source, cause, more, **details)
 
 

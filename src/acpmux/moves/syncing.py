@@ -67,8 +67,9 @@ class Syncer:
             except AcpmuxError as error:
                 if error.reason == "sync_conflict":
                     way = advice.way_out(root, there.name, as_worktree=is_work_tree(root) and not p.worktree)
-                    error.message += "\n" + advice.for_pull(way, root, there.name, p.copy)
-                    error.details["wayOut"] = way
+                    command = advice.for_pull(way, root, there.name, p.copy)
+                    error.message += f"\n{command}"
+                    error.details.update(wayOut=way, advice=command)
                 raise
 
     async def _copy(self, p: methods.Sync, root: str, there: End, say: Say) -> Synced:

@@ -119,7 +119,7 @@ class StoreDamaged(StoreUnavailable):
     def __init__(self, path: str, cause: object) -> None:
         self.cause = cause
         way_out = "Run `acpmux daemon restore`, which keeps the damaged file and saves what it can."
-        AcpmuxError.__init__(self, "store.damaged", f"{path} is damaged: {cause}. {way_out}")
+        AcpmuxError.__init__(self, "store.damaged", f"{path} is damaged: {cause}. {way_out}", advice=way_out)
 
 
 class Database:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import re
 import subprocess
 import sys
 import time
@@ -33,7 +32,11 @@ if TYPE_CHECKING:
 
 _HITS = 100
 _ASIDE_SECONDS = 20
-_ATTACHMENT = re.compile(r"^\[(image|audio|resource|resource_link)(: .*)?\]$", re.MULTILINE)
+_HAS_ATTACHMENT = "That prompt has an attachment, which editing would lose. Remove it and send it anew."
+_MAY_HAVE_ATTACHMENT = (
+    "The acpmux on that chat's machine is too old to say if editing would lose an attachment. "
+    "Run `acpmux machine update` for it, or remove the prompt and send it anew."
+)
 
 
 def _changes(diff: Diff) -> Iterator[Passage]:
@@ -168,15 +171,13 @@ async def edit_queue(context: FlowContext, pane: ChatPane) -> None:
         return
     # The page has only the start of a long prompt.
     queue = (await context.daemon.ask("queue", sessionId=chat_id))["queue"]
-    uncut = next((queued["prompt"] for queued in queue if queued["promptId"] == which["promptId"]), "")
-    if way == "edit" and _ATTACHMENT.search(uncut):
-        context.ui.tell(
-            "That prompt has an attachment, which editing would lose. Remove it and send it anew.", failed=True
-        )
+    uncut = next((queued for queued in queue if queued["promptId"] == which["promptId"]), None)
+    if way == "edit" and uncut and uncut.get("hasAttachment", True):
+        context.ui.tell(_HAS_ATTACHMENT if "hasAttachment" in uncut else _MAY_HAVE_ATTACHMENT, failed=True)
         return
     await context.daemon.call("_acpmux/queue_remove", which)
-    if way == "edit":
-        pane.writing.give_back(chat_id, uncut)
+    if way == "edit" and uncut:
+        pane.writing.give_back(chat_id, uncut["prompt"])
 
 
 async def subagents(context: FlowContext, chat_id: str) -> None:

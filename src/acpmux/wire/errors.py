@@ -43,6 +43,17 @@ class AcpmuxError(Exception):
             key: _clipped(each) if isinstance(each, str) else each for key, each in details.items()
         }
 
+    @property
+    def advice(self) -> str | None:
+        """The end of the message that says what to do, if whoever raised the error has set it apart."""
+        advice = self.details.get("advice")
+        return advice if isinstance(advice, str) else None
+
+    @property
+    def problem(self) -> str:
+        """The message without `advice`, for a front end that offers the way out in a form of its own."""
+        return self.message.removesuffix(self.advice or "").rstrip()
+
     def summary(self) -> Error:
         summary: Error = {"reason": self.reason, "message": self.message, "retryable": self.retryable}
         if isinstance(resets_at := self.details.get("resetsAt"), int | float):
@@ -56,6 +67,13 @@ class AcpmuxError(Exception):
     @classmethod
     def from_wire(cls, error: dict[str, Any]) -> AcpmuxError:
         return cls(message=error["message"], **error["data"])
+
+
+def advised(reason: str, problem: str, advice: str | None, *, retryable: bool = False) -> AcpmuxError:
+    """An error whose message says what is wrong and then what to do, and which keeps the two apart."""
+    if not advice:
+        return AcpmuxError(reason, problem, retryable=retryable)
+    return AcpmuxError(reason, f"{problem} {advice}", retryable=retryable, advice=advice)
 
 
 def invalid(message: str) -> AcpmuxError:

@@ -39,12 +39,33 @@ def address(machine: str, name: str) -> str:
     return name if machine == LOCAL else f"{machine}/{name}"
 
 
+AIMED_COMMANDS = (
+    "login",
+    "adopt",
+    "sync pull",
+    "agents",
+    "gc",
+    "web ls",
+    "daemon restart",
+    "daemon restore",
+    "daemon start",
+    "daemon install",
+    "daemon backup",
+)
+"""The commands that a daemon suggests for its own machine. tests/test_advice.py compares them with the CLI's."""
+
+
 def advice_for(machine: str, message: str) -> str:
-    """Another daemon's message, with the commands that it suggests aimed at its machine."""
+    """Another daemon's message, with the commands that it suggests aimed at its machine.
+
+    A daemon does not know what others call it, so it cannot write `--machine` itself. This is the one place that reads
+    a message: a command in backticks counts as markup. A command that is aimed already stays as it is.
+    """
     if machine == LOCAL:
         return message
-    return re.sub(
-        r"`(acpmux (?:(?:login|adopt|sync pull) [^`]+|agents|daemon (?:restart|restore|start|install|backup)))`",
-        rf"`\1 --machine {machine}`",
-        message,
-    )
+
+    def aimed(found: re.Match[str]) -> str:
+        command = found[1]
+        return found[0] if "--machine" in command.split() else f"`{command} --machine {machine}`"
+
+    return re.sub(rf"`(acpmux (?:{'|'.join(AIMED_COMMANDS)})(?: [^`]+)?)`", aimed, message)

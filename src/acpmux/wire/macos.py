@@ -6,7 +6,7 @@ import errno
 import os
 import sys
 
-from acpmux.wire.errors import AcpmuxError
+from acpmux.wire.errors import advised
 
 IS_MAC = sys.platform == "darwin"
 
@@ -27,12 +27,12 @@ def check_privacy(folder: str) -> None:
     except OSError as error:
         if error.errno == errno.EPERM:
             python = os.path.realpath(sys.executable)
-            message = (
-                f"macOS's privacy controls keep acpmux out of {folder}. Give your terminal and {python} Full Disk"
-                f" Access in {_SETTINGS}, and run `acpmux daemon restart`. Or keep the project outside"
-                " Documents, Desktop, Downloads and iCloud Drive."
+            problem = f"macOS's privacy controls keep acpmux out of {folder}."
+            advice = (
+                f"Give your terminal and {python} Full Disk Access in {_SETTINGS}, and run `acpmux daemon restart`."
+                " Or keep the project outside Documents, Desktop, Downloads and iCloud Drive."
             )
-            raise AcpmuxError("folder.blocked", message) from None
+            raise advised("folder.blocked", problem, advice) from None
 
 
 def keychain_hint() -> str:

@@ -1,5 +1,5 @@
 # Written by `make docs`. Edit the source, not this file.
-"""The methods that may be repeated, each with the parameter that a call needs for that, if any."""
+"""The columns of the method table that a client needs: what it may repeat, and what needs its shell."""
 
 REPEATABLE: dict[str, str | None] = {
     "_acpmux/actions": None,
@@ -50,4 +50,26 @@ REPEATABLE: dict[str, str | None] = {
     "_acpmux/usage": None,
     "_acpmux/wait": None,
     "_acpmux/web_link": None,
+}
+"""The methods that may be repeated, each with the parameter that a call needs for that, if any."""
+
+NEEDS_SHELL = {
+    "_acpmux/adopt",
+    "_acpmux/adoptable",
+    "_acpmux/agents",
+    "_acpmux/give_variables",
+    "_acpmux/import",
+    "_acpmux/login",
+    "_acpmux/new",
+}
+"""The columns of the method table that a client needs: what it may repeat, and what needs its shell."""
+
+NEEDS_SHELL = {
+    "_acpmux/adopt",
+    "_acpmux/adoptable",
+    "_acpmux/agents",
+    "_acpmux/give_variables",
+    "_acpmux/import",
+    "_acpmux/login",
+    "_acpmux/new",
 }

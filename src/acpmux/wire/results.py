@@ -196,6 +196,8 @@ class QueuedPrompt(TypedDict):
     promptId: str
     prompt: str
     sender: str | None
+    hasAttachment: NotRequired[bool]
+    """Whether it has more than text, which `prompt` shows only as a label. A machine with 0.1.0 does not say."""
 
 
 class Queue(TypedDict):

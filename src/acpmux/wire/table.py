@@ -1,7 +1,8 @@
 """The columns of the method table: who may call a method, where it is answered, and whether it may be repeated.
 
 The rows are in `wire/methods/`. `daemon/callers.py` enforces the columns about callers, and `daemon/remote/` follows
-those about other machines. `make docs` copies the column `repeat` to the clients, which do not import this table.
+those about other machines. `make docs` copies `repeat` and `needs_shell` to the clients, which do not import this
+table.
 """
 
 from dataclasses import dataclass
@@ -38,7 +39,7 @@ class Repeat(Enum):
     @property
     def needs(self) -> str | None:
         """The parameter by which the daemon recognizes a repeat. A call that lacks it is not repeated."""
-        return self.value.partition("with ")[2] or None
+        return {Repeat.WITH_KEY: "key", Repeat.WITH_PROMPT_ID: "promptId"}.get(self)
 
 
 class Route(Enum):
@@ -123,6 +124,8 @@ class Method(Generic[P, R]):
     """A connection may begin with it."""
 
     repeat: Repeat = Repeat.NEVER
+    needs_shell: bool = False
+    """A client tells the daemon its own variables first, since an agent that the call starts should have them."""
 
     route: Route = Route.HERE
     """`add` chooses MACHINE for a method that takes `machine`, and CHAT for one that takes `sessionId`."""
@@ -151,6 +154,7 @@ class Columns(TypedDict, total=False):
     refusal: tuple[str, str]
     greeting: bool
     repeat: Repeat
+    needs_shell: bool
     route: Route
     remote: Remote
     startup_wait: StartupWait

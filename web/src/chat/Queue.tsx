@@ -11,19 +11,18 @@ import { isScoped } from "../wire/sign-in";
 import { reasonOf } from "../wire/socket";
 import type { Page } from "../wire/table";
 
-/** A queued attachment shows as such a line, and could not be put back into the composer. */
-const ATTACHMENT = /^\[(image|audio|resource|resource_link)(: .*)?\]$/m;
-
 /** The page's copy may be cut short, so the whole is read first. */
 async function takeBack(sessionId: string, promptId: string) {
-  const whole = (await call("queue", { sessionId })).queue.find((each) => each.promptId === promptId)?.prompt ?? "";
-  if (ATTACHMENT.test(whole)) throw new Error(t("queue.has_attachment"));
+  const whole = (await call("queue", { sessionId })).queue.find((each) => each.promptId === promptId);
+  // An attachment could not be put back into the composer.
+  if (whole?.hasAttachment) throw new Error(t("queue.has_attachment"));
+  if (whole && whole.hasAttachment === undefined) throw new Error(t("queue.may_have_attachment"));
   await call("queue_remove", { sessionId, promptId }).catch((error: unknown) => {
     if (!reasonOf(error).endsWith("disconnected")) throw error;
     tell(t("queue.maybe_taken"), true); // and if it was, this page has the only copy
   });
   const draft = draftOf(sessionId);
-  draft.type([draft.text.peek(), whole].filter(Boolean).join("\n\n"));
+  draft.type([draft.text.peek(), whole?.prompt].filter(Boolean).join("\n\n"));
   focusPrompt(sessionId);
 }
 

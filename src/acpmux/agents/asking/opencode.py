@@ -61,7 +61,7 @@ class OpenCode(Rules):
         for settings in [*configs, *(table(config, "agent", agent) for config in configs)]:
             own |= _own_rules(settings)
         decision = "deny" if self.denies_all else _DECISIONS[agent]
-        rules = dict.fromkeys(_ASKED, decision)
+        rules: Json = dict.fromkeys(_ASKED, decision)
         if agent != "explore":
             rules[_OUR_TOOLS] = "allow"
         for pattern, own_decision in own.items():

@@ -22,7 +22,7 @@ from acpmux.agents.opening import DOWNLOAD_SECONDS
 from acpmux.agents.sandbox import entry
 from acpmux.agents.sandbox.view import View
 from acpmux.store.config import SandboxConfig
-from acpmux.wire.errors import AcpmuxError
+from acpmux.wire.errors import AcpmuxError, advised
 from acpmux.wire.home import Home
 
 # It dies with its keeper, since the daemon would take a killed keeper's orphans for the person. There is no
@@ -39,16 +39,16 @@ _ROOT_INSIDE = 1000
 _TRIAL_SECONDS = 60
 
 
-def _unavailable(why: str) -> AcpmuxError:
-    return AcpmuxError("sandbox.unavailable", why)
+def _unavailable(why: str, advice: str | None = None) -> AcpmuxError:
+    return advised("sandbox.unavailable", why, advice)
 
 
 def _program(env: dict[str, str]) -> str:
     if sys.platform != "linux":
-        raise _unavailable("A sandbox needs Linux. Start the chat on a Linux machine, with --machine.")
+        raise _unavailable("A sandbox needs Linux.", "Start the chat on a Linux machine, with --machine.")
     path = os.pathsep.join(filter(os.path.isabs, env["PATH"].split(os.pathsep)))
     if not (found := shutil.which("bwrap", path=path)):
-        raise _unavailable("A sandbox needs bubblewrap. Install it, for example with `sudo apt install bubblewrap`.")
+        raise _unavailable("A sandbox needs bubblewrap.", "Install it, for example with `sudo apt install bubblewrap`.")
     return found
 
 
@@ -62,12 +62,12 @@ def _try(command: list[str], env: dict[str, str]) -> None:
     if done.returncode:
         said = done.stderr.decode(errors="replace").strip()[-500:].rstrip(".") or f"exit status {done.returncode}"
         advice = (
-            " Allow bubblewrap to make user namespaces: on Ubuntu with its AppArmor profile, and in a container with"
+            "Allow bubblewrap to make user namespaces: on Ubuntu with its AppArmor profile, and in a container with"
             " the container's security options."
             if any(word in said for word in ("namespace", "uid map", "not permitted"))
             else ""
         )
-        raise _unavailable(f"The sandbox cannot be set up: {said}.{advice}")
+        raise _unavailable(f"The sandbox cannot be set up: {said}.", advice)
 
 
 async def check(env: dict[str, str]) -> str:

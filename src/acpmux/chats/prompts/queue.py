@@ -102,7 +102,10 @@ def listed(chat: Chat) -> results.Queue:
     queue: list[results.QueuedPrompt] = []
     for prompt_id in waiting_ids(chat):
         sender, content = chat.rows.prompts.waiting(prompt_id)
-        queue.append({"promptId": prompt_id, "prompt": prompt_text(content), "sender": sender})
+        has_attachment = any(block.get("type") != "text" for block in content)
+        queue.append(
+            {"promptId": prompt_id, "prompt": prompt_text(content), "sender": sender, "hasAttachment": has_attachment}
+        )
         mail = chat.rows.mail.get(prompt_id, sent=False)
         if mail:
             who = "acpmux" if mail.letter.kind == "notice" else mail.letter.sender_name or "the person"

@@ -8,7 +8,7 @@ from acpmux.cli import questions
 from acpmux.cli.command import Run, arg, command, flag, usage
 from acpmux.cli.output import display, progress, receipts
 from acpmux.client import AcpmuxError
-from acpmux.wire.way_out import WayOut, without_advice
+from acpmux.wire.way_out import WayOut
 
 if TYPE_CHECKING:
     from acpmux.wire.methods.moves import Moves, Stop, Synced
@@ -76,7 +76,7 @@ def _ask_about_turns(run: Run, result: Moves, options: dict[str, Any]) -> Moves:
 def _takes_way_out(run: Run, conflict: str, paths: list[str], way: WayOut) -> bool:
     if run.args.dry_run or not questions.can_ask(run):
         return False
-    run.warn(receipts.conflict(without_advice(conflict), paths))
+    run.warn(receipts.conflict(conflict, paths))
     place = way["path"] or "a new worktree"
     return questions.agrees(run, f"Land the other side's work in {place}, for you to merge? Yours stays as it is.")
 
@@ -90,14 +90,14 @@ def _ask_about_conflicts(run: Run, result: Moves, options: dict[str, Any]) -> Mo
     for stops in by_way.values():
         first, names = stops[0], ", ".join(stop["name"] for stop in stops)
         way = first["wayOut"]
-        if _takes_way_out(run, f"{names}: {first['error']['message']}", first.get("paths", []), way):
+        if _takes_way_out(run, f"{names}: {_error(first).problem}", first.get("paths", []), way):
             elsewhere = options | {"worktree": bool(way["worktree"]), "path": way["path"]}
             result = _ask_about_turns(run, _again(run, result, stops, elsewhere), elsewhere)
     return result
 
 
 def _error(stop: Stop) -> AcpmuxError:
-    details = {key: value for key, value in stop.items() if key in ("sessionId", "paths", "wayOut")}
+    details = {key: value for key, value in stop.items() if key in ("sessionId", "paths", "wayOut", "advice")}
     return AcpmuxError(**stop["error"], **details)
 
 
@@ -210,7 +210,7 @@ def sync(run: Run) -> None:
         result = _sync(run, worktree=args.worktree, into=args.path)
     except AcpmuxError as error:
         way = error.details.get("wayOut") if args.action == "pull" else None
-        if not way or not _takes_way_out(run, error.message, error.details.get("paths", []), way):
+        if not way or not _takes_way_out(run, error.problem, error.details.get("paths", []), way):
             raise
         result = _sync(run, worktree=way["worktree"], into=way["path"])
     if args.action == "undo":

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 
 from acpmux.daemon.context import Context, Handlers
-from acpmux.machines.checkup import Checkup, finding, from_message
+from acpmux.machines.checkup import Checkup, finding, from_error
 from acpmux.machines.install import build
 from acpmux.machines.machine import Machine
 from acpmux.wire import link
@@ -32,7 +32,7 @@ async def _ask(machine: Machine, seconds: float) -> list[Finding]:
         return [finding("link", "problem", f"no answer within {seconds:g} s", "Run `acpmux daemon restart`.")]
     except AcpmuxError as error:
         fix = f"Check that it is up, and that the link shown by `acpmux machine ls` reaches {machine.name}."
-        return [from_message("acpmux" if error.reason == "machine.outdated" else "link", "problem", error.message, fix)]
+        return [from_error("acpmux" if error.reason == "machine.outdated" else "link", "problem", error, fix)]
     linked = machine.record.linked
     if linked and linked["build"] != build.identify():
         fix = f"Run `acpmux machine update {machine.name}`. Turns go on."

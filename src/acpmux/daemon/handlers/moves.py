@@ -83,6 +83,8 @@ def _stop(chat_id: str, name: str, error: AcpmuxError) -> methods.Stop:
         stop["paths"] = error.details["paths"]
     if "wayOut" in error.details:
         stop["wayOut"] = error.details["wayOut"]
+    if error.advice:
+        stop["advice"] = error.advice
     return stop
 
 

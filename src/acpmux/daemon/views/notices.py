@@ -21,7 +21,6 @@ from acpmux.wire.methods import moves as move_methods
 from acpmux.wire.methods.moves import Moves, Receipt
 from acpmux.wire.methods.views import MoveNotice, StartMove
 from acpmux.wire.results import Chat, Error
-from acpmux.wire.way_out import without_advice
 
 _DONE_SECONDS = 60
 
@@ -77,7 +76,7 @@ def _stopped(chat: Chat, notice_id: str, machine: str, stop: AcpmuxError, again:
     way = stop.details.get("wayOut")
     if way:
         notice["wayOut"] = action_table.land_elsewhere(chat, params, way)
-        notice["text"] = without_advice(stop.message)
+        notice["text"] = stop.problem
     return notice
 
 

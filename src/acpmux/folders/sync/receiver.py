@@ -48,6 +48,7 @@ class Receiver:
         self.left: dict[str, str] = {}
         self.merged: list[str] = []
         self.warnings: list[str] = []
+        self.worktree_of: str | None = None
         self._may_go_elsewhere = job.chat_folders is not None and not job.into
 
     def receive(self) -> Received:
@@ -202,4 +203,5 @@ class Receiver:
             kept=kept,
             merged=self.merged,
             warnings=self.warnings + self.peer.warnings,
+            worktree_of=self.worktree_of,
         )

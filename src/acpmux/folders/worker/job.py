@@ -128,6 +128,8 @@ class Received(NamedTuple):
     merged: list[str]
     """A sentence for each branch whose commits from the two sides were joined."""
     warnings: list[str]
+    worktree_of: str | None
+    """If the folder landed in a new worktree, the original folder beside it."""
 
 
 class Undone(NamedTuple):

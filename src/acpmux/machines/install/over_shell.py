@@ -36,12 +36,20 @@ echo; echo {_BEGIN}
 [ -z "$python" ] || "$python" -c 'import venv' </dev/null 2>/dev/null || echo venv
 for name in git node; do find_on_path $name >/dev/null || echo $name; done
 """
-BASICS = {
-    "python": "Python 3.11 or newer. Install it, for example with `sudo apt install python3` or `uv python install`.",
-    "venv": "Python's venv. Install it, for example with `sudo apt install python3-venv`.",
-    "git": "git. Install it, for example with `sudo apt install git`.",
-    "node": "Node, which most agents run on. Install it, for example with `nvm install --lts`.",
+_IN_WORDS = {
+    "python": "Python 3.11 or newer",
+    "venv": "Python's venv",
+    "git": "git",
+    "node": "Node, which most agents run on",
 }
+HOW_TO_INSTALL = {
+    "python": "Install it, for example with `sudo apt install python3` or `uv python install`.",
+    "venv": "Install it, for example with `sudo apt install python3-venv`.",
+    "git": "Install it, for example with `sudo apt install git`.",
+    "node": "Install it, for example with `nvm install --lts`.",
+}
+BASICS = {name: f"{words}. {HOW_TO_INSTALL[name]}" for name, words in _IN_WORDS.items()}
+"""What the person is told of each basic program that a machine lacks."""
 
 
 @asynccontextmanager

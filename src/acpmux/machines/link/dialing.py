@@ -15,7 +15,7 @@ from acpmux.machines.link import route
 from acpmux.machines.link.route import Remote, unreachable
 from acpmux.store.machines import Route
 from acpmux.wire import framing, limits, link, methods
-from acpmux.wire.errors import AcpmuxError
+from acpmux.wire.errors import AcpmuxError, advised
 from acpmux.wire.framing import BadFrame, Json, LineSplitter, Oversized, dig
 from acpmux.wire.results import Linked
 
@@ -29,6 +29,8 @@ def their_error(name: str, error: Any) -> AcpmuxError:
     if not isinstance(data, dict):
         data = {}
     details = {key: value for key, value in data.items() if key not in _OWN_DETAILS}
+    if "advice" in details:
+        details["advice"] = link.advice_for(name, str(details["advice"]))
     message = f"{name}: {link.advice_for(name, str(dig(error, 'message')))}"
     return AcpmuxError(
         str(data.get("reason", "machine.error")), message, retryable=bool(data.get("retryable")), **details
@@ -39,7 +41,7 @@ async def _greet(name: str, remote: Remote, greeting: Json) -> Linked:
     """Wait for the far command to be ready, send the greeting, and return what that daemon says of itself."""
     mark = await remote.skip_to(link.READY, route.MISSING)
     if mark == route.MISSING:
-        raise AcpmuxError("machine.not_installed", f"{name} has no acpmux. `acpmux machine update {name}` installs it.")
+        raise advised("machine.not_installed", f"{name} has no acpmux.", f"`acpmux machine update {name}` installs it.")
     if mark:
         await remote.write(framing.request(0, methods.LINK.name, greeting))
     line = await remote.line() if mark else None
@@ -51,7 +53,7 @@ async def _greet(name: str, remote: Remote, greeting: Json) -> Linked:
             raise their_error(name, response["error"])
         return msgspec.convert(response.get("result"), Linked)
     except (BadFrame, msgspec.ValidationError, UnicodeError):
-        raise unreachable(name, f"its link printed {line[:200]!r}. The command must give it no terminal") from None
+        raise unreachable(name, f"its link printed {line[:200]!r}", "The command must give it no terminal.") from None
 
 
 @asynccontextmanager

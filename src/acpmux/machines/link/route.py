@@ -18,7 +18,7 @@ from contextlib import asynccontextmanager, suppress
 
 from acpmux.store.machines import Route
 from acpmux.wire import link, macos
-from acpmux.wire.errors import AcpmuxError
+from acpmux.wire.errors import AcpmuxError, advised
 
 _TAIL = 2000
 _LONGEST_LINE = 1 << 20
@@ -44,8 +44,8 @@ for acpmux in "{INSTALLED}" "$(command -v acpmux)" "$HOME/.local/bin/acpmux"; do
 """
 
 
-def unreachable(name: str, why: str) -> AcpmuxError:
-    return AcpmuxError("machine.unreachable", f"{name} is unreachable: {why.rstrip('.')}.", retryable=True)
+def unreachable(name: str, why: str, advice: str | None = None) -> AcpmuxError:
+    return advised("machine.unreachable", f"{name} is unreachable: {why.rstrip('.')}.", advice, retryable=True)
 
 
 def is_refused_login(error: AcpmuxError) -> bool:
@@ -149,8 +149,8 @@ async def running(name: str, route: Route, script: str, env: dict[str, str]) -> 
         )
     except OSError as error:
         ours.close()
-        way_out = "If your shell finds it, run `acpmux daemon restart`"
-        raise unreachable(name, f"cannot run {command[0]}: {error.strerror}. {way_out}") from None
+        way_out = "If your shell finds it, run `acpmux daemon restart`."
+        raise unreachable(name, f"cannot run {command[0]}: {error.strerror}", way_out) from None
     finally:
         theirs.close()
     ours.setblocking(False)

@@ -65,6 +65,7 @@ NEW = _chats(
     ANYONE,
     "Start a chat. An agent's chat becomes its child.",
     repeat=Repeat.WITH_KEY,
+    needs_shell=True,
 )
 LIST = _chats("list", params.List, results.Chats, ANYONE, "List chats, oldest first.", repeat=Repeat.SAFE)
 INFO = _chats(
@@ -201,9 +202,17 @@ SET = _chats(
 )
 TAG = _chats("tag", params.Tag, results.Chat, FAMILY, "Add and remove tags.", repeat=Repeat.SAFE)
 AGENTS = _chats(
-    "agents", params.OnMachine, results.Agents, ANYONE, "List agents, and say which are ready.", repeat=Repeat.SAFE
+    "agents",
+    params.OnMachine,
+    results.Agents,
+    ANYONE,
+    "List agents, and say which are ready.",
+    repeat=Repeat.SAFE,
+    needs_shell=True,
 )
-LOGIN = _chats("login", params.LogIn, results.Login, PERSON, "Log an agent in, or give the command that does.")
+LOGIN = _chats(
+    "login", params.LogIn, results.Login, PERSON, "Log an agent in, or give the command that does.", needs_shell=True
+)
 SCHEMA = _chats("schema", params.Params, Json, ANYONE, "Describe this table as JSON Schema.", repeat=Repeat.SAFE)
 SHUTDOWN = _chats("shutdown", params.Shutdown, results.Empty, PERSON, "End the daemon, and by default its agents.")
 

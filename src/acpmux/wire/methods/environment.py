@@ -28,5 +28,10 @@ class Given(TypedDict):
 _add = Capability("environments-v1").for_person
 SHELL = _add("shell", FromShell, Empty, "Name this connection's variables, for chats that it makes on this machine.")
 GIVE_VARIABLES = _add(
-    "give_variables", OnChat, Given, "Give a chat of this machine this connection's variables.", repeat=Repeat.SAFE
+    "give_variables",
+    OnChat,
+    Given,
+    "Give a chat of this machine this connection's variables.",
+    repeat=Repeat.SAFE,
+    needs_shell=True,
 )

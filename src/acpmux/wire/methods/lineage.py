@@ -111,10 +111,20 @@ class Import(Naming):
 
 _lineage = Capability("lineage-v1").for_person
 ADOPTABLE = _lineage(
-    "adoptable", ListAdoptable, Adoptable, "List the sessions begun in agents' own terminals.", repeat=Repeat.SAFE
+    "adoptable",
+    ListAdoptable,
+    Adoptable,
+    "List the sessions begun in agents' own terminals.",
+    repeat=Repeat.SAFE,
+    needs_shell=True,
 )
 ADOPT = _lineage(
-    "adopt", AdoptSession, ChatDetail, "Continue such a session as a chat, with its history.", repeat=Repeat.WITH_KEY
+    "adopt",
+    AdoptSession,
+    ChatDetail,
+    "Continue such a session as a chat, with its history.",
+    repeat=Repeat.WITH_KEY,
+    needs_shell=True,
 )
 FORK = _lineage(
     "fork",
@@ -127,5 +137,10 @@ EXPORT = _lineage("export", Export, Exported, "Write a chat out, for this connec
 EXPORT_READ = _lineage("export_read", ReadExport, Piece, "Read a piece of an export, from the `machine` that it named.")
 IMPORT_WRITE = _lineage("import_write", WriteImport, Empty, "Send the next piece of a bundle.")
 IMPORT = _lineage(
-    "import", Import, ChatDetail, "Make a new chat from the bundle that this connection sent.", repeat=Repeat.WITH_KEY
+    "import",
+    Import,
+    ChatDetail,
+    "Make a new chat from the bundle that this connection sent.",
+    repeat=Repeat.WITH_KEY,
+    needs_shell=True,
 )

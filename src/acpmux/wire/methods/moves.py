@@ -187,6 +187,8 @@ class Stop(TypedDict):
     error: Error
     paths: NotRequired[list[str]]
     wayOut: NotRequired[WayOut]
+    advice: NotRequired[str]
+    """The end of the error's message, which says what to do."""
 
 
 class Moves(TypedDict):
@@ -237,6 +239,8 @@ class ReceivedFolder(TypedDict):
     removed: NotRequired[list[Left]]
     merged: NotRequired[list[str]]
     kept: NotRequired[str | None]
+    worktreeOf: NotRequired[str | None]
+    """If the folder landed in a new worktree, the original folder beside it."""
 
 
 class UndoneFolder(TypedDict):
