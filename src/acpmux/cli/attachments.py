@@ -16,7 +16,7 @@ mimetypes.add_type("image/webp", ".webp")
 
 
 def block_for(name: str) -> Json:
-    """An image travels in the prompt. Any other file is a link, which the agent reads with its own tools."""
+    """A file as a block of a prompt. An image is embedded, and any other file is a link that the agent reads itself."""
     path = Path(os.path.abspath(os.path.expanduser(name)))
     if not path.is_file():
         raise invalid(f"No such file to attach: {name}")

@@ -13,9 +13,10 @@ from acpmux.client import AcpmuxError, Client
 from acpmux.wire import link
 
 FILES = ":files"
-"""Tells a script to complete a path."""
+"""This suggestion tells a shell's script to complete a path."""
 _SECONDS = 2.0
-_PLAIN = re.compile(r"[\w.@:/-]+")  # another machine names its own chats, and a shell must not expand one
+# Only such plain words are suggested, since another machine names its own chats, and a shell must not expand a name.
+_PLAIN = re.compile(r"[\w.@:/-]+")
 
 SCRIPTS = {
     "bash": """\
@@ -57,7 +58,7 @@ def _give_up(*_: object) -> NoReturn:
 
 
 def _ask(question: Callable[[Client], list[str]]) -> list[str]:
-    """It starts no daemon, and does not wait for one that is stuck."""
+    """Ask the daemon for suggestions. There are none if no daemon runs or it is stuck, and none is started."""
     signal.signal(signal.SIGALRM, _give_up)
     signal.setitimer(signal.ITIMER_REAL, _SECONDS)
     try:
@@ -97,7 +98,7 @@ def _in_command(command: Command, before: Sequence[str], current: str) -> list[s
     given: list[str] = []
     waiting: dict[str, Any] | None = None
     for word in before:
-        if word == "=":  # bash cuts `--tag=a=b` there
+        if word == "=":  # bash splits `--tag=a=b` at each equals sign
             waiting = waiting or {}
         elif waiting is not None:
             waiting = None
@@ -115,7 +116,7 @@ def _in_command(command: Command, before: Sequence[str], current: str) -> list[s
 
 
 def suggest(words: Sequence[str], names: Sequence[str], find: Callable[[str], Command]) -> Iterator[str]:
-    """`words` follow `acpmux`, and the last is the one being typed."""
+    """The completions of the last of `words`, which are what has been typed after `acpmux`."""
     before, current = [word for word in words[:-1] if word != "--json"], words[-1] if words else ""
     flag = ""
     if current == "=":  # bash cuts `--machine=box` in three, and replaces only what follows the sign

@@ -104,7 +104,8 @@ def _in_words(action: str, result: Json) -> str:
 
 
 def here(run: Run, action: str) -> None:
-    # In `acpmux shell` the terminal is the daemon's, and goes with it before the next one is started.
+    # Ignore a hangup. In `acpmux shell` the terminal belongs to the daemon, and closes with it before the next one is
+    # started.
     signal.signal(signal.SIGHUP, lambda *_: None)
     run.show(result := _act(run, action), lambda: _in_words(action, result))
 

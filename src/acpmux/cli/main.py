@@ -36,8 +36,8 @@ TOPICS = {
     module: (heading, [name for name in MODULE_OF if MODULE_OF[name] == module]) for module, heading in HEADINGS.items()
 }
 _EXIT_CODES = {"usage": 2, "timeout": 3, "chat.not_found": 4, "chat.needs_person": NEEDS_PERSON, "interrupted": 130}
-_PIPE_CLOSED = 141  # as if by SIGPIPE
-# What other tools call these. Spelling alone would not find them.
+_PIPE_CLOSED = 141  # the exit code of a process that SIGPIPE ended
+# Other tools' names for some commands. "Did you mean" goes by spelling, and would not find these.
 _SYNONYMS = {"list": "ls", "ps": "ls", "status": "ls", "remove": "rm", "delete": "rm", "kill": "stop", "start": "new"}
 
 _INTRODUCTION = """\
@@ -93,7 +93,10 @@ def _dispatch(words: list[str], as_json: bool, programs: Programs) -> int:
 
 
 def _fill_closed_streams() -> None:
-    """Or the daemon's socket would take the descriptor. Stdout is opened for reading, so that a write still fails."""
+    """Open /dev/null for each standard stream that is closed. Otherwise the daemon's socket would take its descriptor.
+
+    Stdout is opened for reading, so that a write to it still fails.
+    """
     for fd, name in enumerate(("stdin", "stdout", "stderr")):
         if getattr(sys, name) is None:
             os.dup2(os.open(os.devnull, os.O_WRONLY if fd == 2 else os.O_RDONLY), fd)
@@ -102,7 +105,8 @@ def _fill_closed_streams() -> None:
 
 
 def _drop_unwritable() -> None:
-    """Python flushes again as it exits, and would then complain and exit 120."""
+    """Point an output that cannot be written at /dev/null. Otherwise Python's last flush would complain and exit
+    120."""
     for stream in (sys.stdout, sys.stderr):
         try:
             stream.flush()

@@ -34,7 +34,8 @@ def run() -> None:
     if (channel := dialer.connect()) and dialer.daemon["caller"]:
         raise AcpmuxError("caller.refused", "Only the person may open a link, and an agent is calling.")
     _print(f"\n{link.READY}\n".encode())
-    # A wrapper that runs this whatever its arguments passes on the script that was meant for sh.
+    # Skip to the greeting. A wrapper that runs `acpmux link` whatever its arguments also passes on the script that was
+    # meant for sh.
     lines = iter(lambda: sys.stdin.buffer.readline(_LONGEST_GREETING), b"")
     if not (greeting := next((line for line in lines if line.startswith(b'{"')), None)):
         return

@@ -8,13 +8,13 @@ from acpmux.cli.command import Run
 
 
 def can_ask(run: Run) -> bool:
-    from acpmux.cli.conversation import live  # off the common path
+    from acpmux.cli.conversation import live  # imported late, since most commands ask nothing
 
     return not run.args.json and live.on_terminal()
 
 
 def ask(run: Run, question: str) -> str:
-    """What was typed, in lower case. Empty when nobody can be asked."""
+    """Ask a question, and return what was typed, in lower case. The answer is empty when nobody can be asked."""
     if not can_ask(run):
         return ""
     run.warn(question, "bold")

@@ -19,7 +19,10 @@ _OWN = "acpmux-relay:"
 
 
 class Relay:
-    """A thread reads each side, and a third writes to the daemon, which stops reading while it is not read."""
+    """Copies frames both ways, and sends a new daemon what the last one left unanswered.
+
+    One thread reads each side. A third writes to the daemon, since a daemon whose output is not read stops reading.
+    """
 
     def __init__(self, agent: str | None) -> None:
         self._dialer = Connector()
@@ -50,7 +53,8 @@ class Relay:
             self._print(*frames)
 
     def _is_done(self) -> bool:
-        """Requests other than prompts are still answered, as for `echo ... | acpmux acp`."""
+        """Whether the editor has left and only prompts are unanswered. So `echo ... | acpmux acp` still gets its
+        answer."""
         with self._remembering:
             return self._editor_left and all(each["method"] == "session/prompt" for each in self._bookmark.unanswered())
 
@@ -62,7 +66,7 @@ class Relay:
     def _write_daemon(self) -> None:
         while True:
             channel, message = self._outbox.get()
-            with suppress(Disconnected):  # the reader finds that out too
+            with suppress(Disconnected):  # the thread that reads the daemon notices this too, and reconnects
                 channel.write(framing.dump(message) + b"\n")
 
     def _read_editor(self) -> None:
@@ -75,7 +79,7 @@ class Relay:
             self._editor_left = True
             self._send(
                 self._bookmark.own_request("last", "session/list", {})
-            )  # its response shows that all else arrived
+            )  # the response to this request shows that all earlier frames arrived
 
     def _from_editor(self, line: bytes) -> None:
         try:
@@ -85,7 +89,7 @@ class Relay:
             return
         if self._bookmark.initialize or message.get("method") == "initialize":
             with self._remembering:
-                # The id first, where the daemon finds it even in a frame that grew past the limit.
+                # Put the id first, where the daemon finds it even in a frame that is past the size limit.
                 self._send({key: message[key] for key in ("jsonrpc", "id") if key in message} | message)
         elif "id" in message:
             request_id = message["id"] if is_request(message) else None

@@ -25,7 +25,10 @@ _NOTICE_SECONDS = 1
 
 
 def _key(run: Run, prompt_id: str) -> str:
-    """The same for a retry. With the caller, since two parents cannot share a child."""
+    """The key by which the daemon knows a repeated `run`, and gives it the chat that the first one made.
+
+    It includes the calling chat, since two parents cannot share a child.
+    """
     machine, cwd = (run.args.machine or link.LOCAL).casefold(), run.args.cwd
     if machine == link.LOCAL:
         cwd = os.path.realpath(os.path.expanduser(cwd or "."))
@@ -70,12 +73,13 @@ def _cut_short(run: Run, reason: str, prompt_id: str | None) -> AcpmuxError:
 
 
 def _may_copy(run: Run) -> bool:
-    """Whether the chat is for another machine, and the person asks. An agent cannot sync."""
+    """Whether this checkout may be copied for the chat: it is for another machine, and the caller is no agent."""
     return not link.is_local(run.args.machine or None) and not run.client.daemon()["caller"]
 
 
 def _synced_checkout(run: Run) -> str | None:
-    """For a chat on another machine, the copy there of the checkout that this command is in."""
+    """For a chat on another machine, copy the current checkout there and return the folder to work in. Otherwise
+    None."""
     if not _may_copy(run):
         return None
     here, home = Path.cwd(), Path.home().resolve()
@@ -90,7 +94,10 @@ def _synced_checkout(run: Run) -> str | None:
 
 
 def unexpanded(run: Run) -> str | None:
-    """A --cwd for another machine with its ~ put back, if the shell here may have made this machine's home of one."""
+    """The --cwd for another machine with its ~ put back, if it is below this machine's home. Otherwise None.
+
+    The shell here expands a ~ that the person may have meant for the other machine.
+    """
     cwd: str | None = run.args.cwd
     if not cwd or link.is_local(run.args.machine or None) or display.folder(cwd) == cwd:
         return None
@@ -134,7 +141,8 @@ def start(run: Run, prompt_id: str | None = None, deadline: float | None = None)
         raise (_cut_short(run, error.reason, prompt_id) if error.reason in CUT_SHORT else error) from None
     run.warn(chat.get("advice", ""))
     if prompt_id and run.args.policy not in (None, chat["policy"]) and _is_unused(run.client, chat):
-        chat = run.client.set(chat["sessionId"], {"policy": run.args.policy})  # an earlier try made it
+        # an earlier try made the chat, with another policy
+        chat = run.client.set(chat["sessionId"], {"policy": run.args.policy})
     if chat["scratch"]:
         run.warn(f"Its folder is temporary, and {chat['machine']} may delete it: {chat['cwd']}")
     return chat
@@ -147,7 +155,7 @@ def _is_unused(client: Client, chat: ChatDetail) -> bool:
 
 @contextmanager
 def undone_if_refused(client: Client, chat: ChatDetail) -> Iterator[None]:
-    """A chat whose first prompt is refused would hold its name against the corrected command."""
+    """Remove a new chat if its first prompt is refused. Otherwise the corrected command would find its name taken."""
     try:
         yield
     except AcpmuxError as error:

@@ -44,7 +44,8 @@ def _read_keys(inputs: SimpleQueue[Json]) -> None:
     with suppress(OSError):
         while data := os.read(0, 1 << 16):
             inputs.put({"data": base64.b64encode(data).decode()})
-    # A terminal has no lasting end of input, and a Ctrl-D is lost when the program changes its mode.
+    # Send Ctrl-D again and again: a terminal has no lasting end of input, and one Ctrl-D is lost when the program
+    # changes the terminal's mode.
     while True:
         inputs.put({"data": base64.b64encode(b"\x04").decode()})
         time.sleep(_EOF_SECONDS)
@@ -57,7 +58,7 @@ def _send_inputs(inputs: SimpleQueue[Json], channel: Channel, machine: str) -> N
 
 
 def run(machine: str, cwd: str = "~", command: list[str] | None = None, env: dict[str, str] | None = None) -> int:
-    """The exit status of `command`, or else of the person's shell there."""
+    """Run `command`, or else the person's shell, on a machine with this terminal. Returns its exit status."""
     rows, columns = _size()
     env = {"TERM": os.environ.get("TERM", "dumb"), **(env or {})}
     params = {"machine": machine, "cwd": cwd, "command": command or [], "env": env, "rows": rows, "columns": columns}
@@ -65,7 +66,8 @@ def run(machine: str, cwd: str = "~", command: list[str] | None = None, env: dic
     signal.signal(signal.SIGWINCH, lambda *_: inputs.put({"size": _size()}))
     with closing(Connector().open()) as channel, _raw():
         channel.write(framing.request(0, "_acpmux/terminal", params))
-        while not channel.lines:  # input that came before the terminal opened would be dropped
+        # wait for the first output, since input that comes before the terminal is open is dropped
+        while not channel.lines:
             channel.fill()
         threading.Thread(target=_read_keys, args=[inputs], daemon=True).start()
         threading.Thread(target=_send_inputs, args=[inputs, channel, machine], daemon=True).start()

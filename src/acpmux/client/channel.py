@@ -22,6 +22,8 @@ _GRACE_SECONDS = 1.0
 
 
 class Disconnected(AcpmuxError):
+    """The connection to the daemon was lost. `sent` says whether the call may have reached it."""
+
     def __init__(self, *, sent: bool) -> None:
         message = "The daemon went away before it answered. Check whether this took effect, then try again."
         super().__init__("daemon.disconnected", message, retryable=True)
@@ -37,7 +39,7 @@ def remaining(deadline: float | None) -> float | None:
 
 
 def with_grace(deadline: float | None) -> float | None:
-    """However little time is left, a daemon that is well gets to answer."""
+    """The deadline, but at least a second from now, so that a healthy daemon always has time to answer."""
     return None if deadline is None else max(deadline, time.monotonic() + _GRACE_SECONDS)
 
 
@@ -47,8 +49,11 @@ def timed_out() -> AcpmuxError:
 
 
 class Channel:
+    """A socket to the daemon, which carries one call at a time. `lines` has the frames that are read but not yet
+    taken."""
+
     def __init__(self, path: str) -> None:
-        """Raises OSError when nothing listens there."""
+        """Connect to the socket at `path`. Raises OSError when nothing listens there."""
         self.socket = socket.socket(socket.AF_UNIX)
         try:
             self.socket.connect(path)
@@ -66,7 +71,8 @@ class Channel:
             raise Disconnected(sent=False) from None
 
     def fill(self, timeout: float | None = None, wake: int | None = None) -> bool:
-        """Read into `lines`. False if the time ran out first, or the file `wake` became readable."""
+        """Read more frames into `lines`. Returns False if the time ran out first, or the descriptor `wake` became
+        readable."""
         try:
             if timeout is not None or wake is not None:
                 watched = [self.socket.fileno()] if wake is None else [self.socket.fileno(), wake]
@@ -88,7 +94,10 @@ class Channel:
         on_progress: Callable[[Progress], None] | None = None,
         deadline: float | None = None,
     ) -> Any:
-        """Other notifications that come before the response are dropped. Raises TimeoutError at the deadline."""
+        """Send a call, and return its result. Raises TimeoutError at the deadline.
+
+        Notifications that come before the response are dropped, except those of progress.
+        """
         self._calls += 1
         frame = framing.request(self._calls, method, params)
         if len(frame) > limits.FRAME_BYTES + 1:

@@ -27,11 +27,16 @@ _LOG_BYTES = 5 << 20
 
 
 def wants_login_shell() -> bool:
-    """Under ssh, an editor or a service, PATH is not the one that the person knows."""
+    """Whether a new daemon should take its variables from a login shell.
+
+    Under ssh, an editor or a service, this process's PATH is not the one that the person knows.
+    """
     return "SSH_CONNECTION" in os.environ or not any(map(os.isatty, (0, 1, 2)))
 
 
 class Connector:
+    """Connects to one home's daemon, and starts, stops or replaces it. An agent's connector only connects."""
+
     def __init__(self, home: str | os.PathLike[str] | None = None, *, start: bool = True) -> None:
         self.home = Home(home)
         given = os.environ.get("ACPMUX_SOCKET")
@@ -63,7 +68,11 @@ class Connector:
         return channel
 
     def open(self, *, reconnecting: bool = False) -> Channel:
-        """One that is `reconnecting`, as every call after the first is, respects a deliberate stop."""
+        """Return a channel to the daemon, and start one if none answers.
+
+        A daemon that was stopped on purpose is not started when `reconnecting`, or once this connector has been
+        connected.
+        """
         self._was_connected |= reconnecting
         deadline = time.monotonic() + _RESTART_SECONDS
         while not (channel := self.connect()):
@@ -99,8 +108,9 @@ class Connector:
             os.close(lock)
 
     def _start(self, kept: Json | None = None) -> None:
-        """Start this build, with the environment `kept` or else this process's. The caller has the turn to start."""
-        from acpmux.client import service  # off the common path
+        """Start a daemon of this build, with the environment `kept` or else this process's. The caller has the start
+        lock."""
+        from acpmux.client import service  # imported late, since most commands do not need it
 
         if manager := service.installed(self.home):
             self._start_service(manager)
@@ -111,7 +121,7 @@ class Connector:
             self._call("_acpmux/set_environment", kept)
 
     def _call(self, method: str, params: Json) -> Json | None:
-        """None if no daemon runs."""
+        """Make one call on a connection of its own. Returns None if no daemon runs."""
         if not (channel := self.connect()):
             return None
         try:
@@ -146,7 +156,7 @@ class Connector:
         channel.close()
 
     def _run(self, module: str, *flags: str) -> bytes:
-        import subprocess  # off the common path
+        import subprocess  # imported late, since most commands do not need it
 
         with self._log() as log:
             return subprocess.run(
@@ -164,7 +174,7 @@ class Connector:
             raise error
 
     def shut_down(self, *, keep_agents: bool) -> bool:
-        """End the daemon and wait until it is gone. False if none was running."""
+        """End the daemon and wait until it is gone. Returns False if none was running."""
         if not (channel := self.connect()):
             return False
         with suppress(Disconnected):
@@ -175,25 +185,27 @@ class Connector:
         return True
 
     def stop(self) -> bool:
-        """End the daemon and its agents. False if none was running."""
+        """End the daemon and its agents. Returns False if none was running."""
         from acpmux.client import service
 
         if self.shut_down(keep_agents=False):
             return True
         if self._may_start and (manager := service.installed(self.home)):
-            manager.stop()  # it may be about to restart one that crashed
+            manager.stop()  # the service may be about to restart a daemon that crashed
         return False
 
     @contextmanager
     def _turn_to_replace(self) -> Iterator[None]:
         if not self._may_start:
             raise AcpmuxError("caller.refused", "Only the person may replace the daemon, from outside any chat.")
-        # Locked throughout, or a client that reconnects would start the next one with its own environment.
+        # Keep the lock throughout. Otherwise a client that reconnects would start the next daemon with its own
+        # environment.
         with self._turn_to_start():
             yield
 
     def _environment(self) -> Json | None:
-        """The running daemon's. It refuses an agent, so this comes before any change."""
+        """The running daemon's environment, or None. The daemon refuses an agent, so ask this before changing
+        anything."""
         try:
             return self._call("_acpmux/environment", {})
         except AcpmuxError as error:
@@ -228,7 +240,8 @@ class Connector:
         return result
 
     def install(self, manager: Systemd | Launchd) -> None:
-        """Move the daemon into a service, with its environment. If that fails, it runs as it would with none."""
+        """Move the daemon into a service, with its environment. If that fails, the daemon runs on outside any
+        service."""
         with self._turn_to_replace():
             kept = self._persons_environment()
             self.shut_down(keep_agents=True)
@@ -252,6 +265,8 @@ class Connector:
 
     def _persons_environment(self) -> Json | None:
         if not (kept := self._environment()) and os.listdir(self.home.keepers):
-            self._spawn()  # agents outlive a killed daemon, and it takes a daemon to tell them from the person
+            # Agents outlive a killed daemon, and only a daemon can tell whether this process is one of them or the
+            # person.
+            self._spawn()
             return self._environment()
         return kept

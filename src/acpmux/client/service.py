@@ -43,16 +43,18 @@ def failed(why: str) -> AcpmuxError:
 
 
 class Service:
-    """What both managers share."""
+    """What a systemd service and a launchd job share: their name, file, command and variables."""
 
     def __init__(self, home: Home) -> None:
         self.home = home
         self.name = service.name(home)
         self.file = Path(service.definition(home))
-        # Through sh, since systemd takes no quote or backslash in a program's path, and no newline in a log's.
+        # The command goes through sh, since systemd takes no quote or backslash in a program's path, and no newline in
+        # a log's.
         script = 'exec "$0" daemon run --json >>"$1" 2>&1'
         self.command = ["/bin/sh", "-c", script, os.path.join(home.bin, "acpmux"), home.log]
-        # Only what tells the daemon which home is its own. None is a variable that must be unset.
+        # The service gets only the variables that tell the daemon which home is its own. None means that one must be
+        # unset.
         self.places: dict[str, str | None] = {"ACPMUX_HOME": home.chosen}
         if not home.chosen:
             self.places |= {name: os.environ.get(name) or None for name in ("XDG_CONFIG_HOME", "XDG_STATE_HOME")}
@@ -87,6 +89,8 @@ def _quoted(word: str) -> str:
 
 
 class Systemd(Service):
+    """The daemon as a systemd user service."""
+
     def text(self) -> bytes:
         lines = [
             "# Written by `acpmux daemon install`. Put changes in a drop-in, with `systemctl --user edit`.",
@@ -117,20 +121,20 @@ class Systemd(Service):
         _run("systemctl", "--user", "enable", str(self.file))
 
     def uninstall(self) -> None:
-        # Stopped first: a running unit whose file is gone has the default KillMode, which would end the agents.
+        # Stop the unit first: a running unit whose file is gone has the default KillMode, which would end the agents.
         self.stop()
         _succeeds("systemctl", "--user", "disable", self.file.name)
         self.file.unlink(missing_ok=True)
 
     def start(self) -> None:
-        # Not `start`, which does nothing until systemd has seen the last daemon exit, and waits out RestartSec.
+        # `start` would do nothing until systemd has seen the last daemon exit, and would wait out RestartSec.
         _run("systemctl", "--user", "restart", self.file.name)
 
     def stop(self) -> None:
         _succeeds("systemctl", "--user", "stop", self.file.name)
 
     def outlast_logins(self) -> str | None:
-        """Make the service independent of logins. If that cannot be done, what holds instead."""
+        """Make the service independent of logins. Returns None, or if that cannot be done a warning for the person."""
         try:
             user = pwd.getpwuid(os.getuid()).pw_name
         except KeyError:
@@ -151,6 +155,8 @@ class Systemd(Service):
 
 
 class Launchd(Service):
+    """The daemon as a launchd agent, on macOS."""
+
     def __init__(self, home: Home) -> None:
         super().__init__(home)
         self._domain = f"gui/{os.getuid()}"
@@ -165,7 +171,7 @@ class Launchd(Service):
             "KeepAlive": {"SuccessfulExit": False},
             "ThrottleInterval": _RETRY_SECONDS,
             "AbandonProcessGroup": True,
-            "ProcessType": "Interactive",  # or launchd throttles the CPU and disk, for the agents' builds too
+            "ProcessType": "Interactive",  # otherwise launchd throttles the CPU and disk, for the agents too
         }
         try:
             return plistlib.dumps(job)
@@ -197,7 +203,7 @@ class Launchd(Service):
         )
 
     def holds(self, pid: int) -> bool:
-        return False  # launchd does not say
+        return False  # launchd does not say which processes belong to a job
 
 
 def of(home: Home) -> Systemd | Launchd:

@@ -20,7 +20,7 @@ _DETACH_SECONDS = 2
 
 
 class EventStream:
-    """Iterate it to follow the chat for ever, or call `read`. Close it when done."""
+    """One chat's events. Iterate it to follow the chat for ever, or call `read`. Close it when done."""
 
     def __init__(
         self,
@@ -61,7 +61,7 @@ class EventStream:
                     raise
 
     def read(self, timeout: float | None = None, wake: int | None = None) -> list[Event]:
-        """The next events. Empty when the time runs out, or the file descriptor `wake` is readable."""
+        """Return the next events, or none when the time runs out or the file descriptor `wake` is readable."""
         events, self._unread = self._unread or self._receive(timeout, wake), []
         if events:
             self.cursor = events[-1]["seq"]
@@ -94,7 +94,7 @@ class EventStream:
             yield from self.read()
 
     def past(self) -> Iterator[Event]:
-        """Only the events that were stored when the stream began. Later ones are left for `read`."""
+        """Yield only the events that were stored when the stream began. Later ones are left for `read`."""
         last = self.chat["lastSeq"]
         while self.cursor < last:
             events = self.read()
@@ -103,7 +103,8 @@ class EventStream:
             yield from events[: len(events) - len(self._unread)]
 
     def close(self) -> None:
-        # The daemon may see a closed socket only after the agent's turn, and then tell it what it has just read.
+        # An agent detaches by a call. The daemon might notice a closed socket only after the agent's turn, and would
+        # then send it news of the events that it has just read.
         if self._by_agent:
             with suppress(AcpmuxError, TimeoutError):
                 asked = {"sessionId": self.chat["sessionId"]}

@@ -41,7 +41,7 @@ class Threaded:
 
     @contextmanager
     def _worker(self) -> Iterator[tuple[Client, ThreadPoolExecutor]]:
-        # Not the default pool: it has a few threads, and thirty turns can be awaited at once.
+        # The default pool has only a few threads, and thirty turns can be awaited at once.
         thread = ThreadPoolExecutor(1)
         try:
             with closing(Client(self._home, start=self._start, env=self._env)) as client:

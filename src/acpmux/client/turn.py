@@ -15,12 +15,14 @@ if TYPE_CHECKING:
 
 
 class Sent(TypedDict):
+    """The result of a prompt whose turn has ended."""
+
     sessionId: str
     promptId: str
     reply: str
     stopReason: str
     advice: NotRequired[str]
-    """For an agent whose prompt is `held` or only `mailed`, and so has no reply."""
+    """What to tell an agent whose prompt is `held` or only `mailed`, and so has no reply."""
 
 
 def _as_mail(chat: str, prompt_id: str, stop_reason: str, advice: str) -> Sent:
@@ -62,8 +64,10 @@ def _goes_on(chat: str, details: dict[str, Any]) -> AcpmuxError:
 
 
 class TurnWatch:
+    """Reads a chat's events, and says when one prompt's turn has ended, and how."""
+
     def __init__(self, accepted: Accepted, chat: Chat, read_queue: Callable[[str], Queue]) -> None:
-        """`chat` is as it was when the events began to be read, which is after the prompt was accepted."""
+        """`chat` is the summary from when the stream of events began, which is after the prompt was accepted."""
         self._ids = {"sessionId": accepted["sessionId"], "promptId": accepted["promptId"]}
         self._machine = chat["machine"]
         self._name = link.address(chat["machine"], chat["name"])
@@ -75,7 +79,10 @@ class TurnWatch:
         self.started = False
 
     def see(self, event: Event) -> Sent | None:
-        """The result once the turn has ended. Raises when it failed, was removed, or is stuck in a paused queue."""
+        """Take the next event, and return the result if it ends the turn.
+
+        Raises if the turn failed, or the prompt was removed or is stuck in a paused queue.
+        """
         if self.started and event["kind"] in Reply.KINDS:
             self._reply.add(event["kind"], event["data"])
         elif sent := self._see_progress(event):

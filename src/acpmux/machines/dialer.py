@@ -14,14 +14,15 @@ from acpmux.wire.results import Chat
 
 
 class Dialer(Machine):
-    """It is never dialed, and takes this daemon's calls only as a dialed machine's."""
+    """A machine that dials this one. This daemon never dials it, and may make only the few calls that a dialed machine
+    may."""
 
     def take_link(self, link: Link) -> None:
         self._link, self.unconfirmed = link, set(self.mirror.chats)
         link.ended.add_done_callback(lambda _: self.watchers.notify())
 
     def take_kin(self, kin: Kin) -> None:
-        """The first on a link lists them all."""
+        """Take the dialer's report of the relatives that have changed. The first report on a link lists all of them."""
         name = re.sub(r"[^\w-]", "-", kin.host.partition(".")[0])[:64].strip("-")
         self.name = name if name and not names.is_local(name) else self.name
         for chat in kin.changed:
@@ -37,7 +38,7 @@ class Dialer(Machine):
             self._put(chat)
 
     def _put(self, chat: Chat) -> None:
-        # Answers and pushes come on different lanes, so the older can come last.
+        # Responses and reports come on different lanes, so an older summary of a chat can arrive after a newer one.
         known = self.mirror.chats.get(chat["sessionId"])
         is_unnumbered = not known or "unreachable" in (chat["status"], known.last_seen["status"])
         if is_unnumbered or (known and chat["lastSeq"] >= known.last_seen["lastSeq"]):

@@ -18,7 +18,7 @@ from acpmux.wire.errors import AcpmuxError, invalid
 AnyChat = Chat | RemoteChat
 
 _SHORTEST_PREFIX = 4
-"""So that a slip such as `rm a` hits nothing."""
+"""A shorter start of an id names no chat, so that a slip such as `rm a` removes nothing."""
 
 
 def shown(chat: AnyChat) -> results.Chat:
@@ -34,13 +34,15 @@ def machine_of(chat: AnyChat) -> str:
 
 
 def is_record(chat: AnyChat) -> bool:
-    """Whether it is only what a chat left behind when it moved."""
+    """Whether this is only the record that a chat left here when it moved to another machine."""
     return isinstance(chat, Chat) and not chat.whereabouts.is_owned
 
 
 class Directory:
+    """Finds the chat that a name, MACHINE/NAME, an id or the start of an id means."""
+
     def __init__(self, roster: Roster, fleet: Fleet | None) -> None:
-        """A connection from another machine gets no fleet: links do not chain."""
+        """A connection from another machine gets no fleet, so that its calls cannot go on to a third machine."""
         self._roster = roster
         self.fleet = fleet
 
@@ -80,7 +82,7 @@ class Directory:
         return found[0]
 
     def _named(self, name: str) -> list[AnyChat]:
-        """Without the records of chats that left, which count only when no live chat has the name."""
+        """The live chats with this name. The records of chats that moved away are not among them."""
         found: list[AnyChat] = list(filter(None, [self._roster.named(name)]))
         if fleet := self.fleet:
             found += (chat for machine in fleet.machines.values() for chat in machine.mirror.named(name))

@@ -51,7 +51,7 @@ class Families:
         self.known: dict[str, FamilyFields] = {}
         self.children: dict[str, set[str]] = {}
         self.holding: set[str] = set()
-        """The chats for which mail is held."""
+        """The ids of the chats for which mail is held."""
         self._tagged: dict[str, dict[str, str]] = {}
         """The tags of Chiefs and of the chats that they manage."""
         self.changed: Signal[str, FamilyFields | None] = Signal()

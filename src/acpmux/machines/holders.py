@@ -1,4 +1,4 @@
-"""Which dialed machines keep a record of which chat, as far as this one knows. They say it again at each link."""
+"""Which dialed machines keep a record of which chat, as far as this one knows. Each new link corrects the list."""
 
 from __future__ import annotations
 
@@ -11,6 +11,8 @@ from acpmux.store.record_table import RecordTable
 
 
 class _Holder(Struct, frozen=True):
+    """Says that the daemon `daemon_id` keeps a record of the chat `chat_id`."""
+
     chat_id: str
     daemon_id: str
 
@@ -20,6 +22,8 @@ class _Holder(Struct, frozen=True):
 
 
 class Holders:
+    """The stored set of which daemon keeps a record of which chat, so that a removal can reach each of them."""
+
     def __init__(self, db: Database) -> None:
         self._db = db
         self._table = RecordTable(db.connection, "holders", _Holder)

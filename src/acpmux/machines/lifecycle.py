@@ -40,7 +40,7 @@ def _listed(heading: str, lines: list[str]) -> str:
 
 
 class Setup:
-    """One action on the machine of one name."""
+    """Adds, updates, creates, removes or destroys the machine with one name. `say` gets lines of progress."""
 
     def __init__(self, host: Host, fleet: Fleet, name: str, say: Callable[[str], None]) -> None:
         self._host = host
@@ -74,7 +74,7 @@ class Setup:
             return linked
 
     async def _meet_installed(self, way: Route) -> Linked:
-        """Meet it, with this build put there unless it runs that already."""
+        """Greet the machine's daemon, after installing this build there unless it runs that already."""
         env = await self._host.environment.get()
         try:
             linked = await self._meet(way)
@@ -126,7 +126,7 @@ class Setup:
         if not (machine := self._fleet.get(self._name)):
             plan = registry.plan(self._host.config.read(), provider, self._name, self._host.db.meta("daemon_id"))
             plan = await registry.pin(plan, env)
-            # Stored first, so that whatever a failed attempt leaves can be destroyed.
+            # The machine is stored before it is made, so that whatever a failed attempt leaves can be destroyed.
             way = Route(plan.destination, plan.connect or [])
             machine = self._fleet.add(MachineRecord(self._name, way, msgspec.to_builtins(plan), created=False))
         elif machine.record.linked or not machine.record.plan:

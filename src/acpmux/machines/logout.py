@@ -17,7 +17,7 @@ _SECONDS = 10
 
 
 class Logind:
-    """Its answers block."""
+    """Asks systemd's login manager what a logout does to this user's processes. Its methods block."""
 
     def __init__(self, env: dict[str, str]) -> None:
         self._env = env
@@ -27,10 +27,13 @@ class Logind:
 
     @cached_property
     def _kills(self) -> bool:
-        """Asked and not read from logind.conf, since the default is each distribution's choice."""
+        """Whether logind ends this user's processes at logout.
+
+        logind is asked, and logind.conf is not read, since the default is each distribution's choice.
+        """
         said = ""
         with suppress(OSError, subprocess.TimeoutExpired):
-            # With no user named, it shows the manager's own settings.
+            # With no user named, show-user shows the manager's own settings.
             command = ["loginctl", "--no-pager", "show-user"]
             said = os.fsdecode(subprocess.run(command, env=self._env, capture_output=True, timeout=_SECONDS).stdout)
         settings = {key: value.split() for key, value in re.findall(r"^(Kill\w+)=(.*)$", said, re.MULTILINE)}

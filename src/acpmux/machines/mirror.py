@@ -102,7 +102,8 @@ class Mirror:
         self.chats = {chat.id: chat for chat in (RemoteChat(machine, report) for report in rows.chats())}
         self._names: dict[str, list[RemoteChat]] | None = None
         self.claims: dict[str, Reported] = {}
-        """Its reports of chats that count as another machine's, until a move says otherwise."""
+        """That machine's reports of chats which count as another machine's. One is believed once a move takes its chat
+        there."""
         self.changed: Signal[str] = Signal()
         """The chat with this id has been put or dropped."""
 

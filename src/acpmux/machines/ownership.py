@@ -19,11 +19,11 @@ _LONGEST = 4096
 
 
 class _Untrusted(Exception):
-    pass
+    """A record of who owns this machine cannot be trusted. The message says why."""
 
 
 def judge(state_folder: str, config: Config, root: str = "/") -> tuple[Kind, str | None]:
-    """The kind, and for any but `personal` a sentence that says why."""
+    """Whose machine this is, and for any kind but `personal` a sentence that says why."""
     if config.machine.kind == "team":
         return "team", 'Its config.toml has kind = "team" under [machine].'
     record = os.path.join(root, _RECORD)
@@ -54,7 +54,7 @@ def _read_record(root: str) -> str | None:
         os.lstat(os.path.join(root, _RECORD))
     except (FileNotFoundError, NotADirectoryError):
         return None
-    # From the top down: once a folder is root's alone, nobody else can swap what the next check finds in it.
+    # Check from the top down: once only root can write a folder, nobody else can swap what the next check finds in it.
     path = root
     _check_writers(path, found := os.stat(path), _ADMINISTRATOR)
     for name in _RECORD.split("/"):

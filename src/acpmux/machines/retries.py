@@ -12,7 +12,7 @@ K = TypeVar("K")
 
 
 class Retries(Generic[K]):
-    """Each key has a pace of its own, so that one which stays stuck delays no other."""
+    """Calls `attempt` again for each key that failed. Each key has its own backoff, so a stuck one delays no other."""
 
     def __init__(self, attempt: Callable[[K], None]) -> None:
         self._attempt = attempt
@@ -25,7 +25,7 @@ class Retries(Generic[K]):
             self._waiting[key] = failures + 1, loop.call_later(pause_after(failures + 1), self._again, key)
 
     def _again(self, key: K) -> None:
-        self._waiting[key][1].cancel()  # which marks it as spent
+        self._waiting[key][1].cancel()  # a cancelled timer tells `failed` that no attempt is due
         self._attempt(key)
 
     def forget(self, key: K) -> None:

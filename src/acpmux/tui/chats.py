@@ -30,12 +30,12 @@ def _standing(listed: ListedChat | None) -> object:
 
 
 class Chats:
-    """There can be thousands. What is done for every change must not read them all."""
+    """The chats of every machine. There can be thousands, so taking one chat's change must not read them all."""
 
     def __init__(self) -> None:
         self.by_id: dict[str, ListedChat] = {}
         self.order: list[str] = []
-        """The tree's."""
+        """The ids of all chats, in the order of the tree."""
         self.blocked: set[str] = set()
         self.machines: list[ListedMachine] = []
         self.moves: list[MoveNotice] = []
@@ -67,7 +67,11 @@ class Chats:
         self._tree = None
 
     def tree(self, selected: str | None) -> list[str]:
-        """In order, less the chats that stopped long ago and would bury those at work. A child has its parent."""
+        """The ids of the chats that the sidebar shows, in order.
+
+        Chats that stopped long ago are left out, since they would bury those at work. A shown child's parent is shown
+        too.
+        """
         if not self._tree or self._tree[0] != selected:
             shown: set[str] = set()
             wanted = [*self._at_hand, selected]
@@ -86,7 +90,8 @@ class Chats:
         return next((chat["cwd"] for chat in self.latest_first() if chat["machine"] == machine), None)
 
     async def until_reachable(self, chat_id: str) -> None:
-        """A call to a machine that is down would have it dialed at once, whatever the backoff."""
+        """Wait until a chat's machine is reachable. A call to a machine that is down would dial it, whatever the
+        backoff."""
         while (listed := self.by_id.get(chat_id)) and listed["session"]["status"] == "unreachable":
             self._changed.clear()
             await self._changed.wait()
@@ -105,12 +110,13 @@ class Chats:
         return ids[(ids.index(chat_id) + step) % len(ids)] if chat_id in ids else next(iter(ids), None)
 
     def next_in_need(self, chat_id: str | None) -> str | None:
-        """Those that are blocked come first, by how long they have waited, and then the unread."""
+        """The next chat after `chat_id` that needs the person, longest wait first. Unread chats count once no other is
+        blocked."""
         needs = {key: need["since"] for key, each in self.by_id.items() if (need := each["session"].get("needs"))}
         blocked = [key for key in needs if key in self.blocked]
         ids = sorted(blocked if set(blocked) - {chat_id} else needs, key=needs.__getitem__)
         return ids[(ids.index(chat_id) + 1) % len(ids)] if chat_id in ids else next(iter(ids), None)
 
     def first(self) -> str | None:
-        """The one to open with."""
+        """The chat to open at the start: one that needs the person, or else the one that was active last."""
         return self.next_in_need(None) or max(self.by_id, key=self._active_at, default=None)

@@ -19,6 +19,8 @@ _RETRY_SECONDS = 0.1
 
 
 class Connection:
+    """Sends calls to the daemon, and matches each response to its call."""
+
     def __init__(self, dialer: Connector, channel: Channel | None = None) -> None:
         self._dialer = dialer
         self._first = channel
@@ -36,7 +38,8 @@ class Connection:
                 self._first = None
                 reader, self._writer = await asyncio.open_unix_connection(sock=channel.socket, limit=sys.maxsize // 4)
                 self._reading = asyncio.create_task(self._read(reader, self._writer))
-                if shell.is_taken_by(self._dialer.daemon):  # calls are taken in order, so none waits for its answer
+                # the daemon takes calls in order, so none need wait for this answer
+                if shell.is_taken_by(self._dialer.daemon):
                     self._writer.write(framing.request(next(self._numbers), shell.METHOD, shell.describe()))
             return self._writer
 

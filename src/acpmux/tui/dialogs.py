@@ -44,7 +44,7 @@ class Dialog(ModalScreen[T | None]):
         yield self._box
 
     def finish(self, result: T | None) -> None:
-        if self.is_active:  # or a second Enter would close the window below
+        if self.is_active:  # otherwise a second Enter would close the window below
             if result is not None:
                 self.before_result()
             self.dismiss(result)

@@ -65,7 +65,8 @@ def footer(focused: str, *, can_cancel: bool, blocked: int) -> Text:
     if focused == "Composer" and can_cancel:
         hints.insert(0, "Esc cancel")
     pairs = (hint.split(" ", 1) for hint in ["? keys", *hints])
-    calling = {"^G": (f" {need_you(blocked)}", "bold yellow")} if blocked else {}  # the tree may be hidden
+    # the footer counts blocked chats, since the tree may be hidden
+    calling = {"^G": (f" {need_you(blocked)}", "bold yellow")} if blocked else {}
     return Text("  ").join(Text.assemble((key, "bold"), calling.get(key, (f" {does}", "dim"))) for key, does in pairs)
 
 

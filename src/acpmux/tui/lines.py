@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from acpmux.wire.display.rows import Part
 
 Passage = tuple[str, str]
-"""Text, and its style. Only the terminal's own colours are used, so that they suit its background."""
+"""A piece of text, and its style. Styles use only the terminal's own colours, so that they suit its background."""
 
 _MARKDOWN = {
     "markdown.code": "cyan",
@@ -42,7 +42,10 @@ def _filling(width: int) -> re.Pattern[str]:
 
 
 def _split(line: str, width: int) -> list[str]:
-    """Between words where it can be. Rich takes a hundred times as long, so it gets only what needs its widths."""
+    """Break a line to fit a width, between words where possible.
+
+    Rich takes a hundred times as long, so it is used only where wide characters make a piece too long.
+    """
     pieces = [line] if len(line) <= width else [words or piece for words, piece in _filling(width).findall(line)]
     if line.isascii() or all(cell_len(piece) <= width for piece in pieces):
         return pieces
@@ -67,7 +70,7 @@ def one_line(text: Text, width: int) -> Strip:
 
 
 def marked(line: Strip, span: tuple[int, int] | None) -> Strip:
-    """With the characters that are selected in reverse. A span that ends at -1 takes the rest."""
+    """The line with its selected characters in reverse video. A span that ends at -1 reaches the end of the line."""
     if not span:
         return line
     text = Text.assemble(*((segment.text, segment.style or "") for segment in line))
@@ -80,7 +83,7 @@ def filled(line: Strip, width: int) -> Strip:
 
 
 def led(lines: Iterable[Strip], first: str, rest: str | None = None, style: str = "none") -> list[Strip]:
-    """With something before each."""
+    """The lines with `first` before the first of them, and `rest`, or else as many spaces, before each other."""
     leads = [Segment(each, Style.parse(style)) for each in (first, " " * len(first) if rest is None else rest)]
     return [Strip([leads[number > 0], *line]) for number, line in enumerate(lines)]
 

@@ -18,10 +18,14 @@ from acpmux.tui.lines import filled, one_line
 
 
 class Menu(ScrollView, can_focus=False):
+    """A scrolling list of one-line items. A subclass may make its items on demand, in `item`."""
+
     BINDINGS: ClassVar[list[BindingType]] = [Binding("up,k", "step(-1)"), Binding("down,j", "step(1)")]
 
     @dataclass
     class Clicked(Message):
+        """The item at `index` was clicked with this mouse button."""
+
         index: int
         button: int
 
@@ -57,13 +61,14 @@ class Menu(ScrollView, can_focus=False):
         return self.items[index]
 
     def render_lines(self, crop: Region) -> list[Strip]:
-        self._width = self.scrollable_content_region.width  # which is too slow to ask for each line
+        self._width = self.scrollable_content_region.width  # read once here, since it is too slow to read for each line
         return super().render_lines(crop)
 
     def render_line(self, y: int) -> Strip:
         index, width = y + round(self.scroll_y), self._width
         text = self.item(index, width) if index < self.count else Text()
-        if index == self.cursor and self.count:  # one colour, since several in reverse make a patchwork
+        # the cursor's line has one colour, since several in reverse look patchy
+        if index == self.cursor and self.count:
             text = Text(text.plain, "reverse")
             text.pad_right(width - text.cell_len)
         return filled(one_line(text, width), width)

@@ -52,7 +52,7 @@ class Replies:
                 note = error.message
             else:
                 del self._texts[message["id"]], self._ids[message["id"], text]
-                self._context.ui.tell("Sent.")  # its card may be out of view
+                self._context.ui.tell("Sent.")  # the reply's card may be out of view
                 return
 
     async def _send(self, chat_id: str, row: MailRow, text: str, reply_id: str) -> None:
@@ -66,7 +66,7 @@ class Replies:
         try:
             await daemon.call("_acpmux/app_reply", {**place, "text": text, "replyId": reply_id})
         finally:
-            with suppress(AcpmuxError):  # a lost connection has detached
+            with suppress(AcpmuxError):  # if the connection was lost, it is detached already
                 await daemon.call("_acpmux/detach", {"sessionId": chat_id})
 
 

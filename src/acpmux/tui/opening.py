@@ -27,7 +27,7 @@ class Opening:
         self.transcript: Transcript | None = None
 
     def fetch(self) -> None:
-        with suppress(AcpmuxError):  # the app asks again, and shows why not
+        with suppress(AcpmuxError):  # the app asks again, and then shows the error
             try:
                 self.chats.take(self.channel.call("_acpmux/chat_list", {}))
                 chat_id = self._chat_id or self.chats.first()

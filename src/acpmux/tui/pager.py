@@ -15,6 +15,8 @@ from acpmux.tui.lines import Passage, filled, marked, wrapped
 
 
 class Pager(ScrollView):
+    """A scrolling view of passages, wrapped to its width."""
+
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("k", "scroll_up"),
         Binding("j", "scroll_down"),
@@ -37,7 +39,8 @@ class Pager(ScrollView):
 
     def _fit(self, width: int) -> None:
         if width != self._wrapped_at:
-            self._wrapped, self._wrapped_at = wrapped(self._passages, width - 1), width  # less the scroll bar
+            # one column is the scroll bar's
+            self._wrapped, self._wrapped_at = wrapped(self._passages, width - 1), width
             self.virtual_size = Size(width - 1, len(self._wrapped))
 
     def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
@@ -52,7 +55,7 @@ class Pager(ScrollView):
         return filled(line, self.size.width).apply_offsets(0, y)
 
     def get_selection(self, selection: Selection) -> tuple[str, str]:
-        """Textual's `extract` fails on a selection that lies below the text."""
+        """The selected text. This avoids Textual's `extract`, which fails on a selection that lies below the text."""
         spans = ((line.text, span) for y, line in enumerate(self._wrapped) if (span := selection.get_span(y)))
         return "\n".join(text[begin : None if end < 0 else end] for text, (begin, end) in spans), "\n"
 

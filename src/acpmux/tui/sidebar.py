@@ -27,7 +27,7 @@ SIGNS: dict[Status, tuple[str, str]] = {
     "unreachable": ("?", "red"),
 }
 _WIDE = 30
-"""From here on there is room for a status in words."""
+"""A sidebar at least this wide also shows each status in words."""
 
 
 def need_you(count: int) -> str:
@@ -35,7 +35,7 @@ def need_you(count: int) -> str:
 
 
 def standing(chat: Chat) -> tuple[str, str, str]:
-    """Its sign, style and word. One that rests only because it is blocked is not called idle."""
+    """The sign, style and word for a chat's status. A chat that rests only because it is blocked is not called idle."""
     need = chat.get("needs")
     if need and need["why"] != "finished" and chat["status"] in ("idle", "asleep", "closed"):
         return (*SIGNS["waiting"], "needs you")
@@ -61,8 +61,12 @@ def entry(listed: ListedChat, width: int) -> Text:
 
 
 class Sidebar(Menu, can_focus=True):
+    """The menu of chats at the side of the screen. Moving its cursor opens a chat."""
+
     @dataclass
     class Chosen(Message):
+        """The person chose a chat. `with_menu` says that they did so by a right click."""
+
         chat_id: str
         with_menu: bool = False
 

@@ -1,4 +1,5 @@
-"""Moves under way, stopped or just done. The daemon keeps them, so they outlast this program."""
+"""The notices of moves that are under way, stopped or just done. The daemon keeps them, so they outlast this
+program."""
 
 from __future__ import annotations
 
@@ -19,7 +20,7 @@ _DETAILS = 3
 
 
 def foremost(moves: list[MoveNotice], chat_id: str | None) -> MoveNotice | None:
-    """The one that the keys act on."""
+    """The notice that Ctrl-R and Ctrl-L act on: one of a move that is over, and the open chat's if it has one."""
     over = [move for move in moves if move["state"] != "moving"]
     return min(
         over, key=lambda move: (move["sessionId"] != chat_id, move["fades"], move["state"] == "done"), default=None
@@ -27,7 +28,7 @@ def foremost(moves: list[MoveNotice], chat_id: str | None) -> MoveNotice | None:
 
 
 def next_step(move: MoveNotice) -> Action | None:
-    """What its first button does."""
+    """The action that a notice's first button runs."""
     return move["wayOut"] or move["retry"] or move["shell"]
 
 
@@ -66,7 +67,8 @@ def _buttons(move: MoveNotice, hidden: int, has_keys: bool) -> Text:
 
 
 def _toast(move: MoveNotice, has_keys: bool) -> Text:
-    """The buttons come before the lists, so that a small terminal cuts off only what they can show again."""
+    """One move's notice. Its buttons come before its lists, so that a small terminal cuts off only what a button
+    shows."""
     if move["state"] == "moving":
         return _progress(move)
     heading = Text(f"✓ {move['text']}", "green") if move["state"] == "done" else Text(f"✗ {move['text']}", "red")

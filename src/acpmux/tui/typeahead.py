@@ -64,7 +64,8 @@ class Typeahead:
             self._awaited = None
 
     def keep_only_text(self) -> None:
-        """For when a dialog failed to open: what was typed for it stays, but no Enter sends that as a prompt."""
+        """Drop the waiting keys that are not text. After a dialog failed to open, no Enter may send its text as a
+        prompt."""
         self._waiting = deque(event for event in self._waiting if _is_text(event))
 
     async def take(self, event: events.Event) -> None:
@@ -89,12 +90,14 @@ class Typeahead:
         self._app.call_later(self._replay)  # by then, the keys that came with this one are here too
 
     def _is_on_removed_widget(self, press: events.MouseDown) -> bool:
-        """Textual fails on a press of what was just removed, such as a toast, until the screen is laid out again."""
+        """Whether a press is on a widget that was just removed. Textual fails on that until the screen is laid out
+        again."""
         widget, _ = self._app.screen.get_widget_and_offset_at(press.x, press.y)
         return widget is not None and widget.parent is None
 
     def _next_typed(self) -> events.Event:
-        """Letters that came together go into a text as one, or each would wait for the screen to be painted."""
+        """The next waiting event. Letters that came together become one paste, or each would wait for a paint of the
+        screen."""
         letters = ""
         focused = self._app.focused
         if isinstance(focused, TextArea) and focused.text:

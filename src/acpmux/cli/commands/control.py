@@ -48,7 +48,7 @@ def resume(run: Run) -> None:
 
 
 def _edit_queue(run: Run) -> None:
-    """A wrong id changes nothing."""
+    """Remove and move prompts as the flags say. If one of the ids is wrong, nothing changes."""
     chat, removals = run.args.chat, list(dict.fromkeys(run.args.remove))
     try:
         moved, position = (prompt_id(run.args.move[0]), positive(run.args.move[1])) if run.args.move else (None, 0)
@@ -57,7 +57,7 @@ def _edit_queue(run: Run) -> None:
     if moved in removals:
         raise usage(f"Prompt {moved} cannot be both moved and removed.")
     waiting = {each["promptId"] for each in run.client.queue(chat)["queue"]}
-    # An id that is not there goes first: the daemon refuses it, and knows what became of it.
+    # An id that is not in the queue is sent first: the daemon refuses it, and says what became of that prompt.
     if moved and moved not in waiting:
         run.client.reorder(chat, moved, position)
     for each in sorted(removals, key=lambda each: each in waiting):
@@ -109,7 +109,7 @@ def draft(run: Run) -> None:
     chat = run.client.info(run.args.chat)
     if run.args.json or sys.stdout.isatty():
         run.show({"sessionId": chat["sessionId"], "draft": chat["draft"]}, chat["draft"])
-    elif chat["draft"]:  # the person's own text, on its way to a program
+    elif chat["draft"]:  # a pipe gets the text unchanged, since it is on its way to a program
         sys.stdout.buffer.write(f"{mend(chat['draft'])}\n".encode())
 
 
@@ -159,7 +159,7 @@ def _set(run: Run, values: dict[str, str]) -> ChatDetail:
     except AcpmuxError as error:
         if "missingFolder" not in error.details or display.folder(values["cwd"]) == values["cwd"]:
             raise
-        # The shell puts this machine's home for a ~, and the chat may be on another.
+        # The shell expands ~ to this machine's home, but the chat may be on another. So try again with the ~ put back.
         return run.client.set(run.args.chat, values | {"cwd": display.folder(values["cwd"])})
 
 

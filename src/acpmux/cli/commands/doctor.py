@@ -16,7 +16,7 @@ _NARROWEST = 30
 
 
 def _rows(findings: list[Finding]) -> list[list[str]]:
-    """A fix goes below what it mends, and both are wrapped inside their column."""
+    """The findings as rows of a table. A fix goes below what it mends, and both are wrapped inside their column."""
     heading = ["MACHINE", "CHECK", "STATE", "DETAIL"]
     leads = [[each["machine"], each["check"], each["state"]] for each in findings]
     room = display.columns() - sum(max(map(len, column)) + 2 for column in zip(heading[:-1], *leads, strict=True))

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from acpmux.wire.methods.gc import Item, PutBack
 
 Line = tuple[str, str | None]
-"""With its style."""
+"""A line of text, with its style."""
 
 _LISTED = 20
 _STYLES = {"+": "green", "-": "red", "@": "cyan", "\\": "dim"}
@@ -79,7 +79,7 @@ def _lines(diff: Diff, *, stat: bool) -> Iterator[Line]:
 
 
 def _page(text: str) -> None:
-    """Through $PAGER, as git does it."""
+    """Show text through $PAGER, as git does."""
     import shutil
 
     pager = os.environ.get("PAGER", "less" if shutil.which("less") else "")
@@ -89,7 +89,7 @@ def _page(text: str) -> None:
     before = signal.signal(signal.SIGINT, lambda *_: None)  # the pager takes Ctrl-C, and still owns the screen
     done = subprocess.run(pager, shell=True, input=text.encode(errors="replace"), env={"LESS": "FRX", **os.environ})
     signal.signal(signal.SIGINT, before)
-    if done.returncode in (126, 127):  # the shell has said why
+    if done.returncode in (126, 127):  # the shell could not run the pager, and has said why
         sys.stdout.write(text)
 
 

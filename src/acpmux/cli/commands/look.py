@@ -78,11 +78,11 @@ def wait(run: Run) -> int:
 
 
 def _family_usage(run: Run, chat: Chat) -> FamilyUsage | None:
-    """None for a chat with no descendants."""
+    """The usage of a chat and its descendants, or None if it has no descendants."""
     try:
         family = run.client.family_usage(chat["sessionId"])
     except AcpmuxError as error:
-        if error.reason == "method.unknown":  # a daemon from before an upgrade
+        if error.reason == "method.unknown":  # the running daemon is older than this command
             return None
         raise
     return family if family["chats"] > 1 else None
@@ -95,11 +95,11 @@ def info(run: Run) -> None:
     Examples:
       acpmux info fix
     """
-    from acpmux.cli.output import details  # off the common path
+    from acpmux.cli.output import details  # imported late, since most commands do not need it
 
     chat = run.client.info(run.args.chat)
     family, listed = _family_usage(run, chat), {each["sessionId"]: each for each in run.client.chats()}
-    # Only the list knows of a move that this machine drove.
+    # `info` is answered by the chat's machine, and only the list knows of a failed move that this machine drove.
     if "moveError" in (own := listed.get(chat["sessionId"], chat)):
         chat.update({"moveError": own["moveError"], "needs": own.get("needs")})
     names = {chat_id: describe.address(each) for chat_id, each in listed.items()}
@@ -120,7 +120,7 @@ def last(run: Run) -> None:
 
 
 def _ending(turn: Turn) -> str:
-    """Empty only for a turn that the agent finished."""
+    """A note on how a turn ended. It is empty only for a turn that the agent finished."""
     if turn["status"] != "completed":
         return f"[{turn['status']}] {turn['error']['message'] if turn['error'] else ''}".rstrip()
     return "" if turn["stopReason"] in ("end_turn", None) else f"[ended early: {turn['stopReason']}]"

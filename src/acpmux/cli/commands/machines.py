@@ -34,7 +34,7 @@ def _report(added: Added) -> str:
     name, ready = added["name"], [agent["name"] for agent in added["agents"] if agent["ready"]]
     lines = [f"{name} is linked. It is {_kind(added)}, and runs acpmux {added['build']}."]
     lacks = list(added["lacks"])
-    # Not each of the ten: the person's own, the main ones, and any that only a login or a package keeps from working.
+    # To keep this short, an agent that is not installed is named only if it is among the first few of the list.
     for place, agent in enumerate(added["agents"]):
         if (problem := agent["problem"]) and (place < _MAIN_AGENTS or problem["reason"] != "agent.not_installed"):
             lacks.append(f"{agent['name']}: {problem['message']}")
@@ -62,7 +62,7 @@ def _finish(run: Run, added: Added) -> None:
 
 
 def _let_ssh_ask(destination: str) -> None:
-    """The daemon has no terminal on which to confirm a host key or unlock a key."""
+    """Run ssh once in this terminal, since the daemon has none on which to confirm a host key or unlock a key."""
     try:
         status = subprocess.run([*link.ssh(destination, may_ask=True), "true"], stdin=subprocess.DEVNULL).returncode
     except FileNotFoundError:
@@ -120,7 +120,7 @@ def _update(run: Run) -> None:
             updated.append(machine := run.client.update_machine(name, on_progress=_progress(run)))
             if not run.args.json:
                 run.show(machine, f"{name} runs acpmux {machine['build']}.")
-        except AcpmuxError as error:  # one that is switched off must not keep the others old
+        except AcpmuxError as error:  # a machine that is switched off must not keep the others from being updated
             failures.append(error)
     if failures:
         message = "\n".join(each.message for each in failures)
@@ -147,7 +147,7 @@ _INTERRUPTED = {
     "create": "The same command goes on, and `acpmux machine destroy` removes what was made.",
     **dict.fromkeys(("update", "rm", "destroy"), "The daemon finishes it; `acpmux machine ls` shows the result."),
 }
-# Each action, how many names it takes, and its own flags.
+# For each action: its function, its names as the usage error gives them, how many names it takes, and its own flags.
 _ACTIONS = {
     "add": (_add, "NAME [SSH_DESTINATION]", range(1, 3), ("command", "install")),
     "ls": (_list, "no name", range(1), ()),

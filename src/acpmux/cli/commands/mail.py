@@ -156,6 +156,6 @@ def mcp(run: Run) -> None:
     if not (path := os.environ.get("ACPMUX_SOCKET")):
         (dialer := Connector()).open().close()
         path = dialer.home.socket
-    # Its own interpreter, without all that a command imports.
+    # The relay gets a fresh interpreter, so that it runs without all the modules that a command imports.
     relay = os.path.join(os.path.dirname(__file__), "..", "..", "mcp", "relay.py")
     os.execv(sys.executable, [sys.executable, "-I", "-S", os.path.normpath(relay), path])

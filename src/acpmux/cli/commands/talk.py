@@ -59,7 +59,7 @@ _PROMPTING = (
 def _prompt(text: str, files: list[str]) -> list[Json]:
     blocks = [{"type": "text", "text": text}] if (text := read_text(text)).strip() else []
     if files:
-        from acpmux.cli.attachments import block_for  # off the common path
+        from acpmux.cli.attachments import block_for  # imported late, since most commands do not need it
 
         blocks += map(block_for, files)
     if not blocks:
@@ -102,7 +102,7 @@ def new(run: Run) -> None:
       acpmux new -m claude/opus --cwd ~/src/app --policy approve-edits
       acpmux new --machine box --cwd ~/src/app
     """
-    from acpmux.cli import starting  # off the common path
+    from acpmux.cli import starting  # imported late, since most commands do not need it
     from acpmux.cli.conversation import attached
 
     prompt = None if run.args.text is None else _prompt(run.args.text, [])
@@ -130,7 +130,7 @@ def run_once(run: Run) -> None:
       acpmux run "What does this project do?"
       git diff | acpmux run -q -m gemini --policy deny-all -
     """
-    from acpmux.cli import starting  # off the common path
+    from acpmux.cli import starting  # imported late, since most commands do not need it
 
     args = run.args
     args.no_wait |= args.detach
@@ -187,6 +187,6 @@ def attach(run: Run) -> None:
     if has_screen() and not run.args.plain:
         run.programs.tui(run.client.info(run.args.chat)["sessionId"])
         return
-    from acpmux.cli.conversation import attached  # off the common path
+    from acpmux.cli.conversation import attached  # imported late, since most commands do not need it
 
     attached.attach(run.client, run.args.chat)

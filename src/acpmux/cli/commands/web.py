@@ -17,7 +17,7 @@ from acpmux.wire.errors import AcpmuxError
 if TYPE_CHECKING:
     from acpmux.wire.methods.web import SignInLink
 
-# A process of its own, or a browser that it starts would hold this terminal.
+# The browser is opened by a process of its own. Otherwise a browser that starts would tie up this terminal.
 _OPEN = "import sys, webbrowser; webbrowser.open(sys.stdin.read())"
 
 
@@ -38,7 +38,7 @@ def _print_qr_code(url: str) -> None:
 
     segno.make_qr(url, error="L").terminal(drawn := io.StringIO(), compact=True, border=2)
     for line in drawn.getvalue().splitlines():
-        print(f"\x1b[97;40m{line}\x1b[0m")  # in a light theme's own colours it would be a negative
+        print(f"\x1b[97;40m{line}\x1b[0m")  # white on black, since a light theme would invert the code
 
 
 def _way_there(made: SignInLink, machine: str | None) -> str:
@@ -56,7 +56,7 @@ def _link(run: Run, chat: str | None, machine: str | None) -> SignInLink:
     except AcpmuxError as error:
         if not (chat and machine and error.reason == "chat.not_found"):
             raise
-        name = run.client.info(chat)["name"]  # which fails in its own words if no machine has it
+        name = run.client.info(chat)["name"]  # this call fails with its own error if no machine has the chat
         message = f"{name} is not on {machine}. Move it there, or leave out --machine."
         raise AcpmuxError(error.reason, message) from None
 
@@ -65,7 +65,7 @@ def _sign_in(run: Run, machine: str | None) -> None:
     chat = run.args.chat
     made = _link(run, chat, machine)
     if opens := not (run.args.no_open or run.args.json or machine or chat) and _has_desktop():
-        _open(run.client.web_link()["localUrl"])  # another link, so that the one shown is still good
+        _open(run.client.web_link()["localUrl"])  # a link works once, so the browser gets a second one
     run.show(made, made["url"])
     if not run.args.json and sys.stdout.isatty() and (made["public"] or not opens):
         _print_qr_code(made["url"])

@@ -16,8 +16,10 @@ if TYPE_CHECKING:
 
 
 class Asker:
+    """Keeps the request that is being asked about in step with the daemon, and passes typed lines to its dialogue."""
+
     def __init__(self, client: Client, chat: str, printer: Printer, keyboard: Keyboard | None) -> None:
-        """With no keyboard, it only says how to answer."""
+        """With no keyboard, the person is only told which commands answer each request."""
         self._client = client
         self._chat = chat
         self._printer = printer
@@ -45,7 +47,7 @@ class Asker:
         except AcpmuxError as error:
             if error.reason != "machine.unreachable":
                 raise
-            return  # `link_changed` asks again
+            return  # `link_changed` refreshes again when the link is back
         if self._dialogue and all(request["requestId"] != self._current for request in still_open):
             self._printer.aside("· it was answered elsewhere, or cancelled")
             self._end()
@@ -56,7 +58,7 @@ class Asker:
             self.begin(still_open[0])
 
     def _tell(self, request: Request) -> None:
-        from acpmux.cli.output import request_text  # off the common path
+        from acpmux.cli.output import request_text  # imported late, since most turns have no request
 
         if request["requestId"] not in self._told:
             self._told.add(request["requestId"])
@@ -66,7 +68,7 @@ class Asker:
             self._printer.aside("\n    ".join(["  Waiting for one of:", *request_text.commands(request)]), "yellow")
 
     def begin(self, request: Request) -> None:
-        from acpmux.cli.conversation import dialogues  # off the common path
+        from acpmux.cli.conversation import dialogues  # imported late, since most turns have no request
 
         assert self._keyboard
         self._keyboard.ask()

@@ -24,7 +24,10 @@ _HELP = "· Enter sends, Alt-Enter adds a line, /cancel ends the turn, and Ctrl-
 
 
 def attach(client: Client, chat: str) -> None:
-    """Piped input is followed until its turns are done, and raises if one of them failed or did not run."""
+    """Show a chat, and send it each line of input.
+
+    Piped input is followed until its turns are done. This raises if one of them failed or did not run.
+    """
     interactive = on_terminal()
     with client.attach(chat, tail=_TAIL_EVENTS) as events, ExitStack() as stack:
         keyboard: Keyboard | None = PlainKeyboard(0) if interactive or not os.isatty(0) else None
@@ -37,6 +40,8 @@ def attach(client: Client, chat: str) -> None:
 
 
 class _Attached:
+    """The loop of `attach`, which waits for the chat's events and for lines of input at once."""
+
     def __init__(
         self,
         client: Client,

@@ -51,7 +51,8 @@ def _question(request: Request, words: dict[str, Answer], *, has_numbers: bool) 
 
 
 def _choice(request: Request, client: Client, printer: Printer) -> Dialogue:
-    """Take a word, its first letter or a number. To agree to a clipped request first shows the rest of it."""
+    """Ask for a word, its first letter or a number. Agreeing to a clipped request only shows the rest, and asks
+    again."""
     details = request_text.details(request, whole=False)
     if details:
         printer.aside(details, None)

@@ -11,18 +11,22 @@ from typing import NamedTuple, Protocol
 
 
 class TypedLine(NamedTuple):
+    """One line of input. `is_answer` says that it was typed for a request, and not as a prompt."""
+
     text: str
     is_answer: bool
     echo: str = ""
-    """What to print in its place, if it is no longer on the screen."""
+    """What to print for this line, if what was typed is no longer on the screen."""
 
 
 class Keyboard(Protocol):
+    """Where lines of input come from: a terminal or a pipe, or the line editor."""
+
     fd: int
-    """Readable when `next_line` has something."""
+    """This descriptor is readable when `next_line` has something."""
 
     def next_line(self) -> TypedLine | None:
-        """None when no line is whole yet. Raises EOFError at the end of input."""
+        """The next line, or None when no line is whole yet. Raises EOFError at the end of input."""
 
     def ask(self) -> None:
         """A request is about to be shown. Nothing that was typed so far is an answer to it."""
@@ -31,12 +35,14 @@ class Keyboard(Protocol):
 
 
 class PlainKeyboard:
+    """A `Keyboard` that reads a file descriptor."""
+
     def __init__(self, fd: int) -> None:
         self.fd = fd
         self._asking = False
 
     def next_line(self) -> TypedLine | None:
-        """Lines that come together are given together."""
+        """The next input, or None. Lines that arrive together, as in a paste, are returned as one."""
         if not select.select([self.fd], [], [], 0)[0]:
             return None
         data = more = os.read(self.fd, 1 << 16)
@@ -56,7 +62,7 @@ class PlainKeyboard:
 
 @contextmanager
 def controlling() -> Iterator[PlainKeyboard | None]:
-    """The person's terminal, whatever stdin is. None for a job in the background, which a read would stop."""
+    """Open the person's terminal, whatever stdin is. Gives None if there is none, or this job is in the background."""
     with ExitStack() as stack:
         keyboard = None
         with suppress(OSError):

@@ -31,7 +31,7 @@ from prompt_toolkit.output.vt100 import Vt100_Output
 from acpmux.cli.conversation.keyboard import TypedLine
 
 _PAUSE_SECONDS = 1.0
-"""Keys that follow each other faster than this still belong to the prompt, though a request came between them."""
+"""While keys follow each other faster than this, they go on into the prompt, even if a request has appeared."""
 _ANSWER = "answer> "
 
 
@@ -41,8 +41,11 @@ def _size() -> Size:
 
 
 class _Screen(Vt100_Output):
+    """The editor's output, which can leave bracketed paste on while the input is erased."""
+
     keeps_paste = False
-    """Erasing the input turns bracketed paste off until the next draw, and a paste in that gap would be run."""
+    """Set while the input is erased. Erasing would turn bracketed paste off, and a paste before the next draw would be
+    sent."""
 
     def disable_bracketed_paste(self) -> None:
         if not self.keeps_paste:
@@ -56,7 +59,7 @@ class LineEditor(io.StringIO):
         super().__init__()
         self.fd, self._bell = os.pipe()
         self._lines: deque[tuple[str, int | None]] = deque()
-        """Each with the number of the request that it answers."""
+        """The lines that were entered, each with the number of the request that it answers, or None for a prompt."""
         self._requests = 0
         self._asking: int | None = None
         self._typed_at = 0.0
@@ -113,7 +116,8 @@ class LineEditor(io.StringIO):
     def _enter(self, event: KeyPressEvent) -> None:
         buffer, answering = event.current_buffer, self._is_answering()
         if not answering and any(key.data.isprintable() for key in event.key_processor.input_queue):
-            buffer.insert_text("\n")  # more came with it: a paste, from a terminal that does not bracket them
+            # More keys came with this Enter, so it is part of a paste from a terminal that does not bracket pastes.
+            buffer.insert_text("\n")
             return
         self._lines.append((buffer.text, self._asking if answering else None))
         buffer.reset(append_to_history=not answering)
@@ -151,7 +155,7 @@ class LineEditor(io.StringIO):
             print(self._unfinished)
 
     def _in_editor(self, work: Callable[[], None]) -> bool:
-        """Run `work` in the editor's thread, and wait for it. False if the editor ended first."""
+        """Run `work` in the editor's thread, and wait for it. Returns False if the editor ended first."""
 
         async def run() -> None:
             work()
@@ -178,17 +182,17 @@ class LineEditor(io.StringIO):
                 self._unfinished += text
 
     def _print(self, text: str) -> None:
-        """A line that is not whole yet is drawn with the input, where it can grow."""
+        """Print whole lines above the input. An unfinished line is drawn with the input, where it can grow."""
         whole, newline, rest = (self._unfinished + text).rpartition("\n")
         whole += newline
         rows, columns = _size()
-        if len(rest) > rows * columns // 4:  # it would crowd the input out
+        if len(rest) > rows * columns // 4:  # so long an unfinished line would crowd the input out
             row_end = len(rest) // columns * columns or len(rest)
             cut = rest.rfind(" ", max(0, row_end - columns // 2), row_end) + 1 or row_end
             whole, rest = f"{whole}{rest[:cut]}\n", rest[cut:]
         self._unfinished = rest
         if whole:
-            # Not `run_in_terminal`: it leaves raw mode, and keys that come meanwhile are echoed and cut.
+            # `run_in_terminal` would leave raw mode, and keys that come meanwhile would be echoed and cut.
             self._screen.keeps_paste = True
             self._app.renderer.erase()
             self._screen.keeps_paste = False

@@ -33,7 +33,7 @@ def person() -> AbstractContextManager[PlainKeyboard | None]:
     """The keyboard on which the person answers, if there is one."""
     if not os.isatty(2):
         return nullcontext()
-    from acpmux.cli.conversation import keyboard  # no script needs it
+    from acpmux.cli.conversation import keyboard  # imported late, since no script needs it
 
     return keyboard.controlling()
 
@@ -71,7 +71,7 @@ def follow_turn(client: Client, accepted: Accepted, deadline: float | None, *, s
         status = events.chat["status"]
         if accepted["ahead"]:
             printer.aside(f"· queued, behind {accepted['ahead']}")
-        # A request that opens after the prompt comes with its events.
+        # A request that opens after the prompt comes with its events, so only one that was open before must be fetched.
         if status == "waiting" and (accepted["ahead"] or accepted.get("joined")):
             asker.refresh()
         try:

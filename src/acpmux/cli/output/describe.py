@@ -50,7 +50,8 @@ def status(chat: Chat) -> str:
 
 
 def folder(chat: Chat) -> str:
-    """Only this machine's home is known here."""
+    """The folder that a chat works in. Only a local one is shortened with ~, since other machines' homes are not
+    known."""
     path = working_folder(chat)
     return display.folder(path) if chat["machine"] == link.LOCAL else path
 
@@ -77,11 +78,11 @@ def alert_errors(chats: list[Chat]) -> str:
 
 
 def tool_title(call: Json, limit: int = 200) -> str:
-    from acpmux.wire.display.tool_text import title_of  # `acpmux ls` has no need of it
+    from acpmux.wire.display.tool_text import title_of  # imported late, since `acpmux ls` does not need it
 
     return display.one_line(title_of(call), limit)
 
 
 def heading(asked: Request) -> str:
-    """Never cut, since the title may be all that the agent gives of a command."""
+    """A request's title on one line. It is never cut, since it may be all that the agent gives of a command."""
     return tool_title(asked["toolCall"], 0) if "toolCall" in asked else display.one_line(asked["title"])

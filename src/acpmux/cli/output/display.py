@@ -21,7 +21,7 @@ def one_line(text: str, limit: int = 0) -> str:
 
 
 class PlainStream:
-    """`visible` for text in chunks, which can end halfway through an emoji or a CRLF."""
+    """Makes text `visible` as it streams in chunks, which can end halfway through an emoji or a CRLF."""
 
     def __init__(self) -> None:
         self._mender = Mender()
@@ -38,7 +38,7 @@ class PlainStream:
 
 
 def styled(text: str, style: str | None, stream: TextIO) -> str:
-    """`text` must be made `visible` first."""
+    """The text in a style, if the stream shows styles. The caller must have made the text `visible`."""
     if not style or not text or not stream.isatty() or os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb":
         return text
     return f"\x1b[{_STYLES[style]}m{text}\x1b[0m"
@@ -53,7 +53,10 @@ def _width(text: str) -> int:
 def print_table(
     rows: Sequence[Sequence[str]], styles: dict[str, str] | None = None, column: int = 0, leads: Sequence[str] = ()
 ) -> None:
-    """The first row is the heading. A cell of `column` is styled by its first word. `leads` begin the rows."""
+    """Print rows in aligned columns. The first row is the heading.
+
+    `styles` gives the style of a cell in `column` by its first word. `leads` has text to put before each row.
+    """
     cells = [[one_line(cell) for cell in row] for row in rows]
     for row, lead in zip(cells, leads, strict=False):
         row[0] = lead + row[0]
@@ -65,7 +68,7 @@ def print_table(
 
 
 def columns() -> int:
-    """The terminal's width, or 0 when stdout is none."""
+    """The terminal's width, or 0 when stdout is not a terminal."""
     return os.get_terminal_size(1).columns if os.isatty(1) else 0
 
 

@@ -131,7 +131,7 @@ class Printer:
 
 
 class TranscriptPrinter(Printer):
-    """Also shows prompts and how turns ended, for someone who did not send them."""
+    """A printer that also shows prompts and how turns ended, for someone who did not send them."""
 
     def __init__(self, output: TextIO) -> None:
         super().__init__(output, output)

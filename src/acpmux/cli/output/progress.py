@@ -18,6 +18,8 @@ _KEEP_SECONDS = 0.6
 
 
 class Bar:
+    """Draws progress on one line, and erases that line when its `with` block ends."""
+
     def __init__(self, run: Run) -> None:
         self._visible = os.isatty(2) and not run.args.json and os.environ.get("TERM") != "dumb"
         self._measured_at = 0.0
@@ -38,5 +40,6 @@ class Bar:
             self._measured_at = time.monotonic()
             share = max(0.0, min(1.0, progress["done"] / total))
             self._draw(f"{'█' * round(share * _WIDTH):░<{_WIDTH}} {share:.0%} {progress['text']}")
-        elif time.monotonic() > self._measured_at + _KEEP_SECONDS:  # both ends report, and one knows more
+        # Both ends of a move report progress. A line with no total must not replace the bar of the end that has one.
+        elif time.monotonic() > self._measured_at + _KEEP_SECONDS:
             self._draw(f"{progress['text']}…")

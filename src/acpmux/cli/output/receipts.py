@@ -39,7 +39,8 @@ def _table(heading: str, rows: dict[str, list[str]]) -> str:
 def _changes(result: Receipt | Synced, *, planned: bool) -> dict[str, list[str]]:
     """The first rows of a receipt: what became of the receiver's own work."""
     rows = {"WOULD REMOVE" if planned else "REMOVED": _left(result["removed"], _LISTED_REMOVALS)}
-    # An edit that was only worked on further has its earlier version kept too, which needs no word.
+    # A sync also keeps the earlier version of a file that was edited further. That needs no mention, so the command to
+    # get things back is shown only if something was removed.
     if result["removed"] and "restore" in result:
         rows["to get back"] = [result["restore"]]
     if result["removed"] and "undo" in result:
@@ -49,7 +50,7 @@ def _changes(result: Receipt | Synced, *, planned: bool) -> dict[str, list[str]]
 
 
 def conflict(cause: str, paths: list[str]) -> str:
-    """With the paths that the cause does not name itself."""
+    """The cause of a conflict, followed by its paths unless the cause names all of them."""
     if all(path in cause for path in paths):
         return cause
     more = [f"and {len(paths) - _LISTED} more"] if len(paths) > _LISTED else []

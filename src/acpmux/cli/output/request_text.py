@@ -88,7 +88,10 @@ def clipped_details(asked: Request) -> str:
 
 
 def needs_listing(answers: list[Answer]) -> bool:
-    """Whether yes, always and no fail to say it all: two answers are of one kind, or one lasts unexpectedly."""
+    """Whether the answers must be listed one by one, because yes, always and no do not cover them.
+
+    That is so if two are of one kind, if the only way to allow is for good, or if one denies for good.
+    """
     kinds = [answer["kind"] for answer in answers]
     has_twins = len(set(kinds)) < len(kinds)
     only_allows_for_good = "allow_always" in kinds and "allow_once" not in kinds

@@ -53,7 +53,10 @@ def print_needs(chats: list[Chat]) -> None:
 
 
 def _leads(depths: Sequence[int]) -> list[str]:
-    """The lines that lead to each row of a tree. From the bottom, since a line goes on while a sibling is below."""
+    """The branch lines that go before each row of a tree, given the rows' depths.
+
+    They are worked out from the bottom up, since a line goes on as long as a sibling is below.
+    """
     leads: list[str] = []
     below: set[int] = set()
     for depth in reversed(depths):

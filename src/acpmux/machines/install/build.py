@@ -16,7 +16,7 @@ import acpmux
 DISTRIBUTION = "acpmux-py"
 _PACKAGE = Path(acpmux.__file__).parent
 _ALSO_PURE_PYTHON = ("aiohttp", "frozenlist", "multidict", "propcache", "yarl")
-"""They run without their compiled parts, which are 9 MB that a few browsers do not need."""
+"""These packages also run without their compiled parts. A few browsers do not need that speed, so 9 MB are left out."""
 
 
 def _own_files() -> dict[str, bytes]:
@@ -33,7 +33,11 @@ def identify() -> str:
 
 
 def _needs(distribution: metadata.Distribution) -> Iterator[metadata.Distribution]:
-    """A conditional need goes along if it is installed here. If one is missed, the check there fails, and pip helps."""
+    """The distributions that one requires, without its extras.
+
+    A conditional requirement counts if it is installed here. If that misses one, the import check on the other machine
+    fails, and pip fetches the dependencies there.
+    """
     for each in distribution.requires or []:
         name, condition = re.split(r"[^\w.-]", each)[0], each.partition(";")[2]
         if "extra" not in condition:
@@ -48,7 +52,10 @@ def _dependencies(distribution: metadata.Distribution) -> dict[str, metadata.Dis
 
 
 def pack() -> bytes:
-    """A zip of `own/`, of `dependencies/` as they are installed here, and of `pins` for a machine that differs."""
+    """A zip of this build: acpmux in `own/`, its dependencies as installed here, and their versions in `pins`.
+
+    The pins are for pip on a machine where these copies of the dependencies do not run.
+    """
     own = metadata.distribution(DISTRIBUTION)
     dependencies = _dependencies(own).values()
     with zipfile.ZipFile(packed := io.BytesIO(), "w", zipfile.ZIP_DEFLATED, compresslevel=3) as archive:

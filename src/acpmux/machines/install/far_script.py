@@ -42,7 +42,7 @@ def _extract(archive: zipfile.ZipFile, part: str, packages: Path) -> None:
 def _build(folder: Path, archive: zipfile.ZipFile) -> None:
     """Unpack the build into a new virtual environment at `folder`, and exit if it does not run there."""
     shutil.rmtree(folder, ignore_errors=True)
-    venv.create(folder, symlinks=True)  # It gets no pip, which Debian's Python lacks.
+    venv.create(folder, symlinks=True)  # The environment gets no pip, since Debian's Python lacks it.
     python = folder / "bin/python"
     packages = Path(sysconfig.get_path("purelib", "venv", {"base": str(folder)}))
     modules = re.findall(r"^dependencies/(\w+)/__init__\.py$", "\n".join(archive.namelist()), re.MULTILINE)
@@ -78,7 +78,10 @@ def _point(link: Path, target: Path) -> None:
 
 
 def _call(launcher: Path, method: str, params: object) -> object:
-    """The running daemon's answer, or None. It uses the socket, which unlike the Python API every build shares."""
+    """Call a method of the running daemon, and return its result, or None on any failure.
+
+    This uses the socket, because that is the same in every build, and the Python API is not.
+    """
     with suppress(OSError, ValueError, KeyError), socket.socket(socket.AF_UNIX) as daemon:
         status = subprocess.run([launcher, "--json", "daemon", "status"], stdin=subprocess.DEVNULL, capture_output=True)
         daemon.settimeout(30)
@@ -94,7 +97,8 @@ def _call(launcher: Path, method: str, params: object) -> object:
 def _switch(current: Path, launcher: Path) -> None:
     """Make `launcher` the current build and restart the daemon. If that fails, go back to the earlier build."""
     earlier = current.resolve() if current.exists() else None
-    # A restart that fails has already ended the one process that knew the agents' keys.
+    # Save the daemon's environment first: a restart that fails has already ended the one process that knew the agents'
+    # keys.
     environment = earlier and _call(earlier, "_acpmux/environment", {})
     _point(current, launcher)
     print(f"{PROGRESS}{'Restarting its daemon; turns go on' if environment else 'Starting its daemon'}", flush=True)

@@ -1,4 +1,4 @@
-"""Removes the builds that `machine update` has left behind. A keeper may still run from one. It blocks."""
+"""Removes the builds that `machine update` has left behind, except those that a process still runs from. It blocks."""
 
 from __future__ import annotations
 
@@ -26,11 +26,12 @@ def sweep(*, dry_run: bool) -> Iterator[Verdict]:
     if not (builds := Path.home() / ".local/share/acpmux/builds").is_dir():
         return
     with open(builds.with_name("install.lock"), "a") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)  # an update that fails goes back to the earlier build
+        fcntl.flock(lock, fcntl.LOCK_EX)  # Wait for any update, since one that fails goes back to the earlier build.
         in_use = {builds.with_name("current").resolve().parent, Path(os.path.realpath(sys.prefix))}
         for build in sorted(builds.iterdir()):
             if build.resolve() not in in_use and build.is_dir() and not build.is_symlink():
                 if not (why_kept := _user_of(build)) and not dry_run:
-                    (build / "acpmux").unlink(missing_ok=True)  # first, since it marks the build as whole
+                    # The launcher goes first, since it marks the build as whole.
+                    (build / "acpmux").unlink(missing_ok=True)
                     shutil.rmtree(build, ignore_errors=True)
                 yield verdict("build", str(build), why_kept, "an earlier acpmux that no process runs")

@@ -107,7 +107,7 @@ class Lane(asyncio.Transport):
 
     @property
     def cut_since(self) -> float | None:
-        """When the other end was last heard, if the link has ended. Otherwise None."""
+        """The time at which the other end was last heard, if the link has ended. Otherwise None."""
         return self._link.heard_at if self._link.ended.done() else None
 
     def lost(self) -> None:
@@ -137,7 +137,7 @@ class Link(asyncio.Protocol):
         self.urgent: Lane | None = None
         """What is written on this lane arrives before what other lanes wrote in the same turn of the loop."""
         self.ended: asyncio.Future[str | None] = self._loop.create_future()
-        """Is set when the link ends, to this end's reason, or to None if it gave none."""
+        """This future is set when the link ends, to this end's reason, or to None if it gave none."""
 
     def open(self, protocol: asyncio.Protocol) -> Lane:
         number = next(self._numbers)

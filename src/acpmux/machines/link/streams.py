@@ -17,6 +17,8 @@ from acpmux.wire.methods import moves as move_methods
 
 
 class _Half(asyncio.Protocol):
+    """One side of a splice. It writes what it reads to the other side, and pauses that side when it is congested."""
+
     def __init__(self, other: asyncio.Transport | None = None) -> None:
         self.other = cast(asyncio.Transport, other)
 
@@ -35,7 +37,10 @@ class _Half(asyncio.Protocol):
 
 
 async def splice(lane: asyncio.Transport, stream: socket.socket) -> None:
-    """Whichever closes first closes the other, after what was written. Nothing may arrive on the lane before this."""
+    """Copy bytes both ways between a lane and a socket. Nothing may arrive on the lane before this is called.
+
+    Whichever closes first closes the other, once all that was written has been sent.
+    """
     transport, _ = await asyncio.get_running_loop().create_unix_connection(lambda: _Half(lane), sock=stream)
     lane.set_protocol(_Half(transport))
     if lane.is_closing():
@@ -44,7 +49,8 @@ async def splice(lane: asyncio.Transport, stream: socket.socket) -> None:
 
 @asynccontextmanager
 async def carried(machine: Machine, stream: socket.socket) -> AsyncIterator[str]:
-    """Gives the id under which the other end of `stream` waits on that machine, for one call to take."""
+    """Carry a socket's bytes to a machine on a new lane, and give the id by which one call there can take the
+    stream."""
     responses: asyncio.Queue[Json | None] = asyncio.Queue()
     with stream:
         link = await machine.reach()
@@ -59,5 +65,6 @@ async def carried(machine: Machine, stream: socket.socket) -> AsyncIterator[str]
             stream.close()
             yield stream_id
         except BaseException:
-            lane.close()  # after a success, bytes may still be on their way, and the far end closes it
+            # Close it only on a failure. After a success bytes may still be on their way, and the far end closes it.
+            lane.close()
             raise

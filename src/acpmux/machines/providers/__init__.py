@@ -1,1 +1,1 @@
-"""Making a machine with Kubernetes or SkyPilot."""
+"""Making a machine with Kubernetes, SkyPilot or the person's own commands."""

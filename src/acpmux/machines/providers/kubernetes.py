@@ -18,15 +18,15 @@ _INSTALL = "Install it: https://kubernetes.io/docs/tasks/tools/."
 _KINDS = "statefulsets,persistentvolumeclaims"
 _OWNER, _MACHINE = "acpmux/owner", "acpmux/machine"
 _IMAGE, _HOME, _UID = "node:22-bookworm", "/home/node", 1000
-# That image has git and a user, but its Python has no pip, which installing acpmux can need. The official Python for
-# the same Debian runs from any folder, so each pod starts by copying it.
+# The Node image has git and a user, but its Python has no pip, which installing acpmux can need. The official Python
+# for the same Debian runs from any folder, so each pod starts by copying it.
 _PYTHON_IMAGE, _PYTHON = "python:3.12-slim-bookworm", "/opt/python"
 _COPY_PYTHON = "mkdir -p bin && cp -P /usr/local/bin/python* bin && cp -RP /usr/local/lib /usr/local/include ."
 _PATH = f"{_HOME}/.local/bin:{_PYTHON}/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _WAIT = "--timeout=10m"
-# A kuberc can make delete ask. With nobody to answer, it would delete nothing and succeed.
+# A kuberc file can make `kubectl delete` ask first. With nobody to answer, it would delete nothing and succeed.
 _UNASKED = "--interactive=false"
-# Only keeps the container alive, and ends at once when asked, which `sleep` as a shell's foreground job would not.
+# This script only keeps the container alive. It ends at once on SIGTERM, which a foreground `sleep` would prevent.
 _MAIN = 'trap "exit 0" TERM; while :; do sleep 3600 & wait $!; done'
 
 
@@ -40,7 +40,8 @@ def plan(options: KubernetesConfig, unique: str, name: str, owner: str) -> Provi
     return ProviderPlan(
         "kubernetes",
         create=[
-            # `apply` is what makes a second run safe, but it would also adopt anything that has the name.
+            # `apply` makes a second run safe, but would also take over anything else of this name. So look for that
+            # first.
             Step(
                 [*kubectl, "get", _KINDS, *theirs, "--output=name"],
                 install=_INSTALL,
@@ -123,7 +124,7 @@ def _pod(options: KubernetesConfig, unique: str) -> dict[str, Any]:
         "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
     }
     pod: dict[str, Any] = {
-        # Makes the pod's pause container process 1, and that reaps orphans.
+        # This makes the pod's pause container process 1, which reaps orphaned processes.
         "shareProcessNamespace": True,
         # Agents get no credentials for the cluster.
         "automountServiceAccountToken": False,

@@ -1,4 +1,4 @@
-"""Providers hand the making of a machine to an engine. This is which there are, and what each would run."""
+"""Lists the providers, and gives the commands with which each would make, reach and destroy a machine."""
 
 from __future__ import annotations
 
@@ -35,12 +35,16 @@ def plan(config: Config, provider: str | None, name: str, owner: str) -> Provide
 
 
 async def pin(planned: ProviderPlan, env: dict[str, str]) -> ProviderPlan:
-    """The plan with the engine's present defaults written in. Call it once, before the plan is stored or run."""
+    """Write the tool's present defaults, such as kubectl's context, into a plan. Call it once, before the plan is
+    stored or run."""
     return await kubernetes.pin(planned, env) if planned.provider == "kubernetes" else planned
 
 
 def _unique_name(name: str, owner: str) -> str:
-    """A DNS label of at most 42 characters. Its digest tells apart two daemons, and names such as a.b and A_b."""
+    """The machine's name for its provider: a DNS label of at most 42 characters.
+
+    Its digest tells apart the machines of two daemons, and names such as a.b and A_b.
+    """
     readable = re.sub(r"[^a-z0-9]+", "-", name.lower())[:24].strip("-")
     digest = hashlib.sha256(f"{owner}/{name}".encode()).hexdigest()[:10]
     return "-".join(filter(None, ["acpmux", readable, digest]))
@@ -48,7 +52,7 @@ def _unique_name(name: str, owner: str) -> str:
 
 def _custom(provider: str, commands: CustomProviderConfig, unique: str, name: str) -> ProviderPlan:
     def fill(command: list[str]) -> list[str]:
-        # Not str.format, which would trip over the braces of JSON, Go templates and ${VARIABLE}.
+        # str.format would trip over the braces of JSON, Go templates and ${VARIABLE}.
         return [word.replace("{name}", name).replace("{unique_name}", unique) for word in command]
 
     install = f"Install it, or correct [providers.{provider}] in config.toml."

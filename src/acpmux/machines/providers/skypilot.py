@@ -12,7 +12,7 @@ _INSTALL = (
     "Install SkyPilot, then run `sky check`: https://docs.skypilot.co/en/latest/getting-started/installation.html."
 )
 
-# Images differ from cloud to cloud, so this adds only what one lacks. Each launch runs it again.
+# Images differ from cloud to cloud, so this script adds only what the image lacks. Each launch runs it again.
 _SETUP = r"""set -eu
 # What counts is what a plain ssh command finds, and not the environments that SkyPilot activates for a task.
 export PATH="$HOME/.local/bin:/usr/local/bin:/usr/bin:/bin"
@@ -52,7 +52,7 @@ def plan(options: SkyPilotConfig, unique: str, owner: str) -> ProviderPlan:
         "disk_size": options.disk_size,
         "labels": {"acpmux-owner": owner[:63]},
     }
-    # As the task's job, whose end and exit status `sky launch` waits for.
+    # The script runs as the task's job, because `sky launch` waits for a job's end and exit status.
     task = {"resources": {key: value for key, value in resources.items() if value is not None}, "run": _SETUP}
     launch = ["sky", "launch", "--yes", f"--cluster={unique}"]
     return ProviderPlan(

@@ -24,12 +24,14 @@ _ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b]*(?:\x07|\x1b\\
 
 
 class Step(Struct, frozen=True, omit_defaults=True):
+    """One command of a provider's plan, with what to say when it fails."""
+
     command: list[str]
-    # Written to a temporary file, whose path becomes the command's last word.
+    # This text is written to a temporary file, whose path becomes the command's last word.
     document: str | None = None
     # How to get the program, for when it is missing.
     install: str = ""
-    # For what an exit status does not tell: a line that matches this pattern fails the step, with `refusal`.
+    # A line of output that matches this pattern fails the step with `refusal`, whatever the exit status.
     forbidden: str | None = None
     refusal: str = ""
     # Where to look when the command fails without saying why.
@@ -37,7 +39,10 @@ class Step(Struct, frozen=True, omit_defaults=True):
 
 
 class ProviderPlan(Struct, frozen=True):
-    """Exactly one of `destination` (for ssh) and `connect` (a prefix that runs a command there) is set."""
+    """The commands that make, reach and destroy one machine.
+
+    Exactly one of `destination` (for ssh) and `connect` (a prefix that runs a command there) is set.
+    """
 
     provider: str
     create: list[Step]
@@ -81,7 +86,7 @@ class _Output:
     def finish(self) -> None:
         """Pass on what the command wrote. Later output is read and dropped, since a closed pipe kills its writer."""
         os.close(self.writer)
-        for _ in range(16):  # the most that a pipe holds
+        for _ in range(16):  # 16 reads empty the largest pipe
             if not self._read():
                 break
         self._pass(self._rest)
@@ -131,7 +136,7 @@ async def _run_step(step: Step, env: dict[str, str], say: Callable[[str], None])
 
 async def _execute(command: list[str], env: dict[str, str], take: Callable[[str], None]) -> int:
     output = _Output(take)
-    # In a session of its own it has no terminal to ask questions on, and one signal reaches its helpers too.
+    # In a session of its own the command has no terminal to ask questions on, and one signal reaches its children too.
     starting = asyncio.create_task(
         asyncio.create_subprocess_exec(
             *command,
@@ -143,7 +148,8 @@ async def _execute(command: list[str], env: dict[str, str], take: Callable[[str]
         )
     )
     try:
-        # Cancelled while it starts, asyncio would kill the command alone, and not what that has started by then.
+        # The start is shielded, because on a cancel asyncio would kill only the command, and not the children that it
+        # has by then.
         process = await asyncio.shield(starting)
         return await process.wait()
     except asyncio.CancelledError:

@@ -22,17 +22,18 @@ if TYPE_CHECKING:
 _NEW_LINE = ("ctrl+j", "alt+enter", "shift+enter")
 _EDITS = {binding.key: binding.action for binding in Binding.make_bindings(TextArea.BINDINGS)}
 
-# Alt-Enter, as tmux and most terminals send it. Textual would read a plain Enter, which sends half a prompt.
+# Map Alt-Enter, as tmux and most terminals send it, to Ctrl-J. Textual would read a plain Enter, which would send half
+# a prompt.
 cast(dict[str, Any], ANSI_SEQUENCES_KEYS)["\x1b\r"] = (Keys.ControlJ,)
 
 
 class PromptBox(TextArea):
-    """Enter submits, and a paste never does."""
+    """A box to type in, where Enter submits the text and a paste never does."""
 
     def __init__(self, accept: Callable[[str], None], text: str = "") -> None:
         super().__init__(highlight_cursor_line=False)
         self._accept = accept
-        self.cursor_blink = False  # which would wake the terminal twice a second for ever
+        self.cursor_blink = False  # blinking would wake the terminal twice a second for ever
         self.put(text)
 
     def put(self, text: str) -> None:
@@ -45,7 +46,8 @@ class PromptBox(TextArea):
         self.call_after_refresh(self.scroll_cursor_visible)  # Textual scrolls before the text has grown
 
     def scroll_cursor_visible(self, center: bool = False, animate: bool = False) -> Offset:
-        """Textual calls it in the middle of an undo, and then fails on a cursor whose line is gone."""
+        """Scroll only if the cursor's line exists. Textual calls this in the middle of an undo, and would fail
+        there."""
         if self.cursor_location[0] >= self.document.line_count:
             return Offset()
         return super().scroll_cursor_visible(center, animate)
@@ -54,7 +56,7 @@ class PromptBox(TextArea):
         self._accept(self.text)
 
     def take_key(self, key: str) -> bool:
-        """Whether it was one of ours."""
+        """Handle Enter and the keys for a new line. Returns whether the key was one of those."""
         if key == "enter":
             self.submit()
         elif key in _NEW_LINE:
@@ -64,7 +66,8 @@ class PromptBox(TextArea):
         return True
 
     async def on_key(self, event: events.Key) -> None:
-        # Textual runs a binding only after the letters that came with it, which garbles keys that ssh has batched.
+        # Editing keys are run here. Textual runs a binding only after the letters that came with it, which garbles keys
+        # that ssh has batched.
         if self.take_key(event.key) or (event.key in _EDITS and await self.app.run_action(_EDITS[event.key], self)):
             event.stop()
             event.prevent_default()
@@ -76,6 +79,8 @@ class PromptBox(TextArea):
 
 
 class Composer(PromptBox):
+    """The prompt box of a chat's page, which also recalls earlier prompts and completes slash commands."""
+
     def __init__(self, send: Callable[[str], None], completions: Menu, history: Callable[[], list[str]]) -> None:
         super().__init__(send)
         self.commands: list[SlashCommand] = []
@@ -83,7 +88,7 @@ class Composer(PromptBox):
         self._earlier = history
         self._matches: list[SlashCommand] = []
         self._back = 0
-        """How many prompts back the text is from."""
+        """How many prompts back the recalled text is. It is 0 when nothing is recalled."""
 
     def on_text_area_changed(self) -> None:
         typed = self.text[1:].casefold() if self.text[:1] == "/" and not self._is_recalled() else None
@@ -104,7 +109,10 @@ class Composer(PromptBox):
         return self._back > 0 and self._earlier()[-self._back :][:1] == [self.text]
 
     def _recall(self, step: int) -> bool:
-        """Only into an empty composer, or over a prompt that was recalled and left as it was."""
+        """Recall an earlier or later prompt, and return whether the key was used for that.
+
+        Only an empty composer, or a recalled prompt that was not edited, is replaced.
+        """
         if not self._is_recalled():
             self._back = 0
             if self.text:
@@ -119,7 +127,7 @@ class Composer(PromptBox):
         self._accept(self.take())
 
     def take(self) -> str:
-        """At once, so that the keys after Enter start the next prompt."""
+        """Return the text and empty the box at once, so that the keys after Enter start the next prompt."""
         text = self.text
         self.put("")
         return text

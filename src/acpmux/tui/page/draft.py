@@ -18,15 +18,19 @@ def joined(*texts: str) -> str:
 
 
 class Draft:
+    """One chat's draft. What is typed is saved after a pause, and other clients' edits are merged in."""
+
     def __init__(self, daemon: Connection, chat_id: str, hear: Callable[[str], None]) -> None:
-        """`hear` takes a draft that was read from the daemon to `reported`, and to the composer."""
+        """`hear` is called with a draft that was read from the daemon. It passes that to `reported` and the
+        composer."""
         self._daemon = daemon
         self._chat_id = chat_id
         self._hear = hear
         self.text = ""
         self._stored = self._written = ""
         self._echoes: list[str] = []
-        """What the daemon may still report from before our last write, which is no other client's edit."""
+        """Earlier texts that the daemon may still report from before our last write. They are no other client's
+        edit."""
         self._is_known = False
         self._saving: asyncio.Task[None] | None = None
 
@@ -39,7 +43,8 @@ class Draft:
         return bool(self._saving and not self._saving.done())
 
     def lose_sight(self) -> None:
-        """From now on the daemon may have a text that the person has not seen here, so it is read before a write."""
+        """Note that the daemon may now have a text which the person has not seen, so it must be read before the next
+        write."""
         self._is_known = False
         if not self._is_saving:
             self._echoes.clear()
@@ -50,7 +55,11 @@ class Draft:
             self._saving = asyncio.create_task(self._keep_saving())
 
     def reported(self, text: str) -> bool:
-        """Whether that changed `text`. What is being typed here wins over another client's edit, if it was seen."""
+        """Take the draft as the daemon reports it, and return whether that changed `text`.
+
+        Unsaved typing wins over another client's edit, unless the daemon's draft had not been seen here. Then both are
+        kept.
+        """
         was_known, self._is_known = self._is_known, True
         if text == self._stored:
             self._echoes.clear()

@@ -35,11 +35,13 @@ _FOLDED_TEXT_LINES = 12
 
 
 class Look(NamedTuple):
+    """All that decides how a row is drawn, apart from the row itself."""
+
     width: int
     unfolded: bool
     buttons: tuple[str, ...]
     hurried: bool
-    """For the first paint, a reply is plain text: loading Markdown and a lexer takes a third as long as Textual."""
+    """Whether this is the first paint, where a reply is plain text because Markdown and a lexer are slow to load."""
 
 
 def is_foldable(row: Row) -> bool:
@@ -47,7 +49,7 @@ def is_foldable(row: Row) -> bool:
 
 
 def is_step(row: Row) -> bool:
-    """Steps follow each other with no gap."""
+    """Whether a row is one step of the agent's work. Such rows are drawn with no gap between them."""
     return isinstance(row, rows.ThoughtRow | rows.ToolRow | rows.RequestRow | rows.NoteRow)
 
 
@@ -78,7 +80,7 @@ def passages(row: Row) -> Iterator[Passage]:
 
 
 def whole(row: Row) -> Iterator[Passage]:
-    """With what is otherwise its heading, unless a command repeats that."""
+    """A row's `passages`, with a request's form, and with the title where the passages would not say it."""
     if isinstance(row, rows.ToolRow | rows.RequestRow):
         title = " ".join(row.title.removesuffix("…").split())
         commands = (" ".join(part["text"].split()) for part in row.parts if part["kind"] == "command")
@@ -120,7 +122,7 @@ def _tool(row: rows.ToolRow, width: int, unfolded: bool) -> list[Strip]:
         body = wrapped([*passages(row)] or [(row.title, "")], width - 4)
     else:
         changes = [each for part in row.parts if part["kind"] == "diff" for each in lines.diff(part["text"])]
-        shown = changes if row.status == "completed" else []  # until then its request shows them
+        shown = changes if row.status == "completed" else []  # until the call completes, its request shows the diff
         body = _cut(wrapped((each for each in shown if each[0][:1] != "@"), width - 4), _FOLDED_DIFF_LINES, width - 4)
     return [one_line(heading, width), *led(body, "  │ ", "  │ ", "dim")]
 
@@ -157,7 +159,7 @@ def _mail(row: rows.MailRow, look: Look) -> list[Strip]:
 
 
 def _reply(row: rows.ReplyRow, width: int) -> list[Strip]:
-    from acpmux.tui.page import markdown  # not for the first paint
+    from acpmux.tui.page import markdown  # imported late, to keep the first paint quick
 
     return markdown.lines_of(row.text, width)
 

@@ -20,28 +20,35 @@ from acpmux.wire.text import visible
 
 _HIGHLIGHTED_CHARS = 10_000
 _AS_TYPED = ["html_block", "html_inline", "reference", "entity"]
-"""Rich would drop the first three, and an entity can spell a bidi control."""
+"""These rules are off, so their text is shown as typed. Rich would drop the first three, and an entity can spell a bidi
+control."""
 _PARSER = MarkdownIt("commonmark").enable(["table", "strikethrough"]).disable(_AS_TYPED)
 _SPLITTER = MarkdownIt("commonmark").enable("table").disable([*_AS_TYPED, "inline"])
 _INLINE_MARKS = re.compile(r"[\\`*_~\[<]")
 
 
 class _Code(CodeBlock):
+    """A code block in the terminal's own colours."""
+
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         code = self.text.plain.rstrip("\n")
         yield Syntax(code, self.lexer_name, theme="ansi_dark", word_wrap=True, padding=(0, 0, 0, 2))
 
 
 class _Heading(Heading):
+    """A heading as plain styled text, which Rich would otherwise centre."""
+
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         yield self.text
 
 
 class _Table(TableElement):
+    """A table whose cells wrap."""
+
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         for table in super().__rich_console__(console, options):
             for column in table.columns if isinstance(table, Table) else ():
-                column.overflow = "fold"  # or a long word, such as a path, would lose its end
+                column.overflow = "fold"  # otherwise a long word, such as a path, would lose its end
             yield table
 
 
@@ -52,6 +59,8 @@ def _all(tokens: list[Token]) -> Iterator[Token]:
 
 
 class _Block(Markdown):
+    """One top-level block of Markdown, which loads no image and keeps its line breaks."""
+
     elements: ClassVar[dict[str, type[MarkdownElement]]] = Markdown.elements | {
         "fence": _Code,
         "code_block": _Code,
@@ -66,7 +75,7 @@ class _Block(Markdown):
             if token.type == "image":
                 token.type, token.tag, token.children = "text", "", None
                 token.content = f"[image: {token.content}] ({token.attrs['src']})"
-            token.content = visible(token.content)  # a link's %1B is decoded by now
+            token.content = visible(token.content)  # the parser has decoded a link's %1B into a control character
             if token.type == "softbreak":
                 token.type = "hardbreak"
 

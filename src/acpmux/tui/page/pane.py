@@ -39,7 +39,8 @@ class OptionalLine(Static):
     """Text that takes no room while it is empty."""
 
     def put(self, text: Text) -> None:
-        text = Text.assemble(text)  # Textual would read a whole text's "red" as its own, and not the terminal's
+        # Textual would take a whole text's "red" from its own theme, and not from the terminal's colours.
+        text = Text.assemble(text)
         if text != self.content:
             self.update(text, layout=not self.has_class("line"))
         self.display = bool(text)
@@ -127,7 +128,8 @@ class ChatPane(Widget):
             cursor = answer["cursor"]
             began = time.monotonic()
             self._take(answer)
-            await asyncio.sleep(2 * (time.monotonic() - began))  # a flood gets a third of the time, and keys the rest
+            # Rest twice as long as drawing took, so that a flood of output leaves time for the keys.
+            await asyncio.sleep(2 * (time.monotonic() - began))
 
     def _take(self, answer: views.Transcript) -> None:
         """Show one answer of `_acpmux/transcript`: new or changed rows, and the page if that changed."""

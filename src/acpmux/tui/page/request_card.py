@@ -54,6 +54,8 @@ class RequestCard(Widget, can_focus=True):
 
     @dataclass
     class Decided(Message):
+        """The person chose this answer to the request."""
+
         request: RequestRow
         answer: Answer
 

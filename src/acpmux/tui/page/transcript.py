@@ -35,6 +35,8 @@ def _ordinal(place: Place) -> int:
 
 
 class Transcript(Widget, can_focus=True):
+    """Draws the lines that its `Viewport` has in view, with a cursor on one row."""
+
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("up,k", "step(-1)"),
         Binding("down,j", "step(1)"),
@@ -48,10 +50,12 @@ class Transcript(Widget, can_focus=True):
     ]
 
     class NearTop(Message):
-        """Earlier rows will soon be wanted."""
+        """The view is near the first loaded row, so earlier rows should be loaded."""
 
     @dataclass
     class Pressed(Message):
+        """The person pressed one of a row's buttons, by key or by click."""
+
         button: str
         row: Row
 
@@ -140,7 +144,7 @@ class Transcript(Widget, can_focus=True):
         self.redraw()
 
     def _current(self) -> Row | None:
-        """The row under the cursor, which comes into view if the view has left it."""
+        """The row under the cursor. If that has scrolled out of view, the cursor first goes to the last row in view."""
         in_view = [place.row_id for place in self.places() if place.line >= 0]
         if self._cursor not in in_view:
             self._cursor = in_view[-1] if in_view else None
@@ -166,7 +170,7 @@ class Transcript(Widget, can_focus=True):
             self.post_message(self.Pressed(button, row))
         elif button == "fold" and drawing.is_foldable(row):
             self.port.toggled ^= {row.id}
-            self.port.top = min(self.places()[0], Place(row.id, 0))  # so that it opens downward
+            self.port.top = min(self.places()[0], Place(row.id, 0))  # pin the top, so that the row unfolds downward
         self.redraw()
 
     def on_focus(self) -> None:
@@ -177,7 +181,7 @@ class Transcript(Widget, can_focus=True):
         self.redraw()
 
     def focus_on_click(self) -> bool:
-        """What is typed after a click still goes to the composer."""
+        """A click does not take the focus, so what is typed next still goes to the composer."""
         return False
 
     def on_click(self, event: events.Click) -> None:

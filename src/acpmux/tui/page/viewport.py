@@ -21,23 +21,27 @@ _DRAWN_ROWS = 500
 
 
 class Place(NamedTuple):
+    """One line of the transcript: its row, and its number in that row. Line -1 is the gap above the row."""
+
     row_id: int
     line: int
 
 
 class Viewport:
+    """The part of a `Window` that is in view, and which of its rows are unfolded."""
+
     def __init__(self, window: Window) -> None:
         self.window = window
         self.width = self.height = 1
         self.top: Place | None = None
-        """None while it follows the end."""
+        """The first line in view, or None while the view follows the end."""
         self.unfold_all = self.hurried = False
         self.toggled: set[int] = set()
         self.being_read: list[str] = []
         self._drawn: dict[int, tuple[object, list[Strip]]] = {}
 
     def buttons(self, row: Row) -> tuple[str, ...]:
-        """Those that a message card offers."""
+        """The buttons that a row offers. Only a message has any."""
         if not isinstance(row, MailRow):
             return ()
         message = row.message
@@ -70,7 +74,7 @@ class Viewport:
             yield from (place for place in places if place >= start)
 
     def _upward(self, end: Place | None) -> Iterator[Place]:
-        """From just above `end`."""
+        """The places of the lines above `end`, nearest first. With None, they begin at the last line."""
         for index in reversed(range(len(self.window))[: end and self.window.index(end.row_id) + 1]):
             places = (Place(self.window.ids[index], line) for line in reversed(self._numbers(index)))
             yield from (place for place in places if end is None or place < end)
@@ -89,7 +93,7 @@ class Viewport:
             self.top = [shown[0], *islice(steps, abs(count))][-1]
 
     def reveal(self, row: Row) -> None:
-        """As much of it as fits, from its top."""
+        """Scroll so that as much of a row as fits is in view, from its top."""
         first, last, shown = Place(row.id, 0), Place(row.id, len(self.lines(row)) - 1), self.shown()
         if first < shown[0]:
             self.top = first

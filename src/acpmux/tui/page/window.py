@@ -12,7 +12,7 @@ from acpmux.wire.display.rows import Row
 
 
 def decoded(listed: list[Any]) -> list[Row]:
-    """Less any that only a newer acpmux on another machine knows."""
+    """The rows in the daemon's JSON, without any of a kind that only a newer acpmux on another machine knows."""
     rows = []
     for each in listed:
         with suppress(msgspec.ValidationError):
@@ -21,10 +21,13 @@ def decoded(listed: list[Any]) -> list[Row]:
 
 
 class Window:
+    """The loaded rows, in the order of `ids`. `before` is where to ask for earlier ones, or None if there are none."""
+
     def __init__(self, rows: list[Row], before: int | None) -> None:
         self.ids = [row.id for row in rows]
         self.rows = {row.id: row for row in rows}
-        """Also those before `ids` that have changed, which win over a page that was already on its way."""
+        """The rows by id. This also has changed rows from before `ids`, which win over a page that was already on its
+        way."""
         self.before = before
 
     def __len__(self) -> int:
@@ -34,7 +37,7 @@ class Window:
         return self.rows[self.ids[index]]
 
     def index(self, row_id: int) -> int:
-        """Of that row, or else of the last before it."""
+        """The position of the row with this id, or else of the last row before it."""
         return max(bisect.bisect_right(self.ids, row_id) - 1, 0)
 
     def patch(self, rows: list[Row]) -> None:

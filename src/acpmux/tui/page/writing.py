@@ -23,16 +23,19 @@ _CLOSING_SECONDS = 2
 
 
 class Writing:
+    """Connects the composer to each chat's draft, and sends its prompts."""
+
     def __init__(self, pane: ChatPane, daemon: Connection, unsent: UnsentDrafts) -> None:
         self._pane = pane
         self._daemon = daemon
         self._unsent = unsent
         self._chat_id = ""
-        """Whose text the composer has."""
+        """The chat whose text is in the composer."""
         self._drafts: dict[str, Draft] = {}
         self._sending: dict[asyncio.Task[None], tuple[str, str]] = {}
         self._unconfirmed: dict[str, dict[str, str]] = {}
-        """The id of each prompt that was not acknowledged, by its chat and text. Sent again, it still runs once."""
+        """The id of each prompt that was not acknowledged, by its chat and text, so that sending it again runs it only
+        once."""
 
     def open(self, chat_id: str) -> None:
         self.note_typing()
@@ -51,7 +54,10 @@ class Writing:
             self._forget_ids(self._chat_id)
 
     def _forget_ids(self, chat_id: str) -> None:
-        """Once the composer has been emptied, the same words are a new prompt, which the old id would drop."""
+        """Forget a chat's unacknowledged prompt ids if its composer is empty.
+
+        After that the same words are a new prompt, which the daemon would drop if it came under the old id.
+        """
         if not self._drafts[chat_id].text:
             self._unconfirmed.pop(chat_id, None)
 
@@ -80,7 +86,7 @@ class Writing:
         def forget(_: object) -> None:
             slow.cancel()
             if not task.cancelled():
-                task.result()  # after a bug the text stays here, to be set aside
+                task.result()  # if this raises, the text stays in `_sending` for `set_aside`
                 del self._sending[task]
                 self._show_sending()
 
@@ -113,7 +119,10 @@ class Writing:
         await asyncio.gather(*(draft.close() for draft in self._drafts.values()))
 
     def set_aside(self) -> dict[str, str]:
-        """Keep what is not known to have arrived. It asks nothing of a daemon or a terminal, so a hangup can do it."""
+        """Save in files all text that is not known to have reached the daemon, and return it by chat.
+
+        This needs neither the daemon nor the terminal, so it also works on a hangup.
+        """
         left = {}
         for chat_id, draft in self._drafts.items():
             text = self._pane.composer.text if chat_id == self._chat_id else draft.text
