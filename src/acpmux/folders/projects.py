@@ -15,8 +15,8 @@ from acpmux.folders.git.repository import is_git_folder, is_work_tree
 _POINTER_BYTES = 8192
 
 
-def root_of(folder: str) -> str:
-    """The root of a folder's project: its repository's main checkout, or outside git the folder itself."""
+def top_of(folder: str) -> str:
+    """The top of the working copy around a folder, or outside git the folder itself."""
     real = Path(os.path.realpath(folder))
     home = Path(os.path.realpath(os.path.expanduser("~")))
     for top in (real, *real.parents):
@@ -24,8 +24,13 @@ def root_of(folder: str) -> str:
         if home.is_relative_to(top):
             break
         if is_work_tree(str(top)):
-            return str(_main_checkout(top))
+            return str(top)
     return str(real)
+
+
+def root_of(folder: str) -> str:
+    """The root of a folder's project: its repository's main checkout, or outside git the folder itself."""
+    return str(_main_checkout(Path(top_of(folder))))
 
 
 def _pointed_at(file: Path, prefix: bytes = b"") -> Path | None:

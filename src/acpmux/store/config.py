@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import re
-import tomllib
-import unicodedata
 from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
@@ -12,6 +10,7 @@ from typing import Annotated, Any, Literal, get_args
 import msgspec
 from msgspec import Meta, Struct
 
+from acpmux.store import toml_files
 from acpmux.wire.errors import AcpmuxError, did_you_mean
 from acpmux.wire.results import Policy
 
@@ -155,21 +154,8 @@ class Config(Struct, frozen=True):
 
 
 def _fold(table: Any, where: str, known: type[Struct] | None = None) -> dict[str, Any]:
-    """A table with its keys in lower case, each of them known."""
-    if not isinstance(table, dict):
-        raise ValueError(f"{where[:-1]} must be a table, such as [{where[:-1]}].")
-    folded: dict[str, Any] = {}
-    for key, value in table.items():
-        name = key.lower().replace("-", "_") if known else key.lower()
-        if name in folded:
-            raise ValueError(f"{where}{key} is given twice, in two spellings. Keep one.")
-        if known and name not in known.__struct_fields__:
-            above = name in Config.__struct_fields__
-            hint = "Move it above the first [table]." if above else did_you_mean(name, list(known.__struct_fields__))
-            hint = "Put it under [web]." if name == "public_url" else hint
-            raise ValueError(f"{where}{key} is not a key. {hint}")
-        folded[name] = value
-    return folded
+    misplaced = dict.fromkeys(Config.__struct_fields__, toml_files.MOVE_UP) | {"public_url": "Put it under [web]."}
+    return toml_files.fold(table, where, known, misplaced)
 
 
 _LISTS = {"setup_command": 'words, such as ["npm", "ci"]', "memory": 'globs, such as ["~/.mine/{session}.json"]'}
@@ -259,25 +245,10 @@ def _sandbox(table: Any) -> dict[str, Any]:
     return sandbox
 
 
-def _odd_character(text: str, error: tomllib.TOMLDecodeError) -> str:
-    """A curly quote, a no-break space or a lone CR looks right, so its place alone says too little."""
-    place = re.search(r"at line (\d+), column (\d+)", str(error))
-    found = text.replace("\r\n", "\n").split("\n")[int(place[1]) - 1][int(place[2]) - 1 :][:1] if place else ""
-    if found == "\r":
-        return ". Save the file with LF or CRLF line ends."
-    return "" if found.isascii() else f". That is a {unicodedata.name(found, 'character')}. Type it again in ASCII."
-
-
 @lru_cache(maxsize=1)  # it is read for each message
 def parse(data: bytes) -> Config:
     """Raises ValueError."""
-    try:
-        table = _fold(tomllib.loads(text := data.decode("utf-8-sig")), "", Config)
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise ValueError(f"line {line} is not UTF-8 text. Save the file as UTF-8.") from None
-    except tomllib.TOMLDecodeError as error:
-        raise ValueError(f"{error}{_odd_character(text, error)}") from None
+    table = _fold(toml_files.load(toml_files.decode(data)), "", Config)
     for key in ("default_agent", "default_provider"):
         if isinstance(table.get(key), str):
             table[key] = table[key].strip()
