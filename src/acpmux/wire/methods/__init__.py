@@ -55,6 +55,6 @@ def _barred(method: Method[Any, Any]) -> list[str]:
 
 def _without_module_paths(described: Json) -> Json:
     """msgspec gives the whole path of a class whose name two modules use. Here `rows.Answer` becomes `RowsAnswer`."""
-    path = re.compile(r"acpmux\.wire\.(?:methods\.)?(\w+)\.(?=[A-Z])")
+    path = re.compile(r"acpmux\.wire\.(?:\w+\.)?(\w+)\.(?=[A-Z])")
     shortened: Json = json.loads(path.sub(lambda found: found[1].title(), json.dumps(described)))
     return shortened
