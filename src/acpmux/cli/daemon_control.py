@@ -13,46 +13,46 @@ from acpmux.wire.framing import Json
 from acpmux.wire.link import LOCAL, advice_for
 
 
-def _install(run: Run, dialer: Connector) -> Json:
+def _install(run: Run, connector: Connector) -> Json:
     from acpmux.client import service
 
-    dialer.install(manager := service.available(dialer.home))
+    connector.install(manager := service.available(connector.home))
     warning = manager.outlast_logins()
     own = [chat for chat in run.client.chats() if chat["machine"] == LOCAL]
     awake = [chat for chat in own if chat["status"] in ("idle", "running", "waiting")]
     pids = {chat["name"]: run.client.info(chat["sessionId"])["agentPid"] for chat in awake}
     outside = [name for name, pid in pids.items() if pid and not manager.holds(pid)]
-    result = {"service": "installed", "name": manager.name, "file": str(manager.file), "pid": dialer.daemon["pid"]}
+    result = {"service": "installed", "name": manager.name, "file": str(manager.file), "pid": connector.daemon["pid"]}
     return result | {"unattended": not warning, "warning": warning, "agentsOutside": outside}
 
 
-def _uninstall(dialer: Connector) -> Json:
+def _uninstall(connector: Connector) -> Json:
     from acpmux.client import service
 
-    if removed := (manager := service.of(dialer.home)).file.exists():
-        dialer.uninstall(manager)
+    if removed := (manager := service.of(connector.home)).file.exists():
+        connector.uninstall(manager)
     return {"removed": removed}
 
 
 def _act(run: Run, action: str) -> Json:
-    dialer = Connector(start=action != "status")
+    connector = Connector(start=action != "status")
     if action == "install":
-        return _install(run, dialer)
+        return _install(run, connector)
     if action == "uninstall":
-        return _uninstall(dialer)
+        return _uninstall(connector)
     if action == "restore":
-        return dict(dialer.restore())
+        return dict(connector.restore())
     if action == "stop":
         # Agents outlive a daemon that was killed, and it takes a daemon to end them.
-        if os.path.isdir(dialer.home.keepers) and os.listdir(dialer.home.keepers):
-            dialer.open().close()
-        return {"stopped": dialer.stop()}
+        if os.path.isdir(connector.home.keepers) and os.listdir(connector.home.keepers):
+            connector.open().close()
+        return {"stopped": connector.stop()}
     if action == "restart":
-        dialer.restart(keep_env=run.args.keep_env)
-    dialer.open().close()
-    if action == "start" and (damage := dialer.daemon.get("damage")):
+        connector.restart(keep_env=run.args.keep_env)
+    connector.open().close()
+    if action == "start" and (damage := connector.daemon.get("damage")):
         raise AcpmuxError(**damage)
-    return dict(dialer.daemon)
+    return dict(connector.daemon)
 
 
 def _restored_in_words(result: Json) -> str:

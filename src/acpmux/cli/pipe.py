@@ -30,8 +30,8 @@ def _to_daemon(daemon: socket.socket) -> None:
 
 
 def run() -> None:
-    dialer = Connector()
-    if (channel := dialer.connect()) and dialer.daemon["caller"]:
+    connector = Connector()
+    if (channel := connector.connect()) and connector.daemon["caller"]:
         raise AcpmuxError("caller.refused", "Only the person may open a link, and an agent is calling.")
     _print(f"\n{link.READY}\n".encode())
     # Skip to the greeting. A wrapper that runs `acpmux link` whatever its arguments also passes on the script that was
@@ -40,7 +40,7 @@ def run() -> None:
     if not (greeting := next((line for line in lines if line.startswith(b'{"')), None)):
         return
     try:
-        channel = channel or dialer.open(reconnecting=not framing.dig(framing.parse(greeting), "params", "asked"))
+        channel = channel or connector.open(reconnecting=not framing.dig(framing.parse(greeting), "params", "asked"))
     except AcpmuxError as error:
         _print(framing.refusal(0, error))
         raise

@@ -25,9 +25,9 @@ class Relay:
     """
 
     def __init__(self, agent: str | None) -> None:
-        self._dialer = Connector()
-        self._dialer.hello["defaultAgent"] = agent
-        self._channel = self._dialer.open()
+        self._connector = Connector()
+        self._connector.hello["defaultAgent"] = agent
+        self._channel = self._connector.open()
         self._outbox: SimpleQueue[tuple[Channel, Json]] = SimpleQueue()
         self._bookmark = Bookmark(_OWN)
         self._remembering = threading.Lock()
@@ -101,7 +101,7 @@ class Relay:
     def _reconnect(self) -> None:
         # The old socket is closed last, or the new one could take its descriptor from under the writer.
         try:
-            channel = self._dialer.open()
+            channel = self._connector.open()
         except AcpmuxError as error:
             with self._remembering:
                 waiting = [each["id"] for each in self._bookmark.unanswered() if not str(each["id"]).startswith(_OWN)]

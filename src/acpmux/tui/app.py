@@ -75,16 +75,16 @@ class Tui(App[None]):
     ]
     theme = Reactive("ansi-dark")
 
-    def __init__(self, dialer: Connector, chat_id: str | None = None, opening: Opening | None = None) -> None:
+    def __init__(self, connector: Connector, chat_id: str | None = None, opening: Opening | None = None) -> None:
         super().__init__(ansi_color=True)  # without it, NO_COLOR would turn the terminal's own colours into black
         self.animation_level = "none"
-        self.daemon = Connection(dialer, opening.channel if opening else None)
+        self.daemon = Connection(connector, opening.channel if opening else None)
         self.chats = opening.chats if opening else Chats()
         self.selected = chat_id
         self._first_rows = opening.transcript if opening else None
 
         self.sidebar = Sidebar(self.chats)
-        self.pane = ChatPane(self.daemon, self.chats, UnsentDrafts(dialer.home))
+        self.pane = ChatPane(self.daemon, self.chats, UnsentDrafts(connector.home))
         self._welcome = OptionalLine(id="welcome")
         self._toasts = OptionalLine(id="toasts")
         self._footer = OptionalLine(id="footer")

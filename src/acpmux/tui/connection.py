@@ -21,8 +21,8 @@ _RETRY_SECONDS = 0.1
 class Connection:
     """Sends calls to the daemon, and matches each response to its call."""
 
-    def __init__(self, dialer: Connector, channel: Channel | None = None) -> None:
-        self._dialer = dialer
+    def __init__(self, connector: Connector, channel: Channel | None = None) -> None:
+        self._connector = connector
         self._first = channel
         self._dialing = asyncio.Lock()
         self._writer: asyncio.StreamWriter | None = None
@@ -34,12 +34,12 @@ class Connection:
         async with self._dialing:
             if not self._writer:
                 # Only a reconnect can take long, when it has a daemon to start.
-                channel = self._first or self._dialer.connect() or await asyncio.to_thread(self._dialer.open)
+                channel = self._first or self._connector.connect() or await asyncio.to_thread(self._connector.open)
                 self._first = None
                 reader, self._writer = await asyncio.open_unix_connection(sock=channel.socket, limit=sys.maxsize // 4)
                 self._reading = asyncio.create_task(self._read(reader, self._writer))
                 # the daemon takes calls in order, so none need wait for this answer
-                if shell.is_taken_by(self._dialer.daemon):
+                if shell.is_taken_by(self._connector.daemon):
                     self._writer.write(framing.request(next(self._numbers), shell.METHOD, shell.describe()))
             return self._writer
 

@@ -17,8 +17,8 @@ _SLOW_MACHINE_SECONDS = 0.2
 
 
 def run(chat_id: str | None) -> None:
-    dialer = Connector()
-    opening = Opening(dialer, chat_id)
+    connector = Connector()
+    opening = Opening(connector, chat_id)
     fetching = threading.Thread(target=opening.fetch, daemon=True)
     fetching.start()
     gc.disable()  # until the first paint: starting makes many objects and no garbage
@@ -26,7 +26,7 @@ def run(chat_id: str | None) -> None:
 
     opening.listed.wait()
     fetching.join(_SLOW_MACHINE_SECONDS)
-    app = Tui(dialer, chat_id, opening)
+    app = Tui(connector, chat_id, opening)
 
     def hang_up(number: int, _: object) -> None:
         app.pane.writing.set_aside()

@@ -17,10 +17,10 @@ if TYPE_CHECKING:
 class Opening:
     """The list of chats and the first chat's transcript, as far as `fetch` has got with them."""
 
-    def __init__(self, dialer: Connector, chat_id: str | None) -> None:
-        self._dialer = dialer
+    def __init__(self, connector: Connector, chat_id: str | None) -> None:
+        self._connector = connector
         self._chat_id = chat_id
-        self.channel = dialer.open()
+        self.channel = connector.open()
         """The app goes on with this connection, since another would be sent the whole list again."""
         self.chats = Chats()
         self.listed = threading.Event()
@@ -33,6 +33,6 @@ class Opening:
                 chat_id = self._chat_id or self.chats.first()
             finally:
                 self.listed.set()
-            if chat_id and (channel := self._dialer.connect()):
+            if chat_id and (channel := self._connector.connect()):
                 with closing(channel):
                     self.transcript = channel.call("_acpmux/transcript", {"sessionId": chat_id})

@@ -154,8 +154,8 @@ def mcp(run: Run) -> None:
     if os.isatty(0) or run.args.json:
         raise usage("This is for an agent to run, and acpmux gives it to each of its own.")
     if not (path := os.environ.get("ACPMUX_SOCKET")):
-        (dialer := Connector()).open().close()
-        path = dialer.home.socket
+        (connector := Connector()).open().close()
+        path = connector.home.socket
     # The relay gets a fresh interpreter, so that it runs without all the modules that a command imports.
     relay = os.path.join(os.path.dirname(__file__), "..", "..", "mcp", "relay.py")
     os.execv(sys.executable, [sys.executable, "-I", "-S", os.path.normpath(relay), path])
