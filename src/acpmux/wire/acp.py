@@ -45,7 +45,7 @@ OPT_IN_UPDATES: dict[UpdateKind, tuple[str, ...]] = {
     "session_message": ("subagents",),
     "session_message_chunk": ("subagents",),
 }
-"""Each kind, with the client capability that it needs."""
+"""The updates that only some clients take, each with the path of the client capability that it needs."""
 STOP_REASONS = frozenset({"end_turn", "max_tokens", "max_turn_requests", "refusal", "cancelled"})
 
 _REQUIRED: dict[str, dict[str, type]] = {

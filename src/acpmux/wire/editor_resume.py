@@ -10,14 +10,14 @@ from acpmux.wire.framing import Json, dig
 
 _PROMPT, _LOAD, _RESUME = "session/prompt", "session/load", "session/resume"
 _RETRY_KEYS = {_PROMPT: "promptId", "session/new": "key"}
-"""With one of these, a request can be sent to the next daemon too, and still take effect once."""
+"""For each of these methods, the id that lets a request be sent to the next daemon too, and still take effect once."""
 TEXT = "acpmux.text"
 """The key in `_meta` that says how much of a message the editor has."""
 
 
 def extended(message: Json, **extension: object) -> Json:
     if not isinstance(params := message.get("params"), dict):
-        return message  # the daemon refuses it
+        return message  # the daemon will refuse such a message
     meta = params["_meta"] if isinstance(params.get("_meta"), dict) else {}
     own = meta["acpmux"] if isinstance(meta.get("acpmux"), dict) else {}
     return message | {"params": params | {"_meta": meta | {"acpmux": own | extension}}}
@@ -47,11 +47,13 @@ class Bookmark:
     """What the next daemon must be told: how far the editor got in each chat, and what this one may not have read."""
 
     def __init__(self, own: str) -> None:
-        """`own` starts the ids of the holder's own requests, whose responses the editor must not see."""
+        """`own` is the prefix of the ids of requests that the bookmark's user makes, whose responses the editor must
+        not see."""
         self._own = own
         self.initialize: Json | None = None
         self._journal: list[Json] = []
-        """In the order sent: unanswered requests, and other frames until a later request is answered."""
+        """The frames that may have to be sent again, in order: unanswered requests, and others until a later one is
+        answered."""
         self._cursors: dict[str, int] = {}
         self._texts: dict[str, Json] = {}
         self._replaying: set[str] = set()
@@ -66,7 +68,7 @@ class Bookmark:
         return list(filter(is_request, self._journal))
 
     def interrupt(self, chat: str) -> None:
-        """The holder has put words of its own into the editor's message."""
+        """Note that the bookmark's user has put words of its own into the message that the editor is showing."""
         self._texts[chat] = self._texts.get(chat, {}) | {"interrupted": True}
 
     def _reach(self, chat: str, mark: Json) -> None:
@@ -77,7 +79,7 @@ class Bookmark:
             self._texts.pop(chat, None)
 
     def from_editor(self, message: Json) -> Json:
-        """Note a frame, and give the one to send."""
+        """Note a frame from the editor, and return the frame to send to the daemon."""
         method = message.get("method")
         if is_request(message):
             if method == "initialize":
@@ -99,7 +101,7 @@ class Bookmark:
         return message
 
     def from_daemon(self, line: bytes, message: Json) -> list[bytes]:
-        """Note a frame, and give the ones to show."""
+        """Note a frame from the daemon, and return the frames to pass to the editor."""
         method, params = message.get("method"), message.get("params", {})
         if method is None:
             return self._note_response(message, line + b"\n")
@@ -114,7 +116,7 @@ class Bookmark:
                 return []
             self._asked.remove(params["requestId"])
         elif mark := dig(params, "_meta", "acpmux"):
-            # A cursor cannot point into an event, so one of several frames is shown whole or not at all.
+            # A cursor cannot point into an event, so an event that takes several frames is shown whole or not at all.
             self._unfinished.append(line + b"\n")
             if mark.get("more"):
                 return []
@@ -161,7 +163,8 @@ class Bookmark:
                 if dig(message, "params", "requestId") in [each.get("id") for each in first + openings]:
                     answers.append(message)
             elif is_request(message) or _has_prompt(first, _chat_of(message)):
-                first.append(message)  # with no prompt of ours before it, a cancel could hit a later turn
+                # A cancel is sent again only behind a prompt of ours. Alone, it could hit a later turn.
+                first.append(message)
         openings = [each for each in openings if not str(each["id"]).startswith(self._own)]
         answered = {each["id"] for each in answers if "method" not in each}
         loading = {_chat_of(each) for each in openings if each["method"] == _LOAD}
@@ -173,7 +176,7 @@ class Bookmark:
         return message.get("id") == self._own + chat
 
     def take(self, chat: str) -> tuple[Json | None, list[Json]]:
-        """Forget a chat. Gives the request that goes on with it elsewhere, and its unanswered prompts."""
+        """Forget a chat. Returns the request that follows it on from another daemon, and its unanswered prompts."""
         rejoin = self._rejoin(chat, set()) if chat in self._cursors else None
         prompts = [each for each in self.unanswered() if _has_prompt([each], chat)]
         self._journal = [each for each in self._journal if each not in prompts and not self._is_own(each, chat)]

@@ -27,7 +27,7 @@ _END_CHARS = 4500
 
 
 def _clipped(text: str) -> str:
-    """An error may quote a huge value, with the way out before or after it."""
+    """Cut a huge text in its middle. An error may quote a huge value, with the way out before or after it."""
     return text if len(text) < 3 * _END_CHARS else f"{text[:_END_CHARS]} [...] {text[-_END_CHARS:]}"
 
 
@@ -90,7 +90,7 @@ def unknown_method(method: object) -> AcpmuxError:
 
 def did_you_mean(word: str, choices: list[str], heading: str = "Choose from") -> str:
     """A sentence to append to an error: the nearest choice, or all of them."""
-    import difflib  # only failures pay for it
+    import difflib  # imported late, since only a failure needs it
 
     if near := difflib.get_close_matches(word[:100].lower(), choices, n=1):
         return f"Did you mean {near[0]}?"

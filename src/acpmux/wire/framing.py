@@ -22,7 +22,7 @@ class Oversized(bytes):
 
 
 class BadFrame(AcpmuxError):
-    """A line that is no message. Its id is known when it came first, so that a waiter can be told."""
+    """A line that is no valid message. If it is past a limit and begins with its id, `request_id` says whom to tell."""
 
     def __init__(self, reason: str, message: str, line: bytes) -> None:
         super().__init__(reason, message)
@@ -42,7 +42,8 @@ class LineSplitter:
         """Bytes fed since the last newline."""
 
     def feed(self, data: bytes) -> list[bytes]:
-        """The lines that `data` ends. One past the limit is reported as soon as it is, and then skipped."""
+        """Return the lines that `data` completes. A line past the limit comes as `Oversized` at once, and its rest is
+        skipped."""
         *lines, rest = data.split(b"\n")
         if lines and self.unfinished:
             skipped = self.unfinished > self._limit
@@ -67,7 +68,7 @@ def _finite(text: str) -> float:
     return number
 
 
-# The standard library, because msgspec refuses the half emoji that Node agents emit.
+# JSON is parsed by the standard library, because msgspec refuses the half emoji that Node agents emit.
 _decode = json.JSONDecoder(parse_float=_finite, parse_constant=_finite).decode
 _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
@@ -100,12 +101,12 @@ def parse(line: bytes) -> Json:
 
 
 def dump(value: Any) -> bytes:
-    """ASCII JSON, which carries lone surrogates and NUL through pipes and SQLite alike."""
+    """Encode a value as ASCII JSON, which carries lone surrogates and NUL through pipes and SQLite alike."""
     return _encode(value).encode()
 
 
 def load(data: bytes) -> Any:
-    """JSON that `dump` wrote or `parse` accepted."""
+    """Decode JSON that `dump` wrote or `parse` accepted. It checks no limit."""
     return _decode(data.decode(errors="replace"))
 
 

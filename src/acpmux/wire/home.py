@@ -13,7 +13,7 @@ _LONGEST_SOCKET_FOLDER = 86
 
 
 class Home:
-    """`ACPMUX_HOME`, or the platform's folders when that is unset."""
+    """The paths of one daemon's files. They are in `ACPMUX_HOME`, or in the platform's folders when that is unset."""
 
     def __init__(self, folder: str | os.PathLike[str] | None = None) -> None:
         chosen = folder or os.environ.get("ACPMUX_HOME")
@@ -52,7 +52,7 @@ class Home:
             raise AcpmuxError("home.unusable", f"Others can write the socket folder. Remove it: {self.sockets}")
 
     def write_shim(self) -> None:
-        """This very acpmux, for the agents' PATH and for a service to run."""
+        """Write `bin/acpmux`, a script that runs this very build, for the agents' PATH and for a service to run."""
         import shlex
         from pathlib import Path
 
@@ -71,5 +71,5 @@ def _socket_folder(state: str) -> str:
         return folder
     import hashlib
 
-    # Not TMPDIR or XDG_RUNTIME_DIR: the first differs between shells, and the second goes at logout.
+    # The fallback is not in TMPDIR, which differs between shells, or in XDG_RUNTIME_DIR, which goes at logout.
     return f"/tmp/acpmux-{os.getuid()}-{hashlib.sha256(os.fsencode(state)).hexdigest()[:16]}"

@@ -13,12 +13,12 @@ READY = "acpmux-link-ready"
 
 
 def ssh(destination: str, *, may_ask: bool = False) -> list[str]:
-    """The person's own ssh, with their config and host-key checks. One word may follow it."""
+    """The command line of the person's own ssh, with their config and host-key checks. One word may be appended."""
     if not re.fullmatch(r"[^-\s\x00][^\s\x00]*", destination):
         raise invalid(f"An ssh destination is a host or user@host, with options in ~/.ssh/config: {destination!r}")
     # A link must not take the ports that the config forwards, nor be a master whose end cuts the person's sessions.
     options = ["ClearAllForwardings=yes", "ControlMaster=no", "RemoteCommand=none", "ConnectTimeout=20"]
-    # It is always up and dials again by itself, so it lends no keys or screen, and runs no hook of a login.
+    # A link is always up and dials again by itself, so it forwards no keys or screen, and runs no LocalCommand.
     options += ["ForwardAgent=no", "ForwardX11=no", "PermitLocalCommand=no"]
     # With that log level ssh prints why it failed, whatever the config says, and no banner.
     options += [] if may_ask else ["BatchMode=yes", "LogLevel=ERROR"]
@@ -26,7 +26,7 @@ def ssh(destination: str, *, may_ask: bool = False) -> list[str]:
 
 
 def is_local(machine: str | None) -> bool:
-    """For a name as it was typed. None is this machine too."""
+    """Whether a machine's name, as it was typed, means this machine. None does too."""
     return machine is None or machine.casefold() == LOCAL
 
 

@@ -19,7 +19,7 @@ ALLOW_NETWORK = (
 
 
 def check_privacy(folder: str) -> None:
-    """Raises if the privacy controls keep the daemon out. They answer EPERM, where a file's mode answers EACCES."""
+    """Raise if macOS's privacy controls keep the daemon out of a folder. They give EPERM, and a file's mode EACCES."""
     if not IS_MAC:
         return
     try:
@@ -36,7 +36,7 @@ def check_privacy(folder: str) -> None:
 
 
 def keychain_hint() -> str:
-    """To follow an error that says that an agent is not logged in."""
+    """A sentence to append to an error which says that an agent is not logged in. It is empty except on macOS."""
     if not IS_MAC:
         return ""
     return f" If it is logged in, the keychain may be locked, as it is over ssh. {UNLOCK_KEYCHAIN}"

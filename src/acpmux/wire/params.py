@@ -7,7 +7,8 @@ from msgspec import Meta, Struct
 from acpmux.wire.results import Policy
 
 Count = Annotated[int, Meta(ge=0, lt=1 << 40)]
-Key = Annotated[str, Meta(pattern=r"^[!-~]{1,255}$(?!\n)")]  # JavaScript reads this too, and has no \Z
+# The pattern ends in a lookahead because JavaScript reads it too, and has no \Z.
+Key = Annotated[str, Meta(pattern=r"^[!-~]{1,255}$(?!\n)")]
 ChatRef = Annotated[str, Meta(description="A name, MACHINE/NAME, an id or its prefix, or @ for the caller's own chat.")]
 
 
@@ -168,11 +169,11 @@ class MachineDaemon(Named):
 class ReadHoldings(Params):
     whole_home: bool = False
     saved: list[str] = []
-    """As for `_acpmux/gc`."""
+    """The same as `saved` of `_acpmux/gc`."""
 
 
 class OpenLink(Params, forbid_unknown_fields=False):
-    """Unknown fields are ignored here alone, since neither end knows the other's version yet."""
+    """The greeting of a link. Only here are unknown fields ignored, since neither end knows the other's version yet."""
 
     daemon_id: Key
     version: str
@@ -182,7 +183,7 @@ class OpenLink(Params, forbid_unknown_fields=False):
 
 
 class ActFor(Params):
-    """With no chat, the person, or a browser that is `scoped`."""
+    """Who makes a lane's later calls: that chat's agent, or with no chat the person, or a browser that is `scoped`."""
 
     chat_id: Key | None = None
     policy: Policy = "deny-all"
@@ -196,6 +197,6 @@ class Report(Params):
     changed: dict[str, Any] | None = None
     removed: str | None = None
     moved_to: Key | None = None
-    """With `removed`: the daemon that has it now, at this epoch."""
+    """With `removed`: the daemon that has the chat now, at the epoch in `epoch`."""
     epoch: Count = 0
     complete: bool = False

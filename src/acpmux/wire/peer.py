@@ -53,7 +53,7 @@ class SilentCall(Call):
 
 
 class Inner(SilentCall):
-    """The same, for a handler that awaits the response."""
+    """A silent call whose response a handler awaits."""
 
     _numbers = itertools.count()
 
@@ -128,7 +128,8 @@ class Peer(asyncio.Protocol):
 
     @contextmanager
     def at_once(self) -> Iterator[None]:
-        """What is written meanwhile goes in one piece, since each piece wakes the reader. Do not await, or nest it."""
+        """Send all that is written in this block in one piece, since each piece wakes the reader. Do not await or
+        nest."""
         gathered: list[bytes] = []
         self._gathered = gathered
         try:
@@ -149,7 +150,8 @@ class Peer(asyncio.Protocol):
                     self._receive(framing.parse(line))
                 except BadFrame as error:
                     self.write(framing.refusal(error.request_id if error.is_request else None, error))
-        # Not in pause_writing: a client that slowly reads a flood must still get its cancel through.
+        # Reading pauses only here, and not in pause_writing, so a client that slowly reads a flood still gets its
+        # cancel through.
         if self.congested:
             self.transport.pause_reading()
 

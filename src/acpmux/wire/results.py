@@ -3,7 +3,7 @@
 from typing import Any, Literal, NotRequired, TypedDict
 
 Policy = Literal["deny-all", "ask", "approve-reads", "approve-edits", "approve-all"]
-"""From narrow to wide."""
+"""The policies, from narrow to wide."""
 Status = Literal["idle", "running", "waiting", "asleep", "moving", "failed", "closed", "unreachable"]
 TurnStatus = Literal["running", "completed", "cancelled", "failed", "outcome_unknown"]
 PromptStatus = Literal["queued", "held", "removed", "running", "completed", "cancelled", "failed", "outcome_unknown"]
@@ -24,7 +24,8 @@ class Error(TypedDict):
 
 
 Why = Literal["waiting", "failed", "move", "held", "stopped", "finished"]
-"""`move` did not finish, `held` is mail, `stopped` has prompts queued, and `finished` is a reply that is unread."""
+"""Why a chat needs the person. `move`: its move did not finish. `held`: mail is held. `stopped`: it was stopped with
+prompts queued. `finished`: a reply is unread."""
 
 
 class Need(TypedDict):
@@ -44,7 +45,7 @@ class Alert(TypedDict):
 
 
 class Tokens(TypedDict):
-    """Summed over turns. None is what no turn reported."""
+    """Counts of tokens, summed over turns. A count that no turn reported is None."""
 
     total: int | None
     input: int | None
@@ -60,7 +61,7 @@ class ContextWindow(TypedDict):
 
 
 class Usage(TypedDict):
-    """As the agent reports it. None is unknown, not zero."""
+    """A chat's usage, as its agent reports it. None is unknown, not zero."""
 
     tokens: Tokens | None
     context: ContextWindow | None
@@ -122,7 +123,7 @@ class Chat(TypedDict):
     heldMail: NotRequired[int]
     """How many messages for it wait for the person."""
     heldFrom: NotRequired[list[str]]
-    """The senders of those that the guard holds, which `resume` releases."""
+    """The senders whose mail the guard holds, which `resume` releases."""
 
 
 class Setting(TypedDict):
@@ -136,7 +137,8 @@ class ChatDetail(Chat):
     agentSessionId: str | None
     agentPid: int | None
     advice: NotRequired[str]
-    """For a new chat, what its agent does unasked. After a change of policy, the descendants that cannot take it."""
+    """For a new chat, what its agent does unasked. After a change of policy, which descendants cannot take the
+    policy."""
 
 
 class Outage(TypedDict):
@@ -182,7 +184,7 @@ class Turn(TypedDict):
     startedAt: float
     steered: NotRequired[list[Steer]]
     own: NotRequired[bool]
-    """The agent began it by itself, and `prompt` only says so."""
+    """Whether the agent began the turn by itself. `prompt` then only says so."""
     notes: NotRequired[list[str]]
     """What acpmux told the person during and after it, such as that some output was lost."""
 
@@ -254,7 +256,7 @@ class Removed(TypedDict):
     stillOn: NotRequired[list[str]]
     """The machines that may still have its history. Each drops it when it is next reachable, and up to date."""
     advice: NotRequired[str]
-    """The same, in words."""
+    """What `stillOn` means, in words."""
 
 
 class Agent(TypedDict):
@@ -366,7 +368,7 @@ class Progress(TypedDict):
 Delivery = Literal["queued", "held", "delivered", "failed", "unsent", "retracted"]
 GuardReason = Literal["alternating", "repeating", "cap"]
 
-# None stands for the person.
+# The sender and the recipient of a message. None stands for the person.
 _Ends = TypedDict("_Ends", {"from": str | None, "fromName": str | None, "to": str | None, "toName": str | None})
 
 
@@ -387,4 +389,4 @@ class MessageText(_Ends):
 class Message(MessageText):
     state: Delivery
     advice: NotRequired[str]
-    """For its sender, when it does not go straight to the agent."""
+    """What to tell the sender, when the message does not go straight to the agent."""

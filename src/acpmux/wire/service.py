@@ -19,7 +19,10 @@ def name(home: Home) -> str:
 
 
 def definition(home: Home) -> str:
-    """The plist, or the unit. systemd links the unit from its own folder, which this shell's XDG may not name."""
+    """The path of the service's plist or unit file.
+
+    The unit is kept with the store, and systemd links it into its own folder, which this shell's XDG may not name.
+    """
     if sys.platform == "darwin":
         return os.path.expanduser(f"~/Library/LaunchAgents/{name(home)}.plist")
     return os.path.join(home.state, f"{name(home)}.service")
@@ -44,7 +47,7 @@ def _has_manager() -> bool:
 
 
 def state(home: Home) -> State:
-    """A unit that no manager is there to run counts as unavailable."""
+    """Whether a home's service is installed, could be, or cannot be. With no manager running, it is unavailable."""
     if not _has_manager():
         return "unavailable"
     return "installed" if os.path.exists(definition(home)) else "available"

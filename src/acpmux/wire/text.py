@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069]")
 
 PICTURE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
-"""Not SVG, which can hold a script."""
+"""The types of image that are embedded and shown. SVG is not among them, since it can hold a script."""
 
 
 def mend(text: str) -> str:
@@ -28,7 +28,7 @@ def _sign(found: re.Match[str]) -> str:
 
 
 def visible(text: str) -> str:
-    """Each terminal or bidi control as a sign of it.
+    """The text with each terminal or bidi control replaced by a visible sign.
 
     That needs no parser for escape sequences, so one that is split over two chunks, or that some terminal reads
     differently, cannot get through.

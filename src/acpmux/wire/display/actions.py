@@ -14,7 +14,7 @@ class Label(TypedDict):
     key: str | None
     """For a catalog of translations, such as `action.move`. None for a name, which is never translated."""
     text: str
-    """In English."""
+    """The label in English."""
 
 
 class Choice(TypedDict):
@@ -22,7 +22,7 @@ class Choice(TypedDict):
     detail: str
     current: bool
     params: dict[str, Any]
-    """Merged into the action's."""
+    """These are merged into the action's `params` when this choice is picked."""
 
 
 class Ask(TypedDict):
@@ -37,7 +37,7 @@ class Ask(TypedDict):
 
 class Action(TypedDict):
     id: ActionId
-    """Four have a result that is more than text: `diff`, `shell`, `fork` and `restore`."""
+    """Four actions have a result that is more than text: `diff`, `shell`, `fork` and `restore`."""
     label: Label
     method: str
     params: dict[str, Any]

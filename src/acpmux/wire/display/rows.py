@@ -57,7 +57,7 @@ class Answer(TypedDict):
     """
 
     kind: Literal["allow_once", "allow_always", "reject_once", "reject_always", "submit", "decline"]
-    """Show it, since `name` is only the agent's word."""
+    """Show the kind, since `name` is only the agent's word."""
     name: str
     method: str
     """The method for this kind. Another machine's row could name any, so go by `kind`: allow, answer or deny."""
@@ -67,10 +67,11 @@ class Answer(TypedDict):
 
 class BaseRow(Struct, rename="camel", tag_field="kind", kw_only=True):
     id: int
-    """The sequence number of its first event. Rows are shown in this order, and one with a known id replaces that."""
+    """The sequence number of the row's first event. Rows are shown in this order, and a row replaces one with its
+    id."""
     at: float
     clipped: bool
-    """Some of it is left out for its size. `_acpmux/row` gives it whole."""
+    """Whether some of the row is left out for its size. `_acpmux/row` gives it whole."""
 
 
 class PromptRow(BaseRow, tag="prompt"):
@@ -81,11 +82,11 @@ class PromptRow(BaseRow, tag="prompt"):
     sender: str | None
     """The chat whose agent sent it, or None for the person."""
     steered: bool
-    """It was put into a running turn."""
+    """Whether the prompt was put into a running turn."""
 
 
 class ReplyRow(BaseRow, tag="reply"):
-    """A long one goes on in a further row, which is Markdown of its own."""
+    """The agent's reply. A long one goes on in a further row, which is Markdown of its own."""
 
     text: str
 
@@ -104,7 +105,7 @@ class ToolRow(BaseRow, tag="tool"):
     images: list[Picture]
     added: int
     removed: int
-    """Lines, in its diffs."""
+    """`added` and `removed` count the lines in the call's diffs."""
 
 
 class PlanRow(BaseRow, tag="plan"):
@@ -127,7 +128,7 @@ class RequestRow(BaseRow, tag="request"):
     url: str | None
     """A link that the agent asks the person to open. Show it, and never load it."""
     answers: list[Answer]
-    """Empty once it is closed."""
+    """The ways to decide the request. There are none once it is closed."""
     outcome: Literal["open", "allowed", "allowed_always", "denied", "answered", "declined", "cancelled"]
     by: str | None
     """Who closed it, such as person, policy or agent."""
@@ -156,14 +157,14 @@ class EndRow(BaseRow, tag="end"):
 class MailRow(BaseRow, tag="mail"):
     incoming: bool
     message: Message
-    """With its present `state` and `reason`."""
+    """The message, with its present `state` and `reason`."""
     reply: dict[str, str] | None
     """The parameters of `_acpmux/app_reply`, less `text` and `replyId`, if it takes a reply in place.
 
     Around that call, `_acpmux/attach` to the chat and `_acpmux/detach` again, on the same connection.
     """
     can_unsend: bool
-    """By `_acpmux/unsend`, with the message's `id`. So can one that the page lists as `beingRead`."""
+    """Whether `_acpmux/unsend` can take the message back. It also can while the page lists it as `beingRead`."""
 
 
 Row = PromptRow | ReplyRow | ThoughtRow | ToolRow | PlanRow | ImageRow | RequestRow | NoteRow | EndRow | MailRow

@@ -7,7 +7,7 @@ from typing import Any
 from acpmux.wire.text import visible
 
 _SENT_BACK = frozenset({"params", "value", "default", "draft", "prompt"})
-"""What a client sends again, and so must get as it is."""
+"""The values of these keys are left unchanged, because a client sends them back to the daemon."""
 
 
 def visible_json(value: Any) -> Any:

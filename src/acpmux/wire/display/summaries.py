@@ -14,12 +14,13 @@ def parent_of(chat: Chat) -> str | None:
 
 
 def age_key(chat: Chat) -> str:
-    """Sorts oldest first, and serves as a page's cursor."""
+    """A key that sorts chats oldest first, and serves as a page's cursor."""
     return f"{chat['createdAt']:020.7f} {chat['sessionId']}"
 
 
 def for_outsiders(chat: Chat) -> Chat:
-    """For one who may list the chat but not read it: without all that can quote the person or the agent."""
+    """The summary for someone who may list the chat but not read it, without all that can quote the person or the
+    agent."""
     shown: Chat = {**chat, "draft": "", "title": None, "error": None, "needs": None}
     shown.pop("alertError", None)
     shown.pop("awake", None)
@@ -33,7 +34,8 @@ def working_folder(chat: Chat) -> str:
 
 
 def as_tree(chats: Sequence[Chat]) -> Iterator[tuple[Chat, int]]:
-    """Each once, below its parent, with its depth. Siblings keep their order, and a loop is cut at its first chat."""
+    """Each chat once, below its parent, with its depth. Siblings keep their order, and a loop is cut at its first
+    chat."""
     left = {chat["sessionId"] for chat in chats}
     children: dict[str | None, list[Chat]] = {}
     for chat in chats:

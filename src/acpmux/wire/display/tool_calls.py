@@ -70,7 +70,7 @@ def _items(value: object) -> list[Json]:
 
 
 def _subject(item: Json) -> object:
-    """Two diffs of one file, or two mentions of one place, say the same, and the later one is right."""
+    """What a piece of content or a location is about. Of two about the same file, only the later one is kept."""
     return item.get("path") or item
 
 
@@ -116,7 +116,7 @@ def after_ending(call: Json, ending: Mapping[str, Any]) -> Json | None:
 
 
 def has_input(call: Json) -> bool:
-    """Agents announce a call before they have its input, under a title such as "Terminal" or "bash"."""
+    """Whether a call has its input yet. Agents first announce a call under a title such as "Terminal" or "bash"."""
     given = call.get("rawInput")
     return not isinstance(given, dict) or bool(given.keys() - {"cwd"})
 
@@ -139,7 +139,7 @@ def _raw_output(call: Json) -> str:
 
 
 def _unfenced(part: Part) -> Part:
-    """Claude Code wraps output in a Markdown code block, and a part is plain text."""
+    """A part without the Markdown code block in which Claude Code wraps output, since a part is plain text."""
     fenced = _FENCED.fullmatch(part["text"]) if part["kind"] == "output" else None
     return {**part, "text": fenced[2]} if fenced else part
 

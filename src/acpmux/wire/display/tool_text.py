@@ -42,7 +42,7 @@ def contents(call: Json) -> list[Json]:
 
 
 def _diff(item: Json) -> str:
-    import difflib  # `acpmux ls` imports this module
+    import difflib  # imported late, since `acpmux ls` imports this module
 
     old, new = (str(item.get(key) or "").replace("\r\n", "\n").removesuffix("\n") for key in ("oldText", "newText"))
     lines = difflib.unified_diff(old.split("\n") if old else [], new.split("\n") if new else [], lineterm="", n=2)
@@ -59,7 +59,10 @@ def _is_in_diffs(key: str, value: str, diffs: list[Json]) -> bool:
 
 
 def _unshown(key: str, value: Any, shown: set[str], diffs: list[Json]) -> Any:
-    """`value` less what is on the screen anyway, or None. Only a whole text counts: "rm" is also in "format"."""
+    """An input's value without what is on the screen anyway, or None if nothing is left.
+
+    Only a whole text counts as shown, since "rm" is also in "format".
+    """
     if isinstance(value, dict):
         rest = {name: _unshown(name, each, shown, diffs) for name, each in value.items()}
         return {name: each for name, each in rest.items() if each is not None} or None
@@ -77,7 +80,7 @@ def _is_words(value: Any) -> bool:
 
 
 def _command(given: Json) -> str:
-    """Takes the command out of `given`, with its arguments."""
+    """Remove the command and its arguments from the input `given`, and return them as one command line."""
     if not (command := given.get("command")):
         return ""
     del given["command"]
@@ -86,7 +89,8 @@ def _command(given: Json) -> str:
 
 
 def parts(call: Json) -> Iterator[Part]:
-    """The input comes before the content, which is the part that may be cut short."""
+    """The parts of a call: its command, other input, paths and content. The content is last, since it may be cut
+    short."""
     raw, title, items = call.get("rawInput"), str(call.get("title") or "").strip(), contents(call)
     given = dict(raw) if isinstance(raw, dict) else {"input": raw}
     diffs = [item for item in items if item.get("type") == "diff"]
@@ -97,7 +101,7 @@ def parts(call: Json) -> Iterator[Part]:
     elif "\n" in title:
         # Gemini CLI gives a command only as the title, and on one line a second command would pass for arguments.
         yield {"kind": "input", "label": "", "text": title}
-    # Of two paths, only the input says which is moved onto which.
+    # A single path is shown once. Two are shown as input too, since only the input says which is moved onto which.
     shown = {title, command, str(call.get("toolCallId")), *map(str.strip, texts), *(named if len(named) == 1 else ())}
     for key, value in (_unshown("", given, shown, diffs) or {}).items():
         yield {"kind": "input", "label": " ".join(key.split()), "text": as_text(value)}

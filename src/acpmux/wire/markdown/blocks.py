@@ -1,7 +1,7 @@
-"""One message's lines. It follows CommonMark's quotes and lists, since they decide where a code block ends.
+"""Makes one message's lines inert. It follows CommonMark's quotes and lists, which decide where a code block ends.
 
-An editor renders after every chunk, so each prefix of the output must be inert too: the start of a line waits until
-it is known what the line is. Where parsers would disagree about that, a backslash or an empty line settles it.
+An editor renders after every chunk, so each prefix of the output must be inert too: the start of a line waits until it
+is known what the line is. Where parsers would disagree about that, a backslash or an empty line settles it.
 """
 
 from __future__ import annotations
@@ -15,9 +15,10 @@ from acpmux.wire.markdown.inline import Inline, anywhere
 _LONGEST_START = 16_384
 _DEEPEST = 8
 _QUOTE = 0
-"""Among the containers, where a list item is the width of its indent."""
+"""Stands for a block quote in a message's list of open containers. A list item stands there as its indent's width."""
 _END_OF_LISTS = "\n\n[//]: #\n\n"
-"""Only a block at the margin ends a list, and a link definition is one that is not shown."""
+"""Text that ends every open list. Only a block at the margin does that, and a link definition is one that is not
+shown."""
 
 _MARKS = r"(?:[ \t>+*_=#|:-]|[0-9]{1,9}[.)])*+"
 _START = re.compile(_MARKS)
@@ -31,7 +32,7 @@ _FENCE = re.compile(r" {0,3}(`{3,}+(?!.*`)|~{3,})")
 _DELIMITER_ROW = re.compile(r"(?=.*-)(?=.*[|:])[ |:-]+")
 _LEADING_EMPTY_LINES = re.compile(r"\A(?:[ \t]*\n)+")
 _DASHES = re.compile(r" *--+ *")
-# Up to the character that could make some parser start a block here.
+# Matches a line up to the character that could make some parser start a block there.
 _BEFORE_MARK = re.compile(r" *(?:[0-9]{1,9}(?=[.)](?: |$))|(?=>|~~~|[-+*](?: |$)|#+(?: |$)|[-=*_][-=*_ ]*$))")
 
 
@@ -47,13 +48,14 @@ def _as_text(line: str, at: int) -> str:
 
 class Message:
     def __init__(self, after: Message | None = None) -> None:
-        """An editor may show it apart from the message that it comes `after`, or join the two."""
+        """`after` is the message before this one. An editor may show the two apart, or join them."""
         self._has_begun: bool = False
         self._after: Message | None = after if not after or after._has_begun else after._after
         self._start = ""
         self._line: Literal["code", "text"] | None = None
         self._leaf: Literal["paragraph", "table", "gap", "opening", "other"] = "opening"
-        """An editor may trim the `opening` of a message, so an indent there does not make code."""
+        """The kind of the current block. An editor may trim a message's `opening`, so an indent there does not make
+        code."""
         self._inline = Inline()
         self._containers: list[int] = []
         self._fence = ""
@@ -61,7 +63,8 @@ class Message:
 
     @classmethod
     def unknown(cls) -> Message:
-        """One that may have ended anywhere, in a list too."""
+        """A stand-in for an earlier message whose text is unknown, so that it may have ended anywhere, even in a
+        list."""
         (message := cls()).feed("- text")
         return message
 
@@ -82,7 +85,7 @@ class Message:
         return bool(self._containers)
 
     def feed(self, text: str) -> str:
-        """`text` has no line end but LF."""
+        """Take more text, whose only line end must be LF, and return what can be shown so far."""
         if self._line and "\n" not in text and "|" not in text:
             return text if self._line == "code" else self._inline.feed(text)
         *whole, rest = text.split("\n")
@@ -92,7 +95,10 @@ class Message:
         return "".join(shown)
 
     def end(self) -> str:
-        """What was held, and a fence for a code block that would otherwise take in a message that is joined on."""
+        """End the message, and return the text that still waited.
+
+        An open code block gets its closing fence, or it would take in a message that is joined on.
+        """
         shown = self._begin("", "\n") if (cut_short := bool(self._start)) else ""
         shown = (shown + self._inline.feed("", last=True)).removesuffix("\n" * cut_short)
         if self._fence and not self._containers:
@@ -102,7 +108,7 @@ class Message:
         return shown
 
     def abandon(self) -> str:
-        """`end`, for when other words came between, so that the editor may or may not still be in the message."""
+        """Like `end`, for when other words came between, so that the editor may or may not still be in this message."""
         shown = anywhere(self._inline.held + self._start)
         if self._fence and not self._containers:  # these two lines close a block that is open, and leave none open
             shown += f"\n{self._fence}…\n{self._fence}\n"
@@ -131,7 +137,7 @@ class Message:
         return before + shown + self._go_on(line + ending)
 
     def _seam(self, line: str) -> str:
-        """What makes this message mean the same when it is joined to the one before."""
+        """The text to put before this message, so that it means the same when an editor joins it to the one before."""
         after, self._after = self._after, None
         if not after:
             return ""
@@ -159,7 +165,8 @@ class Message:
         return len(self._containers), at
 
     def _classify(self, raw: str) -> tuple[str, str]:
-        """Gives what goes before the line, and the line."""
+        """Work out what block a line belongs to. Returns the text to put before the line, and the line, escaped as
+        needed."""
         marks = found.end() if (found := _START.match(raw)) else 0
         line = raw[:marks].expandtabs(4) + raw[marks:]
         depth, at = self._continued(line)
@@ -179,7 +186,8 @@ class Message:
             (self._leaf == "table" and (is_marked or is_indented or not stays))
             or (self._has_pipe and _DASHES.fullmatch(rest))
             or (is_indented and not stays and not is_open and self._leaf != "gap")
-            or (is_indented and not is_open and _QUOTE in self._containers[depth:])  # markdown-it would stay in it
+            # markdown-it would stay in the quote
+            or (is_indented and not is_open and _QUOTE in self._containers[depth:])
         ):
             shown = self._close(depth, "gap") + line[:at] + "\n"
             self._has_pipe = False
@@ -206,7 +214,8 @@ class Message:
 
     def _continue_text(self, line: str, at: int, stays: bool) -> tuple[str, str]:
         shown, can_head, self._can_head_table = "", self._can_head_table, stays and not line.startswith("    ", at)
-        if line[at:].lstrip(" ").startswith(("<", "```")):  # left as it is, in a span, it would start a block
+        # Left as it is inside a code span, this line would start a block.
+        if line[at:].lstrip(" ").startswith(("<", "```")):
             shown = self._inline.feed("", last=True)
             if not stays and _FENCE.match(line[at:].lstrip(" ")):  # markdown-it would end a quote here
                 return shown, line.replace("`", "\\`")
@@ -237,7 +246,7 @@ class Message:
         rest = line[at:]
         if found := _FENCE.match(rest):
             self._fence, self._line = found[1], "code"
-            return line.replace("|", "&#124;")  # or it could head a table
+            return line.replace("|", "&#124;")  # otherwise the line could head a table
         if not rest.strip(" ") or _HEADING.match(rest) or _RULE.fullmatch(rest):
             return line
         if rest.startswith("    "):

@@ -1,7 +1,7 @@
-"""The text of one paragraph, heading or table row.
+"""Makes the text of one paragraph, heading or table row inert.
 
-Only a code span may hold live characters, so no other construct may be able to take one of its backticks. A span is
-let out whole or not at all, a backtick with no partner is escaped, and a link passes only in a form with none in it.
+Only a code span may hold live characters, so no other construct may be able to take one of its backticks. A span is let
+out whole or not at all, a backtick with no partner is escaped, and a link passes only in a form with none in it.
 """
 
 from __future__ import annotations
@@ -12,7 +12,7 @@ from urllib.parse import quote
 
 _LONGEST_SPAN = 16_384
 _LONGEST_LINK = 2048
-_MOST_BACKTICKS = 32  # parsers give up at different lengths
+_MOST_BACKTICKS = 32  # parsers give up on a run of backticks at different lengths
 
 _SPECIAL = re.compile(r"[\\<`]|(?<=!)\[|(?<=\])[(:]")
 _BACKTICKS = re.compile(r"`+")
@@ -25,7 +25,8 @@ _TARGET = re.compile(
          (?P<title> [ ]"(?:{_LETTER}|[ ])*" )? \)""",
     re.VERBOSE,
 )
-# A known scheme, a file with its line, or no scheme. An entity could spell a colon, and two slashes name a host.
+# A link's target is safe if it has a known scheme, is a file with its line, or has no scheme. An entity could spell a
+# colon, and two slashes name a host.
 _SAFE_TARGET = re.compile(r"(?i:https?://|mailto:)|(?:file://)?/(?![/&%])|[\w-]*\.[\w.-]+:\d+$|(?!/)[^:&]*(?:$|[/?#])")
 _BARE_PIPE = re.compile(r"(?<!\\)((?:\\\\)*)\|")
 _FORMATTING = re.compile(r"[\\`*_\[\]<>#|~&]")
@@ -33,7 +34,8 @@ _ENTITIES = str.maketrans({"<": "&lt;", "[": "&#91;", "]": "&#93;", "`": "&#96;"
 
 
 def anywhere(text: str) -> str:
-    """For a piece whose surroundings are unknown. With no bracket or fence it is inert in all, and has no code."""
+    """Escape text whose surroundings are unknown. It then has no bracket or fence, so it is inert anywhere, and has no
+    code."""
     return text.translate(_ENTITIES)
 
 
@@ -43,7 +45,7 @@ def literal(text: str) -> str:
 
 
 def safe_target(uri: str) -> str:
-    """In a form that cannot end a link. One with an unsafe scheme becomes a relative path."""
+    """A URI quoted so that it cannot end its link. One with an unsafe scheme becomes a relative path."""
     return quote(uri, safe="%/:?#@&=+$,;~" if _SAFE_TARGET.match(uri) else "")
 
 
@@ -54,10 +56,10 @@ class Inline:
         """The end of what was let out since the last code span."""
         self.in_table = False
         self.fears_table = False
-        """It has a span that the cells of a table would cut."""
+        """Whether the text has a code span that would be cut apart if the text turned out to be a table's row."""
 
     def feed(self, more: str, *, last: bool = False) -> str:
-        # Several times as fast as a pattern, and every chunk passes here.
+        # These tests are several times as fast as a pattern, and every chunk passes here.
         if not (self.held or "`" in more or "<" in more or "\\" in more or "[" in more or "(" in more or ":" in more):
             self.tail = (self.tail + more)[-_LONGEST_LINK:]
             return more
@@ -92,7 +94,7 @@ class Inline:
             case "<":
                 if found := _HARMLESS_ANGLE.match(text, at, at + _LONGEST_LINK):
                     return found[0], found.end()
-                # Not a backslash, which a bare URL before it would take for its own last character.
+                # An entity escapes it, since a bare URL before it would take a backslash for its own last character.
                 return None if may_grow and _UNFINISHED_ANGLE.fullmatch(text, at) else ("&lt;", at + 1)
             case "(":
                 if found := _TARGET.match(text, at, at + _LONGEST_LINK):
@@ -107,7 +109,8 @@ class Inline:
         runs = _BACKTICKS.finditer(text, at, limit := at + _LONGEST_SPAN)
         opener = next(runs)[0]
         end = next((run.end() for run in runs if run[0] == opener), limit)
-        is_closed = end < limit and (last or end < len(text))  # one more backtick would undo it
+        # At the end of the text so far, one more backtick could still undo the closing run.
+        is_closed = end < limit and (last or end < len(text))
         if not is_closed and not last and len(text) < limit:
             return None
         if not is_closed or len(opener) > _MOST_BACKTICKS:
@@ -119,6 +122,7 @@ class Inline:
         return " " * self.may_be_in_url() + span, end
 
     def may_be_in_url(self) -> bool:
-        """GitHub's Markdown makes a link of a bare URL, up to the next space."""
+        """Whether the text so far may end inside a bare URL, which GitHub's Markdown makes a link of up to the next
+        space."""
         word = self.tail[max(map(self.tail.rfind, " \t\n")) + 1 :]
         return "://" in word or "www." in word.lower() or len(word) == _LONGEST_LINK

@@ -35,7 +35,7 @@ class Hit(TypedDict):
     at: float
     messageId: str | None
     sent: bool
-    """It is a message in its sender's chat, which is given only when its recipient's is not."""
+    """Whether it is the sender's copy of a message. That is listed only when the recipient's is not."""
     snippet: list[str]
     """One line in pieces. The second, fourth and so on are the words that matched. Show them all as text."""
 
@@ -44,7 +44,7 @@ class Found(TypedDict):
     hits: list[Hit]
     """Newest first."""
     more: bool
-    """The limit left some out."""
+    """Whether the limit left some hits out."""
     unreachable: list[Outage]
     """Each machine that did not answer, or that has not indexed all of its chats."""
 
@@ -60,7 +60,7 @@ class FamilyUsage(TypedDict):
     cost: dict[str, float] | None
     withoutTokens: int
     withoutCost: int
-    """How many of them reported none, and so are missing from the sum."""
+    """`withoutTokens` and `withoutCost` count the chats that reported none, and so are missing from that sum."""
 
 
 _V1 = "attention-v1"

@@ -27,11 +27,11 @@ class ChangedFile(TypedDict):
     """As git has them: 100644, 100755, 120000 for a link, 160000 for a repository. None where there is no file."""
     added: int | None
     removed: int | None
-    """Lines. None for a file that is binary or too large."""
+    """`added` and `removed` count lines. They are None for a file that is binary or too large."""
     patch: str | None
     """Unified hunks, from the first `@@`. None when not asked for, or when `omitted` says why."""
     omitted: Literal["binary", "too_large", "over_limit"] | None
-    """`over_limit`: the result was full. Ask for this file alone."""
+    """Why there is no patch. With `over_limit` the result was full, so ask for this file alone."""
 
 
 class Commit(TypedDict):
@@ -47,7 +47,7 @@ class Diff(TypedDict):
     files: list[ChangedFile]
     """Sorted by path."""
     moreFiles: int
-    """How many are not listed."""
+    """How many changed files are not listed."""
     commits: list[Commit]
     """The commits made since the chat began, newest first. What they changed is in `files`."""
     notes: list[str]

@@ -6,7 +6,7 @@ from acpmux.wire.params import Params
 from acpmux.wire.table import Access, Repeat, add
 
 State = Literal["ok", "warning", "problem"]
-"""A warning keeps no chat of the person's from working."""
+"""How a check came out. A problem keeps some chat of the person's from working, and a warning does not."""
 
 
 class Examine(Params):

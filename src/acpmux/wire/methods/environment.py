@@ -18,7 +18,7 @@ class Given(TypedDict):
     sessionId: str
     name: str
     pending: bool
-    """Its agent is at work, and keeps its old variables until its next start."""
+    """Whether the chat's agent is at work, and so keeps its old variables until its next start."""
     kept: list[str]
     """The variables that stay as they were, since they say where the agent's memory is."""
     advice: str

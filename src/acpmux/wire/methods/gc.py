@@ -15,7 +15,7 @@ class Collect(Params):
     """The machine. This one by default."""
     dry_run: bool = False
     undo_days: Count = 7
-    """A younger undo snapshot is kept."""
+    """Undo snapshots that are younger than this many days are kept."""
     saved: list[str] = field(default_factory=list)
     """From the machine that dialed: the digests of the snapshots that its own folders still have all of."""
 

@@ -78,9 +78,9 @@ class Exported(TypedDict):
     size: int
     turns: int
     memory: Memory
-    """What an import of it goes on from."""
+    """Whether a chat imported from this export goes on from the agent's own memory, or from a transcript."""
     notes: list[str]
-    """What it lacks, and which secrets it cannot have hidden, in sentences for the person."""
+    """What the export lacks, and which secrets it cannot have hidden, in sentences for the person."""
 
 
 class ReadExport(OnMachine):
@@ -89,14 +89,14 @@ class ReadExport(OnMachine):
 
 class Piece(TypedDict):
     data: str
-    """Base64 of up to 1 MiB. Empty at the end, when the export is let go."""
+    """Base64 of up to 1 MiB. It is empty at the end, and the daemon then drops the export."""
 
 
 class WriteImport(OnMachine):
     size: Count
     """The size of the whole bundle."""
     offset: Count
-    """0 begins anew."""
+    """Where this piece goes in the bundle. 0 begins a new bundle."""
     data: bytes
 
 

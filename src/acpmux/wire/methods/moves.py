@@ -19,7 +19,7 @@ class Move(Params):
     all: bool = False
     with_children: bool = False
     back: bool = False
-    """Bring Back. `target` then names where from, and `path` where to."""
+    """Bring the chats to this machine. `target` then names where from, and `path` where to."""
     target: str | None = None
     path: str | None = None
     when: When = "refuse"

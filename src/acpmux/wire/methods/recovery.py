@@ -26,11 +26,11 @@ class RestoredStore(TypedDict):
     """The folder in which the damaged files are kept."""
     whole: list[str]
     olderSettings: list[str]
-    """Their history is whole, and their names, policies and other settings are the backup's."""
+    """These chats have their whole history, but the names, policies and other settings of the backup."""
     older: list[str]
-    """They are as the backup has them."""
+    """These chats are as the backup has them."""
     lost: list[str | None]
-    """None for one whose name is unreadable too."""
+    """The chats that are lost. None stands for one whose name is unreadable too."""
     unreadable: list[str]
     """In words: what else is as the backup has it."""
 
@@ -43,13 +43,13 @@ class Witnessed(TypedDict):
     stamp: Key | None
     """The last stamp that this daemon has heard from the caller."""
     restored: bool
-    """Its store is older than it was, and the caller has yet to settle its chats."""
+    """Whether this daemon's store was restored, and the caller has yet to settle its chats."""
 
 
 class Copy(TypedDict):
     epoch: Count
     wentTo: Key | None
-    """None for a chat that it owns, and otherwise the daemon that the chat left for."""
+    """None if this daemon owns the chat, and otherwise the daemon that the chat left for."""
 
 
 class Copies(TypedDict):
@@ -72,7 +72,7 @@ class FindFork(OnCopy):
 
 class Fork(TypedDict):
     shared: Count
-    """The last of those events that this copy has too, or 0."""
+    """The last of the events in the request that this copy has too, or 0."""
 
 
 class Verdict(OnCopy):

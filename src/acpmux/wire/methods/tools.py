@@ -14,7 +14,7 @@ P = TypeVar("P", bound=msgspec.Struct)
 R = TypeVar("R")
 
 LONGEST_WAIT = 45
-"""Agents give up on a tool after a minute."""
+"""The longest wait of a tool, in seconds. Agents give up on a tool after a minute."""
 
 Ref = Annotated[str, Meta(description="A chat's name or id.")]
 Body = Annotated[str, Meta(description="Up to 32 KiB. For more, write a file and name its path.")]
@@ -22,7 +22,7 @@ Body = Annotated[str, Meta(description="Up to 32 KiB. For more, write a file and
 
 class Repeatable(Params, kw_only=True):
     key: Key | None = None
-    """Set for the model, which never sees it."""
+    """The relay sets this key, so that a repeated call takes effect once. The model never sees it."""
 
 
 class StartSession(Repeatable):

@@ -25,7 +25,7 @@ PageSize = Annotated[int, Meta(ge=1, le=500)]
 class ReadTranscript(OnChat):
     cursor: Annotated[str, Meta(pattern=r"^[0-9]{1,12}\.[0-9a-f]{1,32}$(?!\n)")] | None = None
     limit: PageSize = 50
-    """The most rows of a tail."""
+    """The most rows to give when the answer starts afresh from the chat's end."""
 
 
 class ReadRows(OnChat):
@@ -42,7 +42,7 @@ class ReadChatList(Params):
 
 
 class AboutChat(Params):
-    """This daemon answers, whichever machine has the chat."""
+    """Names a chat for a call that this daemon answers, whichever machine has the chat."""
 
     chat: ChatRef
 
@@ -66,7 +66,7 @@ class SettingChoice(TypedDict):
 
 
 class Picker(TypedDict):
-    """Change it by `_acpmux/set`, with `values: {key: value}`."""
+    """One setting of a chat, with its choices. Change it by `_acpmux/set`, with `values: {key: value}`."""
 
     key: str
     """policy, mode, model, or an option of the agent's."""
@@ -98,7 +98,7 @@ class Page(TypedDict):
     """The prompts that wait, as typed but cut at 2,000 characters. Waiting mail is not here: it has its cards."""
     paused: bool
     requests: list[RequestRow]
-    """The open ones, oldest first. Each is also a row."""
+    """The open requests, oldest first. Each is also a row."""
     settings: list[Picker]
     commands: list[SlashCommand]
     takesImages: bool
@@ -109,16 +109,17 @@ class Page(TypedDict):
 class Rows(TypedDict):
     sessionId: str
     rows: list[Row]
-    """By `id`."""
+    """The rows, in the order of their `id`."""
     before: int | None
-    """Give it to `_acpmux/rows` for those before. None at the chat's beginning."""
+    """Give this to `_acpmux/rows` for the earlier rows. None at the chat's beginning."""
 
 
 class Transcript(Rows):
-    """With `reset`, the tail: drop every row that is shown. Otherwise the rows that are new or changed, each whole.
+    """With `reset`, a chat's last rows, which replace all that are shown. Otherwise the new or changed rows, each
+    whole.
 
-    Then `before` means nothing, and a row below the client's own `before` is not shown yet. It wins over the copy in a
-    page that is on its way.
+    Without `reset`, `before` means nothing. A changed row from before the client's first is not shown yet, but wins
+    over the copy in a page that is on its way.
     """
 
     reset: bool
@@ -159,7 +160,7 @@ class MoveNotice(TypedDict):
     """
 
     id: str
-    """New for each attempt."""
+    """Each attempt at a move has a new id."""
     sessionId: str
     name: str
     machine: str
@@ -178,7 +179,7 @@ class MoveNotice(TypedDict):
     undo: str | None
     """The command that takes back all that the move did to the folder."""
     restore: Action | None
-    """Puts back the only copies among `removed`. It only adds, so it is safe to repeat."""
+    """The action that puts back the only copies among `removed`. It only adds, so it is safe to repeat."""
     notes: list[str]
     """Which commits were joined, what is left for the person to do, and whatever else is out of the ordinary."""
     fades: bool
@@ -186,7 +187,7 @@ class MoveNotice(TypedDict):
     wayOut: Action | None
     """After a conflict: brings the chat back to somewhere that nothing can conflict."""
     retry: Action | None
-    """Only for a stop that is retryable."""
+    """The action that tries again, if the move stopped with a retryable error."""
     shell: Action | None
     """For a move that is done: opens a terminal in the synced folder."""
 
@@ -206,7 +207,7 @@ class ChatList(TypedDict):
 class Actions(TypedDict):
     sessionId: str
     actions: list[Action]
-    """In a menu's order."""
+    """The actions, in a menu's order."""
 
 
 FAMILY, PERSON = Access.FAMILY, Access.PERSON

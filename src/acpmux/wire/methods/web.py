@@ -16,7 +16,7 @@ class MakeLink(OnMachine):
 
 class Revoke(OnMachine):
     id: Annotated[str, msgspec.Meta(min_length=1)]
-    """A sign-in's, or `all`, which ends unused links too."""
+    """A sign-in's id, or `all`, which ends unused links too."""
 
 
 class SignInLink(TypedDict):
