@@ -61,3 +61,7 @@ def test_every_path_on_the_architecture_page_exists():
     below = {path: root if path.startswith(("web/", "tests/", "src/")) else root / "src/acpmux" for path in paths}
     assert len(paths) > 100
     assert [path for path in paths if "TOPIC" not in path and not (below[path] / path).exists()] == []
+
+
+def test_the_reference_names_no_type_by_its_python_module():
+    assert "acpmux.wire." not in (reference.DOCS / "protocol.md").read_text()
