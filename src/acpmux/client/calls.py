@@ -63,7 +63,7 @@ class Calls:
                     self._channel.call(shell.METHOD, shell.describe(self._env), deadline=deadline)
                 return self._channel.call(method, params, on_progress, deadline)
             except TimeoutError:
-                self._channel.close()  # which withdraws a call that still waits for a link
+                self._channel.close()  # closing the connection withdraws a call that still waits for a link
                 self._channel = None
                 raise timed_out() from None
             except Disconnected as lost:
@@ -75,7 +75,7 @@ class Calls:
                 if lost.sent:
                     cut = lost
             except AcpmuxError as error:
-                if cut and error.reason == "machine.unreachable":  # which would say that nothing was sent
+                if cut and error.reason == "machine.unreachable":  # that error alone would say that nothing was sent
                     if isinstance(cut, Disconnected):
                         raise error from cut
                     raise cut from None

@@ -15,7 +15,10 @@ METHOD = "_acpmux/shell"
 
 
 def is_taken_by(daemon: Daemon) -> bool:
-    """A daemon of 0.1.0 has only its own variables, and an agent's child gets its parent's."""
+    """Whether to send this daemon the shell's variables.
+
+    A daemon of 0.1.0 cannot take them, and a chat that an agent starts gets its parent's instead.
+    """
     return "environments-v1" in daemon["capabilities"] and not daemon["caller"]
 
 

@@ -25,16 +25,21 @@ _KEPT_VERSIONS = 100
 
 
 class Grant(TypedDict):
+    """Who may have one included file, and which versions of it this copy knows."""
+
     to: list[str]
     """The ids of the daemons that may have the file."""
     versions: dict[str, tuple[str, int]]
-    """Each is "NUMBER ENTRY", with no entry for a deletion. Its value is the copy and number of the snapshot that it
-    was sent or received with, so that it stops counting if that sync is undone or never completes."""
+    """Each key is "NUMBER ENTRY", with no entry for a deletion. Its value is the copy and number of the snapshot that
+    it was sent or received with, so that it stops counting if that sync is undone or never completes."""
     is_old: bool
-    """Release 0.1.0 included it, and did not note for whom. It goes on to the machines that have it from then."""
+    """Whether release 0.1.0 included the file, without noting for whom. It still goes to the machines that got it
+    then."""
 
 
 class Grants:
+    """The grants of one folder by path, as stored in its ledger."""
+
     def __init__(self, ledger: Ledger) -> None:
         self._root = ledger.root
         self._file = f"{ledger.folder}/includes.json"
@@ -67,7 +72,8 @@ class Grants:
     def offer(
         self, sent: Snapshot, deleted: set[str], machines: list[str], ancestors: Ancestors
     ) -> dict[str, Included]:
-        """Notes what this snapshot includes, for the two `machines` that it passes between."""
+        """Note that the two `machines` of a sync may have the included files of `sent`, and return their grants to
+        send."""
         for path in [path for path in self.table if path in sent["files"] and path not in sent["included"]]:
             del self.table[path]  # git tracks it now
         offered: dict[str, Included] = {}
@@ -83,7 +89,7 @@ class Grants:
             self._add(path, each["to"], each["versions"], their_ancestors)
 
     def _add(self, path: str, machines: list[str], versions: list[str], ancestors: Ancestors) -> Grant:
-        # The sender's own stamp has seen all the others.
+        # Find the sender's copy: its stamp has seen all the others, so it has the highest sum.
         copy = max(ancestors, key=lambda each: sum(ancestors[each]["seen"].values()))
         grant = self.table.setdefault(path, {"to": [], "versions": {}, "is_old": False})
         known = dict.fromkeys(versions, (copy, ancestors[copy]["seen"][copy])) | grant["versions"]
@@ -97,7 +103,10 @@ class Grants:
             self._stored = data
 
     def corrected(self, base: Snapshot, theirs: Snapshot, offered: dict[str, Included], unseen: set[str]) -> Snapshot:
-        """The ancestor, with what both sides really had of each included file. `unseen` were hidden from this side."""
+        """The ancestor `base`, with each included file as both sides really had it.
+
+        `unseen` has the paths that were hidden from this side.
+        """
         entries = {}
         for path, each in offered.items():
             ours = self.table[path]["versions"] if path in self.table else {}
@@ -114,7 +123,8 @@ class Grants:
 
 
 def _from_ancestors(ledger: Ledger) -> dict[str, Grant]:
-    """For a folder that release 0.1.0 synced. Every copy numbers a version from one snapshot alike."""
+    """Make the grants of a folder that release 0.1.0 synced. Every copy gives one snapshot's version the same
+    number."""
     paths = {path for latest in ledger.latest() for path in latest["included"]}
     table: dict[str, Grant] = {path: {"to": [], "versions": {}, "is_old": True} for path in paths}
     for copy, stamp in ledger.record["ancestors"].items() if paths else ():
@@ -125,7 +135,8 @@ def _from_ancestors(ledger: Ledger) -> dict[str, Grant]:
 
 
 def old_paths_at(state: str, root: str) -> list[str]:
-    """For the receiver's greeting, which comes before it holds the folder's lock."""
+    """The paths that release 0.1.0 included in a folder. It takes no lock, since the receiver's greeting needs it
+    first."""
     if not os.path.isdir(root):
         return []
     (ledger := Ledger(state, root)).notice_replacement()

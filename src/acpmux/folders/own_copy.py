@@ -17,7 +17,7 @@ from acpmux.folders.sync.scan import Scan
 
 
 class Unsuitable(Exception):
-    """The argument says why a copy will not do, as the end of a sentence about it."""
+    """An existing copy will not do for the arriving chat. The argument says why, as the end of a sentence."""
 
 
 def is_in_use(root: str, chat_folders: Iterable[str]) -> bool:
@@ -25,7 +25,7 @@ def is_in_use(root: str, chat_folders: Iterable[str]) -> bool:
 
 
 def check(scan: Scan, result: Snapshot, theirs: Snapshot, *, in_use: bool) -> None:
-    """`result` is what the copy would become."""
+    """Raise Unsuitable unless the chat may work in the scanned copy. `result` is what the copy would become."""
     if in_use:
         was, now = (side.get("head:", {}).get("HEAD") for side in (scan.snapshot, result))
         if was != now:
@@ -37,7 +37,7 @@ def check(scan: Scan, result: Snapshot, theirs: Snapshot, *, in_use: bool) -> No
 
 
 def _beyond(result: Snapshot, theirs: Snapshot) -> list[str]:
-    """What of the merge did not come from the sender."""
+    """What the merged result has that did not come from the sender, in words."""
     found = []
     for prefix in prefixes(result):
         merged, sent = repository_of(result, prefix), repository_of(theirs, prefix)
@@ -60,7 +60,7 @@ def _beyond(result: Snapshot, theirs: Snapshot) -> list[str]:
 
 
 def passed_over(root: str, why: str) -> str:
-    """For the receipt."""
+    """The receipt's sentence about a copy that was left alone, with the command that fetches its work."""
     pull = f"acpmux sync pull --copy {shlex.quote(root)} --worktree other"
     return printable(
         f"The copy in {root} is left as it is, because {why.rstrip('.')}. In the original folder, `{pull}` fetches it."

@@ -15,7 +15,7 @@ from acpmux.wire import macos
 from acpmux.wire.errors import invalid
 
 _NUMBER = r"(-\d+)?"
-"""Ends the name of a folder's second and later copies."""
+"""Matches the number that ends the name of a folder's second and later copies."""
 
 
 def check_absolute(path: str) -> None:
@@ -96,7 +96,7 @@ def places_for_copies(name: str, folder_id: str) -> Iterator[str]:
 
 
 def _suffix(folder_id: str) -> str:
-    """Not the id itself: whoever knows that can ask to sync with the folder."""
+    """The end of a copy's name. It is a hash of the folder's id, since whoever knows the id can ask to sync with it."""
     return "-" + hashlib.sha256(folder_id.encode()).hexdigest()[:8]
 
 

@@ -16,7 +16,7 @@ NAMES = frozenset(
 
 
 def is_placeholder(path: str) -> bool:
-    """For a file that git does not track. Raises OSError."""
+    """Whether a file that git does not track is such a placeholder. Raises OSError."""
     if os.path.basename(path) not in NAMES:
         return False
     found = os.lstat(path)

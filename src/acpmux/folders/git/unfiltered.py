@@ -17,10 +17,12 @@ _CHANGE = re.compile(r"\n?:.* 100\d{3} (?:[0-9a-f]{40,64} )+([0-9a-f]{40,64}) \w
 
 
 class Version(NamedTuple):
+    """One arriving version of a file."""
+
     path: str
     blob: str
     commit: str
-    """Empty for one that is only staged."""
+    """The commit that has it, or empty for a version that is only staged."""
 
 
 def is_git_crypt(name: str) -> bool:
@@ -30,9 +32,10 @@ def is_git_crypt(name: str) -> bool:
 def find(
     git: Git, ours: Snapshot, theirs: Snapshot, working: Collection[str], missing_there: Collection[str]
 ) -> dict[Version, str]:
-    """Each with its filter's name, oldest first. `working` are this side's filters; the sender lacks `missing_there`.
+    """The arriving versions that were stored unfiltered, oldest first, each with its filter's name.
 
-    What git-crypt and LFS store can be recognised. For any other filter it goes by whether the sender could run it.
+    `working` names the filters that work on this side, and `missing_there` those that the sender lacks. What git-crypt
+    and LFS store can be recognised. For any other filter this goes by whether the sender could run it.
     """
     known = {entry.split(" ")[1] for entry in ours["index"].values()}
     versions = [version for version in _arriving(git, ours, theirs) if version.blob not in known]
@@ -54,7 +57,7 @@ def find(
 
 
 def _arriving(git: Git, ours: Snapshot, theirs: Snapshot) -> list[Version]:
-    """What a remote has is left out: it was not made on the other machine, and it is published already."""
+    """The file versions in the arriving commits and index. Those that a git remote has are published, and left out."""
     published = {tip for name, tip in theirs["refs"].items() if name.startswith("refs/remotes/")}
     tips = read_state.tips(theirs)
     old = read_state.tips(ours) | (tips & published)

@@ -22,7 +22,10 @@ _PINS = "refs/kept/"
 
 
 def name_for(git: Git) -> str:
-    """A repository that is made again in the same place gets another, since it may have another kind of ids."""
+    """The name of the private repository for what is kept from `git`.
+
+    A repository that is made again in the same place gets another name, since it may use another hash algorithm.
+    """
     return short_hash(f"{git.shared_folder} {disk.creation_id(git.shared_folder)}")
 
 
@@ -31,7 +34,7 @@ def path_of(state: str, name: str) -> str:
 
 
 def create(path: str, object_id: str) -> Git:
-    """A repository for ids like this one, or the one that is there."""
+    """Make a repository whose hash algorithm gives ids like `object_id`, or open the one that is there."""
     return fetch_history.create(
         path, {"config": {travelling_config.FORMAT: "sha256" if len(object_id) == 64 else "sha1"}}
     )
@@ -49,7 +52,8 @@ def pin(state: str, git: Git, kept_id: str, tips: Collection[str]) -> None:
 
 
 def _can_link(git: Git, store: Git) -> bool:
-    """Hard links take no time, and no space until git repacks."""
+    """Whether the objects of `git` can be hard-linked into `store`. That takes no time, and no space until git
+    repacks."""
     if os.path.exists(f"{git.shared_folder}/objects/info/alternates"):
         return False
     try:
@@ -69,7 +73,7 @@ def _shallow(git: Git) -> set[str]:
 
 
 def copy(source: Git, target: Git, tips: Iterable[str]) -> None:
-    """Gives `target` all that the tips reach."""
+    """Copy into `target` all the objects that the tips reach in `source`."""
     haves = source.existing(target.run("for-each-ref", "--format=%(objectname)").split())
     cut = [f"--shallow {commit}" for commit in source.existing(_shallow(target))]
     bounds = _shallow(source) - set(target.existing(_shallow(source)))
@@ -86,7 +90,7 @@ def copy(source: Git, target: Git, tips: Iterable[str]) -> None:
 
 
 def unpin(state: str, name: str, kept_id: str, tips: Iterable[str], *, erase: bool) -> None:
-    """`erase` also takes their objects off the disk, which is slow."""
+    """Stop keeping these commits for `kept_id`. `erase` also takes their objects off the disk, which is slow."""
     if not os.path.isdir(path := path_of(state, name)):
         return
     store = Git(path)

@@ -31,21 +31,27 @@ ID_LENGTH = 8
 
 @dataclass(frozen=True)
 class File:
+    """One kept file: a working file, a staged version, or a setting of a repository that was deleted."""
+
     kind: Literal["working", "staged", "setting"]
     path: str
-    """From the top of the folder."""
+    """Where it was, relative to the top of the synced folder."""
     stored: str
-    """From the folder in which it is kept."""
+    """Where it is now, relative to `Kept.folder`."""
 
 
 @dataclass(frozen=True)
 class Commits:
+    """One kept tip, and the name of the private repository in `kept_history` that has its commits."""
+
     tip: Tip
     store: str
 
 
 @dataclass
 class Kept:
+    """All that one sync or undo took out of a folder."""
+
     id: str
     folder: str
     """Where it is stored."""
@@ -59,7 +65,7 @@ class Kept:
     heads: dict[str, str] = field(default_factory=dict)
     """The HEAD of each repository that went whole, by its prefix."""
     digest: str = ""
-    """If it is a whole copy: that of its snapshot."""
+    """If a whole copy of a folder is kept, the digest of its snapshot. Otherwise empty."""
 
     def names(self) -> list[str]:
         found = [describe(each.tip) + (f" of {each.tip.prefix}" if each.tip.prefix else "") for each in self.commits]
@@ -78,7 +84,7 @@ class Kept:
         )
 
     def drop(self, state: str, files: list[File], commits: list[Commits], *, erase: bool = False) -> None:
-        """Deletes these from the disk, under `lock`. With its last item it goes itself."""
+        """Delete these items from the disk, and the whole entry with its last item. The caller must have `lock`."""
         rest = self.without(files, commits)
         for store in {each.store for each in commits}:
             tips = {each.tip.old for each in commits if each.store == store}
@@ -93,7 +99,7 @@ class Kept:
 
 
 def lock(state: str) -> AbstractContextManager[None]:
-    """Take it after a folder's own lock, never before."""
+    """The lock on all that is kept. Take it after a folder's own lock, never before."""
     return ledger.locked(state, "kept")
 
 
@@ -125,7 +131,7 @@ def _rescued(folder: str, root: str) -> Kept:
         paths = (os.path.relpath(f"{inner}/{name}", top) for name in (*names, *whole))
         files += [File("working", path, f"files/{path}") for path in paths]
     paths_by_number: dict[str, str] = {}
-    with suppress(OSError, ValueError):  # then the files go by their numbers
+    with suppress(OSError, ValueError):  # without a journal, the files are named by their numbers
         paths_by_number = {str(number): step[0] for number, step in enumerate(apply.read_journal(folder)["files"])}
     for side in ("old", "new"):
         for number in sorted(disk.names_in(f"{folder}/{side}")):
@@ -135,7 +141,8 @@ def _rescued(folder: str, root: str) -> Kept:
 
 
 def folders(state: str) -> dict[str, str]:
-    """Every folder that keeps something. A `rescued-` one comes with the folder that it was taken from."""
+    """Every folder that keeps something. The value is the folder that a `rescued-` one was taken from, and else
+    empty."""
     found = {folder_for(state, name): "" for name in disk.names_in(f"{state}/kept")}
     for record in ledger.records(state):
         found |= dict.fromkeys(Ledger(state, record["path"]).rescued(), record["path"])
@@ -143,7 +150,7 @@ def folders(state: str) -> dict[str, str]:
 
 
 def load(folder: str, root: str) -> Kept | None:
-    """For an item of `folders`."""
+    """Read what is kept in a folder, given a key and its value from `folders`."""
     return read(folder) or (_rescued(folder, root) if root else None)
 
 

@@ -37,7 +37,8 @@ def restore(job: Restore) -> Restored:
 
 
 def _beside(folder: str, entry: Kept) -> str:
-    """Outside the folder, where a secret under a new name can be neither committed nor synced by mistake."""
+    """A place for restored files outside the folder, where a renamed secret cannot be committed or synced by
+    mistake."""
     return f"{folder}-kept-{entry.id}"
 
 
@@ -51,6 +52,8 @@ def _destination(entry: Kept, to: str | None) -> str:
 
 
 class _Restoring:
+    """One run of `restore`. It puts each item into `root` or beside it, and lists where each went."""
+
     def __init__(self, state: str, entry: Kept, root: str) -> None:
         self._state = state
         self._entry = entry
@@ -67,7 +70,7 @@ class _Restoring:
         self.restored.append(PutBack(printable(file.path), printable(target), ref=""))
 
     def _places_for(self, file: File) -> Iterator[tuple[str, str]]:
-        """Folders, each with a path in it, best first."""
+        """The places where a file may be restored, best first. Each is a folder and a path in it."""
         if file.kind == "working":
             path = file.path
             yield self.root, path
@@ -98,7 +101,7 @@ class _Restoring:
             _check_out(git, head)
 
     def _repository(self, prefix: str, object_id: str) -> tuple[Git, bool]:
-        """The one that they were taken from, or else a new one. Also gives whether it is new."""
+        """The repository that commits were taken from, or else a new one, and whether it is new."""
         for top in (self.root, self._beside):
             path = f"{top}/{prefix}".rstrip("/")
             if disk.blocker(top, f"{prefix}."):
@@ -117,7 +120,7 @@ class _Restoring:
         return STASH
 
     def _put_ref(self, git: Git, tip: Tip, refs: dict[str, str], is_in_use: bool) -> str:
-        """Under its own name if that is free, and otherwise as `kept-ID/NAME`. It is added to `refs`."""
+        """Restore a ref under its own name if that is free, and otherwise as `kept-ID/NAME`. Adds it to `refs`."""
         kind = next((each for each in ("refs/tags/", REMOTES) if tip.name.startswith(each)), "refs/heads/")
         stem, short = f"{kind}kept-{self._entry.id}", tip.name.removeprefix(kind).removeprefix("refs/")
         own = [tip.name] if tip.name.startswith("refs/") and not is_in_use else []
@@ -141,7 +144,8 @@ def _is_free(name: str, refs: dict[str, str]) -> bool:
 
 
 def _check_out(git: Git, head: str) -> None:
-    """Only HEAD and the index. The files are kept as they were, and are restored as files."""
+    """Set HEAD and the index, but write no file. The working files were kept as they were, and are restored as
+    files."""
     if head.startswith(SYMBOLIC):
         git.run("symbolic-ref", "HEAD", head.removeprefix(SYMBOLIC))
     else:
@@ -151,7 +155,7 @@ def _check_out(git: Git, head: str) -> None:
 
 
 def _copy(source: str, target: str) -> None:
-    """Never a hard link, through which a later edit would change what is kept."""
+    """Copy a kept file out. It is never a hard link, through which a later edit would change what is kept."""
     if os.path.islink(source):
         os.symlink(os.readlink(source), target)
     elif os.path.isdir(source):

@@ -15,7 +15,7 @@ def sweep(ledger: Ledger, *, thoroughly: bool = False) -> None:
 def sweep_changes(ledger: Ledger) -> None:
     """Remove the folders of the changes that can no longer be undone."""
     for change in ledger.spare_changes():
-        from acpmux.folders.kept import keeping  # It is slow to import, and a sender seldom needs it.
+        from acpmux.folders.kept import keeping  # imported late, since it is slow and a sender seldom needs it
 
         keeping.before_sweep(ledger, change)
         disk.remove_tree(change)

@@ -35,6 +35,8 @@ def refuse_merging_names(wanted: Snapshot, folding: tuple[bool, bool]) -> None:
 
 
 class FirstLanding:
+    """Builds a folder that this machine does not have yet in `tree`, a staging folder beside its final place."""
+
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
         self._scratch = ledger.make_scratch(beside=True)
@@ -48,7 +50,10 @@ class FirstLanding:
         self._repositories: set[str] = set()
 
     def build(self, peer: PeerSource, wanted: Snapshot, given: Git | None = None, original: str | None = None) -> None:
-        """After `look`. `given` is the top repository, if that is a worktree of `original`, which has the history."""
+        """Make the staged tree match `wanted`. Call `look` first.
+
+        If the folder lands as a worktree of `original`, `given` is that worktree's repository, which has the history.
+        """
         files = wanted["files"]
         safeguards = Safeguards(peer, snapshot.empty(), wanted)
         refuse_merging_names(wanted, disk.folding(self._scratch))
@@ -98,7 +103,7 @@ class FirstLanding:
         return [path for path in paths if index.get(path) != files[path]]
 
     def look(self) -> None:
-        """What is in staging now. Only that counts, so a build that was cut short goes on from where it was."""
+        """Read what is in staging now. Only that counts, so a build that was cut short goes on from where it was."""
         self._found, self._folders, self._begun = {}, set(), set()
         queue = [""] if os.path.isdir(self.tree) else []
         while queue:
@@ -192,7 +197,10 @@ class FirstLanding:
         return [path for path in paths if path not in clean]
 
     def _verify(self, wanted: Snapshot, gits: dict[str, Git], gone: set[str]) -> None:
-        """Read it all back. Meanwhile it goes to disk, or a power cut could leave empty files that pass for edits."""
+        """Read the staged tree back, and raise unless it matches `wanted`.
+
+        Meanwhile it is flushed to disk, or a power cut could leave empty files that pass for edits.
+        """
         missing = differing(self._found, wanted["files"])
         written = [f"{self.tree}/{path}" for path in missing]
         packs = [f"{git.shared_folder}/objects/pack" for git in gits.values()]
@@ -210,5 +218,6 @@ class FirstLanding:
         flusher.join()
         if wrong:
             for entry in filter(None, map(wanted["files"].get, wrong)):
-                self._blobs.text(snapshot.blob_of(entry))  # which drops a damaged one
+                # reading a damaged text drops it, so that a retry fetches it again
+                self._blobs.text(snapshot.blob_of(entry))
             raise failed(f"The copy does not match the snapshot, so it was dropped: {examples(wrong)}")

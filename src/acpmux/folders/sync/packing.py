@@ -32,20 +32,21 @@ def _read(stream: IO[bytes]) -> Iterator[bytes]:
 
 
 class Packer(ExitStack):
-    """On exit, it ends the git that it started early and removes its files."""
+    """Packs and sends objects. Closing it ends any git that `start_whole` began early, and removes that git's files."""
 
     _early: tuple[Git, list[str]] | None = None
 
     def measure(self, git: Git, wants: list[str], haves: list[str]) -> int:
         if not haves and self._early == (git, wants):
             counts = dict(line.split(": ", 1) for line in git.run("count-objects", "-v").splitlines())
-            if "alternate" not in counts:  # a little too much, and much quicker than walking all history
+            if "alternate" not in counts:  # this overestimates a little, but is much quicker than walking all history
                 return (int(counts["size"]) + int(counts["size-pack"])) << 10
         given = lines_of([*wants, *(f"^{have}" for have in haves)])
         return int(git.run("rev-list", "--objects", "--disk-usage", *missing_option(git), "--stdin", given=given))
 
     def start_whole(self, git: Git, wants: list[str], folder: str) -> None:
-        """Into files, because only then does git write the index, which saves the receiver from hashing it all."""
+        """Begin packing all history into files. Only then does git write an index, which saves the receiver from
+        hashing."""
         self.close()
         for name in disk.names_in(folder):
             if name.startswith("outgoing-") and not _is_alive(int(name[9:])):
@@ -91,7 +92,7 @@ class Packer(ExitStack):
 
     def __exit__(self, *_: object) -> None:
         self._early = None
-        # As after a failure, which ends a git that still runs instead of waiting for it.
+        # Unwind as if after a failure, since that ends a git that still runs instead of waiting for it.
         super().__exit__(GeneratorExit, GeneratorExit(), None)
 
 

@@ -21,12 +21,13 @@ from acpmux.folders.ledger import Ledger
 from acpmux.folders.snapshot import EXECUTABLE, LINK, Section, Snapshot, all_parents, blob_of, differing, prefixes
 
 Step = tuple[str, int | None, int | None]
-"""A key of the section, with its mode before and after. None where there is no such folder."""
+"""A change of permissions: a key of `modes`, with its mode before and after. None where there is no such folder."""
 TOP = "./"
 _FILE = "/file"
 _EXECUTABLE = "/executable"
 _NO_MODES = "no-modes"
-"""This file in a ledger says that the folder's disk keeps no permissions, so those that it shows mean nothing."""
+"""The name of a marker file in a ledger. It says that the folder's disk keeps no permissions, so its modes mean
+nothing."""
 
 
 def _of_file(found: int) -> int:

@@ -54,7 +54,7 @@ BASICS = {name: f"{words}. {HOW_TO_INSTALL[name]}" for name, words in _IN_WORDS.
 
 @asynccontextmanager
 async def _shell(name: str, way: Route, script: str, env: dict[str, str]) -> AsyncIterator[Remote]:
-    """The script, once it has printed `_BEGIN`."""
+    """Run a script in the machine's shell, and give the running command once the script has printed `_BEGIN`."""
     no_shell = AcpmuxError(
         "machine.no_shell",
         f"The command of {name} runs `acpmux link` itself, so nothing else can be run through it. "
@@ -85,7 +85,7 @@ async def _shell(name: str, way: Route, script: str, env: dict[str, str]) -> Asy
 
 
 async def lacks(name: str, way: Route, env: dict[str, str]) -> list[str]:
-    """What a machine with no acpmux lacks."""
+    """Ask a machine that has no acpmux which of `BASICS` it lacks, and return the advice for each."""
     async with _shell(name, way, _PROBE, env) as remote:
         found = []
         while (line := await remote.line()) in BASICS:
@@ -110,7 +110,10 @@ async def install(name: str, way: Route, env: dict[str, str], say: Callable[[str
 
 
 async def run_acpmux(name: str, way: Route, env: dict[str, str], *words: str) -> Json:
-    """What an acpmux command prints there, for one that must outlive the daemon that the link reaches."""
+    """Run an acpmux command through the machine's shell, and return the JSON that it prints.
+
+    This is for a command that must outlive the daemon there, and so cannot go over the link.
+    """
     script = f'{route.FIND_ACPMUX}\necho; echo {_BEGIN}\n"$acpmux" --json {shlex.join(words)} </dev/null 2>&1'
     async with _shell(name, way, script, env) as remote:
         line = await remote.line() or await remote.why_it_ended()

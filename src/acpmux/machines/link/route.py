@@ -1,7 +1,7 @@
 """The way to another machine: a command whose stdin and stdout reach it.
 
-Ours is always the one word `sh`, with its script on stdin. ssh splits its arguments again and `docker exec` does not,
-and the login shell may be fish, so no quoting of a longer command would be right for all.
+What acpmux has that command run is always the one word `sh`, with the script on stdin. ssh splits its arguments again
+and `docker exec` does not, and the login shell may be fish, so no quoting of a longer command would be right for all.
 """
 
 from __future__ import annotations
@@ -24,7 +24,7 @@ _TAIL = 2000
 _LONGEST_LINE = 1 << 20
 _EXIT_SECONDS = 1
 _LOGGED_IN = "acpmux-logged-in"
-"""On stderr. What came before it was the login's noise, and explains no later failure."""
+"""Each script first prints this on stderr. What came before it was the login's noise, and explains no later failure."""
 _SSH_REFUSALS = {
     "Host key verification failed": "Run `ssh {0}` in a terminal to check its key",
     "Permission denied (": "The daemon connects unattended, so it needs a key: `ssh-copy-id {0}`. If the key is in an "
@@ -33,7 +33,7 @@ _SSH_REFUSALS = {
 
 MISSING = "acpmux-is-missing"
 INSTALLED = "$HOME/.local/share/acpmux/current"
-# sed quits at the line, since a job that a profile leaves in the background would hold the pipe open for ever.
+# sed quits once it has the PATH, since a job that a profile leaves in the background would keep the pipe open for ever.
 LOGIN_PATH = """\
 $("${SHELL:-sh}" -l -i -c 'echo; echo acpmux-path; printenv PATH' </dev/null 2>/dev/null |
   LC_ALL=C sed -n '/^acpmux-path$/{n;p;q;}')"""
@@ -57,7 +57,7 @@ def describe(route: Route) -> str:
 
 
 def runs_link_itself(route: Route) -> bool:
-    """A command that ends in `acpmux link` gives no shell."""
+    """Whether the machine's command ends in `acpmux link`. Such a command gives no shell to run scripts in."""
     return len(route.command) > 1 and re.search(r"(^|\s)link$", route.command[-1]) is not None
 
 
@@ -78,11 +78,11 @@ class Remote:
             self._complained = (self._complained + data).rpartition(_LOGGED_IN.encode())[2][-_TAIL:]
 
     async def write(self, data: bytes) -> None:
-        with suppress(OSError):  # reading shows why
+        with suppress(OSError):  # the next read finds that the command has ended, and why
             await asyncio.get_running_loop().sock_sendall(self.socket, data)
 
     async def line(self) -> str | None:
-        """None at the end of its output."""
+        """The command's next line of output, or None at the end of its output."""
         while b"\n" not in self.unread:
             data = b""
             with suppress(OSError):
@@ -94,7 +94,8 @@ class Remote:
         return line.decode(errors="replace")
 
     async def skip_to(self, *marks: str) -> str | None:
-        """The first of these marks that ends a line. Banners come before it."""
+        """Skip output, such as a login's banner, up to a line that ends in one of the marks. Return that mark, or
+        None."""
         while (line := await self.line()) is not None:
             if found := next((mark for mark in marks if line.endswith(mark)), None):
                 self._printed = b""
@@ -134,7 +135,10 @@ class Remote:
 
 @asynccontextmanager
 async def running(name: str, route: Route, script: str, env: dict[str, str]) -> AsyncIterator[Remote]:
-    """Write nothing more until the script has printed a mark: sh reads ahead."""
+    """Run a script on the machine, and end the command afterwards.
+
+    The caller must write nothing until the script has printed a mark, because sh reads ahead and would swallow it.
+    """
     command = link.ssh(route.destination) if route.destination else list(map(os.path.expanduser, route.command))
     whole = runs_link_itself(route)
     ours, theirs = socket.socketpair()
