@@ -118,6 +118,7 @@ def test_a_chat_that_lost_its_memory_says_so_and_goes_on_from_a_bounded_transcri
     recap, _, _ = json.loads(done.stdout)["prompt"]
     assert "word29" in recap["text"] and "word0 " not in recap["text"] and len(recap["text"]) < 45_000
     assert "memory is lost" in done.stderr and "memory: transcript" in mux.run("ls").stdout
+    assert "memory is lost" in mux.run("history", "a", "-n", 2).stdout.partition("> @@report@@")[0]
     assert len(mux.report("a")["prompt"]) == 1
 
 

@@ -18,8 +18,9 @@ from acpmux.wire.text import Reply, prompt_text
 
 T = TypeVar("T")
 
-_ABOUT_THE_AGENT = ("agent.", "limit.", "frame.")
-"""A note whose reason starts so belongs to a turn even after its end. Others, as of a move, are about the chat."""
+_ABOUT_THE_AGENT = ("agent.", "limit.", "frame.", "memory.lost", "setting.", "environment.", "policy.standing_answers")
+"""A note whose reason starts so is shown with a turn even after its end. That includes what went wrong as the agent
+woke for the next turn. Other notes, as of a move, are about the chat."""
 _RECAP_CHARS = 40_000
 _PASSAGE_CHARS = 4_000
 
