@@ -109,10 +109,25 @@ def usage(message: str) -> AcpmuxError:
     return AcpmuxError("usage", message)
 
 
+class _StoreOnce(argparse.Action):
+    """Stores an option's value, and refuses a second one that differs. argparse would silently take the last."""
+
+    _is_given = False
+
+    def __call__(
+        self, parser: argparse.ArgumentParser, namespace: argparse.Namespace, value: object, flag: str | None = None
+    ) -> None:
+        if flag and self._is_given and value != getattr(namespace, self.dest):
+            raise argparse.ArgumentError(self, f"takes one value, but got {getattr(namespace, self.dest)} and {value}")
+        self._is_given = True
+        setattr(namespace, self.dest, value)
+
+
 class Parser(argparse.ArgumentParser):
     def __init__(self, prog: str, description: str, epilog: str) -> None:
         # No abbreviations: a script that used one would break when a later flag made it ambiguous.
         super().__init__(prog, None, description, epilog, formatter_class=_formatter, allow_abbrev=False)
+        self.register("action", None, _StoreOnce)
 
     def error(self, message: str) -> NoReturn:
         raise usage(f"{message}. See `{self.prog} --help`.")
