@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from acpmux.folders import worktrees
 from acpmux.folders.cleanup import copies, garbage, unsaved
 from acpmux.folders.git import remotes
+from acpmux.folders.worktrees import making
 from tests.folders.kept import gc, restore
 
 COMMIT = "git commit -q --allow-empty -m"
@@ -139,7 +139,7 @@ def test_a_copy_stays_while_it_holds_what_an_earlier_acpmux_replaced(repo, cloud
 
 def test_a_dry_run_says_what_a_run_does_and_names_every_worktree(repo, laptop, on):
     state, names = on(laptop), ["a", "b", "detached", "locked", "twin-1", "twin-2", "unreadable"]
-    paths = [worktrees.create(str(repo.path), name).path for name in names]
+    paths = [making.create(str(repo.path), name).path for name in names]
     laptop.folder("work").sh(
         f"""cd project-a; {COMMIT} shared; git -C ../project-b merge -q acpmux/a
         cd ../project-detached; git switch -qd; {COMMIT} alone; git worktree lock ../project-locked

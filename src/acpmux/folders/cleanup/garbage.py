@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 
-from acpmux.folders import disk, ledger, places, worktrees
+from acpmux.folders import disk, ledger, places
 from acpmux.folders.cleanup import copies, unsaved
 from acpmux.folders.failures import examples
 from acpmux.folders.git.plumbing import Git
@@ -17,6 +17,7 @@ from acpmux.folders.ledger import PRIVATE, Ledger
 from acpmux.folders.sync import apply
 from acpmux.folders.sync.later_work import unsynced_work
 from acpmux.folders.sync.safeguards import looks_secret
+from acpmux.folders.worktrees import making, removal
 from acpmux.git_runner import GitError
 from acpmux.wire.errors import AcpmuxError
 from acpmux.wire.methods.gc import Item, Kind
@@ -157,14 +158,14 @@ class Sweep:
         `past_folders` are the folders in which removed chats worked.
         """
         work = os.path.realpath(os.path.expanduser("~/work"))
-        gone: list[worktrees.Worktree] = []
+        gone: dict[str, str] = {}
         for path in (os.path.join(work, name) for name in sorted(disk.names_in(work))):
             if os.path.islink(path) or not os.path.isfile(f"{path}/.git"):
                 continue
             had_chat = any(f"{folder}/".startswith(f"{path}/") for folder in past_folders)
             try:
                 repository = Repository(path)
-                branch = worktrees.own_branch(repository)
+                branch = making.own_branch(repository)
                 if branch is None:
                     continue
                 why_kept = self.user_of(path)
@@ -172,11 +173,11 @@ class Sweep:
                     if not had_chat:
                         why_kept = "no removed chat is known to have worked there"
                     elif not self.dry_run:
-                        why_kept = worktrees.remove(path, branch, self.user_of)
+                        why_kept = removal.remove(self.state, path, branch, self.user_of).why_kept
                     else:
-                        why_kept = "; ".join(worktrees.reasons_to_keep(repository, branch, gone))
+                        why_kept = "; ".join(removal.judge(repository, branch, gone).reasons_to_keep)
                         if not why_kept:
-                            gone.append(worktrees.Worktree(path, branch, path))
+                            gone[path] = branch
             except (GitError, OSError) as error:
                 if not had_chat:  # Then it is not known to be acpmux's.
                     continue
@@ -185,7 +186,7 @@ class Sweep:
                 "worktree",
                 path,
                 why_kept,
-                "no chat works there any more, and another branch or a remote has its commits",
+                "no chat works there any more, and another branch or a remote has its work",
             )
 
 

@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Callable, Collection, Iterable
 from functools import cache
 from pathlib import PurePath
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from acpmux.folders.cleanup.rebuildable import FOLDERS, is_rebuildable_file, is_rebuildable_folder
 from acpmux.folders.failures import printable
@@ -20,6 +20,7 @@ from acpmux.git_runner import GitError
 _EXAMPLES = 3
 # A walk stops at this many files. The answer is "not safe" by then, and more would only refine a count.
 _ENOUGH = 10_000
+_Finder = TypeVar("_Finder", bound="UnsavedFinder")
 
 
 class Unsaved(NamedTuple):
@@ -46,16 +47,16 @@ def find(folders: Iterable[str], saved: Collection[str] = (), *, strictly: bool 
         search.finish()
         return search
 
-    return up_to_date(look)
+    return up_to_date(look).rows
 
 
-def up_to_date(look: Callable[[set[str] | None], UnsavedFinder]) -> list[Unsaved]:
-    """The rows that `look` finds. If its all-clear relied on remotes, it looks again with what they confirmed.
+def up_to_date(look: Callable[[set[str] | None], _Finder]) -> _Finder:
+    """The search that `look` makes. If its all-clear relied on remotes, it looks again with what they confirmed.
 
     Remotes take a while to answer, and the person may have worked on meanwhile.
     """
     first = look(None)
-    return first.rows if first.rows or not first.only_on_remotes else look(first.only_on_remotes).rows
+    return first if first.rows or not first.only_on_remotes else look(first.only_on_remotes)
 
 
 def _with_parents(path: str) -> list[str]:
@@ -110,7 +111,7 @@ class UnsavedFinder:
     def _judge(self, repository: Repository) -> None:
         top = repository.path
         # A repository that the walk came across may be a sandboxed agent's. git would run its programs unconfined.
-        if top not in self._asked_for and (keys := repository.programs()):
+        if top not in self._asked_for and (keys := self.untrusted_programs(repository)):
             raise GitError(f"its git config names a program, in {keys[0]}")
         if repository.has_files:
             self.judge_files(repository)
@@ -120,7 +121,7 @@ class UnsavedFinder:
             self.add(top, "changes put aside by an unfinished merge or rebase")
         if repository.shared_folder not in self._histories:
             self._histories.add(repository.shared_folder)
-            self._judge_history(repository)
+            self.judge_history(repository)
             for tree in repository.work_trees():
                 self.start_at(tree)
         # A submodule that is no longer checked out keeps its commits here.
@@ -128,16 +129,20 @@ class UnsavedFinder:
         if repository.warnings:
             self.add(top, f"cannot be checked in full: {repository.warnings[0].removeprefix('warning: ')}")
 
-    def _judge_history(self, repository: Repository) -> None:
+    def untrusted_programs(self, repository: Repository) -> list[str]:
+        """The keys of a repository's config that name a program which must not be run."""
+        return repository.programs()
+
+    def judge_history(self, repository: Repository) -> None:
         top = repository.path
         unpushed = repository.unpushed()
-        self._count(top, unpushed, "commit{s} on no remote")
-        self._count(top, repository.stashes(), "stash{es}")
+        self.count(top, unpushed, "commit{s} on no remote")
+        self.count(top, repository.stashes(), "stash{es}")
         stored = [os.path.basename(path)[:10] for path in repository.lfs_objects()]
-        self._count(top, stored, "LFS object{s} that a server may lack")
+        self.count(top, stored, "LFS object{s} that a server may lack")
         visited = repository.visited() if self._strictly else set()
         if self._strictly:
-            self._count(top, repository.hooks(), "hook{s}")
+            self.count(top, repository.hooks(), "hook{s}")
         if not unpushed:
             self.judge_pushed(repository, repository.tips("--exclude=refs/stash", *OWN_REFS), visited)
 
@@ -149,7 +154,7 @@ class UnsavedFinder:
         What `kept_tips` reach needs no confirmation.
         """
         if lost := repository.commits(visited, but={*kept_tips, *repository.tips("--remotes")}):
-            self._count(repository.path, [commit[:10] for commit in lost], "commit{s} that only a reflog has")
+            self.count(repository.path, [commit[:10] for commit in lost], "commit{s} that only a reflog has")
         elif doubt := self._doubt(repository, tips | visited, kept_tips):
             self.add(repository.path, doubt)
 
@@ -167,8 +172,8 @@ class UnsavedFinder:
         changes = [(code, name) for code, name in status if code not in ("??", "!!")]
         untracked = [os.path.join(top, name) for name in [name for code, name in status if code == "??"] + inner]
         ignored = [os.path.join(top, name) for code, name in status if code == "!!"]
-        self._count(top, [name for code, name in changes if code[1] != " "] + overlooked, "uncommitted change{s}")
-        self._count(top, [name for code, name in changes if code[1] == " " or code[0] in "MARCT"], "staged change{s}")
+        self.count(top, [name for code, name in changes if code[1] != " "] + overlooked, "uncommitted change{s}")
+        self.count(top, [name for code, name in changes if code[1] == " " or code[0] in "MARCT"], "staged change{s}")
         self._count_files(top, self.walk(untracked, skip=set(ignored)), "untracked file{s}")
         kept = self.walk(self._outside_rebuildable(top, ignored), ignored=True)
         self._count_files(top, kept, "ignored file{s} that cannot be rebuilt")
@@ -232,9 +237,9 @@ class UnsavedFinder:
 
     def _count_files(self, top: str, files: list[str], kind: str) -> None:
         names = [path[len(top) :].lstrip("/") for path in files]
-        self._count(top, names, kind, f"over {_ENOUGH:,}" if len(files) > _ENOUGH else None)
+        self.count(top, names, kind, f"over {_ENOUGH:,}" if len(files) > _ENOUGH else None)
 
-    def _count(self, path: str, names: list[str], kind: str, amount: str | None = None) -> None:
+    def count(self, path: str, names: list[str], kind: str, amount: str | None = None) -> None:
         """Add a row that counts `names`, if there are any. In `kind`, {s} and {es} stand for a plural's ending."""
         if names:
             kind = kind.format(s="", es="") if len(names) == 1 else kind.format(s="s", es="es")

@@ -8,7 +8,7 @@ from contextlib import closing, suppress
 from itertools import groupby
 from typing import Literal, NamedTuple
 
-from acpmux.folders.diff import baseline
+from acpmux.folders.diff import baseline, upstream
 from acpmux.folders.diff.baseline import Baseline
 from acpmux.folders.diff.scratch_index import LARGE, Budget, OverBudget, ScratchIndex
 from acpmux.folders.failures import examples
@@ -37,8 +37,13 @@ class Changes(NamedTuple):
     notes: list[str]
 
 
-def since_start(state: str, chat_id: str, cwd: str, began: float, paths: Sequence[str], *, patches: bool) -> Changes:
-    """What changed since the chat began at the time `began`, in `paths` if there are any, and otherwise everywhere."""
+def since_start(
+    state: str, chat_id: str, cwd: str, began: float, paths: Sequence[str], *, patches: bool, base: str | None = None
+) -> Changes:
+    """What changed since the chat began at the time `began`, in `paths` if there are any, and otherwise everywhere.
+
+    What its branch has taken in from the branch `base` is left out.
+    """
     root, in_git = baseline.root_of(cwd)
     start, pack = baseline.read(state, chat_id) or (None, b"")
     if start and not start.in_git:  # A later `git init` does not change what is compared.
@@ -51,17 +56,23 @@ def since_start(state: str, chat_id: str, cwd: str, began: float, paths: Sequenc
             notes: list[str] = []
             old = _old_tree(index, start, pack, began, notes, in_git=in_git)
             large = set(start.large if start and old == start.tree else ())
+            taken = upstream.taken_in(index.git, start.head, base) if start and start.head else None
+            if taken:
+                old = upstream.applied_to(index.with_empty_index("baseline"), old, taken)
+                notes.append(f"What the branch has since taken in from {_text(taken.base)} is left out.")
             new, large_now = index.tree_of_files(_NOW, large)
             for path in paths:
                 _check_compared(index, path, (old, new))
             trees = (old, new, "--", *paths)
-            files = _files(index.git, trees, large.union(large_now))
+            # With an index, git would read a working file in place of its blob, and a filtered file differs from that.
+            comparing = index.with_empty_index("none")
+            files = _files(comparing, trees, large.union(large_now))
             listed = files[:_MOST_FILES]
             if patches:
-                _add_patches(index.git, trees, listed)
+                _add_patches(comparing, trees, listed)
             if inner := index.repositories + _submodules(index, new):
                 notes.append(f"Files in repositories inside this one are not compared: {examples(inner)}")
-            commits = _commits(index, start, began) if in_git else []
+            commits = _commits(index, start, began, taken) if in_git else []
             return Changes(root, listed, len(files) - len(listed), commits, notes)
     except OverBudget:
         limit = f"over {_NOW.files:,} files, or {_NOW.size >> 30} GiB, that are neither committed nor ignored"
@@ -109,14 +120,27 @@ def _old_tree(
     return commit or git.run("hash-object", "-t", "tree", "--stdin").strip()
 
 
-def _commits(index: ScratchIndex, start: Baseline | None, began: float) -> list[Commit]:
+def _commits(index: ScratchIndex, start: Baseline | None, began: float, taken: upstream.TakenIn | None) -> list[Commit]:
     if not index.head():
         return []
     # The date limits the list too. Otherwise a switch to an older branch would list that branch's commits.
     wanted = ["HEAD", *(f"^{commit}" for commit in index.git.existing([start.head] if start and start.head else []))]
+    if taken:
+        wanted.append(f"^{taken.now}")
     options = ("--no-show-signature", f"--max-count={_MOST_COMMITS}", f"--since=@{int(began)}", "--format=%H %s", "-z")
     listed = index.git.run("log", *options, *wanted, "--").split("\0")[:-1]
+    if taken and start:
+        # A rebase gives new ids and dates to the commits that the branch had before the chat began, too.
+        earlier = set(_authorship(index.git, f"{taken.before}..{start.head}").values())
+        rebased = {commit for commit, author in _authorship(index.git, *wanted).items() if author in earlier}
+        listed = [line for line in listed if line.partition(" ")[0] not in rebased]
     return [{"id": line.partition(" ")[0], "subject": _text(line.partition(" ")[2][:200])} for line in listed]
+
+
+def _authorship(git: Git, *revisions: str) -> dict[str, str]:
+    """The author, time and subject of each commit, which a rebase keeps, by the commit's id."""
+    lines = git.run("log", "--no-show-signature", "--format=%H %ae %at %s", "-z", *revisions, "--").split("\0")[:-1]
+    return dict(line.split(" ", 1) for line in lines)
 
 
 def _text(name: str) -> str:

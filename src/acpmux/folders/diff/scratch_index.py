@@ -11,7 +11,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from acpmux.folders.cleanup.rebuildable import FOLDERS
-from acpmux.folders.git import placeholders
+from acpmux.folders.git import filters, placeholders
 from acpmux.folders.git.plumbing import Git
 from acpmux.folders.ledger import PRIVATE
 from acpmux.folders.snapshot import EXECUTABLE, FILE
@@ -52,6 +52,7 @@ class ScratchIndex:
 
     def __init__(self, root: str, scratch: str, *, in_git: bool) -> None:
         self.root = root
+        self._in_git = in_git
         self.repositories: list[str] = []
         """The untracked repositories inside the folder, which are not looked into."""
         env = {"GIT_INDEX_FILE": f"{scratch}/index", "GIT_OBJECT_DIRECTORY": f"{scratch}/objects"}
@@ -74,10 +75,15 @@ class ScratchIndex:
     def _switch_off_filters(self) -> None:
         """Keep git from running filters. A filter can be any program, and LFS's would write into .git."""
         keys = self.git.run("config", "-z", "--name-only", "--get-regexp", r"^filter\.", allow=1).split("\0")[:-1]
+        self._has_filters = bool(keys)
         settings = {**dict.fromkeys(keys, ""), "core.safecrlf": "false", "core.untrackedCache": "false"}
         self.git.env["GIT_CONFIG_COUNT"] = str(len(settings))
         for number, (key, value) in enumerate(settings.items()):
             self.git.env |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
+
+    def with_empty_index(self, name: str) -> Git:
+        """git on the same objects, with another index that begins empty."""
+        return Git(self.root, **self.git.env | {"GIT_INDEX_FILE": f"{self.git.env['GIT_INDEX_FILE']}-{name}"})
 
     def head(self) -> str | None:
         return self.git.run("rev-parse", "--quiet", "--verify", "HEAD^{commit}", allow=1).strip() or None
@@ -127,7 +133,10 @@ class ScratchIndex:
         small = []
         large = {}
         size = 0
-        for name in dict.fromkeys([*self._candidates(budget.files), *large_before]):
+        # git rereads a file that is as new as the index, as after a checkout. Without its filter, it would seem edited.
+        unedited = filters.stored_versions(Git(self.root)) if self._in_git and self._has_filters else {}
+        changed = [name for name in self._candidates(budget.files + len(unedited)) if name not in unedited]
+        for name in dict.fromkeys([*changed, *large_before]):
             if name.endswith("/"):
                 self.repositories.append(name)
             elif name.startswith("/") or ".." in name.split("/"):  # a baseline may come from another machine

@@ -179,3 +179,10 @@ def _copy(source: str, target: str, entry: str) -> bool:
 
 def drop_copies(git: Git) -> None:
     disk.remove_tree(f"{git.shared_folder}/{_COPIES}")
+
+
+def share_keys(git_folder: str, new_git_folder: str) -> None:
+    """Link git-crypt's keys into a new checkout's own git folder. Without them even `git status` fails there."""
+    keys = f"{git_folder}/git-crypt"
+    if os.path.isdir(keys):
+        os.symlink(os.path.realpath(keys), f"{new_git_folder}/git-crypt")

@@ -20,7 +20,7 @@ from acpmux.folders.git.plumbing import Git
 from acpmux.folders.git.repository import is_work_tree
 from acpmux.folders.kept import kept_history, kept_record
 from acpmux.folders.kept.kept_record import Commits, File, Kept
-from acpmux.folders.kept.losses import REMOTES, Losses, in_index, taken_back
+from acpmux.folders.kept.losses import REMOTES, Losses, Tip, in_index, taken_back
 from acpmux.folders.ledger import KEPT, Ledger, new_id, rescue
 from acpmux.folders.snapshot import Snapshot, blob_of, empty, parents, prefixes, sections_of
 from acpmux.folders.sync import apply, blobs, contents
@@ -80,6 +80,19 @@ def keep(ledger: Ledger, losses: Losses, by: str, digest: str = "") -> str | Non
             raise
     stored = [f"{entry.folder}/{item.stored}" for item in entry.files]
     disk.flush_all([*stored, *set(map(os.path.dirname, stored)), os.path.dirname(entry.folder)], entry.folder)
+    return kept_id
+
+
+def keep_commits(state: str, root: str, git: Git, tips: list[Tip], by: str) -> str:
+    """Save commits that are about to leave the repository of the folder `root`, and return their new id."""
+    kept_id = new_id()[: kept_record.ID_LENGTH]
+    entry = Kept(kept_id, kept_record.folder_for(state, kept_id), root, by, time.time())
+    entry.commits = [Commits(tip, kept_history.name_for(git)) for tip in tips]
+    with kept_record.lock(state):
+        os.makedirs(os.path.dirname(entry.folder), mode=0o700, exist_ok=True)
+        os.mkdir(entry.folder, mode=0o700)
+        entry.save()
+        kept_history.pin(state, git, kept_id, {tip.old for tip in tips})
     return kept_id
 
 

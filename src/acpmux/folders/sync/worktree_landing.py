@@ -10,7 +10,7 @@ from contextlib import suppress
 
 from acpmux.folders import disk, ledger, snapshot
 from acpmux.folders.failures import conflict, printable, refused
-from acpmux.folders.git import read_state, write_state
+from acpmux.folders.git import filters, read_state, write_state
 from acpmux.folders.git.plumbing import Git
 from acpmux.folders.git.read_state import PARKED, SYMBOLIC
 from acpmux.folders.git.repository import is_work_tree
@@ -100,7 +100,7 @@ class WorktreeLanding(Receiver):
                 raise refused("The new worktree's branch is in use. Choose another name", self._branch)
             git.run("worktree", "add", "--quiet", "--no-checkout", "--detach", landing.tree, commit)
             git.run("update-ref", self._branch, commit, ours["refs"].get(self._branch, ""))
-            self._share_keys(Git(landing.tree))
+            filters.share_keys(git.own_folder, Git(landing.tree).own_folder)
             landing.look()
             landing.build(peer, wanted, Git(landing.tree), git.path)
             write_state.Writer(git, "", self._other_work(ours, theirs)).run()
@@ -115,12 +115,6 @@ class WorktreeLanding(Receiver):
                 else:
                     git.succeeds("update-ref", "-d", self._branch, commit)
             raise
-
-    def _share_keys(self, worktree: Git) -> None:
-        """Link git-crypt's keys into the worktree's own git folder. Without them even `git status` fails there."""
-        keys = f"{self._original.own_folder}/git-crypt"
-        if os.path.isdir(keys):
-            os.symlink(os.path.realpath(keys), f"{worktree.own_folder}/git-crypt")
 
     def _share_nested_commits(self, theirs: Snapshot) -> None:
         """Give the original's nested repositories the commits that the worktree's have checked out.
