@@ -1,22 +1,18 @@
 """What a policy approves, from the request alone."""
 
-import asyncio
-
 import pytest
 
-from acpmux.chats.requests import edit_checks, policies
+from acpmux.chats.requests import policies
+from acpmux.chats.requests.matching import actions, verdicts
 from acpmux.store.chats import Record
 from acpmux.wire.display import tool_calls, tool_text
 
 
 def verdict(call, policy="approve-edits", **fields):
     record = Record(id="x", name="x", agent="x", cwd="/project", policy=policy, created_at=0, **fields)
-    checks = edit_checks.EditChecks()
-    try:
-        return policies.verdict(record, None, call, checks)
-    except edit_checks.Unchecked as unchecked:
-        asyncio.run(checks.check(unchecked))
-    return policies.verdict(record, None, call, checks)
+    judged = verdicts.judge([], actions.read_action(call, "x"), policy, [record.cwd])
+    effect = policies.with_always(judged, record, call).effect
+    return None if effect == "ask" else effect
 
 
 @pytest.mark.parametrize(

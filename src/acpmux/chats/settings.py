@@ -85,7 +85,8 @@ async def _review_requests(chat: Chat, config: Config) -> None:
         try:
             with chat.change() as change:
                 for request in chat.state.requests:
-                    open_requests.apply_policy(change, config, request, open_requests.shown(chat, request), checks)
+                    shown = open_requests.shown(chat, request)
+                    open_requests.apply_policy(chat, change, config, request, shown, checks)
             return
         except Unchecked as unchecked:
             await checks.check(unchecked)

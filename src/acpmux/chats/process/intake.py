@@ -228,7 +228,8 @@ class Intake:
             change.note("agent.bad_request", f"{change.record.agent} sent a wrong {method}: {problem}.")
             change.tell_agent(framing.refusal(request_id, invalid(str(problem))))
         else:
-            open_requests.open_request(change, self._config.last_good(), request_id, method, shown, self.edit_checks)
+            config = self._config.last_good()
+            open_requests.open_request(self._chat, change, config, request_id, method, shown, self.edit_checks)
 
     def _failure(self, change: Change, response: Json, *, flagged: bool) -> AcpmuxError | None:
         """The error that a prompt's response stands for, if any. Not all agents report one as a JSON-RPC error."""

@@ -1,56 +1,97 @@
-"""Finds out whether `approve-edits` covers a path, without blocking the event loop.
+"""Judges permission requests without blocking the event loop.
 
-A request is judged inside the change that stores it, so that one which the policy answers never shows as waiting. A
-change cannot await, and the check runs git. So a change that meets an unchecked path is given up, the path is checked
-in a thread, and the change is made again.
+A request is judged inside the change that stores it, so that one which is answered at once never shows as waiting. A
+change cannot await, and judging follows links and runs git. So a change that meets a request with no verdict yet is
+given up, the request is judged in a thread, and the change is made again.
 """
 
 from __future__ import annotations
 
 import asyncio
-import os
+import logging
+from dataclasses import dataclass
 from pathlib import Path
 
-from acpmux.agents import code_files
-from acpmux.store.chats import Record
+from acpmux.chats.requests.matching import claude_settings, verdicts
+from acpmux.chats.requests.matching.actions import Action
+from acpmux.chats.requests.matching.patterns import Rule
+from acpmux.chats.requests.matching.places import UNKNOWN
+from acpmux.chats.requests.matching.verdicts import Verdict
+from acpmux.wire.results import Policy
+
+log = logging.getLogger(__name__)
 
 
-def is_plain_edit(path: str, record: Record) -> bool:
-    """Whether the path is in the chat's folders, and editing it runs no code. This blocks."""
-    try:
-        whole = os.path.join(record.cwd, os.path.expanduser(path))
-        named = Path(os.path.normpath(whole))
-        target = Path(os.path.realpath(whole))
-        folders = [Path(os.path.realpath(folder)) for folder in (record.cwd, *record.additional_directories)]
-        if named.is_relative_to(record.cwd) and code_files.is_listed(named.relative_to(record.cwd)):
-            return False
-        return any(target.is_relative_to(folder) and not code_files.runs_code(target, folder) for folder in folders)
-    except (OSError, ValueError):  # what cannot be judged is asked
-        return False
+@dataclass(frozen=True)
+class Inquiry:
+    """A request, with all that its verdict depends on apart from files."""
+
+    action: Action
+    policy: Policy
+    folders: tuple[str, ...]
+    rules: tuple[Rule, ...] = ()
+    own_settings: str = ""
+    """The path of the person's own Claude Code settings, for a Claude chat."""
+    cd_lasts: bool = False
+
+    def all_rules(self) -> list[Rule]:
+        """The chat's rules, and those that are read from files. This blocks."""
+        own = claude_settings.rules_in(Path(self.own_settings), self.folders) if self.own_settings else []
+        return [*self.rules, *own]
+
+
+@dataclass(frozen=True)
+class Judgement:
+    """The verdict on a request, and the other folders that the agent's shell may be in after it."""
+
+    verdict: Verdict
+    shell_folders: tuple[str, ...] = ()
+
+
+def judge(inquiry: Inquiry) -> Judgement:
+    """Judges a request. This blocks."""
+    verdict = verdicts.judge(inquiry.all_rules(), inquiry.action, inquiry.policy, inquiry.folders)
+    if not inquiry.cd_lasts or inquiry.action.kind != "command":
+        return Judgement(verdict, inquiry.action.earlier_folders)
+    return Judgement(verdict, tuple(verdicts.folders_after(inquiry.action, inquiry.folders)))
+
+
+def _at_once(inquiry: Inquiry) -> Judgement | None:
+    """The judgement, if the policy alone gives it. A person with no rules then pays for no thread and no parser."""
+    if inquiry.rules or inquiry.own_settings or inquiry.cd_lasts:
+        return None
+    if inquiry.policy == "ask":
+        return Judgement(Verdict("ask", "It is asked because there are no rules."))
+    return judge(inquiry) if inquiry.policy in ("deny-all", "approve-all") else None
 
 
 class Unchecked(Exception):
-    """Ends a change that needs these paths checked. Await `EditChecks.check`, and make the change again."""
+    """Ends a change that needs this request judged. Await `EditChecks.check`, and make the change again."""
 
-    def __init__(self, paths: list[str], record: Record) -> None:
-        super().__init__(paths)
-        self.paths = paths
-        self.record = record
+    def __init__(self, inquiry: Inquiry) -> None:
+        super().__init__()
+        self.inquiry = inquiry
 
 
 class EditChecks:
-    """The paths checked for one change. The next change checks anew, since links and git's config can change."""
+    """The judgements made for one change. The next change judges anew, since links and settings can change."""
 
     def __init__(self) -> None:
-        self._is_plain: dict[str, bool] = {}
+        self._made: dict[Inquiry, Judgement] = {}
 
-    def are_plain(self, paths: list[str], record: Record) -> bool:
-        """Raises Unchecked unless each path has been checked."""
-        missing = [path for path in paths if path not in self._is_plain]
-        if missing:
-            raise Unchecked(missing, record)
-        return all(self._is_plain[path] for path in paths)
+    def of(self, inquiry: Inquiry) -> Judgement:
+        """Raises Unchecked unless the request has been judged."""
+        judgement = self._made.get(inquiry) or _at_once(inquiry)
+        if not judgement:
+            raise Unchecked(inquiry)
+        return judgement
 
-    async def check(self, unchecked: Unchecked) -> None:
-        for path in unchecked.paths:
-            self._is_plain[path] = await asyncio.to_thread(is_plain_edit, path, unchecked.record)
+    async def check(self, unjudged: Unchecked) -> None:
+        inquiry = unjudged.inquiry
+        try:
+            self._made[inquiry] = await asyncio.to_thread(judge, inquiry)
+        except Exception:  # otherwise the chat's output would never be read again
+            log.exception("A request could not be judged")
+            reason = "It could not be judged. See the daemon's log."
+            verdict = Verdict("deny" if inquiry.policy == "deny-all" else "ask", reason, is_restricted=True)
+            self._made[inquiry] = Judgement(verdict, (UNKNOWN,) if inquiry.cd_lasts else ())

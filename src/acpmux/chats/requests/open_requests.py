@@ -14,7 +14,7 @@ from acpmux.chats import own_settings
 from acpmux.chats import turn_events as on
 from acpmux.chats.change import Change
 from acpmux.chats.chat import Chat
-from acpmux.chats.requests import answers, cursor_requests, policies
+from acpmux.chats.requests import answers, cursor_requests, inquiries, policies
 from acpmux.chats.requests.edit_checks import EditChecks
 from acpmux.store.config import Config
 from acpmux.wire import acp, link, results
@@ -52,7 +52,7 @@ def read_question(params: Json) -> Asked:
 
 
 def open_request(
-    change: Change, config: Config, agent_id: RequestId, method: str, shown: Asked, checks: EditChecks
+    chat: Chat, change: Change, config: Config, agent_id: RequestId, method: str, shown: Asked, checks: EditChecks
 ) -> None:
     """Stores a request, and lets the policy answer it. Raises Unchecked.
 
@@ -65,7 +65,7 @@ def open_request(
     change.log("request_opened", {"requestId": request.id, **shown})
     change.touch()
     change.apply(on.RequestOpened(request))
-    apply_policy(change, config, request, shown, checks)
+    apply_policy(chat, change, config, request, shown, checks)
 
 
 def _spec(change: Change, config: Config) -> Spec | None:
@@ -74,16 +74,19 @@ def _spec(change: Change, config: Config) -> Spec | None:
     return None
 
 
-def apply_policy(change: Change, config: Config, request: on.Request, shown: Asked, checks: EditChecks) -> None:
-    """Answers the request if the policy decides it. Raises Unchecked."""
+def apply_policy(
+    chat: Chat, change: Change, config: Config, request: on.Request, shown: Asked, checks: EditChecks
+) -> None:
+    """Answers the request if a rule or the policy decides it. Raises Unchecked."""
     if request.kind != "permission":
         return
-    spec = _spec(change, config)
-    mode_policy = spec.mode_policies.get(str(change.record.settings.get("mode"))) if spec else None
-    verdict = policies.verdict(change.record, mode_policy, shown["toolCall"], checks)
-    if verdict == "deny":
+    inquiry = inquiries.about(chat, change, _spec(change, config), shown["toolCall"])
+    judgement = checks.of(inquiry)
+    inquiries.note_shell_folders(chat, change, inquiry, judgement)
+    verdict = policies.with_always(judgement.verdict, change.record, shown["toolCall"])
+    if verdict.effect == "deny":
         change.apply(on.RequestDecided(request, policies.denial(shown["options"]), "policy"))
-    elif verdict == "allow":
+    elif verdict.effect == "allow":
         # A lasting allowance would outlive a narrowing of the policy, so only the widest policy falls back on one.
         kinds = ["allow_once", "allow_always"] if change.record.policy == "approve-all" else ["allow_once"]
         option = policies.pick(shown["options"], *kinds)

@@ -1,38 +1,21 @@
-"""Policies: which permission requests are answered without the person, and with which option."""
+"""Policies: which one is in force, what "always" covers, and with which option a request is answered."""
 
 from __future__ import annotations
 
 import json
-import re
-from typing import Any, Literal
+from typing import Any
 
-from acpmux.chats.requests.edit_checks import EditChecks
+from acpmux.agents.catalog import Spec
+from acpmux.chats.requests.matching.actions import EDITS, paths_in
+from acpmux.chats.requests.matching.verdicts import Verdict
 from acpmux.store.chats import Record
 from acpmux.store.config import POLICIES
-from acpmux.wire.display import tool_text
 from acpmux.wire.framing import Json, dig
 from acpmux.wire.results import Option, Policy
-
-Verdict = Literal["allow", "deny"]
-
-_READS = ("read", "search", "think")
-_EDITS = ("edit", "delete", "move")
-_PATH_KEY = re.compile(r"(path|file|filename|dir|directory)s?$|^(source|src|destination|dest|target|from|to)$", re.I)
 
 
 def is_wider(policy: Policy, than: Policy) -> bool:
     return POLICIES.index(policy) > POLICIES.index(than)
-
-
-def _paths(tool_call: Json) -> list[str]:
-    """Every path that a call names. ACP makes locations and diffs optional, so its input is searched too."""
-    named: list[Any] = [*tool_text.paths(tool_call)]
-    given = tool_call.get("rawInput")
-    if isinstance(given, dict):
-        for key, value in given.items():
-            if _PATH_KEY.search(key):
-                named += value if isinstance(value, list) else [value]
-    return sorted({path for path in named if isinstance(path, str)})
 
 
 def _mcp_tool(tool_call: Json) -> str | None:
@@ -49,7 +32,7 @@ def _mcp_tool(tool_call: Json) -> str | None:
 def fingerprint(tool_call: Json) -> str:
     """What makes two requests the same one for `allow --always`: the MCP tool, the edited files, or the whole input."""
     kind = tool_call.get("kind")
-    subject = _mcp_tool(tool_call) or (kind in _EDITS and _paths(tool_call))
+    subject = _mcp_tool(tool_call) or (kind in EDITS and paths_in(tool_call))
     if subject:
         return json.dumps([kind, subject])
     given = tool_call.get("rawInput")
@@ -63,31 +46,20 @@ def fingerprint(tool_call: Json) -> str:
     return json.dumps([kind, [title, given]], sort_keys=True)
 
 
-def _stays_inside(tool_call: Json, record: Record, checks: EditChecks) -> bool:
-    """An edit that does not say where it writes cannot be judged, so it is asked."""
-    paths = _paths(tool_call)
-    needed = 2 if tool_call["kind"] == "move" else 1
-    return len(paths) >= needed and checks.are_plain(paths, record)
+def in_force(record: Record, spec: Spec | None) -> Policy:
+    """The chat's policy, or the wider one that the person approved by choosing the agent's mode."""
+    of_mode = spec.mode_policies.get(str(record.settings.get("mode"))) if spec else None
+    if of_mode and record.policy != "deny-all" and is_wider(of_mode, record.policy):
+        return of_mode
+    return record.policy
 
 
-def verdict(record: Record, mode_policy: Policy | None, tool_call: Json, checks: EditChecks) -> Verdict | None:
-    """The policy's answer to a request, or None if the person must be asked. Raises Unchecked.
-
-    `mode_policy` is what the person approved by choosing the agent's mode.
-    """
-    policy = record.policy
-    kind = tool_call.get("kind")
-    if policy == "deny-all":
-        return "deny"
-    if mode_policy and is_wider(mode_policy, policy):
-        policy = mode_policy
-    allowed = (
-        policy == "approve-all"
-        or (policy != "ask" and kind in _READS)
-        or (policy == "approve-edits" and kind in _EDITS and _stays_inside(tool_call, record, checks))
-        or (record.always_allowed and fingerprint(tool_call) in record.always_allowed)
-    )
-    return "allow" if allowed else None
+def with_always(verdict: Verdict, record: Record, tool_call: Json) -> Verdict:
+    """Allows the very request that the person has allowed "always", unless a deny or ask rule has a say."""
+    may_allow = verdict.effect == "ask" and not verdict.is_restricted
+    if may_allow and record.always_allowed and fingerprint(tool_call) in record.always_allowed:
+        return Verdict("allow", "The same request was always allowed in this chat.")
+    return verdict
 
 
 def pick(options: list[Option], *kinds: str) -> Option | None:
@@ -101,7 +73,7 @@ def revocable(options: list[Option], tool_call: Json) -> list[Option]:
     No narrower policy could take that back. `allow --always` still works, since the daemon then remembers it.
     """
     is_mcp = dig(tool_call, "rawInput", "server") is not None  # Codex calls those "execute" too
-    if tool_call.get("kind") not in (*_EDITS, "execute") or is_mcp or not pick(options, "allow_once"):
+    if tool_call.get("kind") not in (*EDITS, "execute") or is_mcp or not pick(options, "allow_once"):
         return options
     return [option for option in options if option["kind"] != "allow_always"]
 

@@ -8,6 +8,7 @@ wire/display/tool_text.py puts a call into words.
 from __future__ import annotations
 
 import re
+import shlex
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -74,6 +75,14 @@ def _subject(item: Json) -> object:
     return item.get("path") or item
 
 
+def _is_quoted_copy(later: object, earlier: object) -> bool:
+    """Codex's request has the whole command in quotes again, if it holds a `'` or a `$`."""
+    try:
+        return isinstance(later, str) and shlex.split(later) == [earlier]
+    except ValueError:
+        return False
+
+
 def with_earlier(earlier: Json, asked: Json) -> Json:
     """All that an agent said about a call: in its permission request, and in the updates before that.
 
@@ -84,6 +93,8 @@ def with_earlier(earlier: Json, asked: Json) -> Json:
     call = earlier | asked
     if isinstance(earlier.get("rawInput"), dict) and isinstance(asked.get("rawInput"), dict):
         call["rawInput"] = earlier["rawInput"] | asked["rawInput"]
+        if _is_quoted_copy(asked["rawInput"].get("command"), earlier["rawInput"].get("command")):
+            call["rawInput"]["command"] = earlier["rawInput"]["command"]
     for key in ("content", "locations"):
         later = _items(asked.get(key))
         subjects = list(map(_subject, later))

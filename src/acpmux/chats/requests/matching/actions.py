@@ -70,7 +70,8 @@ def paths_in(tool_call: Json) -> list[str]:
 
 def _mcp_action(tool_call: Json, agent: str) -> Action | None:
     meta = tool_call.get("_meta")
-    for name in (dig(meta, "claudeCode", "toolName"), dig(meta, "toolName")):  # Claude Code, and Qwen Code
+    kimis = tool_call.get("title") if agent.startswith("kimi") else None
+    for name in (dig(meta, "claudeCode", "toolName"), dig(meta, "toolName"), kimis):  # the second is Qwen Code's
         if isinstance(name, str) and name.startswith("mcp__"):
             return Action("mcp", tool=name.removeprefix("mcp__"), separator="__")
     if dig(meta, "is_mcp_tool_call") is True:  # Codex

@@ -119,11 +119,14 @@ def parse_claudes(text: str) -> Pattern | None:
     found = _CLAUDES.fullmatch(text)
     tool, given = found.groups() if found else (text, "")
     if tool == "Bash":
-        return _command(re.sub(r":\*$", " *", given) or "*")
+        # A `*` at the end of Claude's rule also stands for further words.
+        line = re.sub(r":\*$", " *", given) or "*"
+        return _command(re.sub(r"(?<=\S)\*$", "* *", line))
     if tool == "WebFetch":
         return _host(text, given.removeprefix("domain:") or "*")
     if tool in ("Edit", "Write"):
-        return _edit(text, re.sub("^//", "/", given) or "**")
+        path = given[1:] if given.startswith("//") else re.sub("^/", "./", given)
+        return _edit(text, path or "**")
     return None
 
 
