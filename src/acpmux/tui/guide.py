@@ -73,7 +73,9 @@ def footer(focused: str, *, can_cancel: bool, blocked: int) -> Text:
 def welcome(agents: list[Agent]) -> Text:
     lines = [Text("Welcome to acpmux", "bold"), Text("It keeps chats with coding agents alive, on any machine.\n")]
     for agent in (each for each in agents if each["ready"]):
-        ready = f"{visible(agent['name'])} is ready{' (default)' * agent['default']}"
+        ready = f"{visible(agent['name'])} is ready"
+        if agent["default"]:
+            ready += " (default)"
         lines.append(Text.assemble(("✓ ", "green"), ready))
     if lacking := [visible(each["name"]) for each in agents if not each["ready"]]:
         lines.append(Text(f"✗ Not ready: {', '.join(lacking)}.\n  `acpmux agents` says what each needs.", "dim"))

@@ -31,7 +31,7 @@ _WIDE = 30
 
 
 def need_you(count: int) -> str:
-    return f"{count} need{'s' * (count == 1)} you"
+    return "1 needs you" if count == 1 else f"{count} need you"
 
 
 def standing(chat: Chat) -> tuple[str, str, str]:
@@ -49,13 +49,13 @@ def entry(listed: ListedChat, width: int) -> Text:
     if listed["needsPerson"] and word not in ("waiting", "failed"):
         (sign, style), word = SIGNS["waiting"], "needs you"
     unread = bool(chat.get("unread"))
-    lead = "  " * (min(listed["depth"], 4) - 1) + "└ " * bool(listed["depth"])
-    right = Text(" *" * unread, "bold cyan")
+    lead = "  " * (min(listed["depth"], 4) - 1) + "└ " if listed["depth"] else ""
+    right = Text(" *" if unread else "", "bold cyan")
     if chat["machine"] != LOCAL:
         right.append(f" @{chat['machine'][: width // 3]}", "blue")
     if width >= _WIDE and word not in ("idle", "asleep"):
         right.append(f" {word}", style)
-    line = Text.assemble(" ", (lead, "dim"), (f"{sign} ", style), (chat["name"], "bold" * unread))
+    line = Text.assemble(" ", (lead, "dim"), (f"{sign} ", style), (chat["name"], "bold" if unread else ""))
     line.truncate(max(width - right.cell_len - 1, 4), overflow="ellipsis", pad=True)
     return line + right
 

@@ -83,5 +83,6 @@ def _toast(move: MoveNotice, has_keys: bool) -> Text:
 def text_of(moves: list[MoveNotice], chat_id: str | None) -> Text:
     first = foremost(moves, chat_id)
     toasts = [_toast(move, move is first) for move in sorted(moves, key=lambda move: move is not first)[:_SHOWN]]
-    rest = [Text(f"and {len(moves) - _SHOWN} more moves", "dim")] * (len(moves) > _SHOWN)
-    return Text("\n").join(toasts + rest)
+    if len(moves) > _SHOWN:
+        toasts.append(Text(f"and {len(moves) - _SHOWN} more moves", "dim"))
+    return Text("\n").join(toasts)

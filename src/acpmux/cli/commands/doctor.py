@@ -43,6 +43,7 @@ def doctor(run: Run) -> int:
     if not run.args.json:
         display.print_table(_rows(result["findings"]), _STYLES, column=2)
     counts = Counter(each["state"] for each in result["findings"])
-    amiss = [f"{count} {state}{'s' * (count > 1)}" for state, count in sorted(counts.items()) if state != "ok"]
+    del counts["ok"]
+    amiss = [f"1 {state}" if count == 1 else f"{count} {state}s" for state, count in sorted(counts.items())]
     run.show(result, f"\n{' and '.join(amiss) or 'All is well'}.")
     return 0 if result["ok"] else 1

@@ -17,7 +17,9 @@ if TYPE_CHECKING:
 def _print_hit(hit: Hit) -> None:
     name = display.styled(display.one_line(link.address(hit["machine"], hit["name"])), "cyan", sys.stdout)
     where = display.styled(f"{hit['kind']}, {display.since(hit['at'])} ago, event {hit['seq']}", "dim", sys.stdout)
-    pieces = (display.styled(visible(each), "bold" * (n % 2), sys.stdout) for n, each in enumerate(hit["snippet"]))
+    pieces = (
+        display.styled(visible(each), "bold" if n % 2 else "", sys.stdout) for n, each in enumerate(hit["snippet"])
+    )
     print(f"{name}  {where}\n{display.indented(''.join(pieces))}")
 
 

@@ -35,7 +35,7 @@ def _name(path: str) -> str:
 
 
 def _counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
 def _patch(file: ChangedFile) -> Iterator[Line]:

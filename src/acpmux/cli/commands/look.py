@@ -45,8 +45,12 @@ def ls(run: Run) -> None:
     listed = run.client.request(method, {"tags": dict(args.tag)})
     if args.json or not (chats := listed["sessions"]):
         run.show(listed, _nothing_listed(run, outages=bool(listed["unreachable"])))
+    elif args.tree:
+        tables.print_tree(chats)
+    elif args.needs_me:
+        tables.print_needs(chats)
     else:
-        (tables.print_tree if args.tree else tables.print_needs if args.needs_me else tables.print_chats)(chats)
+        tables.print_chats(chats)
     run.warn(describe.alert_errors(listed["sessions"]) if args.needs_me else "")
     run.warn(describe.outages(listed["unreachable"]))
 

@@ -65,7 +65,9 @@ def _offline(receipt: Receipt) -> list[str]:
     else:
         lines = ["may now go offline" if receipt["mayGoOffline"] else "could then go offline"]
     waits = ", ".join(receipt["waitsForThisMachine"])
-    return [*lines, *[f"is all that links the chat to its family and mail: {waits}"] * bool(waits)]
+    if waits:
+        lines.append(f"is all that links the chat to its family and mail: {waits}")
+    return lines
 
 
 def moved(receipt: Receipt) -> str:
@@ -92,7 +94,8 @@ def moved(receipt: Receipt) -> str:
 
 
 def synced(result: Synced) -> str:
-    planned, changes = result["digest"] is None, f"{result['changed']} change{'s' * (result['changed'] != 1)}"
+    planned = result["digest"] is None
+    changes = "1 change" if result["changed"] == 1 else f"{result['changed']} changes"
     heading = f"{'Would sync' if planned else 'Synced'} to {result['path']} on {link.in_words(result['machine'])}"
     state = (
         f"about {_size(result['bytesSent'])} to send"

@@ -44,7 +44,8 @@ def print_needs(chats: list[Chat]) -> None:
     rows = [["NAME", "WHY", "FOR", "NEXT", "ABOUT"]]
     for chat in chats:
         if need := chat.get("needs"):
-            name, why = describe.address(chat), need["why"] + " (unreachable)" * (chat["status"] == "unreachable")
+            name = describe.address(chat)
+            why = f"{need['why']} (unreachable)" if chat["status"] == "unreachable" else need["why"]
             rows.append([name, why, display.since(need["since"]), f"acpmux {need['command']} {name}", need["message"]])
     if width := display.columns():
         room = width - sum(max(len(row[column]) for row in rows) + 2 for column in range(4))

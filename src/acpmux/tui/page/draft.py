@@ -66,7 +66,9 @@ class Draft:
         if text in (self._stored, self._written, *self._echoes) or (was_known and not self.is_saved):
             return False
         merged = self.text if text and text in self.text else joined(text, self.text.removeprefix(self._stored))
-        merged, self._stored, self._written = text if self.is_saved else merged, text, text
+        if self.is_saved:
+            merged = text
+        self._stored = self._written = text
         self._echoes.clear()
         self.typed(merged)
         return True

@@ -144,7 +144,8 @@ def _mail(row: rows.MailRow, look: Look) -> list[Strip]:
     else:
         who = f"To {message['toName'] or 'you'}"
     states = [None if message["state"] == "delivered" else message["state"], message["reason"]]
-    notes = [*(["typed by you"] * bool(message["byPerson"] and message["from"])), *filter(None, states)]
+    notes = ["typed by you"] if message["byPerson"] and message["from"] else []
+    notes += filter(None, states)
     heading = Text.assemble((who, "bold magenta"), ("".join(f" · {each}" for each in notes).replace("_", " "), "dim"))
     buttons = Text()
     for label in look.buttons:

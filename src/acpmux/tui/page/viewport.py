@@ -47,7 +47,8 @@ class Viewport:
         message = row.message
         takes_reply = bool(row.reply) or (message["to"] is None and message["kind"] == "message")
         can_unsend = row.can_unsend or (message["state"] == "delivered" and message["id"] in self.being_read)
-        return ("reply",) * takes_reply + ("unsend",) * can_unsend
+        offered = {"reply": takes_reply, "unsend": can_unsend}
+        return tuple(button for button, applies in offered.items() if applies)
 
     def lines(self, row: Row) -> list[Strip]:
         unfolded = self.unfold_all != (row.id in self.toggled)

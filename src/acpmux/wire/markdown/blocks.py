@@ -99,10 +99,15 @@ class Message:
 
         An open code block gets its closing fence, or it would take in a message that is joined on.
         """
-        shown = self._begin("", "\n") if (cut_short := bool(self._start)) else ""
-        shown = (shown + self._inline.feed("", last=True)).removesuffix("\n" * cut_short)
+        cut_short = bool(self._start)
+        shown = self._begin("", "\n") if cut_short else ""
+        shown += self._inline.feed("", last=True)
+        if cut_short:
+            shown = shown.removesuffix("\n")
         if self._fence and not self._containers:
-            shown += "\n" * bool(cut_short or self._line) + self._fence + "\n"
+            if cut_short or self._line:
+                shown += "\n"
+            shown += self._fence + "\n"
         if cut_short:
             self._leaf = "other"
         return shown

@@ -119,7 +119,9 @@ class Inline:
         if self.in_table:
             span = _BARE_PIPE.sub(r"\1\\|", span)
         self.fears_table |= "|" in span or "\n" in span
-        return " " * self.may_be_in_url() + span, end
+        if self.may_be_in_url():
+            span = " " + span
+        return span, end
 
     def may_be_in_url(self) -> bool:
         """Whether the text so far may end inside a bare URL, which GitHub's Markdown makes a link of up to the next
