@@ -1,7 +1,6 @@
 """Real daemons, with the link cut or a daemon killed at each step of a move, in both directions."""
 
 from contextlib import ExitStack, closing
-from pathlib import Path
 
 import pytest
 
@@ -214,10 +213,3 @@ def test_a_source_that_never_hears_of_the_hand_over_keeps_the_chat_from_no_other
         mux.settle("a")
         assert [turn["prompt"] for turn in third.client.history("a")] == ["sent to the frozen one"]
         assert [(chat["machine"], chat["status"]) for chat in mux.client.chats()] == [("third", "idle")]
-
-
-def test_a_set_up_command_that_was_cut_short_runs_again(mux, far, project):
-    script = "echo >> .env; [ $(wc -l < .env) = 2 ] || exec sleep 600"  # ignored, as what a set-up makes usually is
-    mux.configure(f'move_timeout_seconds = 3\nsetup_command = ["sh", "-c", "{script}"]')
-    assert mux.error("move", mux.new())["reason"] == "move.timeout"
-    assert Path(mux.json("move", "a")["cwd"], ".env").read_text() == "\n\n"

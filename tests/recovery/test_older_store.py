@@ -1,5 +1,6 @@
 """A store that has gone back in time: no prompt runs twice, and no chat has two owners."""
 
+import json
 import shutil
 import sqlite3
 from contextlib import closing
@@ -8,6 +9,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from acpmux.testing import agent_command
 from tests.machines.far import Far, Tripped
 from tests.moves.working_copy import make_dirty
 from tests.mux import is_alive
@@ -218,8 +220,11 @@ def test_a_bring_back_that_was_staged_in_the_older_store_does_not_undo_the_folde
         mux.say(mux.new(), "one")
         mux.run("move", "a")
         mux.say("a", "@@run echo work > made-there@@")
-        script = f"touch {mux.root}/staged; until [ -e {mux.root}/go ]; do sleep 0.02; done"
-        mux.configure(f'setup_command = ["sh", "-c", "{script}"]')
+        # The move waits where the agent is started in the new worktree, to load its memory.
+        wait = f"touch {mux.root}/staged; until [ -e {mux.root}/go ]; do sleep 0.02; done"
+        waiting = ["sh", "-c", f'if [ -e made-there ]; then {wait}; fi; exec "$@"', "sh", *agent_command()]
+        config = mux.home / "config.toml"
+        config.write_text(config.read_text().replace(json.dumps(agent_command()), json.dumps(waiting)))
         moving = mux.spawn("bring-back", "a", "--worktree")
         eventually(mux, (mux.root / "staged").exists)
         older = save(mux)

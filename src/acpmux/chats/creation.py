@@ -15,15 +15,15 @@ from msgspec.structs import replace
 
 from acpmux.agents import catalog, launch
 from acpmux.agents.catalog import Spec
-from acpmux.agents.environment import daemon_environment
 from acpmux.chats import confinement, family, labels
 from acpmux.chats.chat import Chat
 from acpmux.chats.family import Parent
 from acpmux.chats.folder import remote_folder
 from acpmux.chats.host import Host
+from acpmux.chats.projects import folder_setup
 from acpmux.chats.requests import policies, policy_limit
 from acpmux.chats.roster import Roster
-from acpmux.folders import projects, setup_command, worktrees
+from acpmux.folders import projects, worktrees
 from acpmux.folders.diff import baseline
 from acpmux.store import tombstones
 from acpmux.store.chats import Record
@@ -69,25 +69,16 @@ def folder_for(asked: str | None, origin: str | None, spec: Spec) -> str:
 
 
 async def _add_in_worktree(host: Host, roster: Roster, record: Record) -> Chat:
-    """Make a git worktree, run the setup command in it, and add the chat there."""
+    """Make a git worktree, and add the chat there. Its start begins with the set-up."""
     if not record.cwd:
         raise invalid("A worktree needs a checkout. Give its folder with --cwd.")
     tree = await asyncio.to_thread(worktrees.create, record.cwd, record.name)
     try:
-        problem = None
-        command = host.config.last_good().setup_command
-        if command:
-            # With the checkout's virtualenv, `pip install -e .` would point that checkout at the worktree.
-            env = daemon_environment.without_virtualenv((await host.chat_environment(record)).env)
-            problem = await setup_command.run(command, tree.path, env, lambda _: None)
-        chat = roster.add(replace(record, cwd=tree.cwd, worktree=(tree.path, tree.branch)))
+        folder_setup.require(host, tree.path)
+        return roster.add(replace(record, cwd=tree.cwd, worktree=(tree.path, tree.branch)))
     except AcpmuxError:
         await asyncio.to_thread(worktrees.remove, tree.path, tree.branch)
         raise
-    if problem:
-        with chat.change() as change:
-            change.note("setup.failed", problem)
-    return chat
 
 
 async def _add(host: Host, roster: Roster, record: Record, *, worktree: bool) -> Chat:
@@ -224,14 +215,20 @@ async def create(
 
 
 async def first_start(roster: Roster, chat: Chat) -> None:
-    """Wait until a new chat's agent is ready. If it fails, remove the chat unless that would lose a prompt or draft."""
+    """Wait until a new chat's agent is ready. If it fails, remove the chat unless that would lose a prompt or draft.
+
+    A chat whose set-up has failed stays too, for the person to go on with.
+    """
     # A sandboxed agent's child gets no baseline. That runs git outside the sandbox, in a repository that the agent may
     # be changing.
     parent = roster.chats.get(chat.parent or "")
-    if not (parent and parent.record.sandboxed):
+    awaits_setup = chat.state.setting_up or chat.state.setup_failed  # the baseline is then taken after that
+    if not (parent and parent.record.sandboxed) and not awaits_setup:
         await asyncio.to_thread(baseline.take, roster.state, chat.id, chat.record.cwd)  # while its agent starts
     await chat.watchers.until(lambda: chat.record.has_started or not chat.state.wanted)
     failure = chat.state.failure
+    if failure and chat.state.setup_failed:
+        raise AcpmuxError(**failure, sessionId=chat.id)
     if failure and not chat.record.has_started:
         if not chat.state.queue and not chat.record.draft:
             await remove(roster, chat)

@@ -16,6 +16,7 @@ from acpmux.chats import turn_events as on
 from acpmux.chats.chat import Chat, Watchers, in_progress
 from acpmux.chats.host import Host
 from acpmux.chats.process.runner import Runner
+from acpmux.chats.projects import chat_setup
 from acpmux.folders import projects
 from acpmux.store.chats import ChatProgress, ChatRows, Record, pack
 from acpmux.store.database import StoreUnavailable
@@ -146,6 +147,7 @@ class Roster:
         with db.transaction(synced=True):
             rows = ChatRows.create(db.connection, record, progress)
         chat = Chat(db, rows)
+        chat_setup.flag_if_due(self._host, chat)
         self._enrol(chat).begin()
         self._changed(chat)
         return chat
@@ -193,6 +195,7 @@ class Roster:
         chat = Chat(self._host.db, rows)
         self.away.pop(chat.id, None)
         self._reserved.pop(chat.id, None)
+        chat_setup.flag_if_due(self._host, chat)
         self._enrol(chat).begin()
         self._moved(chat)
         return chat

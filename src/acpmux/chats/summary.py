@@ -51,6 +51,10 @@ def summary(chat: Chat) -> results.Chat:
         shown["subagents"] = chat.state.subagents
     if record.project:
         shown["project"] = record.project
+    if chat.status == "running" and chat.state.setting_up:
+        shown["settingUp"] = True
+    if chat.untrusted_file:
+        shown["untrustedFile"] = chat.untrusted_file
     working_in = real_session.folder(record)
     if working_in != record.cwd:
         shown["workingIn"] = working_in

@@ -7,6 +7,7 @@ Invariants:
 - A turn that the agent begins by itself is a turn like any other, and each BeginOwnTurn gets one EndTurn too. Only a
   ready agent begins one, and SilenceExpired always ends it, so none runs for ever.
 - A doubt is a failure that nothing replaces or clears but Resumed and DoubtLifted. No agent starts during one.
+- A folder's set-up is the first step of a start. When it fails, a prompt only waits: the person chooses how to go on.
 - Each request gets one CloseRequest, and none is open while there is no agent.
 
 Starting and ending the agent, and timers, are not effects. The runner derives them from `phase` and `turn`, so a
@@ -24,7 +25,7 @@ from msgspec.structs import replace
 from acpmux.agents.reports.activity import Background
 from acpmux.chats import turn_events as on
 from acpmux.chats.turn_events import Effect, Event, Queued, Request
-from acpmux.wire.errors import AcpmuxError
+from acpmux.wire.errors import SETUP_FAILED, AcpmuxError
 from acpmux.wire.framing import Json
 from acpmux.wire.results import Error, Status
 
@@ -69,6 +70,8 @@ class State(Struct, frozen=True, omit_defaults=True):
     """A move is under way. The queue waits, but not for the person."""
     wanted: bool = False
     """The agent is to be started, even with nothing queued."""
+    setting_up: bool = False
+    """The start that is wanted begins with the set-up of the chat's folder."""
     failed_starts: int = 0
     serving: bool = False
     """This agent process got as far as ready. Any history that it sends before that is a replay."""
@@ -104,6 +107,10 @@ class State(Struct, frozen=True, omit_defaults=True):
         return self.failure is not None or self.closed
 
     @property
+    def setup_failed(self) -> bool:
+        return self.failure is not None and self.failure["reason"] == SETUP_FAILED
+
+    @property
     def busy(self) -> bool:
         """Whether a turn runs, or is about to."""
         return self.turn is not None or (bool(self.queue) and not self.paused)
@@ -119,7 +126,7 @@ class State(Struct, frozen=True, omit_defaults=True):
             return "waiting"
         if self.frozen and not self.turn:
             return "moving"
-        if self.busy:
+        if self.busy or self.setting_up:
             return "running"
         if self.closed and not self.doubted:
             return "closed"
@@ -141,6 +148,8 @@ def step(state: State, event: Event) -> Step:
         # The doubt stays the failure that is shown. A newer failure is kept for when the doubt is lifted.
         before = state.failure if state.failure not in (None, doubt) else state.failure_before
         state = replace(state, failure=doubt, failure_before=before, wanted=False)
+    if state.setting_up and not state.wanted:
+        state = replace(state, setting_up=False)
     if isinstance(event, on.Prompted) and not event.at_once:
         return state, effects
     state, more = _advance(state)
@@ -184,6 +193,10 @@ def _react(state: State, event: Event) -> Step:
             moved = [queued for queued in state.queue if queued.prompt_id == prompt_id]
             others = [queued for queued in state.queue if queued.prompt_id != prompt_id]
             return replace(state, queue=(*others[:index], *moved, *others[index:])), []
+        case on.Resumed() if state.setup_failed:
+            return _set_up(replace(state, closed=False)), []
+        case on.SetupDue() if not state.turn and not state.requests:
+            return _set_up(state), []
         case on.Resumed():
             return replace(state, failure=None, closed=False, doubted=False, failure_before=None), []
         case on.Doubted(error):
@@ -244,6 +257,13 @@ def _react(state: State, event: Event) -> Step:
     return state, []
 
 
+def _set_up(state: State) -> State:
+    """Ask for a start that begins with the set-up. An agent that is ready ends first."""
+    failure = None if state.setup_failed else state.failure
+    phase = "stopping" if state.phase == "ready" else state.phase
+    return replace(state, phase=phase, failure=failure, wanted=True, setting_up=True)
+
+
 def _follow_own_work(state: State, event: Event) -> Step:
     """Begin and end the turns that the agent takes by itself, from what it reports and prints."""
     turn = state.turn
@@ -299,11 +319,12 @@ def _background_after(before: tuple[Background, ...], event: Event) -> tuple[Bac
 
 
 def _enqueue(state: State, prompt: Queued) -> State:
-    """Add a prompt. The person's goes ahead of mail, and lifts a failure or a stop."""
+    """Add a prompt. The person's goes ahead of mail, and lifts a stop, or any failure but a set-up's."""
     if not prompt.by_person:
         return replace(state, queue=(*state.queue, prompt), closed=state.closed and not prompt.wakes)
     place = max((index + 1 for index, queued in enumerate(state.queue) if queued.by_person), default=0)
-    return replace(state, queue=(*state.queue[:place], prompt, *state.queue[place:]), failure=None, closed=False)
+    failure = state.failure if state.setup_failed else None
+    return replace(state, queue=(*state.queue[:place], prompt, *state.queue[place:]), failure=failure, closed=False)
 
 
 def _close_requests(state: State, by: str) -> list[Effect]:

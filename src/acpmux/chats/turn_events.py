@@ -80,6 +80,10 @@ class WakeAsked(Struct, frozen=True):
     """Start the agent with no prompt."""
 
 
+class SetupDue(Struct, frozen=True):
+    """Start the agent anew, because its folder's set-up must run first."""
+
+
 class CancelAsked(Struct, frozen=True):
     """Cancel open requests and the turn. With no turn, cancel the prompt that is due, or else the subagents."""
 
@@ -234,6 +238,7 @@ Event = (
     | Doubted
     | DoubtLifted
     | WakeAsked
+    | SetupDue
     | CancelAsked
     | StopAsked
     | Frozen

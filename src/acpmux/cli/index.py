@@ -21,6 +21,8 @@ MODULE_OF = {
     "allow": "decide",
     "deny": "decide",
     "answer": "decide",
+    "trust": "projects",
+    "setup": "projects",
     "cancel": "control",
     "resume": "control",
     "queue": "control",

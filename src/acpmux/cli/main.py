@@ -12,7 +12,7 @@ from acpmux import __version__
 from acpmux.cli.command import COMMANDS, NEEDS_PERSON, Command, Programs, Run, has_screen, usage
 from acpmux.cli.index import MODULE_OF
 from acpmux.wire import framing
-from acpmux.wire.errors import AcpmuxError, did_you_mean
+from acpmux.wire.errors import SETUP_FAILED, AcpmuxError, did_you_mean
 from acpmux.wire.text import visible
 
 # Each module under commands/, with its heading in the help. `make docs` lists their commands in index.py.
@@ -22,6 +22,7 @@ HEADINGS = {
     "folders": "Review and tidy their work",
     "find": "Find and catch up",
     "decide": "Answer an agent",
+    "projects": "Prepare a project",
     "control": "Steer a chat",
     "mail": "Let agents work together",
     "lineage": "Go on from an earlier conversation",
@@ -36,6 +37,7 @@ TOPICS = {
     module: (heading, [name for name in MODULE_OF if MODULE_OF[name] == module]) for module, heading in HEADINGS.items()
 }
 _EXIT_CODES = {"usage": 2, "timeout": 3, "chat.not_found": 4, "chat.needs_person": NEEDS_PERSON, "interrupted": 130}
+_EXIT_CODES[SETUP_FAILED] = NEEDS_PERSON
 _PIPE_CLOSED = 141  # the exit code of a process that SIGPIPE ended
 # Other tools' names for some commands. "Did you mean" goes by spelling, and would not find these.
 _SYNONYMS = {"list": "ls", "ps": "ls", "status": "ls", "remove": "rm", "delete": "rm", "kill": "stop", "start": "new"}

@@ -11,12 +11,15 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from acpmux.cli import trusting
 from acpmux.cli.command import Run
 from acpmux.cli.output import display, progress, receipts
 from acpmux.client import AcpmuxError, Client
 from acpmux.client.channel import remaining
 from acpmux.client.turn import CUT_SHORT
 from acpmux.wire import framing, link
+from acpmux.wire.errors import SETUP_FAILED
+from acpmux.wire.framing import Json
 
 if TYPE_CHECKING:
     from acpmux.wire.results import ChatDetail
@@ -120,6 +123,8 @@ def _new(run: Run, prompt_id: str | None, deadline: float | None) -> ChatDetail:
     chosen |= {"worktree": args.worktree, "sandbox": args.sandbox}
     key = prompt_id and _key(run, prompt_id)
     new = partial(run.client.new, agent=agent or None, model=model or None, key=key, **chosen)
+    if link.is_local(args.machine or None) or not args.cwd:
+        trusting.offer(run, args.cwd or ".")
     copy = None if args.cwd else _synced_checkout(run)
     with _notice(run, agent):
         try:
@@ -132,14 +137,21 @@ def _new(run: Run, prompt_id: str | None, deadline: float | None) -> ChatDetail:
             raise
 
 
-def start(run: Run, prompt_id: str | None = None, deadline: float | None = None) -> ChatDetail:
+def start(
+    run: Run, prompt: list[Json] | None, prompt_id: str | None = None, deadline: float | None = None
+) -> ChatDetail:
+    """Start a chat. The caller sends `prompt`, unless the set-up fails: it is then queued here, and waits."""
     try:
         chat = _new(run, prompt_id, deadline)
     except KeyboardInterrupt:
         raise _cut_short(run, "interrupted", prompt_id) from None
     except AcpmuxError as error:
+        if error.reason == SETUP_FAILED and prompt:
+            run.client.submit(error.details["sessionId"], prompt, prompt_id=prompt_id)
+            error.message += "\nThe prompt stays queued until then."
         raise (_cut_short(run, error.reason, prompt_id) if error.reason in CUT_SHORT else error) from None
     run.warn(chat.get("advice", ""))
+    trusting.remind(run, chat)
     if prompt_id and run.args.policy not in (None, chat["policy"]) and _is_unused(run.client, chat):
         # an earlier try made the chat, with another policy
         chat = run.client.set(chat["sessionId"], {"policy": run.args.policy})

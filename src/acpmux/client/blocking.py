@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from acpmux.wire.methods.lineage import Adoptable, Exported, Format
     from acpmux.wire.methods.mail import Messages, Unsent
     from acpmux.wire.methods.moves import Abandoned, Moves, Synced, When
+    from acpmux.wire.methods.projects import ProjectFile
     from acpmux.wire.methods.recovery import BackedUp, RestoredStore
     from acpmux.wire.methods.steer import Steered
     from acpmux.wire.results import Message
@@ -49,6 +50,13 @@ def where(machine: str | None, cwd: Path | None) -> Json:
     """The parameters that name a folder. On another machine it is a path there, so it is sent as it was given."""
     path = absolute if link.is_local(machine) else os.fspath
     return {"machine": machine, "cwd": None if cwd is None else path(cwd)}
+
+
+def _project(folder: Path | None, chat: str | None) -> Json:
+    """The parameters that name a project: by a chat, or by a folder here, which defaults to the current one."""
+    if chat and not folder:
+        return {"chat": chat}
+    return {"folder": absolute(folder or "."), "chat": chat}
 
 
 def _new_key() -> str:
@@ -478,6 +486,24 @@ class Client:
     def discard(self, *kept_ids: str, machine: str | None = None, dry_run: bool = False) -> Collected:
         """Delete what syncs and undos kept under these ids, or under "all", for good."""
         return cast("Collected", self._ask("discard", ids=kept_ids, target=machine, dryRun=dry_run))
+
+    # A project's file and set-up
+
+    def project_file(self, folder: Path | None = None, *, chat: str | None = None) -> ProjectFile:
+        """The `.acpmux.toml` of a folder here or of a chat on any machine, and whether it is trusted."""
+        return cast("ProjectFile", self._ask("project_file", **_project(folder, chat)))
+
+    def trust(self, text: str, folder: Path | None = None, *, chat: str | None = None) -> ProjectFile:
+        """Trust a project's file, if it still has the `text` that `project_file` gave."""
+        return cast("ProjectFile", self._ask("trust", text=text, **_project(folder, chat)))
+
+    def untrust(self, folder: Path | None = None, *, chat: str | None = None) -> ProjectFile:
+        """Take back all trust in a project's file. That also lifts its deny and ask rules."""
+        return cast("ProjectFile", self._ask("untrust", **_project(folder, chat)))
+
+    def set_up(self, chat: str, *, skip: bool = False) -> results.Chat:
+        """Run a chat's set-up again, or go on without it, and wait for that. Raises `setup.failed` if it fails."""
+        return cast("results.Chat", self._ask("set_up", chat=chat, skip=skip, wait=True))
 
     # Machines, moves and syncs
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NotRequired, TypedDict
 
 from acpmux.wire import link
-from acpmux.wire.errors import AcpmuxError
+from acpmux.wire.errors import SETUP_FAILED, AcpmuxError
 from acpmux.wire.text import Reply
 
 if TYPE_CHECKING:
@@ -72,6 +72,8 @@ class TurnWatch:
         self._machine = chat["machine"]
         self._name = link.address(chat["machine"], chat["name"])
         self._paused_at = chat["lastSeq"] if chat["status"] in ("failed", "closed") else 0
+        error = chat["error"]
+        self._failed_setup = error if error and error["reason"] == SETUP_FAILED else None
         self._read_queue = read_queue
         self._reply = Reply()
         self._turn_id = accepted["promptId"]
@@ -88,7 +90,7 @@ class TurnWatch:
         elif sent := self._see_progress(event):
             return sent
         if event["seq"] == self._paused_at and not self.started:
-            self._check_stuck(None)
+            self._check_stuck(self._failed_setup)
         return None
 
     def _see_progress(self, event: Event) -> Sent | None:
@@ -142,6 +144,8 @@ class TurnWatch:
         if queue["paused"] and any(each["promptId"] == self._ids["promptId"] for each in queue["queue"]):
             why = start_failure or AcpmuxError("chat.needs_person", f"{self._name} failed or was stopped.").summary()
             kept = f"The prompt stays queued: `acpmux resume {self._name}` runs it."
+            if why["reason"] == SETUP_FAILED:  # its message has the ways on
+                kept = "The prompt stays queued until then."
             message = link.advice_for(self._machine, why["message"])
             raise AcpmuxError(why["reason"], f"{message}\n{kept}", **self._details())
 

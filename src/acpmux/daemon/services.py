@@ -11,6 +11,7 @@ from acpmux.chats.chat import Chat
 from acpmux.chats.host import Host
 from acpmux.chats.roster import Roster
 from acpmux.daemon.background.narrowing import Narrower
+from acpmux.daemon.background.project_watch import ProjectWatch
 from acpmux.daemon.background.upkeep import Upkeep
 from acpmux.daemon.changes import ChatChanges, Selection
 from acpmux.daemon.tasks import Tasks
@@ -58,6 +59,7 @@ class Services:
     needing_person: Selection
     """The chats, on any machine, that `acpmux ls --needs-me` lists."""
     notices: Notices
+    project_watch: ProjectWatch
     indexer: Indexer
     upkeep: Upkeep
     site: WebSite

@@ -20,6 +20,7 @@ from acpmux.chats.roster import Roster
 from acpmux.daemon import accepting
 from acpmux.daemon.background.alerts import Alerter
 from acpmux.daemon.background.narrowing import Narrower
+from acpmux.daemon.background.project_watch import ProjectWatch
 from acpmux.daemon.background.spares import Spares
 from acpmux.daemon.background.staying_awake import StayingAwake
 from acpmux.daemon.background.upkeep import Upkeep
@@ -69,6 +70,7 @@ def start(host: Host, roster: Roster, leaving: asyncio.Event) -> Services:
     needing_person = listing.needing_person(directory, mover, changes)
     alerter = Alerter(host, directory, mover, changes, tasks)
     notices = Notices(roster, mover, tasks)
+    project_watch = ProjectWatch(host, roster)
     indexer = Indexer(host, roster)
     upkeep = Upkeep(host, roster, indexer)
     spares = Spares(host, roster)
@@ -93,6 +95,7 @@ def start(host: Host, roster: Roster, leaving: asyncio.Event) -> Services:
         changes=changes,
         needing_person=needing_person,
         notices=notices,
+        project_watch=project_watch,
         indexer=indexer,
         upkeep=upkeep,
         site=site,
@@ -100,7 +103,8 @@ def start(host: Host, roster: Roster, leaving: asyncio.Event) -> Services:
 
     # 2. Connect. Each signal's listeners run in the order given here.
     # A chat of this machine has changed. This is emitted for every chunk of output, so its listeners must be quick.
-    roster.changed.connect(families.on_local_change)  # first, so that the others see families that are up to date
+    roster.changed.connect(project_watch.on_change)  # before any that reads a summary, which it adds to
+    roster.changed.connect(families.on_local_change)  # next, so that the others see families that are up to date
     roster.changed.connect(changes.on_local_change)
     roster.changed.connect(recovery.on_change)
     roster.changed.connect(courier.on_local_change)
@@ -137,6 +141,7 @@ def start(host: Host, roster: Roster, leaving: asyncio.Event) -> Services:
     # 3. Begin.
     recovery.begin()  # first, because a chat that a restore has put in doubt must not run
     roster.begin()
+    project_watch.look_again()
     fleet.begin(partial(accepting.from_dialed_machine, services))
     mover.begin()
     narrower.send_owed()

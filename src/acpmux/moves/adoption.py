@@ -128,9 +128,8 @@ def prepare(
     if reenters:
         record = replace(record, cwd=before.cwd, entered=cwd)
     left = sealed.state
-    state = turn.State(
-        queue=left.queue, failure=left.failure, closed=left.closed, frozen=True, background=left.returning
-    )
+    failure = None if left.setup_failed else left.failure  # that was the set-up of the folder that it leaves
+    state = turn.State(queue=left.queue, failure=failure, closed=left.closed, frozen=True, background=left.returning)
     rows = _prompts(prompts, state)
     mail = _read(prompts.with_suffix(".mail"), list[MailboxLine])
     change = Change(kept.rows, record, state, ChatProgress(pack(state), sealed.last_seq, time.time()), synced=True)

@@ -3,20 +3,17 @@
 from __future__ import annotations
 
 import asyncio
-import os
 from collections.abc import Callable
 from contextlib import suppress
 
-from msgspec import Struct
-
 from acpmux.chats.host import Host
+from acpmux.chats.projects import folder_setup
 from acpmux.chats.roster import Roster
-from acpmux.folders import places, setup_command
+from acpmux.folders import places
 from acpmux.folders.worker import job, running
 from acpmux.folders.worker.pool import Spare
 from acpmux.moves.endings import MoveEnding, endings
 from acpmux.moves.step_context import StepContext
-from acpmux.store.record_table import RecordTable
 from acpmux.wire.errors import AcpmuxError, invalid
 from acpmux.wire.methods import moves as methods
 
@@ -42,12 +39,6 @@ def _progress(context: StepContext) -> Callable[[job.Progress], None]:
     return report
 
 
-class UnfinishedSetup(Struct, frozen=True):
-    """A new folder whose set-up has not run to its end."""
-
-    path: str
-
-
 class FolderSteps:
     """The steps that send, receive and undo a folder on this machine."""
 
@@ -55,7 +46,6 @@ class FolderSteps:
         self._host = host
         self._roster = roster
         self.state = host.home.folders
-        self._unprepared = RecordTable(host.db.connection, "landings", UnfinishedSetup)
         self._spare = Spare()
         self._readying: asyncio.Task[None] | None = None
 
@@ -107,11 +97,13 @@ class FolderSteps:
         )
         self.get_ready(_AFTER_JOB_SECONDS)
         if got.first and p.mode == "apply":
-            with self._host.db.transaction(synced=True):
-                self._unprepared.put(os.fsencode(got.path).hex(), UnfinishedSetup(got.path))
+            folder_setup.require(self._host, got.path)
         warnings = list(got.warnings)
         if p.mode == "apply" and not p.for_move:
-            warnings += await self.set_up(got.path, p.setup_command, context)
+            if not context.own_person:
+                folder_setup.give(self._host, got.path, p.setup_command)
+            if not p.for_chat:
+                warnings += await self._set_up(got.path, context)
         return {
             "path": got.path,
             "changed": got.changed or int(got.first),
@@ -126,19 +118,21 @@ class FolderSteps:
         }
 
     async def set_up(self, folder: str, command: list[str] | None, context: StepContext) -> list[str]:
-        """Run the set-up command in a folder that is new on this machine, and give warnings if it fails.
+        """Note the `setup_command` of the machine that drives a move. It runs when the chats start in the folder."""
+        if not context.own_person:
+            folder_setup.give(self._host, folder, command)
+        return []
 
-        `command` is that of the person who drives. If they have none, this machine's own is used.
-        """
-        key = os.fsencode(folder).hex()
-        if not self._unprepared.get(key):
-            return []
-        command = command or self._host.config.last_good().setup_command
-        env = await self._host.environment.get()
-        problem = command and await setup_command.run(command, folder, env, lambda line: context.say(line, 0, 0))
-        with self._host.db.transaction(synced=False):
-            self._unprepared.remove(key)
-        return [problem] if problem else []
+    async def _set_up(self, folder: str, context: StepContext) -> list[str]:
+        """Set up a folder that came without a chat. If that fails, the first chat to start there tries again."""
+        try:
+            await folder_setup.finish(folder, folder_setup.Occasion(self._host, lambda line: context.say(line, 0, 0)))
+        except asyncio.CancelledError:
+            folder_setup.kill(self._host, folder)
+            raise
+        except AcpmuxError as error:
+            return [f"{error.message}\nIt runs again before the first chat there."]
+        return []
 
     async def undo(self, p: methods.UndoFolder, context: StepContext) -> methods.UndoneFolder:
         """Take back what the sync or move with this token did to a folder here."""

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from acpmux.wire.methods.attention import Found
     from acpmux.wire.methods.diff import Diff
     from acpmux.wire.methods.gc import Restored
+    from acpmux.wire.methods.projects import ProjectFile
 
 _HITS = 100
 _ASIDE_SECONDS = 20
@@ -88,6 +89,19 @@ async def _parameters(context: FlowContext, title: str, action: Action) -> Json:
     return params
 
 
+async def _offer_trust(context: FlowContext, chat_id: str, file: ProjectFile) -> None:
+    """Show a project's file, and trust that text if the person then agrees."""
+    if file["problem"] or file["text"] is None:
+        context.ui.tell(file["problem"] or f"There is no file at {file['path']} any more.", failed=True)
+        return
+    await context.ui.ask(Read(file["path"], [(file["text"], "")]))
+    ways = [(MenuChoice("No, leave it"), False), (MenuChoice("Trust it"), True)]
+    if await context.ui.pick(
+        "Trust this file?", ways, note="Its commands will run as you, and its rules answer for you."
+    ):
+        await context.daemon.ask("trust", chat=chat_id, text=file["text"])
+
+
 async def run_action(context: FlowContext, chat_id: str, action: Action) -> None:
     """Run an action that the daemon offered: ask what it needs, confirm it, call its method and show the result."""
     title = f"{action['label']['text']}: {context.chats.name(chat_id)}"
@@ -107,6 +121,8 @@ async def run_action(context: FlowContext, chat_id: str, action: Action) -> None
         restored: Restored = await context.ui.wait_for(title, call)
         places = [(f"{each['name']} → {each['ref'] or each['path']}", "") for each in restored["restored"]]
         await context.ui.ask(Read(f"Restored to {restored['path']}", places))
+    elif action["id"] == "trust":
+        await _offer_trust(context, chat_id, await context.ui.wait_for(title, call))
     elif action["id"] == "fork":
         context.open_chat((await context.ui.wait_for(title, call))["sessionId"])
     else:

@@ -9,7 +9,7 @@ from rich.text import Text
 
 from acpmux.tui.dialogs import MenuChoice, Write
 from acpmux.tui.interaction import Closed, FlowContext
-from acpmux.wire.errors import AcpmuxError
+from acpmux.wire.errors import SETUP_FAILED, AcpmuxError
 from acpmux.wire.link import LOCAL
 from acpmux.wire.text import visible
 
@@ -112,6 +112,11 @@ class NewChat:
             name=self._name or None,
             key=os.urandom(12).hex(),
         )
-        chat = await self._ui.wait_for(f"Starting {self._agent}", call)
-        self._context.open_chat(chat["sessionId"])
+        try:
+            chat_id = (await self._ui.wait_for(f"Starting {self._agent}", call))["sessionId"]
+        except AcpmuxError as error:
+            if error.reason != SETUP_FAILED:
+                raise
+            chat_id = error.details["sessionId"]  # the chat was made, and its page has the ways on
+        self._context.open_chat(chat_id)
         self._pane.take_focus()

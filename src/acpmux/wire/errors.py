@@ -25,6 +25,9 @@ _CODES = {
 }
 _END_CHARS = 4500
 
+SETUP_FAILED = "setup.failed"
+"""The reason of a chat that waits for the person because its folder's set-up failed."""
+
 
 def _clipped(text: str) -> str:
     """Cut a huge text in its middle. An error may quote a huge value, with the way out before or after it."""

@@ -105,6 +105,10 @@ class Chat(TypedDict):
     """How many of the agent's own subagents work on while the chat is idle. `cancel` stops them."""
     project: NotRequired[str]
     """The root folder of its project: on this machine if the project is here too, and otherwise on the chat's."""
+    settingUp: NotRequired[bool]
+    """The chat is `running` because its folder's set-up is, which ends before its next prompt."""
+    untrustedFile: NotRequired[str]
+    """The path of its project's `.acpmux.toml`, while that is not trusted."""
     workingIn: NotRequired[str]
     """The worktree that the agent has gone into, while it works there and not in `cwd`."""
     ended: NotRequired[list[str]]

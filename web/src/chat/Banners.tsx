@@ -7,8 +7,10 @@ import {
   Bot,
   Brain,
   CircleAlert,
+  Hammer,
   Hand,
   MailWarning,
+  ShieldQuestion,
   Unplug,
   type LucideIcon,
 } from "lucide-preact";
@@ -41,7 +43,7 @@ function Banner({ icon: Icon, text, tone, children }: BannerProps) {
 
 export function Banners({ listed: { session, actions } }: { listed: ListedChat }) {
   const { sessionId: chat, status, machine, held, error, managers = [], heldMail = 0, heldFrom = [] } = session;
-  const offer = (id: "resume" | "take_over" | "hand_back" | "folder") =>
+  const offer = (id: "resume" | "take_over" | "hand_back" | "folder" | "set_up" | "skip_setup" | "trust") =>
     actions.includes(id) && <button onClick={() => runById(chat, id)}>{t(`action.${id}`)}</button>;
   const showMail = heldMail > 0 && !isScoped() && (
     <button class="quiet" onClick={() => go({ chat, panel: "mail" })}>
@@ -61,7 +63,19 @@ export function Banners({ listed: { session, actions } }: { listed: ListedChat }
       {status === "failed" && (
         <Banner icon={CircleAlert} tone="bad" text={error?.message ?? t("status.failed")}>
           {error?.reason === "folder.missing" && offer("folder")}
+          {offer("set_up")}
+          {offer("skip_setup")}
           {offer("resume")}
+        </Banner>
+      )}
+      {session.settingUp && (
+        <Banner icon={Hammer} text={t("chat.setting_up")}>
+          {offer("skip_setup")}
+        </Banner>
+      )}
+      {session.untrustedFile && (
+        <Banner icon={ShieldQuestion} tone="warn" text={t("chat.untrusted")}>
+          {offer("trust")}
         </Banner>
       )}
       {held && (

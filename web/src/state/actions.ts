@@ -2,7 +2,7 @@
 
 import { labelOf, t } from "../text";
 import { call, request } from "../wire/daemon";
-import type { Action, Chat, Restored } from "../wire/table";
+import type { Action, Chat, ProjectFile, Restored } from "../wire/table";
 import { nameOf } from "./chats";
 import { askText, confirm, pick, placeOf, show, type Item } from "./dialogs";
 import { expectMove } from "./moves";
@@ -39,6 +39,12 @@ function tellRestored({ path, restored }: Restored) {
   tell([t("action.restored", { path }), ...elsewhere].join("\n"), elsewhere.length > 0);
 }
 
+/** Shows a project's file, and trusts that very text if the person agrees. */
+async function offerTrust(chat: string, { path, text, problem }: ProjectFile) {
+  if (problem || text === null) return tell(problem ?? t("trust.missing", { path }), true);
+  if (await confirm(t("trust.title"), t("trust.warning", { path }), text)) await call("trust", { chat, text });
+}
+
 export async function run(chat: string, action: Action) {
   const params = await answers(action);
   if (!params) return;
@@ -52,6 +58,7 @@ export async function run(chat: string, action: Action) {
   if (action.id === "fork") tell(t("action.forking", { name: nameOf(chat) }));
   const result = await request(action.method, params);
   if (action.id === "fork" && route.peek().chat === shown) go({ chat: (result as Chat).sessionId });
+  if (action.id === "trust") return offerTrust(chat, result as ProjectFile);
   if (action.id === "restore") tellRestored(result as Restored);
   for (const key of [...(action.shows ?? []), "advice"]) {
     const text = (result as Record<string, string | undefined>)[key];

@@ -17,7 +17,7 @@ export type Dialog = { dismissed?: () => void } & (
   | { kind: "pick"; title: string; items: Item[] }
   | { kind: "menu"; title: string; items: Item[]; x: number; y: number }
   | { kind: "text"; title: string; initial: string; accept(text: string): void }
-  | { kind: "confirm"; title: string; text: string; accept(): void }
+  | { kind: "confirm"; title: string; text: string; quoted?: string; accept(): void }
 );
 
 export const dialog = signal<Dialog | null>(null);
@@ -49,9 +49,10 @@ export const pick = <T>(title: string, choices: (Omit<Item, "run"> & { value: T 
 export const askText = (title: string, initial: string) =>
   new Promise<string | null>((accept) => show({ kind: "text", title, initial, accept, dismissed: () => accept(null) }));
 
-export const confirm = (title: string, text: string) =>
+/** `quoted` is a file that the person must see as it is. */
+export const confirm = (title: string, text: string, quoted?: string) =>
   new Promise<true | null>((resolve) =>
-    show({ kind: "confirm", title, text, accept: () => resolve(true), dismissed: () => resolve(null) }),
+    show({ kind: "confirm", title, text, quoted, accept: () => resolve(true), dismissed: () => resolve(null) }),
   );
 
 /** At the pointer, or under the element that a key or a tap chose. */

@@ -57,6 +57,7 @@ function Question({ open }: { open: Dialog & { kind: "text" | "confirm" } }) {
       ) : (
         <p>{open.text}</p>
       )}
+      {open.kind === "confirm" && open.quoted !== undefined && <pre class="quoted">{open.quoted}</pre>}
       <div class="buttons">
         <button type="button" onClick={closeDialog}>
           {t("cancel")}

@@ -5,7 +5,7 @@ import { go, route } from "../state/route";
 import { tell } from "../state/toasts";
 import { machineName, t } from "../text";
 import { insist, newId } from "../wire/daemon";
-import { messageOf } from "../wire/socket";
+import { messageOf, Refusal } from "../wire/socket";
 import { useRead } from "./read";
 
 const MOST_FOLDERS = 50;
@@ -14,6 +14,12 @@ const MOST_FOLDERS = 50;
 function foldersOn(machine: string) {
   const there = byRecency.peek().filter((each) => each.session.machine === machine);
   return [...new Set(there.map((each) => each.session.cwd))].slice(0, MOST_FOLDERS);
+}
+
+/** A chat whose set-up failed was still made, and its page has the ways on. */
+function despiteSetup(error: unknown) {
+  if (error instanceof Refusal && error.reason === "setup.failed") return { sessionId: error.sessionId };
+  throw error;
 }
 
 export function NewChat() {
@@ -41,7 +47,7 @@ export function NewChat() {
     };
     setStarting(true);
     try {
-      const chat = await insist("new", params);
+      const chat = await insist("new", params).catch(despiteSetup);
       if (dialog.peek() !== own) return;
       closeDialog();
       go({ chat: chat.sessionId });

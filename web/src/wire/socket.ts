@@ -16,6 +16,7 @@ export class Refusal extends Error {
     readonly reason: string,
     message: string,
     readonly field?: string,
+    readonly sessionId?: string,
   ) {
     super(message);
   }
@@ -30,7 +31,7 @@ interface Frame {
   method?: string;
   params?: unknown;
   result?: unknown;
-  error?: { message: string; data: { reason: string; field?: string } };
+  error?: { message: string; data: { reason: string; field?: string; sessionId?: string } };
 }
 
 export class Socket {
@@ -99,7 +100,7 @@ export class Socket {
     if (method) return this.onNotification?.(method, params);
     const call = this.calls.get(id);
     this.calls.delete(id);
-    if (error) call?.reject(new Refusal(error.data.reason, error.message, error.data.field));
+    if (error) call?.reject(new Refusal(error.data.reason, error.message, error.data.field, error.data.sessionId));
     else call?.resolve(result);
   }
 }

@@ -12,7 +12,7 @@ from acpmux.chats.feed import Subscription
 from acpmux.store.chats import Record
 from acpmux.store.marks import Mark
 from acpmux.wire import results
-from acpmux.wire.errors import AcpmuxError
+from acpmux.wire.errors import SETUP_FAILED, AcpmuxError
 from acpmux.wire.results import Alert, Need, Why
 
 
@@ -33,7 +33,8 @@ def needs(chat: results.Chat, marks: Mapping[str, Mark]) -> list[Need]:
     if status == "waiting":
         add("waiting", "pending")
     if status == "failed" and chat["error"]:
-        add("failed", "resume", chat["error"]["message"])
+        command = "setup" if chat["error"]["reason"] == SETUP_FAILED else "resume"
+        add("failed", command, chat["error"]["message"])
     held = chat.get("heldMail")
     if held:
         messages = "1 message" if held == 1 else f"{held} messages"

@@ -9,8 +9,10 @@ from typing import Any
 
 from msgspec import Struct
 
+from acpmux.chats.requests.matching.patterns import parse_pattern
 from acpmux.folders import projects
 from acpmux.store import toml_files
+from acpmux.wire.errors import AcpmuxError
 
 NAME = ".acpmux.toml"
 MOST_BYTES = 64 << 10
@@ -68,6 +70,11 @@ def _patterns(table: dict[str, Any], effect: str) -> tuple[str, ...]:
     patterns = table.get(effect, [])
     if not _strings(patterns):
         raise ValueError(f'rules.{effect}: write it as a list of patterns, such as ["pytest *", "git status"].')
+    for pattern in patterns:
+        try:
+            parse_pattern(pattern)
+        except AcpmuxError as error:
+            raise ValueError(f"rules.{effect}: {error.message}") from None
     return tuple(pattern.strip() for pattern in patterns)
 
 

@@ -117,6 +117,8 @@ def _move(run: Run, **more: Any) -> None:
     result = _ask_about_conflicts(run, result, options)
     is_one = len(args.chats) == 1 and not args.with_children
     if is_one and result["stops"]:
+        if result["moves"]:  # it has moved, and its set-up has failed
+            run.warn(receipts.moved(result["moves"][0]), "dim")
         raise _error(result["stops"][0])
     if is_one:
         run.show(result["moves"][0], receipts.moved(result["moves"][0]))

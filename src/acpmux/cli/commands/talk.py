@@ -106,7 +106,7 @@ def new(run: Run) -> None:
     from acpmux.cli.conversation import attached
 
     prompt = None if run.args.text is None else _prompt(run.args.text, [])
-    chat = starting.start(run)
+    chat = starting.start(run, prompt)
     if prompt:
         with starting.undone_if_refused(run.client, chat):
             _submit(run, chat["sessionId"], prompt, None, None)
@@ -135,7 +135,7 @@ def run_once(run: Run) -> None:
     args = run.args
     args.no_wait |= args.detach
     prompt, deadline = _prompt(args.text, args.attach), deadline_in(args.timeout)
-    chat = starting.start(run, args.prompt_id, deadline)
+    chat = starting.start(run, prompt, args.prompt_id, deadline)
     with starting.undone_if_refused(run.client, chat):
         accepted = _submit(run, chat["sessionId"], prompt, args.prompt_id, deadline)
     if args.quiet and args.no_wait:

@@ -67,7 +67,7 @@ def next_step(chat: Chat) -> str:
         return f"{name} waits for you: `acpmux pending {name}`."
     go_on = f"`acpmux resume {name}` or a new prompt goes on."
     if error := chat["error"]:
-        has_way_out = error["reason"].startswith("store.") or error["reason"] == "chat.in_doubt"
+        has_way_out = error["reason"].startswith("store.") or error["reason"] in ("chat.in_doubt", "setup.failed")
         return f"{name}: {error['message']}" + ("" if has_way_out else f"\n{go_on}")
     return f"{name} is stopped with prompts queued. {go_on}"
 

@@ -71,6 +71,8 @@ def lines(chat: ChatDetail, family: FamilyUsage | None, names: dict[str, str]) -
         "agent": chat["agent"],
         "folder": chat["cwd"] + (" (temporary)" if chat["scratch"] else ""),
         "works in": chat.get("workingIn"),
+        "set-up": "running" if chat.get("settingUp") else None,
+        "not trusted": chat.get("untrustedFile"),
         "policy": chat["policy"],
         "memory": chat["memory"],
         "sandbox": "on" if chat.get("sandboxed") else None,

@@ -17,6 +17,7 @@ from acpmux import __version__
 from acpmux.chats import creation, settings
 from acpmux.chats import turn_events as on
 from acpmux.chats.chat import Chat
+from acpmux.chats.projects import chat_setup
 from acpmux.chats.prompts import queue
 from acpmux.daemon import controls, mailing
 from acpmux.daemon.context import Context, Handlers
@@ -211,6 +212,8 @@ def prompt(ctx: Context, request: acp.Prompt) -> None:
         viewer.follow(seen.queued_seq if seen else chat.feed.last_seq)
     if not seen:
         viewer.output.interrupt()
+    if not seen and ctx.by_person and chat.state.setup_failed:
+        chat_setup.go_on(ctx.host, chat, skip=False)  # an editor has no other way to run it again
     # Note the call before storing the prompt. Its turn can start at once, and must not be echoed to its sender.
     viewer.prompts.setdefault(prompt_id, []).append(ctx.call)
     if seen:

@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from acpmux.chats.chat import Chat
 from acpmux.chats.summary import summary
+from acpmux.daemon import setups
 from acpmux.daemon.context import Context, Handlers
 from acpmux.machines import directory
 from acpmux.machines.lifecycle import Setup
@@ -88,7 +89,7 @@ def _stop(chat_id: str, name: str, error: AcpmuxError) -> methods.Stop:
     return stop
 
 
-async def run_move(ctx: Context, p: methods.Move) -> methods.Moves:
+async def run_move(ctx: Context, p: methods.Move, *, awaits_setup: bool = True) -> methods.Moves:
     """Carry out a `move` or `bring-back`. If the caller has left by the end, its outcomes stay on record as unread."""
     _check_drives(ctx)
     services = ctx.services
@@ -103,7 +104,14 @@ async def run_move(ctx: Context, p: methods.Move) -> methods.Moves:
     moves = []
     stops = []
     command = MoveCommand(ctx.host, ctx.roster, services.fleet, services.mover, p, ctx.say)
-    for chat_id, outcome in (await command.carry_out(chat_ids)).items():
+    outcomes = await command.carry_out(chat_ids)
+    for chat_id, outcome in outcomes.items():
+        has_arrived = not isinstance(outcome, AcpmuxError) and outcome["outcome"] in ("moved", "already_there")
+        if has_arrived and awaits_setup and p.wait and not p.dry_run:
+            failure = await setups.after_move(ctx, chat_id)
+            if failure:
+                stops.append(_stop(chat_id, names[chat_id], failure))
+    for chat_id, outcome in outcomes.items():
         if isinstance(outcome, AcpmuxError):
             if not ctx.call.done:
                 services.mover.mark_told(chat_id)

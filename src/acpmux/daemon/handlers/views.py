@@ -178,7 +178,7 @@ async def list_actions(ctx: Context, p: views.AboutChat) -> views.Actions:
 @handlers.add(views.MOVE_START)
 def start_move(ctx: Context, p: views.StartMove) -> views.MoveNotice:
     chat = listed(ctx.services.mover, ctx.any_chat(p.chat))
-    notice = ctx.services.notices.start(partial(run_move, ctx), chat, p)
+    notice = ctx.services.notices.start(partial(run_move, ctx, awaits_setup=False), chat, p)
     return cast(views.MoveNotice, visible_json(notice))
 
 

@@ -20,8 +20,9 @@ from acpmux.daemon.views.action_forms import (
 from acpmux.wire import link, methods
 from acpmux.wire.display.actions import Action, ActionId
 from acpmux.wire.display.summaries import working_folder
+from acpmux.wire.errors import SETUP_FAILED
 from acpmux.wire.framing import Json
-from acpmux.wire.methods import Method, diff, environment, gc, lineage, mail, views
+from acpmux.wire.methods import Method, diff, environment, gc, lineage, mail, projects, views
 from acpmux.wire.results import Chat
 from acpmux.wire.way_out import WayOut
 
@@ -62,6 +63,11 @@ class Situation:
     def movable(self) -> bool:
         return self.settled and not self.in_move
 
+    @property
+    def setup_failed(self) -> bool:
+        error = self.chat["error"]
+        return error is not None and error["reason"] == SETUP_FAILED
+
     def on_chat(self, **more: object) -> Json:
         """The parameters of a call about this chat."""
         return {"sessionId": self.chat["sessionId"], **more}
@@ -85,7 +91,7 @@ def _never(now: Situation) -> bool:
 
 def _can_resume(now: Situation) -> bool:
     status = now.chat["status"]
-    is_paused = status == "failed" or (status == "closed" and now.chat["queued"] > 0)
+    is_paused = (status == "failed" and not now.setup_failed) or (status == "closed" and now.chat["queued"] > 0)
     return now.settled and (is_paused or bool(now.chat.get("heldFrom")))
 
 
@@ -130,6 +136,25 @@ ACTIONS: dict[ActionId, Declared] = {
         "Cancel the turn", methods.CANCEL, lambda now: now.reachable and (now.busy or now.chat.get("subagents"))
     ),
     "resume": Declared("Resume", methods.RESUME, _can_resume),
+    "set_up": Declared(
+        "Run the set-up again",
+        projects.SET_UP,
+        applies=lambda now: now.settled and now.setup_failed,
+        form=lambda now: Form({"chat": now.chat["sessionId"]}),
+    ),
+    "skip_setup": Declared(
+        "Go on without the set-up",
+        projects.SET_UP,
+        applies=lambda now: now.settled and (now.setup_failed or now.chat.get("settingUp")),
+        form=lambda now: Form({"chat": now.chat["sessionId"], "skip": True}),
+    ),
+    # A front end shows the result of this call, and sends its text to `trust` if the person agrees.
+    "trust": Declared(
+        "Show and trust the project file",
+        projects.PROJECT_FILE,
+        applies=lambda now: now.reachable and "untrustedFile" in now.chat,
+        form=lambda now: Form({"chat": now.chat["sessionId"]}),
+    ),
     "take_over": Declared(
         "Take over",
         mail.AGENT_HOLD,

@@ -16,7 +16,7 @@ from acpmux.moves.mover import Mover
 from acpmux.moves.reports import step_warnings
 from acpmux.moves.stored_move import Move
 from acpmux.wire import link
-from acpmux.wire.errors import AcpmuxError
+from acpmux.wire.errors import SETUP_FAILED, AcpmuxError
 from acpmux.wire.methods import moves as move_methods
 from acpmux.wire.methods.moves import Moves, Receipt
 from acpmux.wire.methods.views import MoveNotice, StartMove
@@ -111,8 +111,22 @@ def _done(chat: Chat, notice_id: str, receipt: Receipt, unusual: list[str]) -> M
     }
 
 
+def _with_setup(chat: Chat, done: MoveNotice) -> MoveNotice:
+    """The notice of a finished move, which is no success while the new folder's set-up runs or has failed."""
+    error = chat["error"]
+    if chat.get("settingUp"):
+        return {**done, "state": "moving", "text": "Setting up its folder", "fades": False}
+    if error and error["reason"] == SETUP_FAILED:
+        text = f"{chat['name']} is now on {link.in_words(done['machine'])}, but its set-up failed. Open it to go on."
+        return {**done, "state": "stopped", "text": text, "error": error, "fades": False}
+    return done
+
+
 def _just_done(chat: Chat, attempt: _Attempt) -> MoveNotice | None:
     """The fading notice of a move that ended in the last minute with nothing to report."""
+    has_failed_setup = chat["error"] and chat["error"]["reason"] == SETUP_FAILED
+    if attempt.ended and (chat.get("settingUp") or has_failed_setup):
+        attempt.ended = time.monotonic()  # the minute begins when the set-up has succeeded
     if not attempt.ended or time.monotonic() - attempt.ended > _DONE_SECONDS:
         return None
     if not attempt.receipt or attempt.receipt["outcome"] != "moved":
@@ -191,6 +205,10 @@ class Notices:
 
     def of(self, chat: Chat) -> MoveNotice | None:
         """The notice that a chat has now, if any."""
+        notice = self._of_move(chat)
+        return _with_setup(chat, notice) if notice and notice["state"] == "done" else notice
+
+    def _of_move(self, chat: Chat) -> MoveNotice | None:
         chat_id = chat["sessionId"]
         mover = self._mover
         attempt = self._attempts.get(chat_id)

@@ -91,6 +91,12 @@ def _notices(chats: Chats, listed: ListedChat) -> Iterator[Text]:
         yield Text(f"{names} {'is' if len(managers) == 1 else 'are'} managing this chat.", "magenta") + take_over
     if chat.get("heldFrom"):
         yield Text(f"The guard holds mail from {', '.join(map(chats.name, chat['heldFrom']))}.", "yellow") + resume
+    if "untrustedFile" in chat:
+        review = button("Show it", "act('trust')") if "trust" in offered else Text()
+        yield Text("The project's .acpmux.toml is not trusted, so it has no effect.", "yellow") + review
+    skip_setup = button("Go on without", "act('skip_setup')") if "skip_setup" in offered else Text()
+    if chat.get("settingUp"):
+        yield Text("Its folder is being set up.", "dim") + skip_setup
     if "workingIn" in chat:
         yield Text(visible(f"It works in the worktree {chat['workingIn']}."), "dim")
     if awake := chat.get("awake"):
@@ -105,6 +111,9 @@ def _notices(chats: Chats, listed: ListedChat) -> Iterator[Text]:
         notice = Text(error["message"], "red")
         if error["reason"] == "folder.missing" and "folder" in offered:
             notice += Text("\n") + button("Change the folder", "act('folder')")
+        if "set_up" in offered:  # the buttons come first, since a long output may be cut off
+            notice = Text("Its set-up failed.", "red") + button("Run it again", "act('set_up')") + skip_setup
+            notice += Text(visible(f"\n{error['message']}"), "red")
         yield notice + resume
     elif chat["status"] == "closed" and chat["queued"]:
         yield Text("It is stopped, so its queue waits.", "yellow") + resume

@@ -37,7 +37,7 @@ class Ask(TypedDict):
 
 class Action(TypedDict):
     id: ActionId
-    """Four actions have a result that is more than text: `diff`, `shell`, `fork` and `restore`."""
+    """Five actions have a result that is more than text: `diff`, `shell`, `fork`, `restore` and `trust`."""
     label: Label
     method: str
     params: dict[str, Any]

@@ -1,0 +1,133 @@
+"""The methods that show and trust a project's file, and that go on after a failed set-up."""
+
+from __future__ import annotations
+
+import os
+
+from acpmux.chats.chat import Chat
+from acpmux.chats.projects import chat_setup, folder_setup, project_file, trust
+from acpmux.daemon import setups
+from acpmux.daemon.context import Context, Handlers
+from acpmux.folders import places
+from acpmux.machines import directory
+from acpmux.machines.mirror import RemoteChat
+from acpmux.store.trust import TrustedFiles
+from acpmux.wire import link, results
+from acpmux.wire.errors import AcpmuxError, invalid
+from acpmux.wire.methods import projects as methods
+from acpmux.wire.methods.projects import ProjectFile, TrustedFile
+
+handlers = Handlers()
+
+
+def _remote_chat(ctx: Context, p: methods.OnProject) -> RemoteChat | None:
+    if (p.folder is None) == (p.chat is None):
+        raise invalid("Give a folder or a chat, and not both.")
+    chat = None if p.chat is None else ctx.any_chat(p.chat)
+    return chat if isinstance(chat, RemoteChat) else None
+
+
+def _standing(ctx: Context, p: methods.OnProject) -> trust.Standing:
+    if p.folder is None:
+        record = ctx.chat(p.chat or "").record
+        return trust.standing(ctx.host, record.cwd, record)
+    places.check_absolute(p.folder)
+    if not os.path.isdir(p.folder):
+        raise invalid(f"There is no such folder: {p.folder}")
+    return trust.standing(ctx.host, p.folder)
+
+
+async def _read(ctx: Context, p: methods.OnProject) -> ProjectFile:
+    remote = _remote_chat(ctx, p)
+    if remote:
+        far_file = await remote.machine.ask(methods.PROJECT_FILE, {"chat": remote.id})
+        return {**far_file, "machine": remote.machine.name}
+    file = _standing(ctx, p)
+    rules = file.settings.rules
+    return {
+        "machine": link.LOCAL,
+        "project": file.project,
+        "path": file.path,
+        "text": file.text,
+        "state": file.state,
+        "problem": file.problem,
+        "keeps": [*(f"deny {pattern}" for pattern in rules.deny), *(f"ask {pattern}" for pattern in rules.ask)],
+    }
+
+
+@handlers.add(methods.PROJECT_FILE)
+async def read_file(ctx: Context, p: methods.OnProject) -> ProjectFile:
+    file = await _read(ctx, p)
+    ctx.services.project_watch.look_again()  # the person may have edited it while its chats were idle
+    return file
+
+
+def _project_here(file: ProjectFile, remote: RemoteChat | None) -> str | None:
+    """The file's project as this machine names it, or None if only the chat's machine has that project."""
+    if not remote:
+        return file["project"]
+    return None
+
+
+async def _tell_chats(ctx: Context) -> None:
+    ctx.services.project_watch.look_again()
+
+
+def _check(file: ProjectFile, shown: str) -> None:
+    """Refuse to trust a content that is wrong, or that is not the file's."""
+    if file["state"] == "missing":
+        raise AcpmuxError("resource.not_found", f"There is no project file to trust: {file['path']}")
+    if file["problem"]:
+        raise AcpmuxError("project.invalid", file["problem"])
+    if file["text"] != shown:
+        message = f"{file['path']} has changed since you were shown it, so nothing was trusted. Look at it again."
+        raise AcpmuxError("project.changed", message)
+    try:
+        project_file.parse(shown)  # another machine's word that it is sound is not enough
+    except ValueError as error:
+        raise AcpmuxError("project.invalid", f"{file['path']}: {error}") from None
+
+
+@handlers.add(methods.TRUST)
+async def trust_file(ctx: Context, p: methods.Trust) -> ProjectFile:
+    remote = _remote_chat(ctx, p)
+    file = await _read(ctx, p)
+    _check(file, p.text)
+    project = _project_here(file, remote)
+    if project:
+        is_main = not remote and os.path.dirname(file["path"]) == project
+        trusted = TrustedFile(project, link.address(file["machine"], file["path"]), p.text)
+        TrustedFiles(ctx.host.db).add(trusted, alone=is_main)
+        await _tell_chats(ctx)
+    elif remote:
+        await remote.machine.ask(methods.TRUST, {"chat": remote.id, "text": p.text})
+    return await _read(ctx, p)
+
+
+@handlers.add(methods.UNTRUST)
+async def untrust(ctx: Context, p: methods.OnProject) -> ProjectFile:
+    remote = _remote_chat(ctx, p)
+    project = _project_here(await _read(ctx, p), remote)
+    if project:
+        TrustedFiles(ctx.host.db).forget(project)
+        await _tell_chats(ctx)
+    if remote:
+        await remote.machine.ask(methods.UNTRUST, {"chat": remote.id})
+    return await _read(ctx, p)
+
+
+@handlers.add(methods.SET_UP)
+async def set_up(ctx: Context, p: methods.SetUp) -> results.Chat:
+    chat = ctx.any_chat(p.chat)
+    if isinstance(chat, Chat):
+        if ctx.connection.over_link:
+            folder_setup.give(ctx.host, chat.record.cwd, p.setup_command)
+        chat_setup.go_on(ctx.host, chat, skip=p.skip)
+    else:
+        # The person may have mended the command since this machine sent it along with the folder.
+        command = ctx.host.config.last_good().setup_command
+        await chat.machine.ask(methods.SET_UP, {"chat": chat.id, "skip": p.skip, "setupCommand": command})
+    failure = await setups.failure_of(ctx, chat.id) if p.wait else None
+    if failure:
+        raise failure
+    return directory.shown(ctx.any_chat(chat.id))
