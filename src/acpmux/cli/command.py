@@ -18,7 +18,7 @@ NEEDS_PERSON = 5
 
 
 class Programs(NamedTuple):
-    """The other programs in this package, which a front end may not import."""
+    """The daemon, the demo and the terminal UI. They are passed in, since the CLI may not import their packages."""
 
     daemon: Callable[[bool], None]
     demo: Callable[[], None]
@@ -31,6 +31,8 @@ def has_screen() -> bool:
 
 
 class Run:
+    """One run of a command: its parsed arguments, its client, and the two ways to print."""
+
     def __init__(self, args: argparse.Namespace, programs: Programs) -> None:
         self.args = args
         self.programs = programs
@@ -44,7 +46,7 @@ class Run:
             print(visible(shown), flush=True)
 
     def warn(self, text: str, style: str = "yellow") -> None:
-        """An aside for a person. A program finds the same in the result."""
+        """Print an aside for a person on stderr. With --json it is left out, since the result has the same facts."""
         if text and not self.args.json:
             print(display.styled(visible(text), style, sys.stderr), file=sys.stderr, flush=True)
 
@@ -54,6 +56,8 @@ Action = Callable[[Run], int | None]
 
 
 class Command(NamedTuple):
+    """A command's name, help text and arguments, and the function that runs it."""
+
     name: str
     about: str
     arguments: tuple[Argument, ...]
@@ -94,7 +98,7 @@ def flag(*flags: str, help: str) -> Argument:
 
 
 def command(name: str, *arguments: Argument) -> Callable[[Action], Action]:
-    """The function's docstring is the help: a summary line, more text, and `Examples:`."""
+    """Declare a command. The function's docstring is its help: a summary line, more text, and `Examples:`."""
 
     def register(action: Action) -> Action:
         summary, *rest = (action.__doc__ or "").strip().splitlines()
@@ -124,6 +128,8 @@ class _StoreOnce(argparse.Action):
 
 
 class Parser(argparse.ArgumentParser):
+    """An argument parser that raises a usage error where argparse would print and exit."""
+
     def __init__(self, prog: str, description: str, epilog: str) -> None:
         # No abbreviations: a script that used one would break when a later flag made it ambiguous.
         super().__init__(prog, None, description, epilog, formatter_class=_formatter, allow_abbrev=False)
@@ -170,7 +176,7 @@ def seconds(text: str) -> float:
 
 
 def read_text(text: str) -> str:
-    """TEXT as given, or stdin for `-`."""
+    """The text of an argument, or all of stdin if the argument is `-`."""
     if text != "-":
         return text
     try:

@@ -78,7 +78,8 @@ class Client:
         self._connector = Connector(home, start=start)
         self._calls = Calls(self._connector, env)
         self.deadline: float | None = None
-        """While a turn is followed, every call gives up at this time, since a stalled link would delay it further."""
+        """While a turn is followed, every call gives up at this time. Otherwise a stalled link could outlast the
+        timeout."""
 
     def __enter__(self) -> Self:
         return self
@@ -212,7 +213,7 @@ class Client:
                 params = {"sessionIds": chats, "tags": dict(tags or {}), "timeout": remaining(deadline)}
                 return cast("results.Waited", self.call("_acpmux/wait", params))
             except Disconnected:
-                continue  # repeated here, since each attempt gets only the time that is left
+                continue  # repeated here and not by `call`, so that each attempt gets only the time that is left
 
     def chats(self, *, tags: Mapping[str, str] | None = None) -> list[results.Chat]:
         """Every chat that has these tags, oldest first."""
@@ -626,7 +627,7 @@ class Client:
 
     def web_link(self, *, chat: str | None = None, machine: str | None = None) -> web.SignInLink:
         """Serve the web app, and make a link that signs one browser in: for everything, or for `chat`'s family."""
-        if chat is not None and machine is not None:  # its name here may not be its name there
+        if chat is not None and machine is not None:  # the chat's name here may not be its name there, so send its id
             chat = self._ask("info", sessionId=chat)["sessionId"]
         return cast("web.SignInLink", self._ask("web_link", chat=chat, machine=machine))
 

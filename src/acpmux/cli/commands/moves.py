@@ -57,14 +57,17 @@ def _call(run: Run, chats: list[str], **options: Any) -> Moves:
 
 
 def _again(run: Run, result: Moves, stops: list[Stop], options: dict[str, Any]) -> Moves:
-    """The result, after another try for some of its stops."""
+    """Try some of the stopped moves again, and return the result with their new outcomes."""
     again = _call(run, [stop["sessionId"] for stop in stops], **options | {"with_children": False})
     remaining = [stop for stop in result["stops"] if stop not in stops] + again["stops"]
     return {"ok": not remaining, "moves": result["moves"] + again["moves"], "stops": remaining}
 
 
 def _ask_about_turns(run: Run, result: Moves, options: dict[str, Any]) -> Moves:
-    """The answer is added to `options`, so that a later try does not ask again."""
+    """Ask what to do with the chats that were refused for being in a turn, and try those again.
+
+    The answer is added to `options`, so that a later try does not ask again.
+    """
     busy = [stop for stop in result["stops"] if stop["error"]["reason"] == "transfer.busy"]
     question = f"In a turn: {', '.join(stop['name'] for stop in busy)}. i = interrupt, w = wait for it, n = leave it"
     if not busy or not (when := _WHEN.get(questions.ask(run, question))):
@@ -82,7 +85,8 @@ def _takes_way_out(run: Run, conflict: str, paths: list[str], way: WayOut) -> bo
 
 
 def _ask_about_conflicts(run: Run, result: Moves, options: dict[str, Any]) -> Moves:
-    """Chats that share a folder have the same way out, and take it together."""
+    """Offer to land each conflicting move elsewhere. Chats that share a folder are asked about once, and move
+    together."""
     by_way: dict[str, list[Stop]] = {}
     for stop in result["stops"]:
         if "wayOut" in stop:
@@ -110,7 +114,11 @@ def _move(run: Run, **more: Any) -> None:
         raise usage("Name the chats, or give --all.")
     if args.interrupt and args.after_turn:
         raise usage("Give --interrupt or --after-turn, not both.")
-    when = "interrupt" if args.interrupt else "after_turn" if args.after_turn else "refuse"
+    when = "refuse"
+    if args.interrupt:
+        when = "interrupt"
+    elif args.after_turn:
+        when = "after_turn"
     options = {"machine": args.machine, "path": args.path, "when": when, "includes": args.include}
     options |= {"dry_run": args.dry_run, "wait": not args.no_wait, "with_children": args.with_children, **more}
     result = _ask_about_turns(run, _call(run, args.chats, **options), options)

@@ -21,9 +21,10 @@ from acpmux.git_runner import lines_of
 
 _MARK = ": acpmux stand-in; "
 _COPIES = "acpmux-unfiltered"
-"""In the git folder: the working version of each stored one that a sync has seen, under the stored one's id."""
-# These are in the config, and not in a script beside it, because a sandboxed agent cannot write to the config.
-# git puts the file's quoted name in place of %f.
+"""A folder inside the git folder. For each stored version that a sync has seen, it has the working version, by blob
+id."""
+# The stand-in's commands are in git's config, and not in a script beside it, because a sandboxed agent cannot write to
+# the config. git puts the file's quoted name in place of %f.
 _START = (
     f'{_MARK}file=%f; copies="$(git rev-parse --git-common-dir)/{_COPIES}"; given=$(mktemp) || exit; '
     """trap 'rm -f "$given"' EXIT; cat >"$given" || exit; id=$(git hash-object --no-filters "$given") || exit; """
@@ -40,7 +41,7 @@ _INDEX_ENTRY = r"100\d{3} ([0-9a-f]+) 0\t([^\0]*)\0  ctime: .*\n  mtime: (\d+):(
 
 
 class Filter(NamedTuple):
-    """As one repository's config has it."""
+    """One git filter, as a repository's config has it."""
 
     values: Section
     """Its settings, by the last part of their key, without those of a stand-in."""
@@ -85,7 +86,7 @@ def offered(root: str, scanned: Snapshot, gits: dict[str, Git]) -> dict[str, dic
     offer: dict[str, dict[str, bool]] = {}
     for prefix, git in gits.items():
         for name, each in known[prefix].items():
-            # One that the repository has set up for itself may be used on another branch.
+            # A filter that the repository has set up for itself counts even if unused, since another branch may use it.
             is_own = each.is_local or (name == "lfs" and bool(disk.names_in(f"{git.shared_folder}/lfs/objects")))
             if (each.command or each.has_stand_in) and (is_own or name in used):
                 offer.setdefault(prefix, {})[name] = bool(each.command)
@@ -122,9 +123,9 @@ def _is_copy(git: Git, blob: str, path: str) -> bool:
 
 
 def secure(git: Git, name: str, found: Filter | None, *, is_new: bool) -> bool:
-    """Sees to it that the filter works or git stops. True if that takes a stand-in.
+    """See to it that a filter either works or stops git. Returns whether that takes a stand-in.
 
-    `is_new` says that this sync makes the repository. The person's own keeps an optional filter optional.
+    `is_new` says that this sync makes the repository. In the person's own, an optional filter stays optional.
     """
     import shutil
 
@@ -150,7 +151,10 @@ def secure(git: Git, name: str, found: Filter | None, *, is_new: bool) -> bool:
 
 
 def keep_copies(git: Git, versions: Section, entries: Section) -> None:
-    """For the stand-ins. `versions` is from the sender's `stored_versions`, and `entries` has its files there."""
+    """Save the working version of each filtered file, which a stand-in compares a file with.
+
+    `versions` is the sender's `stored_versions`, and `entries` has the sender's entry for each of those files.
+    """
     os.makedirs(folder := f"{git.shared_folder}/{_COPIES}", mode=0o700, exist_ok=True)
     new = {path: blob for path, blob in versions.items() if not os.path.exists(f"{folder}/{blob}")}
     if not new:
@@ -168,7 +172,7 @@ def keep_copies(git: Git, versions: Section, entries: Section) -> None:
 
 
 def _copy(source: str, target: str, entry: str) -> bool:
-    """False if the file is not the sender's, as when this side has edited it."""
+    """Copy a file, and return whether it is the sender's version. It is not if this side has edited it."""
     try:
         with open(target, "xb") as file:
             file.writelines(contents.contents_of(source)[1])

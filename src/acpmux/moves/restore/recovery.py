@@ -196,7 +196,7 @@ class Recovery:
                 self._save(revived=[other for other in self.rollback.revived if other != chat.id])
             if self.rollback.strangers and not self._doubted:  # a forgotten machine still shows itself by its stamp
                 self._save(strangers=0)
-            chat.flag_mail()  # the courier has passed over its mailbox
+            chat.flag_mail()  # the courier skipped its mailbox while it was in doubt
         elif why := self._why(chat):
             doubt.explain(chat, why)
         else:

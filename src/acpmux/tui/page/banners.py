@@ -28,11 +28,13 @@ def button(label: str, action: str) -> Text:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"
+    return f"1 {noun}" if count == 1 else f"{count} {noun}s"
 
 
 def _short(count: int) -> str:
-    return f"{count / 1e6:.1f}M" if count >= 1e6 else f"{count / 1e3:.0f}k" if count >= 1000 else str(count)
+    if count >= 1e6:
+        return f"{count / 1e6:.1f}M"
+    return f"{count / 1e3:.0f}k" if count >= 1000 else str(count)
 
 
 def _usage(chat: Chat) -> Iterator[str]:
@@ -126,5 +128,6 @@ def notices(chats: Chats, listed: ListedChat) -> Text:
 def queue(page: Page) -> Text:
     prompts = [visible(" ".join(each["prompt"].split())) for each in page["queue"][:_QUEUE_LINES]]
     lines = [Text(f"{number}. {text}", "dim") for number, text in enumerate(prompts, 1)]
-    title = Text(f"{len(page['queue'])} queued{', paused' * page['paused']}") + button("Edit", "queue")
+    paused = ", paused" if page["paused"] else ""
+    title = Text(f"{len(page['queue'])} queued{paused}") + button("Edit", "queue")
     return Text("\n").join([title, *lines]) if lines else Text()
