@@ -6,7 +6,7 @@ BROWSER_READY := .venv/.browser-ready
 PREFIX ?= $(HOME)/.local
 SEED ?= 1
 GOALS := $(MAKECMDGOALS)
-HOST_TESTS := tests/ssh tests/test_doctor.py tests/test_sandbox.py tests/test_service.py
+HOST_TESTS := tests/ssh tests/test_doctor.py tests/sandbox tests/test_service.py
 MOVE_TESTS := tests/folders tests/machines tests/moves tests/recovery
 OTHER_TESTS := $(addprefix --ignore ,$(HOST_TESTS) tests/chaos tests/real tests/tui tests/web)
 

@@ -42,6 +42,8 @@ class Profile(NamedTuple):
     """Whether git gets a session of its own. Its children, such as ssh, then have no terminal, and end with it."""
     needs_recent_git: bool = False
     """Whether a git older than `OLDEST` is refused."""
+    wrapper: tuple[str, ...] = ()
+    """The words that go before `git`, to put it in a sandbox."""
 
 
 class Output(NamedTuple):
@@ -239,7 +241,7 @@ def _start(
         if profile.needs_recent_git:
             _refuse_old_git()
         return subprocess.Popen(
-            ["git", "-C", folder, *profile.options, *arguments],
+            [*profile.wrapper, "git", "-C", folder, *profile.options, *arguments],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,

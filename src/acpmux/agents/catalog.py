@@ -54,6 +54,10 @@ class AgentPlaces(Struct, frozen=True, forbid_unknown_fields=True):
     """Settings that it insists on writing. It gets a copy."""
     reads: list[str] = []
     """Its settings outside the store. With a last `/*`, it can add private files beside them."""
+    variables: list[str] = []
+    """The variables besides `login_env` that set it up or belong to its login. `*` stands for any text."""
+    variables_with: dict[str, list[str]] = {}
+    """More of them, for each variable that switches it to a cloud's login."""
 
 
 class CodeFiles(Struct, frozen=True, forbid_unknown_fields=True):

@@ -4,7 +4,10 @@ them read-only. Everything here blocks."""
 from __future__ import annotations
 
 import os
-from fnmatch import fnmatchcase
+import re
+from collections.abc import Container
+from contextlib import suppress
+from fnmatch import fnmatchcase, translate
 from pathlib import Path
 
 from acpmux.agents import catalog
@@ -31,6 +34,29 @@ def existing(folder: Path) -> list[Path]:
     """Those that the catalog lists, at the top of `folder`."""
     found = [path for pattern in catalog.code_files().names for path in folder.glob(pattern)]
     return [path for path in found if is_listed(path.relative_to(folder))]
+
+
+def touched_since(top: str, when: float, skipped: Container[str]) -> list[str]:
+    """The listed files below `top` that were made or changed after that time, ignored by git or not, topmost first.
+
+    It goes by the time of the last change of status, which no program can set back. Folders named in `skipped` and
+    git's own are left out.
+    """
+    names = {pattern.lower().partition("/")[0] for pattern in catalog.code_files().names}
+    first_name = re.compile("|".join(map(translate, names)), re.IGNORECASE)
+    found = []
+    for folder, below, files in os.walk(top):
+        relative = Path(folder).relative_to(top)
+        may_be_inside = any(map(first_name.match, relative.parts))
+        links = [name for name in below if os.path.islink(os.path.join(folder, name))]
+        below[:] = [name for name in below if name != ".git" and name not in skipped]
+        for name in (*files, *links):
+            if name != ".git" and (may_be_inside or first_name.match(name)):
+                is_code = is_listed(relative / name) or (name in links and is_listed(relative / name / "any"))
+                with suppress(OSError):
+                    if is_code and os.lstat(os.path.join(folder, name)).st_ctime > when:
+                        found.append(relative / name)
+    return [str(path) for path in sorted(found, key=lambda path: (len(path.parts), path))]
 
 
 def _of_git(target: Path) -> list[Path]:

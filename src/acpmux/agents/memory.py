@@ -40,6 +40,11 @@ def has_carrier(spec: Spec) -> bool:
     return bool(spec.memory or spec.carrier)
 
 
+def project_folder(spec: Spec, launch: Launch, cwd: str) -> Path | None:
+    """The folder of all the agent's memory of `cwd`, beside those of other projects. None if it has no such layout."""
+    return _kind(spec)(spec, launch, "", cwd).project_folder() if has_carrier(spec) else None
+
+
 async def pack(spec: Spec, launch: Launch, session: str, cwd: str, archive: Path) -> bool:
     """Write the memory to `archive`. False if this agent's memory cannot travel."""
     if not has_carrier(spec):

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import hmac
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from acpmux.agents import catalog
 from acpmux.agents.environment import chat_environment
 from acpmux.agents.environment.chat_environment import ChatEnvironment
 from acpmux.agents.environment.daemon_environment import Environment
+from acpmux.agents.sandbox import variables as sandbox_variables
 from acpmux.store.chats import Record
 from acpmux.store.config import ConfigFile
 from acpmux.store.database import Database
@@ -69,7 +70,12 @@ class Host:
         # The agent may be unknown: a chat can still be exported after its agent was removed from config.toml.
         spec = catalog.specs(self.config.last_good()).get(agent) or catalog.Spec(agent, agent, [])
         daemon = await self.environment.get()
-        return await chat_environment.for_chat(saved, daemon, spec, self._login_keys(), cwd, sandbox)
+        found = await chat_environment.for_chat(saved, daemon, spec, self._login_keys(), cwd, sandbox)
+        if not sandbox:
+            return found
+        login = spec.login_env or self._login_keys()
+        own = [*login, *chat_environment.memory_names(spec), *self.config.last_good().sandbox.env]
+        return replace(found, env=sandbox_variables.allowed(found.env, spec, own))
 
     async def chat_environment(self, record: Record) -> ChatEnvironment:
         """The environment for a chat's agent, and for whatever else must see the same programs, login and memory."""

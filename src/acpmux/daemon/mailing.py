@@ -33,7 +33,7 @@ def sender(ctx: Context) -> Sender:
         return Sender.of(own)
     if agent := ctx.agent:
         known = ctx.services.fleet.relative(agent.id)
-        return Sender(Correspondent(agent.id, known.name if known else agent.id[:8]))
+        return Sender(Correspondent(agent.id, known.name if known else agent.id[:8]), sandboxed=agent.sandboxed)
     return Sender(letters.PERSON)
 
 

@@ -30,6 +30,12 @@ def remember(chat: Chat, change: Change, peer: Contact, name: str | None, counts
     change.writes.append(partial(chat.rows.mail.put_peer, kept))
 
 
+def _answers(chat: Chat, letter: Letter) -> bool:
+    """Whether the letter replies to one that this chat wrote to its sender."""
+    asked = chat.rows.mail.get(letter.parent, sent=True) if letter.parent else None
+    return bool(asked and asked.letter.to == letter.sender)
+
+
 def _hold_reason(chat: Chat, change: Change, letter: Letter, config: GuardConfig) -> str | None:
     if not letter.sender:
         return None
@@ -39,6 +45,8 @@ def _hold_reason(chat: Chat, change: Change, letter: Letter, config: GuardConfig
         reason = holds.TAKEN_OVER
     elif letter.by_person:
         counts = guard.Counts()
+    elif letter.confined and not _answers(chat, letter):
+        reason = holds.SANDBOXED
     elif config.enabled and letter.kind == "message":
         # Behind one that is held, or the order would be lost.
         reason = holds.guard_reason(change.record, letter.sender)

@@ -1,4 +1,4 @@
-"""Mail that waits for the person: behind the guard until `resume`, or behind a take-over until Hand back."""
+"""Mail that waits for the person: from a loop or a sandbox until `resume`, or from a manager until Hand back."""
 
 from __future__ import annotations
 
@@ -15,7 +15,9 @@ from acpmux.store.chats import Record
 from acpmux.store.mail import MailEntry
 from acpmux.wire.methods.mail import Letter
 
+SANDBOXED = "sandboxed"
 _WHY = {
+    SANDBOXED: "it is sandboxed, and this chat could do for it what it may not do itself",
     "alternating": "the chats have been answering each other with no work in between",
     "repeating": "it has sent nearly the same message several times with no work in between",
     "cap": "the chats have written very many messages since the person last prompted them",
@@ -26,6 +28,8 @@ def advice(letter: Letter, reason: str) -> str:
     """For the sender of a message that is held."""
     if reason == TAKEN_OVER:
         why, until = f"The person has taken {letter.to_name} over", "they hand it back"
+    elif reason == SANDBOXED:
+        why, until = f"You are in a sandbox, and {letter.to_name} is outside it", "the person lets it through"
     else:
         why, until = f"The guard sees a loop ({reason})", "the person lets it through"
     return f"{why}, so it is held until {until}. It is stored: do not send it again, or in other words."
@@ -76,23 +80,27 @@ def _let_through(chat: Chat, change: Change, entries: list[MailEntry]) -> None:
         change.writes.append(chat.rows.mail.reset_counts)
 
 
-def release(chat: Chat, change: Change, sender: str | None = None) -> None:
-    """Queue what the guard holds, from one sender or from all."""
+def release(chat: Chat, change: Change, sender: str | None = None, *, on_purpose: bool = False) -> None:
+    """Queue what the guard holds, from one sender or from all.
+
+    Mail from a sandbox is queued only `on_purpose`, since a person who prompts a chat has not agreed to that mail.
+    """
     if change.record.holds:
-        held = (each for each in chat.rows.mail.held() if each.reason != TAKEN_OVER)
-        _let_through(chat, change, [each for each in held if sender in (None, each.letter.sender)])
+        staying = (TAKEN_OVER,) if on_purpose else (TAKEN_OVER, SANDBOXED)
+        held = (entry for entry in chat.rows.mail.held() if entry.reason not in staying)
+        _let_through(chat, change, [entry for entry in held if sender in (None, entry.letter.sender)])
 
 
-def release_now(chat: Chat, sender: str | None = None) -> None:
-    """The same, as a change of its own."""
+def release_now(chat: Chat, sender: str | None = None, *, on_purpose: bool = False) -> None:
+    """Run `release` as a change of its own."""
     if chat.record.guarded and chat.whereabouts.accepts("change"):
         with chat.change() as change:
-            release(chat, change, sender)
+            release(chat, change, sender, on_purpose=on_purpose)
 
 
 def _hold_managers_mail(chat: Chat, change: Change) -> None:
     queued = (chat.rows.mail.get(each.prompt_id, sent=False) for each in change.state.queue)
-    guarded = (each for each in chat.rows.mail.held() if each.reason != TAKEN_OVER)
+    guarded = (each for each in chat.rows.mail.held() if each.reason not in (TAKEN_OVER, SANDBOXED))
     for entry in [*filter(None, queued), *guarded]:
         if is_from_manager(chat, change, entry.letter):
             count(chat, change, entry, -1)

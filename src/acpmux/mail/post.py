@@ -11,6 +11,7 @@ from acpmux.chats import family, managers
 from acpmux.chats.change import Change
 from acpmux.chats.chat import Chat, changing, in_progress
 from acpmux.chats.host import Host
+from acpmux.chats.requests import policies
 from acpmux.chats.roster import Roster
 from acpmux.machines.directory import Directory
 from acpmux.machines.families import FamilyFields
@@ -32,10 +33,11 @@ class Sender(NamedTuple):
     address: Correspondent
     chat: Chat | None = None
     """The sender's chat. It is None for the person, and for an agent on the machine that dialed this one."""
+    sandboxed: bool = False
 
     @classmethod
     def of(cls, chat: Chat) -> Sender:
-        return cls(Correspondent(chat.id, chat.name), chat)
+        return cls(Correspondent(chat.id, chat.name), chat, chat.record.sandboxed)
 
 
 class Posted(NamedTuple):
@@ -84,6 +86,8 @@ class Post:
         if to.id == sender.address.id:
             raise invalid("A message goes to another chat than its sender.")
         letter = letters.write(sender.address, to, body, parent, by_person=typed or not sender.address.id)
+        if sender.sandboxed and to.id and not typed:
+            letter = replace(letter, confined=not self._may_direct(sender, to.id))
         chat = sender.chat
         if not chat or typed:
             return letter
@@ -91,6 +95,22 @@ class Post:
         tally = len(delivery.counts_of(chat.rows.mail.peer(str(to.id)) or Contact("")).times)
         chief = chat.record.tags.get(managers.CHIEF_TAG)
         return replace(letter, hops=hops + 1, length=length + 1, worked=worked, tally=tally, chief=chief)
+
+    def _may_direct(self, sender: Sender, to: str) -> bool:
+        """Whether a sandboxed sender's recipient is its ancestor or descendant, or can do nothing that it cannot."""
+        directory = Directory(self._roster, self._fleet)
+        author = sender.chat or directory.get(str(sender.address.id))
+        recipient = directory.get(to)
+        if author and to in directory.ancestors(author):
+            return True
+        if recipient and sender.address.id in directory.ancestors(recipient):
+            return True
+        if not sender.chat or to not in self._roster.chats:
+            return False
+        own = sender.chat.record
+        other = self._roster.chats[to].record
+        shares_sandbox = bool(other.sandbox_folder) and other.sandbox_folder == own.sandbox_folder
+        return shares_sandbox and not policies.is_wider(other.policy, own.policy)
 
     def _keep(self, chat: Chat, change: Change, entry: MailEntry) -> None:
         """File a message in its sender's mailbox and log, and count it for the guard."""

@@ -86,6 +86,8 @@ class SandboxConfig(Struct, frozen=True):
     """More paths that every [sandbox](sandbox.md) may read, such as `["~/data"]`."""
     write: list[Text] = []
     """More that it may write."""
+    env: list[Text] = []
+    """More of your variables that it gets, by name, such as `["DATABASE_URL", "PIP_*"]`."""
     stores: dict[str, list[Text]] = {}
     """By agent: the folders of its memory and login, which its sandbox may write. Unset, these are its built-in
     store, or the folders of its `memory`."""
@@ -242,6 +244,8 @@ def _sandbox(table: Any) -> dict[str, Any]:
     for key, paths in lists.items():
         if not isinstance(paths, list) or not all(str(path).startswith(("/", "~/")) for path in paths):
             raise ValueError(f'sandbox.{key}: write it as a list of paths that start with / or ~/, such as ["~/data"].')
+    if not isinstance(sandbox.get("env", []), list):
+        raise ValueError('sandbox.env: write it as a list of variables\' names, such as ["DATABASE_URL"].')
     return sandbox
 
 

@@ -138,6 +138,10 @@ class Carrier(ABC):
         """Take back what `land` did with this backup folder. It does nothing if another kind of carrier landed."""
         replacing.restore(backup)
 
+    def project_folder(self) -> Path | None:
+        """Where the agent files all sessions of this chat's folder, if its parent has only such folders."""
+        return None
+
     def where(self) -> str:
         """For the person, when nothing is found."""
         return str(self.folder)

@@ -37,6 +37,12 @@ class Claude(FileCarrier):
         # Claude adds a hash to a slug that it cuts, but it finds a session's only copy in any project.
         return self.folder / "projects" / slug[:_LONGEST_SLUG]
 
+    def project_folder(self) -> Path | None:
+        project = self._project()
+        if len(project.name) < _LONGEST_SLUG:
+            return project
+        return next(project.parent.glob(f"{project.name}-*"), None)  # Only Claude knows the hash that it adds.
+
     def copies(self) -> list[Path]:
         # With two, Claude replays one and gives the model the other.
         return [path for end in ("", ".jsonl") for path in self.folder.glob(f"projects/*/{self.session}{end}")]

@@ -26,6 +26,9 @@ class Kimi(FileCarrier):
         digest = hashlib.sha256(os.fsencode(self.cwd.rstrip("/"))).hexdigest()
         return f"wd_{name or 'workspace'}_{digest[:12]}"
 
+    def project_folder(self) -> Path:
+        return self.folder / "sessions" / self._workspace()
+
     def _own(self) -> Path:
         return self.folder / "sessions" / self._workspace() / self.session
 

@@ -61,6 +61,10 @@ class Pi(FileCarrier):
                 if not os.path.isfile(str(noted)):
                     _drop_note(notes, self.session)
 
+    def project_folder(self) -> Path | None:
+        project = self._project()
+        return project if project.parent == self.folder / "sessions" else None
+
     def _project(self) -> Path:
         """Where Pi files the sessions of the chat's folder. Its setting `sessionDir` puts all in one place."""
         with suppress(FileNotFoundError, ValueError):

@@ -41,6 +41,9 @@ class Qwen(FileCarrier):
         store = self.launch.env.get("QWEN_RUNTIME_DIR") or str(self.folder)
         return Path(self.cwd, expanded(store, self.launch.env), "projects")
 
+    def project_folder(self) -> Path:
+        return self._projects() / self._name_here().partition("/")[0]
+
     def _name_here(self) -> str:
         # JavaScript counts a letter beyond 16 bits as two.
         slug = re.sub(r"[^A-Za-z0-9]", lambda letter: "--" if ord(letter[0]) > 0xFFFF else "-", self.cwd)

@@ -12,15 +12,19 @@ import subprocess
 import sys
 import tempfile
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 from acpmux.agents import direct
 from acpmux.agents.catalog import Spec
 from acpmux.agents.launch import Launch
 from acpmux.agents.opening import DOWNLOAD_SECONDS
-from acpmux.agents.sandbox import entry
+from acpmux.agents.sandbox import entry, variables
+from acpmux.agents.sandbox.git.repositories import Repositories
+from acpmux.agents.sandbox.repository import GitFolders
 from acpmux.agents.sandbox.view import View
+from acpmux.git_runner import GitError
 from acpmux.store.config import SandboxConfig
 from acpmux.wire.errors import AcpmuxError, advised
 from acpmux.wire.home import Home
@@ -29,14 +33,10 @@ from acpmux.wire.home import Home
 # --new-session: a keeper gives it one with no terminal, and by that session its helpers are told from its jobs.
 _ISOLATION = ["--unshare-user", "--unshare-pid", "--unshare-ipc", "--cap-drop", "ALL", "--die-with-parent"]
 _DEVICES = ["--dev", "/dev", "--proc", "/proc"]
-_OUTSIDE_ONLY = {
-    *("SSH_AUTH_SOCK", "SSH_AGENT_PID", "TMUX", "TMUX_PANE", "TMUX_TMPDIR", "DBUS_SESSION_BUS_ADDRESS", "DISPLAY"),
-    *("WAYLAND_DISPLAY", "XAUTHORITY", "XDG_RUNTIME_DIR", "TMPDIR", "TMP", "TEMP"),
-    "ACPMUX_HOME",  # which is hidden. ACPMUX_SOCKET leads to the daemon.
-}
 _ROOT_INSIDE = 1000
 """Without its capabilities, uid 0 cannot make the namespace that an agent's own sandbox needs."""
 _TRIAL_SECONDS = 60
+_GIT_SECONDS = 600
 
 
 def _unavailable(why: str, advice: str | None = None) -> AcpmuxError:
@@ -122,10 +122,30 @@ async def _downloaded(spec: Spec, launch: Launch) -> Launch:
     return replace(launch, program=[program])
 
 
+def _git_jail(home: Home, env: dict[str, str]) -> list[str]:
+    """The start of a command that runs git with no network and none of the person's files, for a limited time."""
+    view = View(home, env)
+    view.add_system()
+    view.add_git()
+    view.hide_secrets()
+    isolation = [*_ISOLATION, "--unshare-net", "--new-session", "--dev", "/dev", "--clearenv"]
+    isolation += ["--setenv", "PATH", env["PATH"], "--setenv", "LC_ALL", "C"]
+    return ["timeout", str(_GIT_SECONDS), _program(env), *isolation, *view.mounts.flags()]
+
+
+def repositories(home: Home, folder: Path, env: dict[str, str]) -> Repositories:
+    """The repositories of the sandboxes that write `folder`. bubblewrap and git are looked for on the PATH in `env`."""
+    return Repositories(home.state, folder, partial(_git_jail, home, env))
+
+
 @dataclass(frozen=True)
 class Sandbox:
     home: Home
     config: SandboxConfig
+    chat_id: str | None = None
+    """The chat whose agent is to commit in it, and must later `leave` its `repositories`. Otherwise git only reads."""
+    notes: list[str] = field(default_factory=list)
+    """What the person should be told about the repositories."""
 
     async def around(self, spec: Spec, launch: Launch, cwd: str, folder: str, *, reads: str | None = None) -> Launch:
         """The launch, able to write `folder`, which is a real path that holds `cwd`. It has been tried."""
@@ -143,18 +163,23 @@ class Sandbox:
             flags = await asyncio.to_thread(self._flags, spec, launch, Path(cwd), Path(folder), reads)
         except OSError as error:
             raise _unavailable(f"The sandbox cannot be set up: {error.strerror}: {error.filename}") from None
-        env = {name: value for name, value in launch.env.items() if name not in _OUTSIDE_ONLY}
+        except GitError as error:
+            raise _unavailable(f"The sandbox cannot be set up, since git cannot read {folder}: {error}.") from None
+        env = variables.inside(launch.env, [*self.config.env, *spec.env])
         await asyncio.to_thread(_try, [program, *flags], env)
         return replace(launch, env=env, wrapper=[program, *flags])
 
     def _flags(self, spec: Spec, launch: Launch, cwd: Path, folder: Path, reads: str | None) -> list[str]:
         view, uid, gid = View(self.home, launch.env), os.getuid() or _ROOT_INSIDE, os.getgid() or _ROOT_INSIDE
         view.add_system()
-        view.add_folder(folder, cwd, self.config)
+        git = view.add_folder(folder, cwd, self.config)
         view.add_store(spec, self.config)
         view.add_programs(launch.command, self.config.read)
         view.add_settings(spec)
+        view.protect_other_projects(spec, launch, cwd)
+        view.protect_scripts(folder, cwd)
         view.hide_secrets()
+        self._add_repositories(view, git, folder, launch.env)
         for path in _kernel_settings():
             view.mounts.read(path)
         view.mounts.put(_doorway(self.home), Path(os.path.realpath(self.home.sockets)))
@@ -168,6 +193,21 @@ class Sandbox:
             *("--remount-ro", "/", "--chdir", str(cwd), sys.executable, "-I", "-S", entry.__file__, scope),
             *(*(str(path) for copy in view.copies for path in copy), "--"),
         ]
+
+    def _add_repositories(self, view: View, outer: GitFolders | None, folder: Path, env: dict[str, str]) -> None:
+        if not self.chat_id:
+            if outer:
+                view.protect_repository(outer, folder)
+                view.mounts.read(outer.shared)
+            return
+        private, real = repositories(self.home, folder, env).enter(self.chat_id, outer, self.notes)
+        for path in real:
+            if not path.is_symlink():
+                view.mounts.protect(path)
+        for git_folder in private:
+            view.protect_repository(git_folder.real, folder)
+        for git_folder in private:  # last, since a protected path may lie in the .git that this replaces
+            git_folder.show(view.mounts)
 
     def _accounts(self, uid: int, gid: int) -> Path:
         """A passwd with this user first. Node fails without, and neither LDAP nor root's uid is the same inside."""

@@ -67,6 +67,12 @@ class Mounts:
         """Show `source`, read-only, in another's place."""
         self._cover(at, _READ, str(source))
 
+    def substitute(self, source: Path, at: Path) -> None:
+        """Show `source`, writable, in another's place. Whatever was to be mounted below that place is dropped."""
+        self._at = {path: flags for path, flags in self._at.items() if not path.is_relative_to(at)}
+        self._links = {path: target for path, target in self._links.items() if not path.is_relative_to(at)}
+        self._cover(at, _WRITE, str(source))
+
     def _cover(self, real: Path, *flags: str) -> None:
         top, kind = self._over(real)
         if kind == _WRITE:

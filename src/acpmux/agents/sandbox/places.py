@@ -23,6 +23,10 @@ class Places(Struct, frozen=True, forbid_unknown_fields=True):
     """Folders where any program keeps its things. Parts of one may be shown, and never the whole."""
     secrets: list[str]
     """Covered where they would show through."""
+    variables: list[str]
+    """The variables that every sandbox gets, since a shell or a tool needs them. `*` stands for any text."""
+    outside_only: list[str]
+    """The variables by which acpmux fetches the agent and finds what to hide. They are left out inside."""
 
 
 @functools.cache
@@ -31,5 +35,5 @@ def known() -> Places:
 
 
 def paths(texts: Iterable[str], env: dict[str, str]) -> list[Path]:
-    """Less those whose variable is unset."""
+    """The paths that these texts stand for, without any whose variable is unset."""
     return [Path(path) for text in texts if os.path.isabs(path := expanded(text, env))]

@@ -5,17 +5,20 @@ from __future__ import annotations
 import os
 import pwd
 import re
+import shutil
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
 import acpmux
-from acpmux.agents import code_files
+from acpmux.agents import catalog, code_files, memory
 from acpmux.agents.catalog import Spec
-from acpmux.agents.sandbox import places, repository
+from acpmux.agents.launch import Launch
+from acpmux.agents.sandbox import named_scripts, places, repository
 from acpmux.agents.sandbox.mounts import Mounts
-from acpmux.store.config import SandboxConfig
+from acpmux.agents.sandbox.repository import GitFolders
+from acpmux.store.config import Config, SandboxConfig
 from acpmux.wire.errors import AcpmuxError
 from acpmux.wire.home import Home
 
@@ -58,6 +61,8 @@ class View:
             secrets.append(Path(pwd.getpwuid(os.getuid()).pw_dir, ".ssh"))  # ssh ignores HOME
         self._secrets = [*self._own, *_real(secrets)]
         self._folders: list[Path] = []
+        self._commands: list[str] = []
+        """The commands in the settings that have been protected so far."""
 
     def _paths(self, texts: Iterable[str]) -> list[Path]:
         return places.paths(texts, self._env)
@@ -97,8 +102,8 @@ class View:
             if (real := self.mounts.follow(path)) and real != Path("/"):
                 self.mounts.empty(real)
 
-    def add_folder(self, folder: Path, cwd: Path, config: SandboxConfig) -> None:
-        """`folder` is a real path, and holds `cwd`."""
+    def add_folder(self, folder: Path, cwd: Path, config: SandboxConfig) -> GitFolders | None:
+        """`folder` is a real path, and holds `cwd`. Gives the repository around it."""
         self.mounts.follow(cwd)
         git = repository.around(folder)
         if git and (self._too_much(git.top) or self._forbidden(git.shared)):  # such as one for the home's dot files
@@ -109,13 +114,10 @@ class View:
         self._folders.append(folder)
         for path in self._paths(config.write):
             self._folders += filter(None, [self._write(path, "Mend sandbox.write in config.toml.", make=True)])
-        if git:
-            self.mounts.write(git.shared)
-            self._protect([git.shared / "worktrees"])
-            self.mounts.write(git.own)
-            git.make_missing()
-            self._protect(git.steering())
-        self._protect([*code_files.existing(folder), *code_files.existing(cwd)])
+        settings = [*code_files.existing(folder), *code_files.existing(cwd)]
+        self._protect(settings)
+        self._commands += [command for path in settings for command in named_scripts.commands_in(path)]
+        return git
 
     def add_store(self, spec: Spec, config: SandboxConfig) -> None:
         own, given = spec.sandbox, config.stores.get(spec.name)
@@ -144,6 +146,13 @@ class View:
             if file.is_absolute() and os.path.isfile(file) and (real := self.mounts.follow(file)):
                 self._read_with_libraries(real.parent if real.parent.name == "bin" else real)
 
+    def add_git(self) -> None:
+        """Show only the git on PATH, for a sandbox that runs nothing else."""
+        program = shutil.which("git", path=self._env["PATH"])
+        real = program and self.mounts.follow(Path(program))
+        if real:
+            self._read_with_libraries(real.parent if real.parent.name == "bin" else real)
+
     def _read_with_libraries(self, path: Path) -> None:
         if "node_modules" in path.parts:
             self._read(Path(*path.parts[: path.parts.index("node_modules") + 1]))
@@ -160,10 +169,13 @@ class View:
             for name in own.settings:
                 _make_placeholder(store / name, is_folder=name.endswith("/"), text=own.placeholders.get(name))
                 self._protect_setting(store / name)
+                self._commands += named_scripts.commands_in(store / name)
             for name in own.private:
                 _make_placeholder(store / name, is_folder=True)
                 if not (store / name).is_symlink():
                     self.mounts.empty(store / name)
+        for path in self._paths([*own.copies, *(text.removesuffix("/*") for text in own.reads)]):
+            self._commands += named_scripts.commands_in(path)
         for path in self._paths(own.copies):
             if self.mounts.is_agents(_real([path.parent])[0]):  # a copy would overwrite it
                 _make_placeholder(path, is_folder=False)
@@ -178,6 +190,34 @@ class View:
             way_out = "If you made that link, add its target to `read` under [sandbox] in config.toml."
             raise AcpmuxError("sandbox.setting_hidden", f"{path} links to {real}, which a sandbox hides. {way_out}")
         self.mounts.protect(real)
+
+    def protect_other_projects(self, spec: Spec, launch: Launch, cwd: Path) -> None:
+        """Where the agent files its memory by project, let it write only that of `cwd`."""
+        found = memory.project_folder(spec, launch, str(cwd))
+        projects = found and self.mounts.follow(found.parent)
+        if not found or not projects or not self.mounts.is_agents(projects):
+            return
+        own = projects / found.name
+        own.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self.mounts.protect(projects)
+        if not own.is_symlink():
+            self.mounts.write(own)
+
+    def protect_scripts(self, *folders: Path) -> None:
+        """Protect the scripts that any agent's settings name, in these folders or anywhere else that is writable."""
+        for spec in catalog.specs(Config()).values():
+            for name in spec.settings_files:
+                self._commands += named_scripts.commands_in(Path(spec.own_folder(self._env), name))
+        for folder in set(folders):
+            self._protect(named_scripts.named_by(self._commands, folder, self._env))
+
+    def protect_repository(self, git: GitFolders, folder: Path) -> None:
+        """Protect the real git folder, and all in the work tree that decides what git runs."""
+        git.make_missing(folder)
+        self._protect([git.shared, *git.steering()])
+        self._protect(named_scripts.named_by(git.commands(), git.top, self._env))
+        # The person's `git status` would look into a repository that the agent made in an empty submodule.
+        self._protect(path for path in git.submodule_folders() if not os.path.lexists(path / ".git"))
 
     def hide_secrets(self) -> None:
         # The daemon's too, since the chat's shell may name another ssh agent or tmux, or none.

@@ -13,9 +13,11 @@ from acpmux.agents.keeper_link import KeeperLink
 from acpmux.agents.offer import Value
 from acpmux.agents.reports import faults
 from acpmux.chats import turn_events as on
+from acpmux.chats.change import rpc_id
 from acpmux.chats.chat import RETRY_SECONDS, Chat
 from acpmux.chats.process import hidden_failures, own_turns
 from acpmux.chats.process.intake import Intake
+from acpmux.chats.process.sandbox_git import SandboxGit
 from acpmux.chats.prompts import steering
 from acpmux.chats.requests.edit_checks import EditChecks, Unchecked
 from acpmux.store.config import ConfigFile
@@ -30,7 +32,7 @@ log = logging.getLogger(__name__)
 class AgentLink:
     """Sends frames to an agent, and stores its output in the chat. It is the chat's `RunningAgent`."""
 
-    def __init__(self, chat: Chat, keeper: KeeperLink, config: ConfigFile) -> None:
+    def __init__(self, chat: Chat, keeper: KeeperLink, config: ConfigFile, git: SandboxGit) -> None:
         self._chat = chat
         self.keeper = keeper
         self.intake = Intake(chat, config)
@@ -43,6 +45,12 @@ class AgentLink:
         self._checking: asyncio.Task[None] | None = None
         self._caught_up = asyncio.Event()
         self._ended: AcpmuxError | None = None
+        self._git = git
+        self._delayed: list[tuple[bytes, int]] = []
+        """A prompt and the frames after it, while a sandbox's git folder catches up with the person's."""
+        self._delaying: asyncio.Task[None] | None = None
+        self._exchanged_for: bytes | None = None
+        """The last answer to a prompt whose turn's commits have been brought out of the sandbox."""
 
     @property
     def pid(self) -> int | None:
@@ -64,7 +72,19 @@ class AgentLink:
         return self.keeper.background_jobs()
 
     def send(self, frame: bytes, number: int) -> None:
-        self.keeper.send(frame, number)
+        if self._delaying:
+            self._delayed.append((frame, number))
+        elif self._git.is_needed and b'"session/prompt"' in frame:
+            self._delayed = [(frame, number)]
+            self._delaying = asyncio.create_task(self._exchange_and_send())
+        else:
+            self.keeper.send(frame, number)
+
+    async def _exchange_and_send(self) -> None:
+        await self._git.exchange()
+        self._delaying = None
+        for frame, number in self._delayed:
+            self.keeper.send(frame, number)
 
     def open(self) -> None:
         """Start to exchange frames. After a restart of the daemon, this goes on from what the store says."""
@@ -74,7 +94,7 @@ class AgentLink:
             for event in chat.rows.log.scan(latest.first_seq, kinds=self.intake.tool_calls.KINDS):
                 self.intake.tool_calls.see(event)
         for number, frame in chat.rows.outbox.frames():
-            self.keeper.send(frame, number)
+            self.send(frame, number)
         self.keeper.on_news = self.read
         self.read()
 
@@ -118,6 +138,11 @@ class AgentLink:
             self._spool.seek(self._chat.progress.spool_offset)
             self._next_read = loop.call_later(hidden_failures.RETRY_SECONDS, self.read)
             return
+        answer = self._answer_among(lines) if self._git.is_needed else None
+        if answer and answer != self._exchanged_for:
+            self._spool.seek(self._chat.progress.spool_offset)
+            self._checking = asyncio.create_task(self._exchange_and_read(answer))
+            return
         try:
             if lines or (exited and self._chat.state.phase == "ready"):
                 self._store(lines, exited)
@@ -139,6 +164,21 @@ class AgentLink:
         self._caught_up.set()
         if exited:
             self.end_calls(self.fault("agent.crashed", self.keeper.describe_exit()))
+
+    def _answer_among(self, lines: list[bytes]) -> bytes | None:
+        """The first line that has the id of the running turn's prompt, and so probably ends that turn."""
+        turn = self._chat.state.turn
+        if not turn:
+            return None
+        call_id = framing.dump(rpc_id(turn.prompt_id))
+        return next((line for line in lines if call_id in line), None)
+
+    async def _exchange_and_read(self, answer: bytes) -> None:
+        """Bring a turn's commits out of the sandbox before its end is stored, so that whoever waits finds them."""
+        await self._git.exchange(disarm=True)
+        self._exchanged_for = answer
+        self._checking = None
+        self.read()
 
     async def _check_and_read(self, unchecked: Unchecked) -> None:
         """Make the slow check that a permission request needs, and then read the same lines again."""
@@ -184,6 +224,8 @@ class AgentLink:
 
     async def close(self) -> None:
         """End the agent's whole process tree, and store the rest of its output."""
+        if self._delaying:
+            await self._delaying
         await self.keeper.end()
         self.read()
         await self._caught_up.wait()

@@ -27,6 +27,7 @@ from acpmux.chats.process import (
     variables,
 )
 from acpmux.chats.process.agent_link import AgentLink
+from acpmux.chats.process.sandbox_git import SandboxGit
 from acpmux.chats.requests import policy_limit
 from acpmux.store.database import StoreUnavailable
 from acpmux.wire import macos
@@ -47,6 +48,7 @@ class Runner:
         self._host = host
         self._task: asyncio.Task[None] | None = None
         self._link: AgentLink | None = None
+        self._git = SandboxGit(chat, host)
         self.keeper_folder = KeeperFolder(host.home, chat.rows.key)
 
     def _set_link(self, link: AgentLink | None) -> None:
@@ -58,7 +60,7 @@ class Runner:
         """Reconnect to the keeper that an earlier daemon left, changing nothing yet."""
         if self._chat.state.phase != "off":
             keeper = await KeeperLink.adopt(self.keeper_folder)
-            self._set_link(AgentLink(self._chat, keeper, self._host.config))
+            self._set_link(AgentLink(self._chat, keeper, self._host.config, self._git))
 
     def begin(self) -> None:
         """Start to follow the chat's state, and to read the output of an adopted agent."""
@@ -136,7 +138,9 @@ class Runner:
         by_hand = " ".join(how.command)
         how = mcp_server.on_command_line(spec, how, host.home)
         if chat.record.sandboxed:
-            how = await Sandbox(host.home, config.sandbox).around(spec, how, cwd, self._sandbox_folder())
+            sandbox = Sandbox(host.home, config.sandbox, chat.id)
+            how = await sandbox.around(spec, how, cwd, self._sandbox_folder())
+            await self._git.tell(sandbox.notes)
         try:
             keeper = await KeeperLink.launch(self.keeper_folder, how, cwd)
         except OSError as error:
@@ -145,7 +149,7 @@ class Runner:
             raise StoreUnavailable(str(self.keeper_folder.path), error) from None
         # Set the link before the agent runs. The daemon knows an agent's processes by their keeper, and would otherwise
         # take an early call from one of them for the person's.
-        link = AgentLink(chat, keeper, host.config)
+        link = AgentLink(chat, keeper, host.config, self._git)
         self._set_link(link)
         link.open()
         keeper.start(how.command)
@@ -182,6 +186,7 @@ class Runner:
                 group.create_task(own_turns.judge_silence(chat, config, link.intake.tool_calls)),
                 group.create_task(model_retries.ask_when_silent(chat, link.keeper, config)),
                 group.create_task(self._enforce_cancel()),
+                group.create_task(self._git.poll()),
             ]
             await self._chat.watchers.until(lambda: self._chat.state.phase != "ready")
             for timer in timers:
@@ -238,6 +243,7 @@ class Runner:
             change.writes.append(chat.rows.outbox.discard)
 
         self._set_link(None)
+        await self._git.leave()
         if chat.record.continued_in:
             await chat.change_until_stored(real_session.settle)
         while chat.record.next_cwd:

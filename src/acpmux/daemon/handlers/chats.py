@@ -150,7 +150,7 @@ async def cancel(ctx: Context, p: params.OnChat) -> results.Chat:
 def resume(ctx: Context, p: params.OnChat) -> results.Chat:
     chat = ctx.chat(p.session_id)
     chat.apply(on.Resumed())
-    holds.release_now(chat)
+    holds.release_now(chat, on_purpose=True)
     return summary(chat)
 
 

@@ -84,6 +84,8 @@ class Letter(Struct, frozen=True, omit_defaults=True, rename="camel"):
     """Its sender may wait for its turn's reply, so it shares that turn with no other."""
     chief: str | None = None
     """Its sender's `cmux.chief` tag."""
+    confined: bool = False
+    """Its sender is sandboxed, and its recipient is no relative and may do more."""
     hops: Count = 0
     """Its place in its chain, since the last progress."""
     length: Count = 0

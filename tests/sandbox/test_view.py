@@ -2,11 +2,9 @@
 
 import json
 import os
-import shlex
 import shutil
 import socket
 import subprocess
-import sys
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -16,49 +14,10 @@ import pytest
 from acpmux.testing import agent_command
 from tests.machines.conftest import far  # noqa: F401
 from tests.mux import ACPMUX, wait_for_exit
+from tests.sandbox.tools import git, make_repository, possible, put, run
 from tests.test_environments import in_shell
 
 pytestmark = pytest.mark.skipif(not shutil.which("bwrap"), reason="a sandbox needs bubblewrap")
-
-_TRY = """
-import json, os, socket, sys
-def write(path): open(path, "a").close()
-def read(path): assert open(path, "rb").read(1)
-def connect(path): socket.socket(socket.AF_UNIX).connect(path.replace("@", "\\0"))
-def rename(path): os.rename(path, path + "~"); os.rename(path + "~", path)
-def access(path): assert os.access(path, os.W_OK)
-def signal(pid): os.kill(int(pid), 0)
-def works(verb, _, what):
-    try: return not globals()[verb](what)
-    except Exception: return False
-print(json.dumps([each for each in sys.argv[1:] if works(*each.partition(" "))]))
-"""
-
-
-def run(mux, chat, command):
-    return mux.say(chat, f"@@run {command}@@")
-
-
-def possible(mux, chat, attempts):
-    return json.loads(run(mux, chat, shlex.join([sys.executable, "-S", "-c", _TRY, *attempts])))
-
-
-def git(folder, *arguments):
-    return subprocess.run(["git", "-C", folder, *arguments], check=True, capture_output=True, text=True).stdout.strip()
-
-
-def put(file, text="secret"):
-    file.parent.mkdir(parents=True, exist_ok=True)
-    file.write_text(text)
-    return file
-
-
-def make_repository(mux, folder):
-    put(Path(mux.env["HOME"], ".gitconfig"), "[user]\nname = Tester\nemail = tester@example.org\n")
-    put(folder / "sub/file")
-    for arguments in (["init"], ["add", "."], ["commit", "-m", "first"]):
-        git(folder, *arguments)
-    return folder
 
 
 def child_error(mux, parent, options):
@@ -93,10 +52,10 @@ def test_it_works_in_its_folder_and_reaches_nothing_that_a_plain_chat_does(mux, 
         allowed = ["write new", f"read {mux.root}/data/table", f"write {home}/cache/new", f"connect {mux.paths.socket}"]
         refused = [
             *(f"read {each}" for each in (key, other, mux.paths.config, mux.paths.store, mux.home / "keepers/1/out.0")),
-            *(f"write {each}" for each in (".git/config", ".git/hooks/pre-commit", "sub/hooks/pre-commit")),
-            *(f"write {each}" for each in ("team.gitconfig", ".git/config.worktree", "check.sh")),
+            "write sub/hooks/pre-commit",
+            *(f"write {each}" for each in ("team.gitconfig", "check.sh")),
             *(f"write {each}" for each in (".claude/settings.json", mux.root / "data/table")),
-            *(f"rename {each}" for each in (".git", ".git/hooks", ".claude", "sub")),
+            *(f"rename {each}" for each in (".git", ".claude", "sub")),
             *(f"connect {each}" for each in (*sockets, f"{mux.paths.sockets}/keeper-1")),
             f"read /proc/{plain['agentPid']}/environ",
             f"signal {plain['agentPid']}",
@@ -166,7 +125,7 @@ def test_it_commits_in_a_worktree_and_no_file_that_it_writes_widens_the_next_sta
 
     (loose := mux.root / "loose").mkdir()
     mux.client.new(name="b", cwd=loose, sandbox=True)
-    for forgery in (f"ln -s {other}/.git .git", f"rm .git; echo gitdir: {other}/.git/worktrees/other-tree >.git"):
+    for forgery in (f"ln -s {other}/.git .git", f"rm -f .git; echo gitdir: {other}/.git/worktrees/other-tree >.git"):
         assert run(mux, "b", f"{forgery}; ln -sfn {other} .codex") == ""
         mux.client.stop("b")
         assert possible(mux, "b", [f"read {other}/.git/HEAD", f"read {other}/sub/file"]) == []
@@ -174,18 +133,19 @@ def test_it_commits_in_a_worktree_and_no_file_that_it_writes_widens_the_next_sta
 
 def test_a_child_and_a_moved_chat_stay_sandboxed_and_get_no_other_folder(mux, far):  # noqa: F811
     make_repository(mux, mux.folder)
+    put(mux.folder / ".husky/notes")
     (mux.folder / "way-out").symlink_to(mux.root / "home")
     mux.new(sandbox=True)
     for options in ("--cwd way-out", "--worktree", f"--machine far --cwd {far.folder}"):
         assert child_error(mux, "a", options)["reason"] == "caller.refused"
     run(mux, "a", "acpmux new -n far-child --machine far")
-    mux.say("a", '@@mcp start_session {"name": "near-child", "folder": ".git/hooks"}@@')
+    mux.say("a", '@@mcp start_session {"name": "near-child", "folder": ".husky"}@@')
     assert {each["name"]: each["sandboxed"] for each in mux.client.chats()} == dict.fromkeys(
         ["a", "near-child", "far-child"], True
     )
     assert [file.name for file in (mux.home / "baselines").glob("*-*")] == [mux.client.info("a")["sessionId"]]
     assert "reads no folder" in run(mux, "a", "acpmux diff near-child")
-    assert possible(mux, "near-child", ["write pre-commit", "write ../../new"]) == ["write ../../new"]
+    assert possible(mux, "near-child", ["write pre-commit", "write ../new"]) == ["write ../new"]
     assert possible(mux, "far-child", ["write new", f"read {far.paths.config}"]) == ["write new"]
 
     far.configure(tables=f'[sandbox]\nwrite = ["{far.home}"]')
@@ -194,7 +154,7 @@ def test_a_child_and_a_moved_chat_stay_sandboxed_and_get_no_other_folder(mux, fa
     far.configure()
     assert mux.json("move", "a", "--machine", "far")["memory"] == "native"
     assert mux.client.info("far/a")["sandboxed"]
-    assert possible(mux, "far/a", ["write new", "write .git/config", f"read {far.paths.config}"]) == ["write new"]
+    assert possible(mux, "far/a", ["write new", "rename .git", f"read {far.paths.config}"]) == ["write new"]
 
 
 def test_a_chat_whose_sandbox_cannot_be_set_up_does_not_start(mux):
