@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from acpmux.store.chats import pack
 from acpmux.wire import framing
-from acpmux.wire.results import Linked, Policy, Reported
+from acpmux.wire.results import Linked, Reported
 
 
 class Route(Struct, frozen=True, omit_defaults=True):
@@ -32,8 +32,6 @@ class MachineRecord(Struct, frozen=True, omit_defaults=True):
     """What it last said of itself. The first link pins its daemon's id."""
     starts: dict[str, str] = {}
     """The parent of each chat that an agent here started there, by creation key."""
-    narrowings: dict[str, Policy] = {}
-    """Unused and always empty. The field stays because it is part of the stored format."""
     dials_us: bool = False
     """It is not dialed. Its mirror holds the relatives that it has told of, and these two go with them."""
     chiefs: dict[str, str] = {}
