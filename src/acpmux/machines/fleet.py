@@ -19,7 +19,7 @@ from acpmux.machines.link.lanes import Link
 from acpmux.machines.machine import Machine
 from acpmux.machines.mirror import RemoteChat
 from acpmux.store.database import StoreUnavailable
-from acpmux.store.machines import MachineRecord, MachineRows, Route
+from acpmux.store.machines import DialTarget, MachineRecord, MachineRows
 from acpmux.store.record_table import RecordTable
 from acpmux.wire import link, params
 from acpmux.wire.errors import AcpmuxError, did_you_mean, invalid
@@ -93,7 +93,7 @@ class Fleet:
         }
         with suppress(StoreUnavailable):  # on a full disk, mail for that machine waits for its next link
             if greeting.daemon_id not in self.dialers:
-                self.add(MachineRecord("dialer", Route(), linked=linked, dials_us=True))
+                self.add(MachineRecord("dialer", DialTarget(), linked=linked, dials_us=True))
             self.dialers[greeting.daemon_id].take_link(link)
             self.dialers[greeting.daemon_id].update(linked=linked)
 

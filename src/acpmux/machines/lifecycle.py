@@ -18,7 +18,7 @@ from acpmux.machines.install import build, over_shell
 from acpmux.machines.link import dialing, route
 from acpmux.machines.machine import Machine, pause_after
 from acpmux.machines.providers import registry
-from acpmux.store.machines import MachineRecord, Route
+from acpmux.store.machines import DialTarget, MachineRecord
 from acpmux.wire import methods
 from acpmux.wire.errors import AcpmuxError, invalid
 from acpmux.wire.framing import Json
@@ -62,7 +62,7 @@ class Setup:
     def _name_taken(self) -> AcpmuxError:
         return AcpmuxError("name_taken", f"Another machine has that name. Choose another, or remove it: {self._name}")
 
-    async def _meet(self, way: Route) -> Linked:
+    async def _meet(self, way: DialTarget) -> Linked:
         async with dialing.dial(self._host, self._name, way, asked=True) as (_, linked):
             if (known := self._fleet.get(self._name)) and known.daemon_id not in (None, linked["daemonId"]):
                 raise invalid(known.wrong_daemon().message)
@@ -73,7 +73,7 @@ class Setup:
                     raise invalid(f"That machine is already added, as {other.name}.")
             return linked
 
-    async def _meet_installed(self, way: Route) -> Linked:
+    async def _meet_installed(self, way: DialTarget) -> Linked:
         """Greet the machine's daemon, after installing this build there unless it runs that already."""
         env = await self._host.environment.get()
         try:
@@ -100,7 +100,7 @@ class Setup:
         await machine.reach(_LINK_SECONDS)
         return machine
 
-    async def add(self, way: Route, *, may_install: bool) -> Machine:
+    async def add(self, way: DialTarget, *, may_install: bool) -> Machine:
         self._fleet.check_name(self._name)
         if (machine := self._fleet.get(self._name)) and machine.record.route != way:
             raise self._name_taken()
@@ -127,7 +127,7 @@ class Setup:
             plan = registry.plan(self._host.config.read(), provider, self._name, self._host.db.meta("daemon_id"))
             plan = await registry.pin(plan, env)
             # The machine is stored before it is made, so that whatever a failed attempt leaves can be destroyed.
-            way = Route(plan.destination, plan.connect or [])
+            way = DialTarget(plan.destination, plan.connect or [])
             machine = self._fleet.add(MachineRecord(self._name, way, msgspec.to_builtins(plan), created=False))
         elif machine.record.linked or not machine.record.plan:
             raise self._name_taken()
@@ -148,7 +148,7 @@ class Setup:
             way_out = f"Run this again to go on, or `acpmux machine destroy {self._name}` to remove what was made."
             raise AcpmuxError(error.reason, f"{error.message}\n{way_out}", retryable=error.retryable) from None
 
-    async def _once_booted(self, way: Route) -> Linked:
+    async def _once_booted(self, way: DialTarget) -> Linked:
         deadline, failures = time.monotonic() + _BOOT_SECONDS, 0
         while True:
             try:

@@ -14,7 +14,7 @@ from acpmux.wire import framing
 from acpmux.wire.results import Linked, Reported
 
 
-class Route(Struct, frozen=True, omit_defaults=True):
+class DialTarget(Struct, frozen=True, omit_defaults=True):
     """One of the two is set."""
 
     destination: str | None = None
@@ -23,7 +23,7 @@ class Route(Struct, frozen=True, omit_defaults=True):
 
 class MachineRecord(Struct, frozen=True, omit_defaults=True):
     name: str
-    route: Route
+    route: DialTarget
     plan: dict[str, Any] | None = None
     """How its provider made it and destroys it."""
     created: bool = True

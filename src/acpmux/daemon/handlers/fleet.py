@@ -12,7 +12,7 @@ from acpmux.machines.install import build, over_shell
 from acpmux.machines.lifecycle import Setup
 from acpmux.machines.link import route
 from acpmux.machines.machine import Machine
-from acpmux.store.machines import Route
+from acpmux.store.machines import DialTarget
 from acpmux.wire import link, methods, params, results
 from acpmux.wire.errors import AcpmuxError, invalid
 from acpmux.wire.framing import Json
@@ -93,11 +93,11 @@ async def add(ctx: Context, p: params.AddMachine) -> results.Added:
     if p.command and p.destination is not None:
         raise invalid("Give a destination or a command, not both.")
     if p.command:
-        way = Route(command=p.command)
+        way = DialTarget(command=p.command)
     else:
         destination = p.name if p.destination is None else p.destination
         link.ssh(destination)  # raises if ssh would take the destination for an option
-        way = Route(destination)
+        way = DialTarget(destination)
     with _setup(ctx, p.name) as setup:
         return await _added(ctx, setup.add(way, may_install=p.install))
 

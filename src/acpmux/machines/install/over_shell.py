@@ -10,8 +10,8 @@ from pathlib import Path
 
 from acpmux.machines.install import build, far_script
 from acpmux.machines.link import route
-from acpmux.machines.link.route import Remote
-from acpmux.store.machines import Route
+from acpmux.machines.link.route import RemoteCommand
+from acpmux.store.machines import DialTarget
 from acpmux.wire import framing, link
 from acpmux.wire.errors import AcpmuxError
 from acpmux.wire.framing import BadFrame, Json
@@ -53,7 +53,7 @@ BASICS = {name: f"{words}. {HOW_TO_INSTALL[name]}" for name, words in _IN_WORDS.
 
 
 @asynccontextmanager
-async def _shell(name: str, way: Route, script: str, env: dict[str, str]) -> AsyncIterator[Remote]:
+async def _shell(name: str, way: DialTarget, script: str, env: dict[str, str]) -> AsyncIterator[RemoteCommand]:
     """Run a script in the machine's shell, and give the running command once the script has printed `_BEGIN`."""
     no_shell = AcpmuxError(
         "machine.no_shell",
@@ -84,7 +84,7 @@ async def _shell(name: str, way: Route, script: str, env: dict[str, str]) -> Asy
         ) from None
 
 
-async def lacks(name: str, way: Route, env: dict[str, str]) -> list[str]:
+async def lacks(name: str, way: DialTarget, env: dict[str, str]) -> list[str]:
     """Ask a machine that has no acpmux which of `BASICS` it lacks, and return the advice for each."""
     async with _shell(name, way, _PROBE, env) as remote:
         found = []
@@ -93,7 +93,7 @@ async def lacks(name: str, way: Route, env: dict[str, str]) -> list[str]:
         return found
 
 
-async def install(name: str, way: Route, env: dict[str, str], say: Callable[[str], None]) -> None:
+async def install(name: str, way: DialTarget, env: dict[str, str], say: Callable[[str], None]) -> None:
     packed, build_id = await asyncio.to_thread(build.pack), await asyncio.to_thread(build.identify)
     arguments = shlex.join(["-I", "-c", Path(far_script.__file__).read_text(), build_id, str(len(packed))])
     script = f'{_FIND_PYTHON}\necho\n[ -n "$python" ] || {{ echo {_NO_PYTHON}; exit; }}\necho {_BEGIN}\n"$python" '
@@ -109,7 +109,7 @@ async def install(name: str, way: Route, env: dict[str, str], say: Callable[[str
                 say(line.removeprefix(far_script.PROGRESS))
 
 
-async def run_acpmux(name: str, way: Route, env: dict[str, str], *words: str) -> Json:
+async def run_acpmux(name: str, way: DialTarget, env: dict[str, str], *words: str) -> Json:
     """Run an acpmux command through the machine's shell, and return the JSON that it prints.
 
     This is for a command that must outlive the daemon there, and so cannot go over the link.

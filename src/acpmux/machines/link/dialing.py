@@ -12,8 +12,8 @@ import msgspec
 from acpmux import __version__
 from acpmux.chats.host import Host
 from acpmux.machines.link import route
-from acpmux.machines.link.route import Remote, unreachable
-from acpmux.store.machines import Route
+from acpmux.machines.link.route import RemoteCommand, unreachable
+from acpmux.store.machines import DialTarget
 from acpmux.wire import framing, limits, link, methods
 from acpmux.wire.errors import AcpmuxError, advised
 from acpmux.wire.framing import BadFrame, Json, LineSplitter, Oversized, dig
@@ -37,7 +37,7 @@ def their_error(name: str, error: Any) -> AcpmuxError:
     )
 
 
-async def _greet(name: str, remote: Remote, greeting: Json) -> Linked:
+async def _greet(name: str, remote: RemoteCommand, greeting: Json) -> Linked:
     """Wait for the far command to be ready, send the greeting, and return what that daemon says of itself."""
     mark = await remote.skip_to(link.READY, route.MISSING)
     if mark == route.MISSING:
@@ -57,7 +57,7 @@ async def _greet(name: str, remote: Remote, greeting: Json) -> Linked:
 
 
 @asynccontextmanager
-async def dial(host: Host, name: str, way: Route, *, asked: bool) -> AsyncIterator[tuple[Remote, Linked]]:
+async def dial(host: Host, name: str, way: DialTarget, *, asked: bool) -> AsyncIterator[tuple[RemoteCommand, Linked]]:
     """Start the link's command on the other machine, and greet its daemon.
 
     A daemon that was stopped on purpose is started only if somebody `asked` for this dial.

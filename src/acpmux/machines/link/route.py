@@ -16,7 +16,7 @@ import subprocess
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
-from acpmux.store.machines import Route
+from acpmux.store.machines import DialTarget
 from acpmux.wire import link, macos
 from acpmux.wire.errors import AcpmuxError, advised
 
@@ -52,16 +52,16 @@ def is_refused_login(error: AcpmuxError) -> bool:
     return any(words in error.message for words in _SSH_REFUSALS)
 
 
-def describe(route: Route) -> str:
+def describe(route: DialTarget) -> str:
     return route.destination or shlex.join(route.command)
 
 
-def runs_link_itself(route: Route) -> bool:
+def runs_link_itself(route: DialTarget) -> bool:
     """Whether the machine's command ends in `acpmux link`. Such a command gives no shell to run scripts in."""
     return len(route.command) > 1 and re.search(r"(^|\s)link$", route.command[-1]) is not None
 
 
-class Remote:
+class RemoteCommand:
     """One running command on another machine."""
 
     def __init__(self, process: asyncio.subprocess.Process, connection: socket.socket, destination: str | None) -> None:
@@ -134,7 +134,7 @@ class Remote:
 
 
 @asynccontextmanager
-async def running(name: str, route: Route, script: str, env: dict[str, str]) -> AsyncIterator[Remote]:
+async def running(name: str, route: DialTarget, script: str, env: dict[str, str]) -> AsyncIterator[RemoteCommand]:
     """Run a script on the machine, and end the command afterwards.
 
     The caller must write nothing until the script has printed a mark, because sh reads ahead and would swallow it.
@@ -158,7 +158,7 @@ async def running(name: str, route: Route, script: str, env: dict[str, str]) -> 
     finally:
         theirs.close()
     ours.setblocking(False)
-    remote = Remote(process, ours, route.destination)
+    remote = RemoteCommand(process, ours, route.destination)
     try:
         if not whole:
             await remote.write(f"{{\necho {_LOGGED_IN} >&2\n{script}\nexit\n}}\n".encode())

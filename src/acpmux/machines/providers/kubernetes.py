@@ -10,7 +10,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from acpmux.machines.providers.steps import ProviderPlan, Step, run
+from acpmux.machines.providers.steps import ProviderPlan, ProviderStep, run
 from acpmux.store.config import KubernetesConfig
 from acpmux.wire.errors import AcpmuxError
 
@@ -42,20 +42,22 @@ def plan(options: KubernetesConfig, unique: str, name: str, owner: str) -> Provi
         create=[
             # `apply` makes a second run safe, but would also take over anything else of this name. So look for that
             # first.
-            Step(
+            ProviderStep(
                 [*kubectl, "get", _KINDS, *theirs, "--output=name"],
                 install=_INSTALL,
                 forbidden=rf"^\S+/{unique}$",
                 refusal="The cluster already has this, and it is not this daemon's. Give the machine another name.",
             ),
-            Step([*kubectl, "apply", "--filename"], document=manifest, install=_INSTALL),
-            Step(
+            ProviderStep([*kubectl, "apply", "--filename"], document=manifest, install=_INSTALL),
+            ProviderStep(
                 [*kubectl, "rollout", "status", f"statefulset/{unique}", _WAIT],
                 install=_INSTALL,
                 hint=f"To see why, run `kubectl describe statefulsets,pods,pvc {ours}` in that namespace.",
             ),
         ],
-        destroy=[Step([*kubectl, "delete", _KINDS, ours, "--ignore-not-found", _UNASKED, _WAIT], install=_INSTALL)],
+        destroy=[
+            ProviderStep([*kubectl, "delete", _KINDS, ours, "--ignore-not-found", _UNASKED, _WAIT], install=_INSTALL)
+        ],
         connect=[*kubectl, "exec", "-i", f"{unique}-0", "--container=machine", "--"],
     )
 
@@ -70,7 +72,9 @@ async def pin(planned: ProviderPlan, env: dict[str, str]) -> ProviderPlan:
     template = r"--output=jsonpath=--context={.current-context}{'\n'}--namespace={.contexts[0].context.namespace}"
     lines: list[str] = []
     try:
-        await run([Step([*kubectl, "config", "view", "--minify", template], install=_INSTALL)], env, lines.append)
+        await run(
+            [ProviderStep([*kubectl, "config", "view", "--minify", template], install=_INSTALL)], env, lines.append
+        )
     except AcpmuxError as error:
         if error.reason != "provider.failed":
             raise
@@ -82,7 +86,7 @@ async def pin(planned: ProviderPlan, env: dict[str, str]) -> ProviderPlan:
     scope = dict(word.split("=", 1) for word in lines + kubectl if word.startswith(("--context=", "--namespace=")))
     pinned = ["kubectl", f"--context={scope['--context']}", f"--namespace={scope['--namespace'] or 'default'}"]
 
-    def steps(unpinned: list[Step]) -> list[Step]:
+    def steps(unpinned: list[ProviderStep]) -> list[ProviderStep]:
         return [replace(step, command=pinned + step.command[len(kubectl) :]) for step in unpinned]
 
     connect = pinned + planned.connect[len(kubectl) :]

@@ -23,7 +23,7 @@ _READ_SIZE = 1 << 16
 _ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b]*(?:\x07|\x1b\\)|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
-class Step(Struct, frozen=True, omit_defaults=True):
+class ProviderStep(Struct, frozen=True, omit_defaults=True):
     """One command of a provider's plan, with what to say when it fails."""
 
     command: list[str]
@@ -45,8 +45,8 @@ class ProviderPlan(Struct, frozen=True):
     """
 
     provider: str
-    create: list[Step]
-    destroy: list[Step]
+    create: list[ProviderStep]
+    destroy: list[ProviderStep]
     destination: str | None = None
     connect: list[str] | None = None
 
@@ -93,13 +93,13 @@ class _Output:
         self._take = None
 
 
-async def run(steps: Iterable[Step], env: dict[str, str], say: Callable[[str], None]) -> None:
+async def run(steps: Iterable[ProviderStep], env: dict[str, str], say: Callable[[str], None]) -> None:
     """Run the steps in order, and stop at the first that fails."""
     for step in steps:
         await _run_step(step, env, say)
 
 
-async def _run_step(step: Step, env: dict[str, str], say: Callable[[str], None]) -> None:
+async def _run_step(step: ProviderStep, env: dict[str, str], say: Callable[[str], None]) -> None:
     tail: deque[str] = deque(maxlen=_TAIL_LINES)
     forbidden: deque[str] = deque(maxlen=_TAIL_LINES)
 
