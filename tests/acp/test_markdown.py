@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from acpmux.daemon.editors.escaping import Stream
+from acpmux.daemon.editors.escaping import OpenMessage
 from acpmux.wire.markdown.blocks import Message, whole
 from tests.acp.rendering import COMMONMARK, code, live
 
@@ -120,7 +120,7 @@ def test_an_indent_that_an_editor_may_trim_or_take_for_a_quotes_lets_nothing_thr
 def test_a_carriage_return_is_shown_wherever_the_chunks_are_cut():
     text = "a\rb\r\nc\r\r\nd\r"
     for cut in range(len(text) + 1):
-        (stream := Stream()).begin("agent_message_chunk", None)
+        (stream := OpenMessage()).begin("agent_message_chunk", None)
         shown = "".join(map(stream.feed, (text[:cut], "", text[cut:])))
         assert stream.holds_text
         assert shown + stream.end()[0]["content"]["text"] == "a␍b\nc␍\nd␍"

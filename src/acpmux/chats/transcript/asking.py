@@ -50,7 +50,7 @@ def _field(name: str, spec: Json, required: Any, clip: Clip) -> Field:
     }
 
 
-class Asking(Entry):
+class RequestEntry(Entry):
     """A permission request or a question, and once it is closed, how it was decided."""
 
     event: StoredEvent[Any, RequestOpened]

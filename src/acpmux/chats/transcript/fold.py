@@ -12,7 +12,7 @@ from typing import Any
 from msgspec import UNSET
 
 from acpmux.chats.transcript import tools
-from acpmux.chats.transcript.asking import Asking
+from acpmux.chats.transcript.asking import RequestEntry
 from acpmux.chats.transcript.clip import is_picture
 from acpmux.chats.transcript.entries import Image, Mail, Note, PlanUpdate, Prompt, TurnEnd
 from acpmux.chats.transcript.entry import Entry
@@ -62,7 +62,7 @@ class Fold:
         self._anchor = start - STRIDE
         self._made: list[Entry] = []
         self._tools = tools.Tools()
-        self._requests: dict[str, Asking] = {}
+        self._requests: dict[str, RequestEntry] = {}
         self._mail: dict[str, list[Mail]] = {}
         self._carried = ""
         """Half a character that an anchor cut from the last passage, and that starts the next."""
@@ -74,7 +74,7 @@ class Fold:
 
     def entries(self) -> list[Entry]:
         """The entries that have a row, in the order of their rows."""
-        shown = [entry for entry in self._made if not (isinstance(entry, Asking) and entry.was_allowed_at_once)]
+        shown = [entry for entry in self._made if not (isinstance(entry, RequestEntry) and entry.was_allowed_at_once)]
         shown += [tool for tool in self._tools.all if tool.is_announced]
         return sorted(shown, key=lambda entry: entry.id)
 
@@ -136,7 +136,7 @@ class Fold:
             else:
                 self._begin(PlanUpdate(event))
         elif event.kind == "request_opened":
-            self._begin(self._requests.setdefault(event.data["requestId"], Asking(event)))
+            self._begin(self._requests.setdefault(event.data["requestId"], RequestEntry(event)))
         elif event.kind == "request_closed":
             self._close_request(event, is_news=is_news)
         elif event.kind in Mail.KINDS:
@@ -152,7 +152,7 @@ class Fold:
         request_id = event.data["requestId"]
         if request_id not in self._requests and is_news:
             opening = self._log.get(int(request_id[1:]))  # an id is "r" and the number of the event that opened it
-            self._requests[request_id] = Asking(opening)
+            self._requests[request_id] = RequestEntry(opening)
             self._made.append(self._requests[request_id])
         if request_id in self._requests:
             self._requests[request_id].close(event)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from acpmux.chats.chat import Chat
-from acpmux.chats.transcript.asking import Asking
+from acpmux.chats.transcript.asking import RequestEntry
 from acpmux.chats.transcript.entry import Entry
 from acpmux.chats.transcript.fold import ANCHORS, Fold, anchor
 from acpmux.store.log_search import LogSearch
@@ -99,7 +99,7 @@ class Reading:
 
     def request(self, seq: int) -> RequestRow:
         """The row of the request that event `seq` opened, as it is while open."""
-        row = Asking(self._log.get(seq)).row(self._chat_id)
+        row = RequestEntry(self._log.get(seq)).row(self._chat_id)
         assert isinstance(row, RequestRow)
         return row
 

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 _REQUEST_CANCELLED = -32800
 
 
-class Asking:
+class EditorRequests:
     """Keeps track of which of one chat's requests an editor has been asked, so that none is asked twice."""
 
     def __init__(self, editor: Editor, chat: Chat, output: Output, *, is_person: bool) -> None:

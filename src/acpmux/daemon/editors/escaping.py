@@ -16,7 +16,7 @@ BREAKS: tuple[Kind, ...] = ("turn_started", "steered", "turn_ended", "tool_call"
 _FIRST_WINDOW = 1000
 
 
-class Stream:
+class OpenMessage:
     """The message that is being written, with the text that cannot be sent until what follows it is known.
 
     This state follows from the log alone, so a new daemon can take it up again with `rebuilt`.
@@ -96,7 +96,7 @@ class Stream:
         return rest, None
 
     @classmethod
-    def rebuilt(cls, log: Log, origin: int, seq: int) -> Stream:
+    def rebuilt(cls, log: Log, origin: int, seq: int) -> OpenMessage:
         """The stream as it was at event `seq`, for a client that has had every event after `origin`."""
         stream = cls()
         start = seq

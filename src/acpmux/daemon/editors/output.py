@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from acpmux.chats.chat import Chat
 from acpmux.daemon.editors import shapes
-from acpmux.daemon.editors.escaping import CHUNKS, Stream
+from acpmux.daemon.editors.escaping import CHUNKS, OpenMessage
 from acpmux.daemon.editors.shapes import plain
 from acpmux.store.log import Event
 from acpmux.wire import acp, chunk, framing
@@ -32,7 +32,7 @@ class Output:
         self._chat = chat
         self._id = chat.id.encode()
         self._frames: list[bytes] = []
-        self._stream = Stream()
+        self._stream = OpenMessage()
         self._quiet: asyncio.TimerHandle | None = None
         self.seq = 0
         """The last event that was shown."""
@@ -44,7 +44,7 @@ class Output:
     def begin_after(self, seq: int) -> None:
         """Start afresh, for a client that is to get the events after `seq`."""
         is_inside_message = seq and (self._chat.state.turn or self._chat.rows.log.get(seq).kind in CHUNKS)
-        self._stream = Stream()
+        self._stream = OpenMessage()
         self.seq = seq
         self.origin = seq if is_inside_message else 0
         self.replay_end = 0
@@ -61,7 +61,7 @@ class Output:
         if dig(call.params, "_meta", "acpmux", "since") is not None:
             origin = dig(call.params, "_meta", TEXT, "origin")
             self.origin = origin if type(origin) is int and 0 <= origin <= self.seq else 0
-            self._stream = Stream.rebuilt(self._chat.rows.log, self.origin, self.seq)
+            self._stream = OpenMessage.rebuilt(self._chat.rows.log, self.origin, self.seq)
             self.watch_quiet()
 
     def end_after_aside(self) -> None:

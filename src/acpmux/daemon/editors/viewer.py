@@ -13,7 +13,7 @@ from acpmux.chats.chat import Chat, in_progress, not_found
 from acpmux.chats.feed import Subscription
 from acpmux.chats.prompts import queue
 from acpmux.daemon.editors import shapes
-from acpmux.daemon.editors.asking import Asking
+from acpmux.daemon.editors.asking import EditorRequests
 from acpmux.daemon.editors.escaping import BREAKS, CHUNKS
 from acpmux.daemon.editors.output import Output
 from acpmux.daemon.editors.shapes import inert
@@ -52,7 +52,7 @@ class Viewer:
         self.chat = chat
         self._is_person = is_person
         self.output = Output(editor, chat)
-        self.asking = Asking(editor, chat, self.output, is_person=is_person)
+        self.asking = EditorRequests(editor, chat, self.output, is_person=is_person)
         self._loading: Call | None = None
         """The `session/load` that waits for the end of its replay."""
         self._settings: Json = {}

@@ -22,7 +22,7 @@ _MAIL: dict[events.Kind, Kind] = {"message_received": "received", "message_sent"
 KINDS: tuple[events.Kind, ...] = ("agent_message_chunk", *_ENDS_A_REPLY, "steered", *_MAIL)
 
 
-class Passage(Struct):
+class IndexedPassage(Struct):
     kind: Kind
     seq: int
     at: float
@@ -31,13 +31,13 @@ class Passage(Struct):
     """acpmux's for mail, and the agent's own for a reply."""
 
 
-def _cut(passage: Passage, goes_on_at: Event) -> Iterator[Passage]:
+def _cut(passage: IndexedPassage, goes_on_at: Event) -> Iterator[IndexedPassage]:
     """Take pieces off its start, between words, until it is short enough."""
     text, start = passage.text, 0
     while len(text) - start > _PASSAGE_CHARS:
         found = _LAST_BREAK.match(text, start + _PASSAGE_CHARS // 2, start + _PASSAGE_CHARS)
         end = found.end() if found else start + _PASSAGE_CHARS
-        yield Passage(passage.kind, passage.seq, passage.at, text[start:end], passage.message_id)
+        yield IndexedPassage(passage.kind, passage.seq, passage.at, text[start:end], passage.message_id)
         start, passage.seq, passage.at = end, goes_on_at.seq, goes_on_at.at
     passage.text = text[start:]
 
@@ -50,30 +50,30 @@ def _chunk(event: Event) -> tuple[str, str | None]:
     return block_text(dig(update, "content")), message_id if isinstance(message_id, str) else None
 
 
-def _whole(event: Event) -> Passage | None:
+def _whole(event: Event) -> IndexedPassage | None:
     """A log can come from another machine or a bundle, so no shape is taken for granted."""
     if event.kind in _MAIL and isinstance(body := dig(event.data, "message", "body"), str):
-        return Passage(_MAIL[event.kind], event.seq, event.at, body, str(dig(event.data, "message", "id")))
+        return IndexedPassage(_MAIL[event.kind], event.seq, event.at, body, str(dig(event.data, "message", "id")))
     if event.kind != "turn_started" and event.kind != "steered":
         return None
     # A turn that mail started has only the envelopes of messages that were indexed as they came.
     if event.data.get("own") or event.data.get("messages"):
         return None
     if type(blocks := event.data.get("prompt")) is list:
-        return Passage("prompt", event.seq, event.at, "\n".join(map(block_text, blocks)))
+        return IndexedPassage("prompt", event.seq, event.at, "\n".join(map(block_text, blocks)))
     return None
 
 
-def fold(reply: Passage | None, new: Iterable[Event]) -> tuple[list[Passage], Passage | None]:
+def fold(reply: IndexedPassage | None, new: Iterable[Event]) -> tuple[list[IndexedPassage], IndexedPassage | None]:
     """The passages that are complete, and the reply that later chunks may extend, even in the middle of a word."""
-    done: list[Passage] = []
+    done: list[IndexedPassage] = []
     for event in new:
         if event.kind == "agent_message_chunk":
             text, message_id = _chunk(event)
             if reply and message_id and reply.message_id not in (None, message_id):
                 done.append(reply)
                 reply = None
-            reply = reply or Passage("reply", event.seq, event.at, "")
+            reply = reply or IndexedPassage("reply", event.seq, event.at, "")
             reply.text += text
             reply.message_id = message_id or reply.message_id
             if len(reply.text) > _PASSAGE_CHARS:

@@ -15,7 +15,7 @@ from msgspec import Struct
 from acpmux.store.chats import pack
 from acpmux.store.log import Event, Log
 from acpmux.store.search import passages, words
-from acpmux.store.search.passages import Passage
+from acpmux.store.search.passages import IndexedPassage
 from acpmux.wire import framing
 
 _VERSION = 2
@@ -43,7 +43,7 @@ class _Place(Struct):
 
     seq: int = 0
     last_row: int = 0
-    reply: Passage | None = None
+    reply: IndexedPassage | None = None
     """The reply that may still go on. It is stored in the row `last_row`, which is replaced as it grows."""
 
 
@@ -151,7 +151,7 @@ class SearchIndex:
                 place.last_row = self._add(key, passage, place.last_row)
             self._db.execute("UPDATE chats SET place = ? WHERE key = ?", (pack(place), key))
 
-    def _add(self, chat: int, passage: Passage, after: int) -> int:
+    def _add(self, chat: int, passage: IndexedPassage, after: int) -> int:
         """Store a passage under a free id above `after`, and return that id."""
         row = max(after + 1, int(passage.at * 1e6))
         message = words.prepared(passage.message_id) if passage.kind != "reply" and passage.message_id else None
