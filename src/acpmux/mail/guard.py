@@ -32,27 +32,31 @@ class Counts(Struct, frozen=True, omit_defaults=True):
     """The body that the other sent last."""
     copies: int = 0
     worked: tuple[int, int] = (0, 0)
-    """The last progress of the other and of this one, when that came."""
+    """The last progress of the other chat and of this one, at the time when `last` came."""
 
 
 class Wrote(Struct, frozen=True):
+    """This chat has written to the other one."""
+
     at: float
 
 
 class Arrived(Struct, frozen=True):
+    """A message from the other chat has come."""
+
     letter: Letter
     worked: int
     """The recipient's last progress."""
 
 
 def likeness(first: str, second: str) -> float:
-    """From 0 to 1, apart from case and spacing."""
+    """How alike two texts are, from 0 to 1. Letter case and spacing do not count."""
     words = first.casefold().split(), second.casefold().split()
     if min(map(len, words)) < 2 or max(len(first), len(second)) <= _SHORT_CHARS:
-        ours, theirs = (" ".join(each)[:_SHORT_CHARS] for each in words)
+        ours, theirs = (" ".join(side)[:_SHORT_CHARS] for side in words)
         return SequenceMatcher(None, ours, theirs, autojunk=False).ratio()
-    # That takes quadratic time, so long ones are compared by their pairs of words.
-    some, others = (set(itertools.pairwise(each)) for each in words)
+    # SequenceMatcher takes quadratic time, so long texts are compared by their pairs of words.
+    some, others = (set(itertools.pairwise(side)) for side in words)
     return 2 * len(some & others) / (len(some) + len(others))
 
 
@@ -61,6 +65,7 @@ def _counted(config: GuardConfig, times: tuple[float, ...], at: float) -> tuple[
 
 
 def step(config: GuardConfig, counts: Counts, event: Wrote | Arrived) -> tuple[Counts, GuardReason | None]:
+    """The counts after an event, and the reason to hold the message if there is one."""
     if isinstance(event, Wrote):
         return replace(counts, times=_counted(config, counts.times, event.at)), None
     letter = event.letter
@@ -69,14 +74,13 @@ def step(config: GuardConfig, counts: Counts, event: Wrote | Arrived) -> tuple[C
     idle = letter.worked <= counts.worked[0] and event.worked <= counts.worked[1]
     again = earlier and idle and likeness(counts.last, letter.body) >= config.likeness
     times = _counted(config, earlier, letter.at)
-    after = Counts(times, letter.body, counts.copies + 1 if again else 1, (letter.worked, event.worked))
+    copies = counts.copies + 1 if again else 1
+    after = Counts(times, letter.body, copies, (letter.worked, event.worked))
     if letter.hops >= config.alternating:
         return counts, "alternating"
     if after.copies >= config.repeating:
         return counts, "repeating"
-    if (
-        letter.length >= config.cap_chain
-        or sum(letter.at - at < config.cap_seconds for at in times) > config.cap_messages
-    ):
+    recent = sum(letter.at - at < config.cap_seconds for at in times)
+    if letter.length >= config.cap_chain or recent > config.cap_messages:
         return counts, "cap"
     return after, None

@@ -18,27 +18,31 @@ _FAILURES = {
 
 
 def _trouble(entry: MailEntry) -> str | None:
+    """What to tell the sending agent of a message that is held or has failed. None for any other."""
     if entry.letter.by_person:
         return None
     if entry.state == "held":
         return holds.advice(entry.letter, str(entry.reason))
-    return _FAILURES.get(str(entry.reason), f"It was refused ({entry.reason}).") if entry.state == "failed" else None
+    if entry.state == "failed":
+        return _FAILURES.get(str(entry.reason), f"It was refused ({entry.reason}).")
+    return None
 
 
 def write(entries: list[MailEntry], *, quietly: bool = False) -> Letter:
-    """About messages of one sender to one recipient."""
+    """A receipt for messages from one sender to one recipient. With `quietly`, no agent is told."""
     sender, recipient = letters.ends(entries[0].letter)
     troubles: dict[str, list[str]] = {}
-    for entry in () if quietly else entries:
-        if trouble := _trouble(entry):
+    for entry in entries:
+        trouble = _trouble(entry)
+        if trouble and not quietly:
             troubles.setdefault(trouble, []).append(entry.letter.id)
     body = "\n".join(f"Your mail has not reached it: {', '.join(ids)}. {why}" for why, ids in troubles.items())
-    receipts = tuple((each.letter.id, each.state, each.reason) for each in entries)
+    receipts = tuple((entry.letter.id, entry.state, entry.reason) for entry in entries)
     return letters.notice(recipient, sender, body, receipts=receipts)
 
 
 def take(chat: Chat, change: Change, letter: Letter) -> bool:
-    """False when it is all known already, as after a link was cut before the answer."""
+    """Update the sender's mailbox from a receipt. False if it had no news, as after a link was cut."""
     is_news = False
     for message_id, state, reason in letter.receipts:
         entry = chat.rows.mail.get(message_id, sent=True)

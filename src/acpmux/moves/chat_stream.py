@@ -31,6 +31,8 @@ PIECE = 1 << 20
 
 
 class _Header(Struct):
+    """The line of JSON that comes before each part."""
+
     chat: str
     kind: Kind
     size: int

@@ -10,6 +10,8 @@ from acpmux.store.record_table import RecordTable
 
 
 class KeptSession(Struct, frozen=True):
+    """A session that was set aside, as `acpmux adopt` lists it."""
+
     agent: str
     id: str
     cwd: str
@@ -18,5 +20,5 @@ class KeptSession(Struct, frozen=True):
 
 
 def kept_sessions(db: Connection) -> RecordTable[KeptSession]:
-    """By id."""
+    """The table of kept sessions, whose keys are their ids."""
     return RecordTable(db, "kept_sessions", KeptSession)

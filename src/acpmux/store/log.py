@@ -94,6 +94,8 @@ def unchecked_event(seq: int, at: float, kind: str, raw: bytes, data: Mapping[st
 
 
 class Log:
+    """One chat's events. A row's id is the chat's key in the high bits, and the event's number in the low ones."""
+
     def __init__(self, db: Connection, chat: int) -> None:
         self._db = db
         self._base = chat << _SHIFT
@@ -121,6 +123,7 @@ class Log:
     def scan(
         self, first: int, last: int | None = None, kinds: Sequence[events.Kind] = (), *, backwards: bool = False
     ) -> Iterator[Event]:
+        """The events from `first` to `last`, both included. If `kinds` is not empty, only events of those kinds."""
         order = "DESC" if backwards else ""
         only = f"AND kind IN ({','.join('?' * len(kinds))})" if kinds else ""
         query = f"SELECT id - ?, at, kind, data FROM events WHERE id BETWEEN ? AND ? {only} ORDER BY id {order}"
@@ -153,11 +156,15 @@ class Log:
         return since
 
     def last_seq(self) -> int:
-        """Past a chat's own count while another machine's events are being staged."""
+        """The number of the last stored event.
+
+        It is past the chat's own count while a move stages another machine's events.
+        """
         query = "SELECT max(id) FROM events WHERE id BETWEEN ? AND ?"
         return int(self._db.execute(query, (self._base, self._base + _LAST)).fetchone()[0] or self._base) - self._base
 
     def truncate(self, last: int) -> None:
+        """Delete the events after `last`."""
         self._db.execute("DELETE FROM events WHERE id > ? AND id <= ?", (self._base + last, self._base + _LAST))
 
     def purge_some(self) -> bool:
@@ -172,6 +179,8 @@ class Log:
 
 
 class Outbox:
+    """The frames for one chat's agent that its keeper is not yet known to have taken."""
+
     def __init__(self, db: Connection, chat: int) -> None:
         self._db = db
         self._base = chat << _SHIFT
@@ -184,4 +193,5 @@ class Outbox:
         return self._db.execute(query, (self._base, self._base, self._base + _LAST)).fetchall()
 
     def discard(self, through: int = _LAST) -> None:
+        """Delete the frames up to the number `through`, or all of them."""
         self._db.execute("DELETE FROM outbox WHERE id BETWEEN ? AND ?", (self._base, self._base + through))

@@ -14,13 +14,16 @@ def _among(kinds: Sequence[Kind]) -> str:
 
 
 class LogSearch(Log):
+    """A log with the queries that let SQLite skip the events that do not matter."""
+
     def _bounds(self, first: int, last: int) -> tuple[int, int]:
         return self._base + max(first, 1), self._base + last
 
     def find(self, first: int, last: int, kinds: Sequence[Kind], word: str, *, back: bool = False) -> Iterator[Event]:
         """Events of these kinds whose JSON holds `word`."""
+        order = "DESC" if back else ""
         query = f"""SELECT id - ?, at, kind, data FROM events
-                    WHERE id BETWEEN ? AND ? AND {_among(kinds)} AND instr(data, ?) ORDER BY id {"DESC" * back}"""
+                    WHERE id BETWEEN ? AND ? AND {_among(kinds)} AND instr(data, ?) ORDER BY id {order}"""
         with closing(self._db.execute(query, (self._base, *self._bounds(first, last), *kinds, word.encode()))) as rows:
             for row in rows:
                 yield unchecked_event(*row)
@@ -31,7 +34,7 @@ class LogSearch(Log):
         return [seq for (seq,) in self._db.execute(query, (self._base, *self._bounds(first, last), *kinds, count))]
 
     def measure(self, first: int, last: int, kinds: Sequence[Kind]) -> tuple[int, int]:
-        """How many events are of these kinds, and the bytes of all."""
+        """How many events in the range are of these kinds, and how many bytes all its events have."""
         query = f"SELECT total({_among(kinds)}), total(length(data)) FROM events WHERE id BETWEEN ? AND ?"
         count, size = self._db.execute(query, (*kinds, *self._bounds(first, last))).fetchone()
         return int(count), int(size)

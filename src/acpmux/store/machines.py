@@ -15,13 +15,15 @@ from acpmux.wire.results import Linked, Reported
 
 
 class DialTarget(Struct, frozen=True, omit_defaults=True):
-    """One of the two is set."""
+    """How a machine is dialed: by an ssh destination, or by a command. Exactly one of the two is set."""
 
     destination: str | None = None
     command: list[str] = []
 
 
 class MachineRecord(Struct, frozen=True, omit_defaults=True):
+    """What is stored of another machine."""
+
     name: str
     route: DialTarget
     plan: dict[str, Any] | None = None
@@ -33,12 +35,15 @@ class MachineRecord(Struct, frozen=True, omit_defaults=True):
     starts: dict[str, str] = {}
     """The parent of each chat that an agent here started there, by creation key."""
     dials_us: bool = False
-    """It is not dialed. Its mirror holds the relatives that it has told of, and these two go with them."""
+    """Whether that machine dials this one. Its mirror then has the relatives of this machine's chats, and it also
+    reports `chiefs` and `held_homes`."""
     chiefs: dict[str, str] = {}
     held_homes: list[str] = []
 
 
 class MachineRows:
+    """One machine's record in the store, and the mirror of its chats."""
+
     def __init__(self, db: Connection, key: int) -> None:
         self._db = db
         self._key = key
@@ -65,6 +70,6 @@ class MachineRows:
         return [framing.load(report) for (report,) in rows]
 
     def save_chats(self, reports: Iterable[Reported], removed: Iterable[str]) -> None:
-        rows = [(self._key, each["chat"]["sessionId"], framing.dump(each)) for each in reports]
+        rows = [(self._key, report["chat"]["sessionId"], framing.dump(report)) for report in reports]
         self._db.executemany("INSERT OR REPLACE INTO mirrored VALUES (?, ?, ?)", rows)
         self._db.executemany("DELETE FROM mirrored WHERE machine = ? AND id = ?", [(self._key, id) for id in removed])

@@ -26,23 +26,27 @@ Due = Literal["waits", "in_doubt"]
 
 
 class MailEntry(Struct, frozen=True, omit_defaults=True):
+    """A message as one mailbox has it, with how far its delivery has got."""
+
     letter: Letter
     sent: bool
     state: Delivery
     reason: str | None = None
     due: Due | None = None
-    """Sent, it has yet to be handed to its recipient, who may have it already when that is in doubt. Received, its
-    sender has yet to hear of its state."""
+    """Set while another chat is owed something. A sent message has yet to be handed to its recipient, who may have it
+    already if this is `in_doubt`. The sender of a received message has yet to hear of its state."""
     read_at: int | None = None
     """The event with which it reached the agent."""
     key: str | None = None
     """What makes sending it repeatable."""
 
     def settled(self, state: Delivery, reason: str | None = None) -> MailEntry:
+        """This entry in a new state. If another chat sent the message, that chat is then owed a receipt."""
         is_owed = not self.sent and self.letter.sender and self.letter.kind == "message"
         return replace(self, state=state, reason=reason, due="waits" if is_owed else self.due)
 
     def shown(self) -> Message:
+        """The message as clients see it."""
         letter = self.letter
         return {
             "id": letter.id,
@@ -67,7 +71,7 @@ class Contact(Struct, frozen=True, omit_defaults=True):
     id: str
     name: str | None = None
     counts: dict[str, Any] | None = None
-    """The guard's, until the person next prompts this chat."""
+    """What the guard has counted of the mail between the two, since the person last prompted this chat."""
     seen: int = 0
     """How far this chat's agent has itself looked at that chat's log."""
 
@@ -78,6 +82,8 @@ def _entries(db: Connection, where: str, *values: object) -> list[MailEntry]:
 
 
 class Mailbox:
+    """The mail of one chat, or of the person."""
+
     def __init__(self, db: Connection, chat: int) -> None:
         self._db = db
         self.key = chat
@@ -89,10 +95,11 @@ class Mailbox:
         return next(iter(_entries(self._db, "chat = ? AND retry_key = ?", self.key, key)), None)
 
     def held(self) -> list[MailEntry]:
-        """In the order in which they came."""
+        """The received messages that wait for the person, in the order in which they came."""
         return _entries(self._db, "chat = ? AND held ORDER BY key", self.key)
 
     def read_since(self, seq: int) -> list[MailEntry]:
+        """The messages that reached the agent with the event `seq` or a later one."""
         return _entries(self._db, "chat = ? AND read_at >= ?", self.key, seq)
 
     def put(self, entry: MailEntry) -> None:
@@ -109,10 +116,14 @@ class Mailbox:
         )
 
     def update(self, entry: MailEntry) -> None:
-        """`put`, for a change of state. The person's own copy, which no receipt reaches, changes with it."""
+        """Store an entry's new state.
+
+        If the person sent it, their own copy changes too, since no receipt reaches that.
+        """
         self.put(entry)
         persons = Mailbox(self._db, PERSON)
-        if not entry.letter.sender and (own := persons.get(entry.letter.id, sent=True)):
+        own = None if entry.letter.sender else persons.get(entry.letter.id, sent=True)
+        if own:
             persons.put(own.settled(entry.state, entry.reason))
 
     def peer(self, chat_id: str) -> Contact | None:
@@ -134,7 +145,7 @@ class Mailbox:
         self._db.execute("UPDATE mail_peers SET counts = NULL WHERE chat = ? AND counts NOT NULL", (self.key,))
 
     def export(self) -> Iterator[bytes]:
-        """As lines of JSON, which `restore` takes."""
+        """The whole mailbox as lines of JSON, each of which is a `MailboxLine` for `restore`."""
         for (entry,) in self._db.execute("SELECT entry FROM mail WHERE chat = ? ORDER BY key", (self.key,)).fetchall():
             yield b'{"entry":%s}\n' % entry
         for peer in self.peers():
@@ -150,7 +161,7 @@ class Mailbox:
 
     def unread(self) -> list[MailEntry]:
         received = _entries(self._db, "chat = ? AND NOT sent AND read_at IS NULL ORDER BY key", self.key)
-        return [each for each in received if each.state in ("queued", "held")]
+        return [entry for entry in received if entry.state in ("queued", "held")]
 
     def close(self, why: str) -> None:
         """Fail what has not been read, and leave all that is owed to the person's mailbox."""
@@ -166,6 +177,8 @@ class Mailbox:
 
 
 class MailboxLine(Struct):
+    """One line of an exported mailbox. Exactly one of its fields is set."""
+
     entry: MailEntry | None = None
     peer: Contact | None = None
 
@@ -182,7 +195,10 @@ def is_sending(db: Connection, mailbox: int) -> bool:
 
 
 def due_to(db: Connection, chat_id: str) -> list[tuple[Mailbox, str, bool]]:
-    """The mailbox and id of each message that the chat is to get or to hear of, and whether it is the former."""
+    """What is owed to a chat, as a mailbox, a message's id and a flag.
+
+    The flag is true if the chat is to get the message, and false if it is to get a receipt for it.
+    """
     rows = db.execute("SELECT chat, id, sent FROM mail WHERE due_to = ? ORDER BY key", (chat_id,))
     return [(Mailbox(db, chat), message_id, bool(sent)) for chat, message_id, sent in rows]
 
@@ -198,5 +214,11 @@ def search(db: Connection, asked: Inbox, mailbox: int | None, left_out: list[int
         "at < ?": asked.before,
     }
     given = {condition: value for condition, value in conditions.items() if value is not None}
-    where = " AND ".join([*given, "held" if asked.held else "TRUE" if asked.id else "NOT notice"])
+    if asked.held:
+        which = "held"
+    elif asked.id:
+        which = "TRUE"
+    else:
+        which = "NOT notice"
+    where = " AND ".join([*given, which])
     return _entries(db, f"{where} ORDER BY at DESC LIMIT ?", *given.values(), 2 * asked.limit + 2)

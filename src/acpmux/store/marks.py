@@ -16,6 +16,8 @@ class Mark(Struct, frozen=True, omit_defaults=True):
 
 
 class Spent(Struct, frozen=True, omit_defaults=True):
+    """The tokens and money that a chat has used so far, and how full its agent's context is."""
+
     tokens: dict[str, int] = {}
     context: tuple[int, int] | None = None
     cost: dict[str, float] = {}

@@ -10,16 +10,20 @@ from acpmux.store.record_table import RecordTable
 
 
 class _Session(Struct):
+    """A stored row, which holds only the session's id."""
+
     id: str
 
 
 class OwnSessions:
+    """The stored set of the ids of the sessions that were made for chats."""
+
     def __init__(self, db: Connection) -> None:
         self._table = RecordTable(db, "own_sessions", _Session)
 
     def add(self, session: str) -> None:
-        """Inside a transaction."""
+        """Remember a session. Call this inside a transaction."""
         self._table.put(ascii(session), _Session(session))  # SQLite takes no lone surrogate
 
     def all(self) -> set[str]:
-        return {each.id for each in self._table.all()}
+        return {session.id for session in self._table.all()}

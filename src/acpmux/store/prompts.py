@@ -20,11 +20,13 @@ OWN_PREFIX = "own_"
 
 
 def is_own(prompt_id: str) -> bool:
-    """Whether it is the id of a turn that the agent began by itself, which has a row but had no prompt."""
+    """Whether this is the id of a turn that the agent began by itself, which has a row but had no prompt."""
     return bool(re.fullmatch(OWN_PREFIX + "[0-9a-f]{24}", prompt_id))
 
 
 class Prompt(Struct):
+    """A prompt's status, and where its events are in the chat's log."""
+
     id: str
     status: PromptStatus
     sender: str | None
@@ -57,6 +59,8 @@ class WaitingPrompt(NamedTuple):
 
 
 class Prompts:
+    """One chat's rows in the table of prompts."""
+
     def __init__(self, db: Connection, chat: int) -> None:
         self._db = db
         self._chat = chat

@@ -73,12 +73,13 @@ def fingerprint(chat: Chat, summary: results.Chat) -> str:
 
 def page(chat: Chat, summary: results.Chat) -> Page:
     """The page, with `requests` left empty. The caller fills those in, since their diffs are made in a thread."""
-    mail = {each.prompt_id for each in chat.state.queue if not each.by_person}
-    prompts = [each for each in queue.listed(chat)["queue"] if each["promptId"] not in mail]
-    commands = [_command(each) for each in chat.offer.data.get("commands", ()) if isinstance(dig(each, "name"), str)]
+    mail = {queued.prompt_id for queued in chat.state.queue if not queued.by_person}
+    prompts = [queued for queued in queue.listed(chat)["queue"] if queued["promptId"] not in mail]
+    offered = chat.offer.data.get("commands", ())
+    commands = [_command(command) for command in offered if isinstance(dig(command, "name"), str)]
     return {
         "session": visible_json(summary),
-        "queue": [{**each, "prompt": each["prompt"][:_QUEUED_CHARS]} for each in prompts],
+        "queue": [{**queued, "prompt": queued["prompt"][:_QUEUED_CHARS]} for queued in prompts],
         "paused": chat.state.paused,
         "requests": [],
         "settings": pickers(chat),
