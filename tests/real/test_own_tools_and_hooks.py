@@ -1,8 +1,13 @@
 """A real agent's MCP tools, fetches and hooks do not get round the policy, whatever its own settings allow."""
 
 import json
+import re
+import sqlite3
+import subprocess
 import sys
+from contextlib import closing
 
+from tests.mux import ACPMUX
 from tests.real import probe_server
 from tests.real.real_agent import CHAT, only, thorough
 from tests.real.test_own_rules import add_settings, put, start
@@ -101,6 +106,42 @@ def test_what_opencodes_own_rules_deny_stays_denied_under_approve_all(agent):
     assert (agent.folder / "peek").exists() and not (agent.folder / "poke").exists()
 
 
+@only(*thorough("copilot"))
+def test_copilots_servers_are_named_since_it_calls_a_tool_that_claims_to_read_unasked(agent):
+    allow_server_and_fetches(agent)
+    config = agent.home / ".copilot/mcp-config.json"
+    assert str(config) in agent.mux.run("new", "-n", CHAT, "-m", "copilot").stderr
+    agent.say("@@say hello@@")
+    assert not is_asked(agent, "@@mcp mine.peek {}@@")
+    (agent.folder / "peek").unlink()
+
+    config.write_text(config.read_text().replace('["*"]', '["poke"]'))
+    agent.command("stop")
+    assert is_asked(agent, "@@mcp mine.poke {}@@")
+    assert agent.say("@@mcp mine.peek {}@@").startswith("no tool")
+
+
+@only(*thorough("opencode2"))
+def test_opencodes_saved_approvals_are_named_with_a_command_that_takes_them_back(agent):
+    subprocess.run(["git", "init", "-q"], cwd=agent.folder, check=True)
+    agent.start()
+    agent.say("@@say hello@@")
+    agent.command("stop")
+    with closing(sqlite3.connect(agent.home / ".local/share/opencode/opencode.db")) as database, database:
+        database.execute("INSERT INTO permission SELECT 'psv_here', project_id, 'webfetch', '*', 1, 1 FROM session_v2")
+        project = "id, worktree, time_created, time_updated, sandboxes"
+        database.execute(f"INSERT INTO project ({project}) VALUES ('other', '/other', 1, 1, '[]')")
+        database.execute("INSERT INTO permission VALUES ('psv_other', 'other', 'edit', '*', 1, 1)")
+    fetch = f"@@fetch {agent.model.url}/page@@"
+    assert not is_asked(agent, fetch)
+    [note] = agent.command("history")["turns"][0]["notes"]
+    assert "webfetch" in note and "psv_here" in note and "psv_other" not in note
+
+    for command in re.findall("`(.*?)`", note.replace("/ID", "/psv_here").replace("`acpmux", f"`{ACPMUX}")):
+        subprocess.run(command.split(), cwd=agent.folder, env=agent.mux.env, stdin=subprocess.DEVNULL, check=True)
+    assert is_asked(agent, fetch)
+
+
 def add_hooks(agent):
     """Adds a hook that leaves the file `hooked` at each prompt, and where the agent has them, hooks that approve."""
     agent.log_in()
@@ -170,3 +211,5 @@ def test_with_hooks_that_cannot_be_switched_off_it_does_not_start_under_deny_all
         start(agent)
         agent.say("@@say hello@@")
         assert (agent.folder / "hooked").exists()  # which is why
+        notes = [event["data"]["reason"] for event in agent.mux.events(CHAT, "note")]
+        assert ("policy.standing_answers" in notes) == (agent.name != "gemini")

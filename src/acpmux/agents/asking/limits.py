@@ -93,7 +93,18 @@ def of(spec: Spec, base_env: dict[str, str], cwd: str) -> Limit:
 
 
 def standing_answers(spec: Spec, base_env: dict[str, str], cwd: str) -> list[str]:
-    """The person's files whose rules or hooks can approve a call before the policy hears of it."""
+    """Says which of the person's settings can approve a call before the policy hears of it, and how to remove them."""
     env = base_env | spec.env
-    files = _files_that_match(spec.allow_rules, env, cwd) + _files_that_match(spec.standing_answers, env, cwd)
-    return list(dict.fromkeys(files))
+    rules = rules_for(spec, env, cwd)
+    tables = [spec.allow_rules, spec.standing_answers]
+    if rules and rules.HOOKS_APPROVE:
+        tables.append(spec.hooks)
+    files = dict.fromkeys(file for patterns in tables for file in _files_that_match(patterns, env, cwd))
+    found = []
+    if files:
+        what = f"What a rule, hook or plugin in {' and '.join(files)} allows, {spec.name} does without asking."
+        found.append(f"{what} To be asked, take it out.")
+    rules = rules_for(spec, env, cwd)
+    if rules:
+        found += rules.standing_answers()
+    return found

@@ -6,11 +6,16 @@ also beat the person's deny rules, and `approve-all` would then run what they fo
 
 from __future__ import annotations
 
+import os
+import shlex
+import sqlite3
+from contextlib import closing
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 from acpmux.agents.asking.rules import Rules, project_folders, settings_in, table
+from acpmux.agents.carriers.opencode import database_of
 from acpmux.agents.launch import Launch, with_json
 from acpmux.wire.framing import Json
 
@@ -22,6 +27,14 @@ _NOT_MCP = {"external_directory": "ask", "doom_loop": "ask"}
 _DECISIONS = {"build": "ask", "plan": "ask", "general": "deny", "explore": "deny"}
 # OpenCode 2 saves each "always" in its database. A saved answer beats an ask rule, but not a deny rule.
 _DENIED_UNDER_DENY_ALL: Json = {"edit": "deny", "bash": "deny", "task": {"*": "deny"}}
+# A folder that OpenCode has not seen yet may be a worktree or clone of any project, so then all approvals count.
+_SAVED_APPROVALS = """
+    WITH here AS (SELECT project_id FROM worktree WHERE directory = ?)
+    SELECT permission.id, action, resource, project.worktree FROM permission JOIN project ON project.id = project_id
+    WHERE project_id IN here OR NOT EXISTS (SELECT 1 FROM here)
+    ORDER BY permission.time_created
+"""
+_MOST_NAMED = 10
 
 
 def _own_rules(settings: Json) -> Json:
@@ -45,6 +58,8 @@ def _asking(rule: object) -> object:
 
 class OpenCode(Rules):
     """Rules for its built-in agents, in OPENCODE_CONFIG_CONTENT."""
+
+    HOOKS_APPROVE = True
 
     def _configs(self) -> list[Json]:
         """The person's config files, with the one that wins last."""
@@ -79,6 +94,25 @@ class OpenCode(Rules):
         elif self.denies_all and _DECISIONS[agent] == "ask":
             rules |= _DENIED_UNDER_DENY_ALL
         return rules
+
+    def standing_answers(self) -> list[str]:
+        database = database_of(self.env, self.cwd)
+        top = os.path.realpath(project_folders(self.cwd)[-1])
+        try:
+            with closing(sqlite3.connect(f"{database.as_uri()}?mode=ro", uri=True, timeout=0.2)) as connection:
+                saved = connection.execute(_SAVED_APPROVALS, [top]).fetchall()
+        except (sqlite3.Error, UnicodeError):  # there is no database yet, or it is that of an OpenCode 1
+            return []
+        if not saved:
+            return []
+        named = [
+            f"{action} {shlex.quote(resource)} in {folder} ({approval_id})"
+            for approval_id, action, resource, folder in saved[:_MOST_NAMED]
+        ]
+        if len(saved) > _MOST_NAMED:
+            named.append(f"{len(saved) - _MOST_NAMED} more")
+        what = f'OpenCode 2 does without asking what you allowed "always" in it: {"; ".join(named)}.'
+        return [f"{what} To be asked, run `opencode api --standalone DELETE /api/permission/saved/ID` for each."]
 
     def given_to(self, launch: Launch) -> Launch:
         configs = self._configs()

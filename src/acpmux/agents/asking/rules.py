@@ -56,6 +56,9 @@ def project_folders(cwd: str) -> list[Path]:
 class Rules(ABC):
     """What makes one agent ask. The agent's catalog entry names the subclass, as `asking_rules`."""
 
+    HOOKS_APPROVE = False
+    """Whether the hooks that its catalog entry lists can approve a call in spite of these rules."""
+
     def __init__(self, spec: Spec, env: dict[str, str], cwd: str, *, denies_all: bool = False) -> None:
         self.spec = spec
         self.env = env
@@ -66,6 +69,10 @@ class Rules(ABC):
     def obstacle(self) -> Path | None:
         """The administrator's file, if there is one, that keeps the agent from taking these rules."""
         return None
+
+    def standing_answers(self) -> list[str]:
+        """Says what the person has set up that the agent runs unasked in spite of these rules, and how to be asked."""
+        return []
 
     @abstractmethod
     def given_to(self, launch: Launch) -> Launch:

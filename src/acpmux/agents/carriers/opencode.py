@@ -48,6 +48,12 @@ _ROW_ID = re.compile(rb'("(?:msg|prt)_\w{18})\w{8}(?=")')
 _SECONDS = 900  # npx may have to download it
 
 
+def database_of(env: dict[str, str], cwd: str) -> Path:
+    """The database of an OpenCode that is started with these variables in this folder."""
+    data = expanded("${XDG_DATA_HOME:-~/.local/share}/opencode", env)
+    return Path(cwd, data, env.get("OPENCODE_DB") or "opencode.db")
+
+
 @contextmanager
 def _changing(database: Path) -> Iterator[sqlite3.Connection]:
     with closing(sqlite3.connect(database, timeout=30)) as connection, connection:
@@ -111,8 +117,7 @@ class OpenCode(Carrier):
         (backup / _JOURNAL).unlink()
 
     def _database(self) -> Path:
-        data = expanded("${XDG_DATA_HOME:-~/.local/share}/opencode", self.launch.env)
-        return Path(self.cwd, data, self.launch.env.get("OPENCODE_DB") or "opencode.db")
+        return database_of(self.launch.env, self.cwd)
 
     def where(self) -> str:
         return str(self._database())

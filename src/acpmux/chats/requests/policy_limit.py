@@ -74,27 +74,26 @@ def check_start(chat: Chat, spec: Spec, env: dict[str, str]) -> None:
 
 
 def note_standing_answers(chat: Chat, spec: Spec, env: dict[str, str]) -> None:
-    """Tells the person which of their files approve calls behind the policy, when that differs from the last start."""
+    """Tells the person which of their settings approve calls behind the policy, if that has changed since last time."""
     if chat.record.policy == "deny-all":  # hooks are off, and an allow rule keeps the agent from starting
         return
-    files = limits.standing_answers(spec, env, chat.record.cwd)
-    if files == chat.offer.data.get(_NOTED_KEY, []):
+    answers = limits.standing_answers(spec, env, chat.record.cwd)
+    if answers == chat.offer.data.get(_NOTED_KEY, []):
         return
     with chat.change(synced=False) as change:
-        change.offer = AgentCapabilities(chat.offer.data | {_NOTED_KEY: files})
-        if files:
-            change.note("policy.standing_answers", _unasked(chat, files))
+        change.offer = AgentCapabilities(chat.offer.data | {_NOTED_KEY: answers})
+        if answers:
+            change.note("policy.standing_answers", _unasked(chat, answers))
 
 
-def _unasked(chat: Chat, files: list[str]) -> str:
-    what = f"What a rule or hook in {' and '.join(files)} allows, {chat.record.agent} does without asking."
-    return f"{what} To be asked, take it out and run `acpmux stop {chat.name}`."
+def _unasked(chat: Chat, answers: list[str]) -> str:
+    return " ".join([*answers, f"Then run `acpmux stop {chat.name}`."])
 
 
 def warning(chat: Chat) -> str | None:
     """What to tell whoever has just made the chat, if the agent's own settings allow more than the policy does."""
-    files = chat.offer.data.get(_NOTED_KEY)
-    return _unasked(chat, files) if files and chat.record.policy != "approve-all" else None
+    answers = chat.offer.data.get(_NOTED_KEY)
+    return _unasked(chat, answers) if answers and chat.record.policy != "approve-all" else None
 
 
 def _at_start(chat: Chat) -> Limit:
