@@ -27,7 +27,8 @@ ENCRYPTED = """
     git-crypt init >/dev/null; echo 'secret filter=git-crypt diff=git-crypt' >.gitattributes; echo plain >secret
     git add .; git commit -qm secret"""
 LARGE = """
-    git lfs install --local >/dev/null; git lfs track large >/dev/null; echo plain >large; git add .; git commit -qm large"""
+    git lfs install --local >/dev/null; git lfs track large >/dev/null
+    echo plain >large; git add .; git commit -qm large"""
 
 
 def needs(program):

@@ -18,12 +18,11 @@ from acpmux.agents.catalog import Spec
 from acpmux.chats import confinement, family, labels
 from acpmux.chats.chat import Chat
 from acpmux.chats.family import Parent
-from acpmux.chats.folder import remote_folder
+from acpmux.chats.folder import own_worktree, remote_folder
 from acpmux.chats.host import Host
-from acpmux.chats.projects import folder_setup
 from acpmux.chats.requests import policies, policy_limit
 from acpmux.chats.roster import Roster
-from acpmux.folders import projects, worktrees
+from acpmux.folders import projects
 from acpmux.folders.diff import baseline
 from acpmux.store import tombstones
 from acpmux.store.chats import Record
@@ -32,7 +31,7 @@ from acpmux.store.variables import Shell, VariableFiles, Variables
 from acpmux.wire import params
 from acpmux.wire.errors import AcpmuxError, invalid
 from acpmux.wire.framing import Json
-from acpmux.wire.results import Policy
+from acpmux.wire.results import Policy, WorktreeFate
 
 
 def check_absolute(*paths: str) -> None:
@@ -68,22 +67,30 @@ def folder_for(asked: str | None, origin: str | None, spec: Spec) -> str:
     return os.path.normpath(cwd)
 
 
-async def _add_in_worktree(host: Host, roster: Roster, record: Record) -> Chat:
+async def _add_in_worktree(host: Host, roster: Roster, record: Record, new: params.New) -> Chat:
     """Make a git worktree, and add the chat there. Its start begins with the set-up."""
-    if not record.cwd:
-        raise invalid("A worktree needs a checkout. Give its folder with --cwd.")
-    tree = await asyncio.to_thread(worktrees.create, record.cwd, record.name)
-    try:
-        folder_setup.require(host, tree.path)
-        return roster.add(replace(record, cwd=tree.cwd, worktree=(tree.path, tree.branch)))
-    except AcpmuxError:
-        await asyncio.to_thread(worktrees.remove, tree.path, tree.branch)
-        raise
+    tree = await own_worktree.for_new_chat(host, record, new)
+    async with own_worktree.given_to(host, roster, record, tree) as placed:
+        chat = roster.add(placed)
+    with chat.change(synced=False) as change:
+        for note in tree.notes:
+            change.note(own_worktree.INCOMPLETE, note)
+    return chat
 
 
-async def _add(host: Host, roster: Roster, record: Record, *, worktree: bool) -> Chat:
-    if worktree:
-        return await _add_in_worktree(host, roster, record)
+def _with_project(host: Host, record: Record, parent: Chat | None) -> Record:
+    """Give a new chat the project of the folder that was asked for, which a worktree made for it then shares."""
+    project = projects.root_of(record.cwd) if record.cwd else None
+    if not parent:
+        return replace(record, project=project)
+    if record.cwd == parent.record.cwd:  # the parent's agent may have changed the folder's .git
+        project = parent.record.project
+    return replace(record, project=project, dialers=host.rules.dialers_of(parent.record))
+
+
+async def _add(host: Host, roster: Roster, record: Record, new: params.New) -> Chat:
+    if new.worktree:
+        return await _add_in_worktree(host, roster, record, new)
     if not record.cwd:
         record = replace(record, cwd=remote_folder.make_scratch(), scratch=True)
     return roster.add(record)
@@ -114,8 +121,8 @@ def forget_files(roster: Roster, chat_id: str) -> None:
     Path(roster.state, "leftovers", f"{chat_id}.txt").unlink(missing_ok=True)
 
 
-async def remove(roster: Roster, chat: Chat, *, everywhere: bool = False) -> str | None:
-    """Remove a chat, and the worktree that was made for it. If the worktree is kept, return why.
+async def remove(roster: Roster, chat: Chat, *, everywhere: bool = False) -> WorktreeFate:
+    """Remove a chat, and the worktree that was made for it. Returns what became of that.
 
     Other machines drop their copies too. But if this is only the record of a chat that has moved, or may have moved,
     they do so only with `everywhere`.
@@ -125,24 +132,13 @@ async def remove(roster: Roster, chat: Chat, *, everywhere: bool = False) -> str
     await roster.remove(chat, tombstones.HERE if is_only_a_copy else tombstones.EVERYWHERE)
     forget_files(roster, chat.id)
     if not chat.record.worktree:
-        return None
+        return {}
     path, branch = chat.record.worktree
     # gc may have removed a worktree that the chat no longer worked in.
     if not os.path.lexists(path) and not is_inside(path, chat.record.cwd):
-        return None
+        return {}
     # Unlike gc, this ignores processes that use the folder. The person asked, perhaps from a shell in that folder.
-    why = await asyncio.to_thread(worktrees.remove, path, branch, partial(chat_in, roster))
-    return why and f"Its worktree {path} is kept: {why.rstrip('.')}."
-
-
-def _with_project(host: Host, record: Record, parent: Chat | None) -> Record:
-    """Give a new chat the project of the folder that was asked for, which a worktree made for it then shares."""
-    project = projects.root_of(record.cwd) if record.cwd else None
-    if not parent:
-        return replace(record, project=project)
-    if record.cwd == parent.record.cwd:  # the parent's agent may have changed the folder's .git
-        project = parent.record.project
-    return replace(record, project=project, dialers=host.rules.dialers_of(parent.record))
+    return await own_worktree.remove(roster.state, path, branch, partial(chat_in, roster))
 
 
 def _made_with_key(roster: Roster, key: str | None) -> Chat | None:
@@ -170,6 +166,10 @@ async def create(
         origin = parent.origin
     check_absolute(*additional_directories)
     labels.check_tags(new.tags)
+    if new.mode and parent:
+        raise AcpmuxError("caller.refused", "Only the person may set a mode. Leave out --mode.")
+    if not new.worktree and (new.base is not None or new.branch is not None):
+        raise invalid("--base and --branch go with --worktree.")
     if parent:
         # A child gets its parent's variables. By choosing them, an agent could run code outside its policy or sandbox.
         shell = (host.variables.get(parent.id) or Variables()).shell
@@ -195,7 +195,7 @@ async def create(
             depth=parent.depth + 1 if parent else 1,
             origin=origin,
             tags=new.tags,
-            settings={"model": new.model} if new.model else {},
+            settings={key: value for key, value in (("model", new.model), ("mode", new.mode)) if value},
             mcp_servers=list(mcp_servers),
             additional_directories=list(additional_directories),
         )
@@ -206,7 +206,7 @@ async def create(
         policy_limit.check_new(record, spec)
         host.variables.put(record.id, Variables(shell))
         try:
-            chat = await _add(host, roster, record, worktree=new.worktree)
+            chat = await _add(host, roster, record, new)
         except AcpmuxError:
             host.variables.forget(record.id)
             raise

@@ -55,6 +55,8 @@ def summary(chat: Chat) -> results.Chat:
         shown["settingUp"] = True
     if chat.untrusted_file:
         shown["untrustedFile"] = chat.untrusted_file
+    if record.base:
+        shown["base"] = record.base
     working_in = real_session.folder(record)
     if working_in != record.cwd:
         shown["workingIn"] = working_in

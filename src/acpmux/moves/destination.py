@@ -27,7 +27,7 @@ from acpmux.chats.host import Host
 from acpmux.chats.prompts import queue
 from acpmux.chats.requests import policy_limit
 from acpmux.chats.roster import Roster
-from acpmux.folders import worktrees
+from acpmux.folders.worktrees import making
 from acpmux.moves import adoption, chat_stream, homecoming, terminal_turns
 from acpmux.moves.chat_stream import Sealed
 from acpmux.moves.endings import MoveEnding, endings, stale
@@ -325,7 +325,7 @@ class Destination:
                     _subfolder(arrival.root, chat.subfolder),
                     arrival.memory[chat.chat_id],
                     p.host,
-                    (arrival.root, worktrees.branch_of(arrival.root)) if arrival.is_worktree else None,
+                    (arrival.root, making.branch_of(arrival.root)) if arrival.is_worktree else None,
                     arrival.merged,
                     self._terms(arrival, chat, context),
                     arrival.kept.get(chat.chat_id),

@@ -26,12 +26,16 @@ from acpmux.store.tombstones import EVERYWHERE
 from acpmux.wire import methods
 from acpmux.wire.errors import AcpmuxError
 from acpmux.wire.methods import recovery as recovery_methods
-from acpmux.wire.results import Removed
+from acpmux.wire.results import Removed, WorktreeFate
 
 log = logging.getLogger(__name__)
 
 _PATIENCE_SECONDS = 5
 _RECOVERY = recovery_methods.CAPABILITY.name
+
+
+def _with_fate(removed: Removed, fate: WorktreeFate) -> Removed:
+    return {**removed, **fate}
 
 
 class Remover:
@@ -86,10 +90,8 @@ class Remover:
         return [machine for machine in machines if self._fleet.holders.has(chat_id, str(machine.daemon_id))]
 
     async def _remove_here(self, chat: Chat) -> Removed:
-        removed: Removed = {"sessionId": chat.id, "name": chat.name}
-        if why := await creation.remove(self._roster, chat):
-            removed["worktreeKept"] = why
-        return removed
+        fate = await creation.remove(self._roster, chat)
+        return _with_fate({"sessionId": chat.id, "name": chat.name}, fate)
 
     async def _remove_there(self, chat: RemoteChat) -> Removed:
         """Remove another machine's chat. If that machine is unreachable, a tombstone has it removed later."""
@@ -112,12 +114,10 @@ class Remover:
             self._fleet.holders.discard([chat.id], str(machine.daemon_id))
         self._tombstones.add(chat.id, EVERYWHERE)
         creation.forget_files(self._roster, chat.id)
-        if kept and (why := await self._drop_record(kept)):
-            removed["worktreeKept"] = why
-        return removed
+        return _with_fate(removed, await self._drop_record(kept)) if kept else removed
 
-    async def _drop_record(self, kept: Chat) -> str | None:
-        """Delete the record that a chat left here. Gives the reason if its worktree is kept."""
+    async def _drop_record(self, kept: Chat) -> WorktreeFate:
+        """Delete the record that a chat left here. Returns what became of its worktree."""
         freezing.forget_waiting(kept)  # its waiting prompts have no chat left to follow
         return await creation.remove(self._roster, kept, everywhere=True)
 

@@ -123,6 +123,8 @@ class Record(Struct, frozen=True, omit_defaults=True):
     """This and `freeze` are read and set only through chats/whereabouts.py."""
     worktree: tuple[str, str] | None = None
     """The path and branch of the worktree that was made for it on this machine."""
+    base: str | None = None
+    """The branch that its worktree began from, such as main or origin/main. Its work is meant to end up there."""
     next_cwd: str | None = None
     """The folder that the person has pointed it at, until its agent's memory is filed there."""
     born_here: bool = False

@@ -123,7 +123,7 @@ async def run_action(context: FlowContext, chat_id: str, action: Action) -> None
         await context.ui.ask(Read(f"Restored to {restored['path']}", places))
     elif action["id"] == "trust":
         await _offer_trust(context, chat_id, await context.ui.wait_for(title, call))
-    elif action["id"] == "fork":
+    elif action["id"] in ("fork", "fork_worktree"):
         context.open_chat((await context.ui.wait_for(title, call))["sessionId"])
     else:
         with context.ui.working(title):

@@ -37,6 +37,8 @@ class NewChat:
         self._folder = os.getcwd()
         self._name = ""
         self._worktree = False
+        self._base = ""
+        self._branch = ""
         self._sandbox = False
         self._agents: list[Agent] = []
         self._agent = ""
@@ -45,6 +47,10 @@ class NewChat:
         await self._use(LOCAL)
         note = ""
         while True:
+            of_worktree = [
+                ("Base", self._base or "the project's, or HEAD", self._ask_base),
+                ("Branch", self._branch or "automatic", self._ask_branch),
+            ]
             settings = [
                 ("Start", "", None),
                 ("Agent", self._agent, self._ask_agent),
@@ -52,6 +58,7 @@ class NewChat:
                 ("Folder", self._folder, self._ask_folder),
                 ("Name", self._name or "automatic", self._ask_name),
                 ("Worktree", "a new one, on its own branch" if self._worktree else "no", self._toggle_worktree),
+                *(of_worktree if self._worktree else []),
                 ("Sandbox", "yes" if self._sandbox else "no", self._toggle_sandbox),
             ]
             options = [(MenuChoice(f"{label:<8}", value), change) for label, value, change in settings]
@@ -98,10 +105,17 @@ class NewChat:
     async def _toggle_worktree(self) -> None:
         self._worktree = not self._worktree
 
+    async def _ask_base(self) -> None:
+        self._base = (await self._ui.ask(Write(f"{_TITLE}: from which branch, tag or commit?", self._base))).strip()
+
+    async def _ask_branch(self) -> None:
+        self._branch = (await self._ui.ask(Write(f"{_TITLE}: the name of its new branch", self._branch))).strip()
+
     async def _toggle_sandbox(self) -> None:
         self._sandbox = not self._sandbox
 
     async def _start(self) -> None:
+        of_worktree = {"base": self._base or None, "branch": self._branch or None} if self._worktree else {}
         call = self._context.daemon.ask(
             "new",
             machine=self._machine,
@@ -111,6 +125,7 @@ class NewChat:
             agent=self._agent,
             name=self._name or None,
             key=os.urandom(12).hex(),
+            **of_worktree,
         )
         try:
             chat_id = (await self._ui.wait_for(f"Starting {self._agent}", call))["sessionId"]

@@ -38,6 +38,12 @@ class New(OnMachine):
     tags: dict[str, str] = {}
     key: Key | None = None
     worktree: bool = False
+    base: str | None = None
+    """The branch, tag or commit that the worktree begins at. The default is the project's `base`, or else HEAD."""
+    branch: str | None = None
+    """The name of the worktree's new branch. The default is `acpmux/NAME`."""
+    mode: str | None = None
+    """The agent's mode. Only the person may choose it."""
     sandbox: bool = False
     avoid_names: list[str] = []
     by_tool: bool = False

@@ -109,6 +109,8 @@ class Chat(TypedDict):
     """The chat is `running` because its folder's set-up is, which ends before its next prompt."""
     untrustedFile: NotRequired[str]
     """The path of its project's `.acpmux.toml`, while that is not trusted."""
+    base: NotRequired[str]
+    """The branch that its worktree began from, such as `main` or `origin/main`."""
     workingIn: NotRequired[str]
     """The worktree that the agent has gone into, while it works there and not in `cwd`."""
     ended: NotRequired[list[str]]
@@ -141,8 +143,8 @@ class ChatDetail(Chat):
     agentSessionId: str | None
     agentPid: int | None
     advice: NotRequired[str]
-    """For a new chat, what its agent does unasked. After a change of policy, which descendants cannot take the
-    policy."""
+    """For a new chat, what its agent does unasked, and what its worktree lacks. After a change of policy, which
+    descendants cannot take the policy."""
 
 
 class Outage(TypedDict):
@@ -253,10 +255,16 @@ class Attached(TypedDict):
     since: int
 
 
-class Removed(TypedDict):
+class WorktreeFate(TypedDict):
+    worktreeKept: NotRequired[str]
+    """Why the worktree that was made for the chat is kept."""
+    worktreeRemoved: NotRequired[str]
+    """Names the worktree that went with the chat, and the way to get back any commits that were rewritten."""
+
+
+class Removed(WorktreeFate):
     sessionId: str
     name: str
-    worktreeKept: NotRequired[str]
     stillOn: NotRequired[list[str]]
     """The machines that may still have its history. Each drops it when it is next reachable, and up to date."""
     advice: NotRequired[str]

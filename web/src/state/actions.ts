@@ -55,9 +55,10 @@ export async function run(chat: string, action: Action) {
   }
   if (action.id === "move" || action.id === "bring_back") return expectMove(chat, request(action.method, params));
   const shown = route.peek().chat;
-  if (action.id === "fork") tell(t("action.forking", { name: nameOf(chat) }));
+  const forks = action.id === "fork" || action.id === "fork_worktree";
+  if (forks) tell(t("action.forking", { name: nameOf(chat) }));
   const result = await request(action.method, params);
-  if (action.id === "fork" && route.peek().chat === shown) go({ chat: (result as Chat).sessionId });
+  if (forks && route.peek().chat === shown) go({ chat: (result as Chat).sessionId });
   if (action.id === "trust") return offerTrust(chat, result as ProjectFile);
   if (action.id === "restore") tellRestored(result as Restored);
   for (const key of [...(action.shows ?? []), "advice"]) {

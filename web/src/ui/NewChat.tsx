@@ -27,6 +27,7 @@ export function NewChat() {
   const [machine, setMachine] = useState(present?.machine ?? "local");
   const [cwd, setCwd] = useState(present?.cwd ?? foldersOn(machine)[0] ?? "");
   const [chosen, setChosen] = useState("");
+  const [worktree, setWorktree] = useState(false);
   const [starting, setStarting] = useState(false);
   const [refusal, setRefusal] = useState<string>();
   const { result, problem } = useRead("agents", { machine });
@@ -35,13 +36,15 @@ export function NewChat() {
 
   async function start(form: HTMLFormElement) {
     const [given, own] = [new FormData(form), dialog.peek()];
-    const name = (given.get("name") as string).trim() || null;
+    const typed = (field: string) => (given.get(field) as string | null)?.trim() || null;
     const params = {
       machine,
       agent: agent?.name,
       cwd: cwd.trim(),
-      name,
-      worktree: given.has("worktree"),
+      name: typed("name"),
+      worktree,
+      base: typed("base"),
+      branch: typed("branch"),
       sandbox: given.has("sandbox"),
       key: newId(),
     };
@@ -111,8 +114,21 @@ export function NewChat() {
         <input name="name" spellcheck={false} autocapitalize="off" placeholder={t("new.name_hint")} />
       </label>
       <label class="check">
-        <input type="checkbox" name="worktree" /> {t("new.worktree")}
+        <input type="checkbox" checked={worktree} onChange={(event) => setWorktree(event.currentTarget.checked)} />{" "}
+        {t("new.worktree")}
       </label>
+      {worktree && (
+        <div class="pair">
+          <label>
+            {t("new.base")}
+            <input name="base" spellcheck={false} autocapitalize="off" placeholder={t("new.base_hint")} />
+          </label>
+          <label>
+            {t("new.branch")}
+            <input name="branch" spellcheck={false} autocapitalize="off" placeholder={t("new.name_hint")} />
+          </label>
+        </div>
+      )}
       <label class="check">
         <input type="checkbox" name="sandbox" /> {t("new.sandbox")}
       </label>

@@ -24,10 +24,11 @@ from acpmux.chats.folder import remote_folder
 from acpmux.chats.host import Host
 from acpmux.chats.process import real_session, sleep, spare_memory
 from acpmux.chats.prompts import prefaces
-from acpmux.folders import ledger, projects, worktrees
+from acpmux.folders import ledger, projects
 from acpmux.folders.diff import baseline
 from acpmux.folders.git.repository import Repository
 from acpmux.folders.sync.protocol import names
+from acpmux.folders.worktrees import making
 from acpmux.git_runner import GitError
 from acpmux.store.chats import Record
 from acpmux.wire.errors import AcpmuxError, invalid
@@ -160,7 +161,7 @@ def _worktree(record: Record, cwd: str) -> tuple[str, str] | None:
         branch = record.worktree[1]
         with suppress(AcpmuxError, GitError, OSError):
             root, in_git = baseline.root_of(cwd)
-            if in_git and os.path.isfile(f"{root}/.git") and worktrees.own_branch(Repository(root)) == branch:
+            if in_git and os.path.isfile(f"{root}/.git") and making.own_branch(Repository(root)) == branch:
                 return root, branch
     return record.worktree
 

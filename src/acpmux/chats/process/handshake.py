@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from acpmux.agents import opening
+from acpmux.agents.asking import limits
 from acpmux.agents.asking.limits import Limit
 from acpmux.agents.catalog import Spec
 from acpmux.agents.offer import AgentCapabilities
@@ -154,6 +155,7 @@ async def _make_settings(chat: Chat, link: AgentLink, spec: Spec) -> None:
     for key, value in sorted(chat.record.settings.items(), key=lambda item: item[0] != "model"):
         try:
             await settings.push(chat, link, key, value)
+            _check_first_mode(chat, spec)
         except AcpmuxError as error:
             if not chat.record.has_started or error.reason not in ("validation.invalid", "agent.error"):
                 raise
@@ -171,6 +173,14 @@ async def _make_settings(chat: Chat, link: AgentLink, spec: Spec) -> None:
         remedy = f"Or name a mode in which it asks, as asking_modes under [agents.{spec.name}] in config.toml."
         limit = Limit("approve-all", f"it has no mode named {asking}, and may act without asking", remedy)
         raise policy_limit.refusal(chat.record, limit)
+
+
+def _check_first_mode(chat: Chat, spec: Spec) -> None:
+    """Refuse the mode that a new chat was given, if deny-all would not hold in it."""
+    mode = chat.record.settings.get("mode")
+    if not chat.record.has_started and chat.record.policy == "deny-all" and mode and spec.stops_asking("mode", mode):
+        cause = f"In the mode {mode}, {spec.name} acts without asking, so deny-all would not hold."
+        raise AcpmuxError(limits.REASON, f"{cause} Choose another mode or policy.")
 
 
 def _drop_setting(change: Change, key: str, message: str) -> None:
@@ -195,6 +205,8 @@ def _drop_what_would_not_ask(chat: Chat, spec: Spec) -> None:
         return
     wider = [key for key, value in record.settings.items() if spec.stops_asking(key, value)]
     for key in wider:
+        if key == "mode" and not record.has_started:  # The person gave it to `new`, and `_check_first_mode` judges it.
+            continue
         if record.policy == "deny-all" or not _was_ever_set(chat, key):
             with chat.change(synced=False) as change:
                 why = f"{spec.name} would act without asking, and the policy is {record.policy}"

@@ -138,7 +138,8 @@ def rm(run: Run) -> None:
       acpmux rm fix
     """
     removed = run.client.remove(run.args.chat)
-    said = f"Removed {removed['name']}. {removed.get('worktreeKept', '')}".strip()
+    worktree = [removed.get("worktreeRemoved"), removed.get("worktreeKept")]
+    said = " ".join([f"Removed {removed['name']}.", *filter(None, worktree)])
     run.show(removed, f"{said}\n{removed.get('advice', '')}".strip())
 
 

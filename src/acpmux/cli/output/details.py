@@ -73,6 +73,7 @@ def lines(chat: ChatDetail, family: FamilyUsage | None, names: dict[str, str]) -
         "works in": chat.get("workingIn"),
         "set-up": "running" if chat.get("settingUp") else None,
         "not trusted": chat.get("untrustedFile"),
+        "base": chat.get("base"),
         "policy": chat["policy"],
         "memory": chat["memory"],
         "sandbox": "on" if chat.get("sandboxed") else None,

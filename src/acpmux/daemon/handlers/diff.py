@@ -30,7 +30,7 @@ async def diff(ctx: Context, p: diff_methods.ReadDiff) -> diff_methods.Diff:
     folder = real_session.folder(record)
     start = await asyncio.to_thread(real_session.baseline_name, state, record, folder)
     where = (state, start, folder, record.created_at)
-    found = await asyncio.to_thread(changes.since_start, *where, paths, patches=p.patches)
+    found = await asyncio.to_thread(changes.since_start, *where, paths, patches=p.patches, base=record.base)
     if folder != record.cwd:
         found.notes.append(f"This is the worktree that the agent went into. {record.cwd} is not compared.")
     return {

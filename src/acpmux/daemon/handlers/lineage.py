@@ -12,6 +12,7 @@ from typing import IO, Any
 
 from acpmux.chats import creation
 from acpmux.chats.chat import Chat
+from acpmux.chats.folder import own_worktree
 from acpmux.chats.lineage import adopting, bundle, exporting, forking, importing
 from acpmux.chats.lineage.staging import NewChatPlace
 from acpmux.chats.prompts import steering
@@ -71,7 +72,9 @@ async def adopt(ctx: Context, p: methods.AdoptSession) -> results.ChatDetail:
 
 @handlers.add(methods.FORK)
 async def fork(ctx: Context, p: methods.Fork) -> results.ChatDetail:
-    return await _once(ctx, p.key, lambda: forking.fork(_place(ctx, p.avoid_names), ctx.chat(p.session_id), p))
+    made = await _once(ctx, p.key, lambda: forking.fork(_place(ctx, p.avoid_names), ctx.chat(p.session_id), p))
+    advice = "\n".join(own_worktree.advice(ctx.chat(made["sessionId"])))
+    return {**made, "advice": advice} if advice else made
 
 
 @handlers.add(steer_methods.STEER)

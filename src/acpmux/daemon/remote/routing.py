@@ -16,7 +16,7 @@ from acpmux.machines.mirror import RemoteChat
 from acpmux.wire import link, methods
 from acpmux.wire.errors import AcpmuxError, cancelled
 from acpmux.wire.framing import Json, dig
-from acpmux.wire.methods import Method
+from acpmux.wire.methods import Method, lineage
 from acpmux.wire.methods.moves import SYNC_FORMAT
 from acpmux.wire.table import Remote, Route, StartupWait, Stream
 
@@ -135,6 +135,7 @@ def _outlasts_outage(method: Method[Any, Any], params: Json) -> bool:
 
 def _prepared(ctx: Context, machine: Machine, method: Method[Any, Any], params: Json) -> Json:
     """The call's parameters, with what only this daemon knows."""
+    params = _without_unused_additions(machine, method, params)
     prepare = _PREPARATIONS.get(method)
     if prepare:
         params = prepare(ctx, machine, params)
@@ -143,6 +144,22 @@ def _prepared(ctx: Context, machine: Machine, method: Method[Any, Any], params: 
         taken = [chat.name for chat in ctx.directory]
         params = params | {"avoidNames": [*params.get("avoidNames", ()), *taken]}
     return params
+
+
+_ADDED_PARAMETERS: dict[Method[Any, Any], tuple[str, ...]] = {
+    methods.NEW: ("base", "branch", "mode"),
+    lineage.FORK: ("worktree",),
+}
+"""The parameters that came in the same release as the present sync format, and that an older daemon refuses."""
+
+
+def _without_unused_additions(machine: Machine, method: Method[Any, Any], params: Json) -> Json:
+    """Leave out the newer parameters that a call does not use. If it uses one, the machine must be up to date."""
+    added = _ADDED_PARAMETERS.get(method, ())
+    needed = {key: value for key, value in params.items() if key not in added or value not in (None, False)}
+    if needed.keys() & added:
+        machine.check_capability(SYNC_FORMAT)
+    return needed
 
 
 def _record_parent(ctx: Context, machine: Machine, params: Json) -> Json:

@@ -193,6 +193,12 @@ ACTIONS: dict[ActionId, Declared] = {
         form=lambda now: Form({"machine": now.chat["machine"], "cwd": working_folder(now.chat)}),
     ),
     "fork": Declared("Fork", lineage.FORK, lambda now: now.movable),
+    "fork_worktree": Declared(
+        "Fork into a worktree",
+        lineage.FORK,
+        applies=lambda now: now.movable and not now.chat["scratch"],
+        form=lambda now: Form({"sessionId": now.chat["sessionId"], "worktree": True}),
+    ),
     "rename": Declared("Rename", methods.RENAME, lambda now: now.settled, _rename),
     "folder": Declared("Change the folder", methods.SET, lambda now: now.movable and not now.busy, _change_folder),
     "variables": Declared(
@@ -201,7 +207,7 @@ ACTIONS: dict[ActionId, Declared] = {
         applies=lambda now: now.settled and now.is_local and now.has_shell,
     ),
     "stop": Declared("Stop the agent", methods.STOP, lambda now: now.settled and now.chat["status"] != "closed"),
-    "remove": Declared("Remove", methods.REMOVE, _can_remove, _remove, shows=("worktreeKept",)),
+    "remove": Declared("Remove", methods.REMOVE, _can_remove, _remove, shows=("worktreeKept", "worktreeRemoved")),
     # Only a move's notice offers this one.
     "restore": Declared("Get them back", gc.RESTORE, _never),
 }

@@ -61,6 +61,8 @@ class Fork(OnChat):
     agent: str | None = None
     """Another agent, which goes on from a transcript."""
     model: str | None = None
+    worktree: bool = False
+    """Give the fork a worktree of its own, with the chat's commits and uncommitted work."""
     key: Key | None = None
     avoid_names: tuple[str, ...] = ()
 
@@ -130,7 +132,7 @@ FORK = _lineage(
     "fork",
     Fork,
     ChatDetail,
-    "Start a new chat from a chat's history, on its machine and in its folder.",
+    "Start a new chat from a chat's history, on its machine, and in its folder or a new worktree.",
     repeat=Repeat.WITH_KEY,
 )
 EXPORT = _lineage("export", Export, Exported, "Write a chat out, for this connection to read.", repeat=Repeat.SAFE)
