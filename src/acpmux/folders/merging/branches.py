@@ -107,7 +107,9 @@ class Branches:
         lagging = (name for name in old[LAGGING] if name != branch_of(old))
         base = old["refs"] | {name: old["refs"].get(parking(name), UNKNOWN) for name in lagging}
         for name in differing(ours, theirs):
-            was, mine, arriving = base.get(name), ours.get(name), theirs.get(name)
+            was = base.get(name)
+            mine = ours.get(name)
+            arriving = theirs.get(name)
             if name in there[LAGGING] and mine and name != branch_of(there):
                 continue
             if name not in self._commits.busy:
@@ -127,7 +129,8 @@ class Branches:
         if not (mine and arriving):  # One side lacks the ref. New work on it outranks deleting it.
             return arriving if mine == was or (arriving and arriving != was) else mine
         is_branch = name.startswith("refs/heads/") and not any(tip.startswith(SYMBOLIC) for tip in (mine, arriving))
-        if is_branch and (later := self._later(mine, arriving)):
+        later = self._later(mine, arriving) if is_branch else None
+        if later:
             if later == was:
                 earlier = arriving if later == mine else mine
                 self._outcome.note(
@@ -144,7 +147,7 @@ class Branches:
         return mine
 
     def _later(self, ours: str, theirs: str) -> str | None:
-        """Of two commits, the one that descends from the other. None if neither does."""
+        """Whichever of the two commits descends from the other, or None if neither does."""
         if self._commits.contains(ours, theirs):
             return ours
         return theirs if self._commits.contains(theirs, ours) else None
@@ -163,14 +166,17 @@ class Branches:
             else:
                 self._outcome.note(f"{both}. A merge commit joins them.")
             return joined.commit
-        if tip := self._merged_by_hand(joined, ours, theirs):
+        tip = self._merged_by_hand(joined, ours, theirs)
+        if tip:
             self._outcome.note(f"{both}. It keeps those into which the others were merged by hand.")
             return tip
         named = examples([self._prefix + path for path in joined.paths])
         if joined.same_lines:
             why = f"they change the same lines of {named}"
+        elif named:
+            why = f"git cannot merge their changes to {named}"
         else:
-            why = f"git cannot merge their changes to {named}" if named else joined.why
+            why = joined.why
         self._conflict(f"{words} has new commits on both machines, and {why}.", joined.paths)
         return ours
 
@@ -180,19 +186,26 @@ class Branches:
         After a squash, rebase or cherry-pick from a worktree, no ancestry shows that, so the ledger's memory of the
         landing is used.
         """
-        if self._prefix or not failed.paths or not (settled := self._settled(failed.paths)):
+        if self._prefix or not failed.paths:
             return None
-        tips = (ours, theirs) if settled.by_receiver else (theirs, ours)
-        lacking = failed.lacking[0 if settled.by_receiver else 1]
-        return tips[0] if tips[1] == settled.commit and not lacking else None
+        settled = self._settled(failed.paths)
+        if not settled:
+            return None
+        ours_lacks, theirs_lacks = failed.lacking
+        if settled.by_receiver:
+            return ours if theirs == settled.commit and not ours_lacks else None
+        return theirs if ours == settled.commit and not theirs_lacks else None
 
     def _merge_head(self) -> None:
         was, mine, arriving = (side["head"].get("HEAD", "") for side in (self._old, self._here, self._there))
         are_detached = not any(head.startswith(SYMBOLIC) for head in (was, mine, arriving))
+        joined = None
+        if are_detached and mine != was and arriving not in (was, mine):
+            joined = self._joined_detached(was, mine, arriving)
         if mine == was:
             self._check_out(arriving, self._there)
-        elif are_detached and arriving not in (was, mine) and (commit := self._joined_detached(was, mine, arriving)):
-            self._check_out(commit, self._here)
+        elif joined:
+            self._check_out(joined, self._here)
         else:
             self._check_out(mine, self._here)
             if mine != arriving:
@@ -212,7 +225,8 @@ class Branches:
 
     def _joined_detached(self, was: str, mine: str, arriving: str) -> str | None:
         """Commits on a detached HEAD are joined like those on a branch. A jump to another commit is a switch."""
-        if later := self._later(mine, arriving):
+        later = self._later(mine, arriving)
+        if later:
             return later
         if all(self._commits.contains(tip, was) for tip in (mine, arriving)):
             return self._join("HEAD", mine, arriving)
@@ -246,8 +260,9 @@ class Branches:
             outcome.note(f"The folder{self._within} stays on {mine}, and not on {theirs}.")
 
     def _merge_operation(self) -> None:
-        """Merge the sparse checkout and the operation in progress, which can go on only from the commit at which it
-        stopped.
+        """Merge the sparse checkout and the operation in progress.
+
+        Such an operation can go on only from the commit at which it stopped.
         """
         outcome = self._outcome
         sides = (self._old, self._here, self._there)
@@ -269,7 +284,8 @@ class Branches:
         rebased = [text.strip() for name, text in operation.items() if name.endswith("/head-name")]
         is_moved = any(self.head[key] != owner["head"][key] for key in ("HEAD", "commit"))
         is_moved |= any(self.refs.get(name) != owner["refs"].get(name) for name in rebased)
-        if is_moved and (kind := _in_progress(operation)):
+        kind = _in_progress(operation)
+        if is_moved and kind:
             self._conflict(
                 f"A {kind} is in progress on {machine}{self._within}, and the other side "
                 "has new commits or is on another branch. Finish or abort it first."

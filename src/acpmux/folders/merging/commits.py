@@ -31,11 +31,15 @@ _FALSE = ("false", "no", "off", "0", "")
 
 
 class Joined(NamedTuple):
+    """The commit that has the new work of both sides."""
+
     commit: str
     is_rebased: bool
 
 
 class Unjoinable(NamedTuple):
+    """Why git could not join the commits of the two sides."""
+
     paths: list[str]
     """Where git found conflicts. Empty if it could not begin."""
     same_lines: bool = False
@@ -62,6 +66,7 @@ class Commits:
 
     @cached_property
     def busy(self) -> set[str]:
+        """The branches that the repository's other worktrees are using."""
         return read_state.busy_branches(self._own)
 
     @cached_property
@@ -78,7 +83,7 @@ class Commits:
         return git.succeeds("merge-base", "--is-ancestor", ancestor, commit)
 
     def tree(self, commit: str) -> Section | None:
-        """None if git no longer has it."""
+        """The files of a commit, or None if git no longer has that commit."""
         if commit not in self._trees and commit != UNKNOWN:
             with suppress(GitError):
                 self._trees[commit] = read_state.tree_of(self._both, commit)
@@ -88,23 +93,25 @@ class Commits:
         """What these committed files are on disk, after line-ending conversion and filters. It keeps their bytes."""
         if not entries:
             return {}
-        disk.remove_tree(folder := f"{self._scratch}/checkout")
+        folder = f"{self._scratch}/checkout"
+        disk.remove_tree(folder)
         os.makedirs(folder)
         env = {"GIT_INDEX_FILE": f"{folder}/index", "GIT_OBJECT_DIRECTORY": f"{self._both.shared_folder}/objects"}
         git = Git(self._own.path, **env)
         listing = lines_of((f"{entry}\t{path}" for path, entry in entries.items()), "\0")
         git.run("update-index", "-z", "--index-info", given=listing)
-        offline = ("-c", "lfs.url=file:///dev/null")  # or LFS would download an object that is not here
+        offline = ("-c", "lfs.url=file:///dev/null")  # This keeps LFS from downloading what is not here.
         git.succeeds(*offline, "checkout-index", "--all", f"--prefix={folder}/files/")
         found = {}
         for path, entry in entries.items():
-            written = contents.entry_at(file := f"{folder}/files/{path}")
+            file = f"{folder}/files/{path}"
+            written = contents.entry_at(file)
             is_kept = written is not None and self._blobs.add_file(blob_of(written), file)
             found[path] = f"{entry[:6]} {blob_of(str(written))}" if is_kept else UNKNOWN
         return found
 
     def join(self, branch: str, ours: str, theirs: str, published: Collection[str]) -> Joined | Unjoinable:
-        """As `git pull` would. `published` are the tips of the remote-tracking refs of both sides."""
+        """Join two commits as `git pull` would. `published` are the tips of both sides' remote-tracking refs."""
         if not self._both.succeeds("merge-base", ours, theirs):
             return Unjoinable([], why="they have no commit in common")
         if self._wants_rebase(branch) and not self._is_published(ours, theirs, published):
@@ -127,6 +134,8 @@ class Commits:
         return self._rebase_setting(branch) not in _FALSE
 
     def _is_published(self, ours: str, theirs: str, published: Collection[str]) -> bool:
+        """Whether a remote has any of the commits that only `theirs` has. A rebase would give those new ids."""
+
         def count(*excluded: str) -> str:
             given = lines_of([theirs, *(f"^{tip}" for tip in excluded)])
             return self._both.run("rev-list", "--count", "--stdin", given=given)
@@ -134,18 +143,23 @@ class Commits:
         return count(ours) != count(ours, *self._both.existing(published))
 
     def _checkout(self, commit: str) -> Git:
-        disk.remove_tree(folder := f"{self._scratch}/merge")
+        """Make the scratch repository afresh, with `commit` checked out."""
+        folder = f"{self._scratch}/merge"
+        disk.remove_tree(folder)
         fetch_history.create(folder, self._state)
         disk.write_whole(f"{folder}/.git/info/sparse-checkout", b".gitattributes\n", durable=False)
         for source, name in ((self._both, "shallow"), (self._own, "info/attributes")):
-            if data := disk.read_or_none(f"{source.shared_folder}/{name}"):
+            data = disk.read_or_none(f"{source.shared_folder}/{name}")
+            if data:
                 disk.write_whole(f"{folder}/.git/{name}", data, durable=False)
 
         # A machine where git has no identity commits as whoever made the commit that is checked out.
         name, email = self._both.run("log", "-1", "--no-show-signature", "--format=%cn%x00%ce", commit).split("\0")
         settings = {"user.name": name, "user.email": email.strip(), "core.sparseCheckout": "true"}
-        settings["maintenance.auto"] = "false"  # it would judge the person's objects by this repository's refs
-        settings["core.fsync"] = "objects"  # or after a power cut a branch could lead to an empty one
+        # git's maintenance would judge the person's objects by this repository's refs, and delete them.
+        settings["maintenance.auto"] = "false"
+        # Without a sync, a power cut could leave a branch that leads to an empty object.
+        settings["core.fsync"] = "objects"
         settings |= {key: value for key, value in self._config.items() if _STEERS_A_MERGE.fullmatch(key)}
         env = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "GIT_CONFIG_COUNT": str(len(settings))}
         for number, (key, value) in enumerate(settings.items()):
@@ -164,7 +178,8 @@ class Commits:
         git = self._checkout(ours)
         message = f"Merge {branch} from another machine"
         said = git.run("merge", "--no-gpg-sign", "--no-edit", "--no-stat", "-m", message, theirs, allow=1)
-        if (commit := git.run("rev-parse", "HEAD").strip()) != ours:
+        commit = git.run("rev-parse", "HEAD").strip()
+        if commit != ours:
             return Joined(commit, is_rebased=False)
         paths = {entry.partition("\t")[2] for entry in git.run("ls-files", "--unmerged", "-z").split("\0")[:-1]}
         kinds = set(re.findall(r"^CONFLICT \((.*?)\)", said, re.MULTILINE))

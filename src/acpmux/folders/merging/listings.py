@@ -17,14 +17,18 @@ _Entries = tuple[str | None, str | None, str | None]
 
 
 class Texts(Protocol):
+    """What a merge needs to know about the contents of files."""
+
     def merge(self, wanted: Collection[Versions]) -> Mapping[Versions, str | None]:
-        """The merged blob of each, or None where lines clash. One that is not text is left out."""
+        """The merged blob of each file's versions, or None where lines clash. A file that is not text is left out."""
 
     def renames(self, gone: Section, added: Section) -> Mapping[str, str]:
         """The new name of each file that went, if an added one is much like it."""
 
 
 class Clash(Enum):
+    """Why the two sides' versions of a file cannot be merged."""
+
     SAME_LINES = auto()
     NOT_TEXT = auto()
     BOTH_ADDED = auto()
@@ -33,6 +37,8 @@ class Clash(Enum):
 
 
 class Sides(NamedTuple):
+    """One listing in three versions: the ancestor's, the receiver's and the sender's."""
+
     base: Section
     ours: Section
     theirs: Section
@@ -45,6 +51,8 @@ class Sides(NamedTuple):
 
 
 class Merged(NamedTuple):
+    """The merged listing, and the paths that could not be merged."""
+
     result: Section
     clashes: dict[str, Clash]
     renames: list[tuple[str, str]]
@@ -56,6 +64,7 @@ def part(section: Section, paths: Iterable[str]) -> Section:
 
 
 def put(section: Section, key: str, value: str | None) -> None:
+    """Set a key, or remove it if `value` is None."""
     if value is None:
         section.pop(key, None)
     else:
@@ -87,11 +96,13 @@ def merge(sides: Sides, texts: Texts) -> Merged:
         merged.renames.append((old_name, new_name))
 
     versions = {path: found for path, entries in contested.items() if (found := _versions(entries))}
-    blobs = texts.merge({each for each in versions.values() if not _one_sided(*each)})
+    blobs = texts.merge({three for three in versions.values() if not _one_sided(*three)})
     for path, (old, here, there) in contested.items():
         if path not in versions:
             merged.clashes[path] = _clash(old, here, there)
-        elif blob := _one_sided(*versions[path]) or blobs.get(versions[path]):
+            continue
+        blob = _one_sided(*versions[path]) or blobs.get(versions[path])
+        if blob:
             mode = _one_sided(*(str(entry)[:6] for entry in (old, here, there)))
             merged.result[path] = f"{mode} {blob}"
         elif versions[path] in blobs:
@@ -102,7 +113,10 @@ def merge(sides: Sides, texts: Texts) -> Merged:
 
 
 def is_plain_file(entry: str | None) -> bool:
-    """Not a link, a submodule, an unknown version, or an index entry that is unmerged or only intended."""
+    """Whether an entry is an ordinary file.
+
+    Links, submodules, unknown versions, and index entries that are unmerged or only intended are not.
+    """
     return entry is not None and entry.startswith((FILE, EXECUTABLE)) and entry.count(" ") == 1
 
 
@@ -114,6 +128,7 @@ def _versions(entries: _Entries) -> Versions | None:
 
 
 def _one_sided(old: str, here: str, there: str) -> str | None:
+    """The merged value if at most one side changed it, or both in the same way. Otherwise None."""
     if here in (old, there):
         return there
     return here if there == old else None

@@ -19,8 +19,10 @@ _CLASHES = {
 
 
 class Outcome:
+    """Collects a merge's conflicts and notes while it is being worked out."""
+
     def __init__(self, *, person_receives: bool = True) -> None:
-        """The person reads it on the machine where the command ran, which is either end."""
+        """`person_receives` says at which end the command ran, since that end is called "this machine"."""
         names = ("this machine", "the other machine")
         self.receiver, self.sender = names if person_receives else reversed(names)
         self._causes: list[str] = []
@@ -49,6 +51,7 @@ class Outcome:
         self.merged.append(printable(sentence))
 
     def error(self, *, is_related: bool) -> AcpmuxError:
+        """The error that reports all the conflicts. `is_related` is whether the folders have an ancestor."""
         causes = [*self._causes, *self._clash_causes(self.clashes)]
         if not is_related and self.clashes:
             why = "They were never synced, or one was emptied or made anew since"
@@ -64,7 +67,8 @@ class Outcome:
         names |= {key.capitalize(): name.capitalize() for key, name in names.items()}
         causes = []
         for kind, sentence in _CLASHES.items():
-            if paths := sorted(path for path, clash in clashes.items() if clash is kind):
+            paths = sorted(path for path, clash in clashes.items() if clash is kind)
+            if paths:
                 causes.append(sentence.format(paths=examples(paths), **names))
         return causes
 

@@ -27,6 +27,8 @@ Listing = dict[str, str | None]
 
 
 class Resolver(Protocol):
+    """What it takes to find out whether the person has resolved the clashes in a text."""
+
     def conflicts(self, versions: Versions) -> set[str] | None:
         """The second version's lines in each place where it clashes with the third. None unless all are text."""
 
@@ -39,7 +41,7 @@ class Settled(NamedTuple):
 
     own: Listing
     far: Listing
-    """Both as they were at the landing, where they differed."""
+    """`own` and `far` have the files in which the two sides differed at the landing."""
     commit: str
     """The far side's commit at that time."""
     is_merged: bool
@@ -58,7 +60,8 @@ class Settled(NamedTuple):
         if not all(map(is_plain_file, (base, now, far))):
             return self.is_removed, now
         old, new, other = (blob_of(str(entry)) for entry in (base, now, far))
-        if (remaining := texts.conflicts((old, new, other))) is None:
+        remaining = texts.conflicts((old, new, other))
+        if remaining is None:
             return self.is_removed, now
         if not self.is_removed:
             earlier = texts.conflicts((old, blob_of(then), other)) if then else None
@@ -68,8 +71,10 @@ class Settled(NamedTuple):
 
 
 class _Landing(TypedDict):
+    """A worktree landing as the original folder's ledger stores it."""
+
     ancestors: list[str]
-    """The snapshots that the two sides had in common. After any sync that succeeds they are others."""
+    """The snapshots that the two sides had in common. Any sync that succeeds replaces them."""
     seen: dict[str, int]
     """What the other side descended from, which tells it from a third copy."""
     worktree: str
@@ -89,8 +94,12 @@ def _landings(ledger: Ledger) -> list[_Landing]:
 
 
 def remember(ledger: Ledger, ours: Section, landed: Snapshot, offered: Ancestors, worktree: str, branch: str) -> None:
-    """`ledger` and `ours` are of the original folder, and `offered` are the ancestors of what landed."""
-    theirs, ancestors = landed["files"], ancestry.common(ledger.record["ancestors"], offered)
+    """Store a landing in a worktree.
+
+    `ledger` and `ours` are the original folder's record and files, and `offered` are the ancestors of what landed.
+    """
+    theirs = landed["files"]
+    ancestors = ancestry.common(ledger.record["ancestors"], offered)
     paths = differing(ours, theirs)
     landing: _Landing = {
         "ancestors": ancestors,
@@ -117,9 +126,11 @@ def find(ledger: Ledger, ancestors: list[str], seen: dict[str, int], *, by_recei
         is_from_there = all(seen.get(origin, 0) >= number for origin, number in landing["seen"].items())
         return is_from_there and landing["ancestors"] == ancestors
 
-    if not (landing := next(filter(is_current, reversed(_landings(ledger))), None)):
+    landing = next(filter(is_current, reversed(_landings(ledger))), None)
+    if not landing:
         return None
-    git, branch = Git(ledger.root), landing["branch"]
+    git = Git(ledger.root)
+    branch = landing["branch"]
     has_commits = not git.succeeds("merge-base", "--is-ancestor", branch, landing["commit"])
     is_merged = has_commits and git.succeeds("merge-base", "--is-ancestor", branch, "HEAD")
     is_removed = not os.path.isdir(landing["worktree"])

@@ -68,7 +68,8 @@ class Sources:
             own = git.shared_folder
             git = fetch_history.create(folder, repository_of(self._scan.snapshot, prefix))
             disk.write_whole(f"{folder}/.git/objects/info/alternates", lines_of([f"{own}/objects"]), durable=False)
-            if shallow := disk.read_or_none(f"{own}/shallow"):
+            shallow = disk.read_or_none(f"{own}/shallow")
+            if shallow:
                 disk.write_whole(f"{folder}/.git/shallow", shallow, durable=False)
             self._gits.append(git)
         self._peer.measure([theirs], (), 0, git.path)
@@ -84,7 +85,8 @@ class Sources:
     @cached_property
     def _settled(self) -> Settled | None:
         theirs = ancestry.seen_by(self._peer.ancestors)
-        if found := settled.find(self._ledger, self._bases, theirs, by_receiver=True):
+        found = settled.find(self._ledger, self._bases, theirs, by_receiver=True)
+        if found:
             return found
         ours = ancestry.seen_by(self._ledger.record["ancestors"])
         answer = self._peer.stream.ask(messages.SETTLED, messages.AskSettled(ancestors=self._bases, seen=ours))

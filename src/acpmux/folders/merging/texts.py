@@ -16,18 +16,20 @@ from acpmux.folders.sync.blobs import LARGEST_TEXT, Blobs, is_text, objects
 from acpmux.git_runner import GitError
 
 _MOST_COMPARED = 1000
-"""As git's own limit. With more files gone or added than this, only a file that is unchanged counts as renamed."""
+"""With more files gone or added than this, only an unchanged file counts as renamed. git has the same limit."""
 _MARKER = 41
 """The length of conflict markers, so that those of git's usual length in a file are not taken for them."""
 
 
 class _Texts(ABC):
+    """Merges texts with git. A subclass says where the contents of a blob are found and kept."""
+
     def __init__(self, scratch: str) -> None:
         self._scratch = scratch
 
     @abstractmethod
     def _files_of(self, blobs: set[str]) -> dict[str, str]:
-        """For each of the blobs that is text and can be had, a file that holds it."""
+        """The path of a file with the contents of each blob. A blob that is not text, or is gone, is left out."""
 
     @abstractmethod
     def _store(self, data: bytes) -> str:
@@ -42,7 +44,7 @@ class _Texts(ABC):
             if all(blob in files for blob in versions):
                 try:
                     merged[versions] = self._store(os.fsencode(self._merge_file(versions)))
-                except GitError:  # its exit status counts the conflicts
+                except GitError:  # The exit status of `git merge-file` is the number of conflicts.
                     merged[versions] = None
         return merged
 
@@ -65,11 +67,13 @@ class _Texts(ABC):
         files = {}
         if max(len(gone), len(added)) <= _MOST_COMPARED:
             files = self._files_of(set(map(blob_of, gone.values())))
-            files |= self._files_of(set(map(blob_of, added.values()))) if files else {}
-        disk.remove_tree(folder := f"{self._scratch}/renames")
+            if files:
+                files |= self._files_of(set(map(blob_of, added.values())))
+        folder = f"{self._scratch}/renames"
+        disk.remove_tree(folder)
         for name, listing in (("gone", gone), ("added", added)):
             for path, entry in listing.items():
-                # Its id stands in for a file that is not compared by lines, and so matches only the same bytes.
+                # A file that is not compared by lines is written as its blob's id, so it matches only the same bytes.
                 blob = blob_of(entry)
                 data = disk.read_or_none(files[blob]) if blob in files else blob.encode()
                 disk.write_whole(f"{folder}/{name}/{path}", data or b"", durable=False)
@@ -111,7 +115,8 @@ class WorkingTexts(_Texts):
             new.discard(blob)
         for git in self._gits:
             store.add_objects(git, store.missing(new))
-        if missing := store.missing(new):
+        missing = store.missing(new)
+        if missing:
             self._fetch(missing)
             self.unsent |= store.missing(missing)
         return {blob: file for blob in blobs if (file := store.text(blob))}

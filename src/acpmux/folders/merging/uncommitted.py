@@ -18,8 +18,10 @@ def _split_flags(index: Section) -> tuple[Section, Section]:
 
 
 class Uncommitted:
+    """The merge of one repository's working files and index."""
+
     def __init__(self, prefix: str, commits: Commits, heads: tuple[str, str, str], target: str) -> None:
-        """`heads` are the commits of the ancestor, the receiver and the sender."""
+        """`heads` are the commits of the ancestor, the receiver and the sender, and `target` is the result's."""
         self._prefix = prefix
         self._commits = commits
         self._heads = heads
@@ -37,7 +39,7 @@ class Uncommitted:
 
     @cached_property
     def _trees(self) -> list[Section]:
-        """Those of the receiver, the sender and the result."""
+        """The committed files of the receiver, the sender and the result."""
         return [self._commits.tree(commit) or {} for commit in (*self._heads[1:], self._target)]
 
     @cached_property
@@ -48,7 +50,7 @@ class Uncommitted:
     def files(
         self, states: Sides, changed: set[str], is_own: Callable[[str], bool], texts: Texts
     ) -> tuple[set[str], Merged]:
-        """The paths that it decided, and their merge. `is_own` is false for a path in a nested repository."""
+        """The paths that this merge decides, and their result. `is_own` is false for a path in a nested repository."""
         if self._is_plain(states.only(changed)):
             return changed, merge(states.only(changed), texts)
         prefix = self._prefix
@@ -72,7 +74,10 @@ class Uncommitted:
         return paths, carry(states, commits, target, texts)
 
     def _on_disk(self, tree: Section, states: Sides, skipped: Collection[str]) -> Section:
-        """A snapshot has the bytes on disk, which differ from a commit's where line endings or a filter apply."""
+        """A commit's files as they would be on disk.
+
+        A snapshot has those bytes, which differ from the commit's where line endings or a filter apply.
+        """
         doubtful = {
             path.removeprefix(self._prefix): entry
             for path, entry in tree.items()
@@ -84,9 +89,10 @@ class Uncommitted:
         """The merged index, and the paths where a staged version that exists nowhere else is in the way."""
         if self._is_plain(indexes) and (indexes.base == indexes.ours or indexes.base == indexes.theirs):
             return indexes.theirs if indexes.base == indexes.ours else indexes.ours, []
-        entries, flags = (Sides(*each) for each in zip(*map(_split_flags, indexes), strict=True))
+        entries, flags = (Sides(*sections) for sections in zip(*map(_split_flags, indexes), strict=True))
         paths = entries.changed() | self._committed_changes
-        states, old_tree = entries.only(paths), self._commits.tree(self._heads[0])
+        states = entries.only(paths)
+        old_tree = self._commits.tree(self._heads[0])
         here, there, target = (part(tree, paths) for tree in self._trees)
         commits = Sides(states.base if old_tree is None else part(old_tree, paths), here, there)
         merged = carry(states, commits, target, self._commits.staged_texts)
@@ -104,6 +110,7 @@ class Uncommitted:
         return result, stuck
 
     def _is_only_staged(self, path: str, indexes: Sides, commits: Sides, files: Sides) -> bool:
+        """Whether a side has staged a version of the file that is in no commit and no working file."""
         whole = self._prefix + path
         for index, commit, working in zip(indexes[1:], commits[1:], files[1:], strict=True):
             entry = index.get(path, "")
