@@ -42,6 +42,7 @@ def test_a_used_up_plan_says_when_it_resets(agent):
 @only(*thorough("opencode", "opencode2"))
 def test_a_long_retry_after_fails_the_turn_and_says_when_it_is_over(agent):
     agent.start()
+    agent.mux.run("daemon", "restart")  # the next daemon must find the password of OpenCode 1's server
     error = failure_of(agent, "@@wait 10800@@")
     assert error.reason == "agent.rate_limited" and "mock slow down" in error.message
     assert error.details["resetsAt"] == pytest.approx(time.time() + 10800, abs=60)

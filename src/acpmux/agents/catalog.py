@@ -139,6 +139,8 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True):
     """For an agent that reports a failed turn as a success: where to find how the turn really ended."""
     serves_retries: bool = False
     """Only its own HTTP server tells that it waits to call its model again. See reports/retries.py."""
+    password_variable: str | None = None
+    """It serves HTTP on loopback, to anyone unless this variable holds a password. Each launch gets a random one."""
     running_token_totals: bool = False
     """The tokens that it reports for a turn are those of all turns since its process began."""
 
@@ -159,7 +161,7 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True):
     mode_policies: dict[str, Policy] = {}
     """What the person approves by choosing a mode."""
     mode_lasts_turn: bool = False
-    """A running turn keeps the mode that it began in."""
+    """A running turn keeps the mode that it began in, and so does a subagent for as long as the agent runs."""
     keeps_allowances: bool = False
     """It never asks again for an edit or a command that was always allowed, so the daemon remembers those instead."""
     loses_steer_on_denial: bool = False
@@ -224,7 +226,7 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True):
 
 _ASKING = (
     *("asking_modes", "approve_all_mode", "asking_env", "asking_meta", "asking_options", "asking_rules"),
-    *("mode_policies", "mode_lasts_turn", "keeps_allowances", "loses_steer_on_denial"),
+    *("mode_policies", "mode_lasts_turn", "keeps_allowances", "loses_steer_on_denial", "password_variable"),
     *("narrowest_policy", "unasked", "allow_rules", "hooks", "standing_answers", "deny_all_meta"),
 )
 _MEMORY = (

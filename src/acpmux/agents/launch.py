@@ -6,6 +6,7 @@ import asyncio
 import json
 import os
 import re
+import secrets
 import shutil
 import subprocess
 import sys
@@ -59,6 +60,9 @@ def with_json(spec: Spec, env: dict[str, str], name: str, ours: Any) -> dict[str
 
 def _environment(spec: Spec, base: dict[str, str]) -> dict[str, str]:
     env = base | spec.env
+    # A password from the person's shell is replaced, since every other chat from that shell knows it.
+    if spec.password_variable and not spec.env.get(spec.password_variable):
+        env[spec.password_variable] = secrets.token_urlsafe()
     for name, value in spec.asking_env.items():
         env = with_json(spec, env, name, json.loads(value))
     return env

@@ -133,7 +133,8 @@ class Runner:
         policy_limit.check_start(chat, spec, env)
         policy_limit.note_standing_answers(chat, spec, env)
         how = rules.made_to_ask(spec, how, cwd, chat.record.policy)
-        secrets.note_given(chat, how.env)
+        # The launch's password ends with its process. Its fingerprint would only make the record grow at each wake.
+        secrets.note_given(chat, {name: value for name, value in how.env.items() if name != spec.password_variable})
         await spare_memory.revive(host, chat.record, spec, how)
         by_hand = " ".join(how.command)
         how = mcp_server.on_command_line(spec, how, host.home)
