@@ -25,6 +25,8 @@ _STDERR_TAIL = 2000
 
 
 class Errand:
+    """An agent process that the daemon talks to directly, one call at a time."""
+
     def __init__(self, name: str, process: asyncio.subprocess.Process, stderr: IO[bytes]) -> None:
         self.name = name
         self.process = process
@@ -34,11 +36,15 @@ class Errand:
         self.on_update: Callable[[Json], None] = lambda message: None
 
     async def call(self, method: str, params: Json) -> Json:
-        """The whole response. What the agent asks meanwhile is refused, and only its updates are heard."""
+        """Make a call, and return the whole response.
+
+        What the agent asks meanwhile is refused, and its updates go to `on_update`.
+        """
         stdin, stdout = self.process.stdin, self.process.stdout
         assert stdin and stdout
         self._calls += 1
-        stdin.write(framing.request(call_id := f"call-{self._calls}", method, params))
+        call_id = f"call-{self._calls}"
+        stdin.write(framing.request(call_id, method, params))
         while data := await stdout.read(1 << 16):
             response = None
             for line in self._splitter.feed(data):
@@ -55,7 +61,7 @@ class Errand:
         raise self.fault("agent.crashed", f"exited before it answered {method}.")
 
     async def ask(self, method: str, params: Json) -> Json:
-        """The result of a call, or its error raised."""
+        """Make a call, and return its result or raise its error."""
         return faults.result_of(self.name, await self.call(method, params))
 
     def stderr_tail(self) -> str:
@@ -64,29 +70,33 @@ class Errand:
         return data.decode(errors="replace").strip()
 
     def fault(self, reason: str, what: str) -> AcpmuxError:
+        """An error that says what the agent did, and quotes the end of its stderr."""
         said = self.stderr_tail()
         return AcpmuxError(reason, f"{self.name} {what}" + (f"\nThe end of its stderr:\n{said}" if said else ""))
 
 
 def _tree(leader: int, *, jobs: bool) -> set[psutil.Process]:
-    """Its Unix session, which orphans stay in, and with `jobs` all that descends from that."""
+    """The processes in the leader's Unix session, where orphans stay too. With `jobs`, also their descendants."""
     found = set()
     for pid in psutil.pids():
         with suppress(OSError, psutil.Error):
-            if os.getsid(pid) == leader and processes.is_alive(process := psutil.Process(pid)):
+            if os.getsid(pid) != leader:
+                continue
+            process = psutil.Process(pid)
+            if processes.is_alive(process):
                 found |= {process} | (processes.descendants(process) if jobs else set())
     return found
 
 
 async def _end(process: asyncio.subprocess.Process, *, jobs: bool) -> None:
-    """Gently first, so that it can give up its locks."""
-    tree = _tree(process.pid, jobs=jobs)  # noted now, since its exit cuts its children loose
+    """End an agent and its processes, gently at first, so that it can give up its locks."""
+    tree = _tree(process.pid, jobs=jobs)  # This comes first, since its exit cuts its children loose.
     try:
         assert process.stdin
         process.stdin.close()
         for number, seconds in ((0, _EXIT_SECONDS), (signal.SIGTERM, _TERM_SECONDS), (signal.SIGKILL, _KILL_SECONDS)):
             processes.signal_all(tree, number)
-            for _ in range(int(seconds / _POLL_SECONDS)):  # only the first is our child, which can be waited for
+            for _ in range(int(seconds / _POLL_SECONDS)):  # Most are not our children, so we must poll.
                 if not any(map(processes.is_alive, tree)):
                     break
                 await asyncio.sleep(_POLL_SECONDS)
@@ -108,7 +118,10 @@ async def running(
     output: IO[bytes] | None = None,
     end_jobs: bool = True,
 ) -> AsyncIterator[Errand]:
-    """Without `end_jobs`, what it started in a Unix session of its own lives on."""
+    """Run an agent for the length of the block.
+
+    Without `end_jobs`, what it has started in a Unix session of its own lives on.
+    """
     with tempfile.TemporaryFile() as stderr:
         try:
             process = await asyncio.create_subprocess_exec(

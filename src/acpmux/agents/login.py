@@ -25,14 +25,15 @@ async def log_in(spec: Spec, launch: Launch, method_id: str | None) -> Login:
         return {"command": [*launch.program, *spec.login_args], "env": env}
     home = launch.env.get("HOME")
     try:
-        # The browser that it opens must outlive it.
+        # The browser that the agent opens must outlive the agent.
         async with (
             direct.running(spec.name, launch.command, launch.env, home, end_jobs=False) as agent,
             asyncio.timeout(_LOGIN_SECONDS),
         ):
             hello = {"protocolVersion": acp.PROTOCOL_VERSION, "clientCapabilities": {"auth": {"terminal": True}}}
             method = _choose(spec.name, (await agent.ask("initialize", hello)).get("authMethods"), method_id)
-            if in_terminal := _in_terminal(method, launch):
+            in_terminal = _in_terminal(method, launch)
+            if in_terminal:
                 return {"command": in_terminal["command"], "env": env | in_terminal["env"]}
             await agent.ask("authenticate", {"methodId": method["id"]})
             return {"command": None, "env": {}}
@@ -52,7 +53,7 @@ def _in_terminal(method: Json, launch: Launch) -> Login | None:
 
 
 def _choose(agent: str, offered: Any, wanted: str | None) -> Json:
-    methods: dict[str, Json] = {each["id"]: each for each in offered or [] if isinstance(dig(each, "id"), str)}
+    methods: dict[str, Json] = {way["id"]: way for way in offered or [] if isinstance(dig(way, "id"), str)}
     if not methods:
         message = f"{agent} offers no way to log in. Give it a key in agents.{agent}.env, or set agents.{agent}.login."
         raise AcpmuxError("agent.no_login_method", message)

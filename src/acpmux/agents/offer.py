@@ -22,6 +22,7 @@ BOOLEANS = {"true": True, "on": True, "yes": True, "false": False, "off": False,
 
 
 def _objects(value: Any, key: str) -> list[Json]:
+    """The objects in a list that have a text under `key`. Anything else that an agent sends is ignored."""
     return [item for item in value if isinstance(dig(item, key), str)] if isinstance(value, list) else []
 
 
@@ -31,18 +32,19 @@ def key_of(option: Json) -> str:
 
 
 def choices(option: Json) -> list[Json]:
+    """The choices of a config option, whether or not they are in groups."""
     groups = _objects(option.get("options"), "group") or [option]
     return [choice for group in groups for choice in _objects(group.get("options"), "value")]
 
 
 class AgentCapabilities:
-    """Immutable: each change gives a new one."""
+    """An agent's capabilities, commands and settings. It is immutable, so each change returns a new one."""
 
     def __init__(self, data: Json) -> None:
         self.data = data
 
     def can(self, *capability: str) -> bool:
-        # `{}` means yes.
+        # ACP announces some capabilities with an empty object.
         return dig(self.data, "capabilities", *capability) not in (None, False)
 
     def _own_options(self) -> list[Json]:
@@ -63,13 +65,13 @@ class AgentCapabilities:
 
     def option(self, key: str) -> Json | None:
         key = key.lower()
-        return next((each for each in self.options if key in (key_of(each).lower(), each["id"].lower())), None)
+        return next((option for option in self.options if key in (key_of(option).lower(), option["id"].lower())), None)
 
     def value(self, key: str) -> Any:
         return dig(self.option(key), "currentValue")
 
     def absorbing(self, source: Json) -> AgentCapabilities:
-        """With the settings in a response or an update. Lists are replaced, never merged."""
+        """A copy with the settings that a response or an update has. Lists are replaced, never merged."""
         fresh = {key: source[key] for key in ("modes", "models", "configOptions") if source.get(key) is not None}
         if isinstance(source.get("availableCommands"), list):
             fresh["commands"] = source["availableCommands"]
@@ -78,35 +80,40 @@ class AgentCapabilities:
         return offer.choosing("mode", mode) if isinstance(mode, str) else offer
 
     def choosing(self, key: str, value: Value) -> AgentCapabilities:
-        """With one setting changed, in every shape that shows it."""
+        """A copy with one setting changed, in every shape that shows it."""
         data = dict(self.data)
         data["configOptions"] = [
-            each | {"currentValue": value} if key_of(each) == key else each for each in self._own_options()
+            option | {"currentValue": value} if key_of(option) == key else option for option in self._own_options()
         ]
-        if key in _OLDER and isinstance(data.get(field := _OLDER[key][0]), dict):
-            data[field] = data[field] | {_OLDER[key][1]: value}
+        if key in _OLDER:
+            field, current = _OLDER[key][:2]
+            if isinstance(data.get(field), dict):
+                data[field] = data[field] | {current: value}
         return AgentCapabilities(data)
 
     def parse(self, key: str, value: Value) -> tuple[str, Value]:
         """The setting and the choice that the person means."""
-        if not (option := self.option(key)):
+        option = self.option(key)
+        if not option:
             known = ["policy", "cwd", "memory", *map(key_of, self.options)]
             raise invalid(f"This chat has no setting named {key}. {did_you_mean(key, known)}")
-        key, text = key_of(option), str(value).lower()
+        key = key_of(option)
+        text = str(value).lower()
         if option.get("type") == "boolean":
             if text not in BOOLEANS:
                 raise invalid(f"{key} is true or false, not {value}.")
             return key, BOOLEANS[text]
         listed = choices(option)
-        exact = [each for each in listed if each["value"] == value]
-        for each in exact or listed:
-            if text in (each["value"].lower(), str(each.get("name")).lower()):
-                return key, each["value"]
-        raise invalid(f"{value} is not a {key} of this agent. {did_you_mean(text, [each['value'] for each in listed])}")
+        exact = [choice for choice in listed if choice["value"] == value]
+        for choice in exact or listed:
+            if text in (choice["value"].lower(), str(choice.get("name")).lower()):
+                return key, choice["value"]
+        values = [choice["value"] for choice in listed]
+        raise invalid(f"{value} is not a {key} of this agent. {did_you_mean(text, values)}")
 
     def request(self, key: str, value: Value) -> tuple[str, Json]:
-        """The method and parameters, less the session, that change a setting."""
-        own = next((each for each in self._own_options() if key_of(each) == key), None)
+        """The method that changes a setting, and its parameters apart from `sessionId`."""
+        own = next((option for option in self._own_options() if key_of(option) == key), None)
         if own is None or (key == "mode" and self.data.get("modes")):
             method, parameter = _OLDER[key][-2:]
             return method, {parameter: value}

@@ -33,7 +33,7 @@ def descendants(root: psutil.Process) -> set[psutil.Process]:
 
 
 def session_of(process: psutil.Process) -> int | None:
-    """Its Unix session, or None when it is gone."""
+    """A process's Unix session, or None if the process is gone."""
     with suppress(OSError):
         return os.getsid(process.pid)
     return None

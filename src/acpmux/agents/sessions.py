@@ -31,7 +31,7 @@ def _time(text: Any) -> float | None:
 
 async def _asked_for(spec: Spec, launch: Launch, seconds: float) -> list[Any]:
     found: list[Any] = []
-    # Not in a folder of the person's, whose settings it would run.
+    # The agent starts in an empty folder, since it would run the settings of one of the person's.
     with tempfile.TemporaryDirectory(prefix="acpmux-list-", ignore_cleanup_errors=True) as folder:
         async with probe.greeted(spec, launch, folder, seconds) as (agent, offer):
             params: Json | None = {} if offer.can("sessionCapabilities", "list") else None
@@ -43,19 +43,20 @@ async def _asked_for(spec: Spec, launch: Launch, seconds: float) -> list[Any]:
 
 
 async def listed(spec: Spec, launch: Launch, seconds: float) -> list[AgentSession]:
+    """The agent's sessions, read from its store if its carrier can do that, and otherwise asked of the agent."""
     found = await asyncio.to_thread(memory.stored_sessions, spec, launch)
     if found is None:
         found = await _asked_for(spec, launch, seconds)
     by_id: dict[str, AgentSession] = {}
-    for each in found:
-        session, cwd, title = (dig(each, key) for key in ("sessionId", "cwd", "title"))
+    for entry in found:
+        session, cwd, title = (dig(entry, key) for key in ("sessionId", "cwd", "title"))
         if isinstance(session, str) and isinstance(cwd, str) and os.path.isabs(cwd):
             by_id[session] = {
                 "agent": spec.name,
                 "agentSessionId": session,
                 "cwd": cwd,
                 "title": title[:_TITLE_CHARS] if isinstance(title, str) else None,
-                "activeAt": _time(each.get("updatedAt")),
+                "activeAt": _time(entry.get("updatedAt")),
             }
     return list(by_id.values())
 
@@ -87,7 +88,10 @@ async def replay(
 
 
 def resume_command(spec: Spec, session: str, cwd: str) -> str | None:
-    """For a shell. Of the agent's variables it has only those that say where its store is."""
+    """The shell command that resumes a session in the agent's own terminal.
+
+    Of the agent's variables, it sets only those that say where its store is.
+    """
     if not spec.resume:
         return None
     store = [f"{name}={shlex.quote(value)}" for name, value in spec.env.items() if f"${{{name}:" in spec.folder]

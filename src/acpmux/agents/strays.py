@@ -17,7 +17,10 @@ from acpmux.wire.home import Home
 
 
 def _keepers(home: Home) -> dict[psutil.Process, int]:
-    """With the key of each one's chat. They are found by their arguments, since their files may be old or gone."""
+    """This home's keepers, each with its chat's key.
+
+    They are found by their arguments, since their files may be old or gone.
+    """
     found = {}
     for process in psutil.process_iter(["cmdline", "uids"]):
         words, uids = process.info["cmdline"] or [], process.info["uids"]
@@ -27,7 +30,8 @@ def _keepers(home: Home) -> dict[psutil.Process, int]:
 
 
 def refuse_agent(home: Home) -> None:
-    if not {each.pid for each in _keepers(home)}.isdisjoint(processes.ancestry(os.getpid()) or ()):
+    """Raise if this process descends from a keeper, and so acts for an agent."""
+    if not {keeper.pid for keeper in _keepers(home)}.isdisjoint(processes.ancestry(os.getpid()) or ()):
         raise AcpmuxError("caller.refused", "Only the person may restore the store, from outside any chat.")
 
 
@@ -39,7 +43,10 @@ async def _end(home: Home, process: psutil.Process, key: int) -> None:
 
 
 async def end_all(home: Home) -> None:
-    """End every keeper of a home with its agent, and delete the spools unread. Only with the daemon's lock held."""
+    """End every keeper of a home with its agent, and delete the spools unread.
+
+    The caller must have the daemon's lock.
+    """
     refuse_agent(home)
     await asyncio.gather(*(_end(home, process, key) for process, key in _keepers(home).items()))
     for folder in Path(home.keepers).iterdir():

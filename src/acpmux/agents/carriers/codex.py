@@ -19,9 +19,11 @@ _ROLLOUT = re.compile(rf"rollout-(\d{{4}})-(\d\d)-(\d\d)T[\d-]+-{UUID}(?:_{UUID}
 def _with_parents(session: str, rollouts: Files) -> tuple[Files, list[str]]:
     """The rollouts that the session needs, and the ids of those that are not among them."""
     needed: Files = {}
-    threads, lacking = [session], []
+    threads = [session]
+    lacking = []
     for thread in threads:
-        if not (own := {name: file for name, file in rollouts.items() if thread in name}):
+        own = {name: file for name, file in rollouts.items() if thread in name}
+        if not own:
             lacking.append(thread)
         needed |= own
         for file in own.values():
@@ -32,7 +34,7 @@ def _with_parents(session: str, rollouts: Files) -> tuple[Files, list[str]]:
 
 
 def _shared_bytes(one: Path, other: Path) -> int:
-    """How many bytes they begin with in common, in whole lines."""
+    """How many bytes two files have in common at their start, in whole lines."""
     shared = 0
     with one.open("rb") as ones, other.open("rb") as others:
         for line, other_line in zip(ones, others, strict=False):
@@ -43,12 +45,15 @@ def _shared_bytes(one: Path, other: Path) -> int:
 
 
 def _bytes_used(parent: str, rollouts: Collection[Path]) -> int:
+    """How many bytes at the start of a parent's rollout the forks among `rollouts` refer to."""
     bases = [dig(first_record(file), "payload", "history_base") for file in rollouts]
     offsets = [dig(base, "end_byte_offset") for base in bases if str(dig(base, "thread_id")) in parent]
     return max((offset for offset in offsets if isinstance(offset, int)), default=0)
 
 
 class Codex(FileCarrier):
+    """Carries a Codex session, with as much of its parents' rollouts as it needs."""
+
     KIND = "codex"
 
     def _rollouts(self) -> Files:
@@ -69,11 +74,14 @@ class Codex(FileCarrier):
         return await asyncio.to_thread(self._up_to_the_fork, await super().collect(scratch), scratch)
 
     def _up_to_the_fork(self, files: Files, scratch: Path) -> Files:
-        """A parent's later turns are another conversation."""
+        """The files with each parent's rollout cut at the fork, since its later turns are another conversation."""
         cut = {}
         for name, file in files.items():
+            if self.session in name:
+                continue
             # The last id in a name is the rollout's own, to which an offset refers.
-            if self.session not in name and (used := _bytes_used(re.findall(UUID, name)[-1], files.values())):
+            used = _bytes_used(re.findall(UUID, name)[-1], files.values())
+            if used:
                 cut[name] = shutil.copyfile(file, scratch / name)
                 os.truncate(cut[name], min(used, cut[name].stat().st_size))
         return files | cut
@@ -84,19 +92,27 @@ class Codex(FileCarrier):
                 yield str(record.get("timestamp"))
 
     def renamings(self, files: Files, other: str) -> dict[str, str]:
-        """Its parents get new ids too, or a bundle could clash with the sessions that have them here, or extend one."""
-        return {each: each[:-8] + other[-8:] for each in (self.session, *re.findall(UUID, " ".join(files)))}
+        """The new id for each old one.
+
+        The session's parents get new ids too. Otherwise a bundle could clash with the sessions that have those ids
+        here, or extend one.
+        """
+        return {old: old[:-8] + other[-8:] for old in (self.session, *re.findall(UUID, " ".join(files)))}
 
     def places(self, files: Files) -> dict[Path, Path]:
         needed, lacking = _with_parents(self.session, files)
-        here, places = self._rollouts(), {}
+        here = self._rollouts()
+        places = {}
         for name, file in files.items():
-            if name not in needed or not (date := _ROLLOUT.fullmatch(name)):
+            date = _ROLLOUT.fullmatch(name)
+            if name not in needed or not date:
                 raise foreign(name)
             if self.session in name or name not in here:
                 places[self.folder.joinpath("sessions", *date.groups(), name)] = file
+                continue
             # A parent can be another chat here, so it is never cut back, and only grows if the fork needs more of it.
-            elif (shared := _shared_bytes(here[name], file)) < _bytes_used(name, files.values()):
+            shared = _shared_bytes(here[name], file)
+            if shared < _bytes_used(name, files.values()):
                 if shared < here[name].stat().st_size:
                     raise refused(f"it is a fork of a session that went on differently here, in {here[name]}")
                 places[here[name]] = file

@@ -40,26 +40,30 @@ def _prompt(record: Any, not_prompts: tuple[str, ...]) -> str | None:
 def _first_prompt(transcript: Path, not_prompts: tuple[str, ...]) -> str | None:
     with transcript.open("rb") as lines:
         for record in map(json.loads, itertools.islice(lines, _OPENING_LINES)):
-            if text := _prompt(record, not_prompts):
+            text = _prompt(record, not_prompts)
+            if text:
                 return text
     return None
 
 
 class Gemini(FileCarrier):
+    """Carries a Gemini CLI session: its transcripts, and the files that belong to them."""
+
     KIND = "gemini"
 
     @staticmethod
     def sessions(spec: Spec, folder: Path) -> list[Json]:
-        """Every start of Gemini leaves one with no prompt, and those are left out."""
+        """The stored sessions that have a prompt. Every start of Gemini also leaves one with none."""
         found = []
         for file in folder.glob("tmp/*/chats/session-*.jsonl"):
             with suppress(OSError, ValueError, RecursionError):
-                if title := _first_prompt(file, tuple(spec.not_prompts)):
+                title = _first_prompt(file, tuple(spec.not_prompts))
+                if title:
                     cwd = os.fsdecode((file.parents[1] / _MARKER).read_bytes()).strip()
                     updated = datetime.fromtimestamp(file.stat().st_mtime, UTC).isoformat()
                     session = dig(first_record(file), "sessionId")
                     found.append({"sessionId": session, "cwd": cwd, "title": title, "updatedAt": updated})
-        return sorted(found, key=lambda each: each["updatedAt"])
+        return sorted(found, key=lambda entry: entry["updatedAt"])
 
     def _extras(self) -> tuple[str, ...]:
         """Subagents' transcripts, plans, and long tool output."""
@@ -76,12 +80,13 @@ class Gemini(FileCarrier):
 
     def _registry(self) -> dict[str, str]:
         with suppress(FileNotFoundError, ValueError):
-            if isinstance(projects := dig(json.loads((self.folder / "projects.json").read_bytes()), "projects"), dict):
+            projects = dig(json.loads((self.folder / "projects.json").read_bytes()), "projects")
+            if isinstance(projects, dict):
                 return projects
         return {}
 
     def _project(self) -> Path | None:
-        """The one that Gemini would take for this folder, if it has one."""
+        """The project folder that Gemini would use for the chat's folder, if there is one yet."""
         cwd = os.path.normpath(self.cwd)
         markers = sorted(self.folder.glob(f"tmp/*/{_MARKER}"))
         owners = {marker.parent.name: os.fsdecode(marker.read_bytes()).strip() for marker in markers}
@@ -89,14 +94,18 @@ class Gemini(FileCarrier):
         return self.folder / "tmp" / slugs[0] if slugs else None
 
     def _claim_project(self) -> Path:
-        """Gemini adopts a marked folder into projects.json, which is left alone since it is guarded by a lock."""
+        """Make and mark a new project folder.
+
+        Gemini adds a marked folder to projects.json by itself. That file is left alone here, since a lock guards it.
+        """
         stem = re.sub(r"[^a-z0-9]+", "-", Path(self.cwd).name.lower()).strip("-") or "project"
         taken = set(self._registry().values())
         for number in itertools.count():
             slug = f"{stem}-{number}" if number else stem
             if slug not in taken and not (self.folder / "history" / slug).exists():
+                project = self.folder / "tmp" / slug
                 with suppress(FileExistsError):
-                    (project := self.folder / "tmp" / slug).mkdir(parents=True)
+                    project.mkdir(parents=True)
                     break
         (project / _MARKER).write_bytes(os.fsencode(os.path.normpath(self.cwd)))
         return project
@@ -105,7 +114,7 @@ class Gemini(FileCarrier):
         return token + self.session[len(token) :]  # a file's name has only the start
 
     def relabel(self, files: Files, other: str) -> Files:
-        old, new = (f"-{each[:8]}.jsonl" for each in (self.session, other))
+        old, new = (f"-{session[:8]}.jsonl" for session in (self.session, other))
         return {name.replace(old, new): file for name, file in super().relabel(files, other).items()}
 
     def messages(self, files: Files) -> Iterator[str]:
@@ -114,7 +123,7 @@ class Gemini(FileCarrier):
                 yield str(record.get("id"))
 
     def mark_used(self, files: Files) -> None:
-        """Gemini goes by a time in the transcript."""
+        """Append the present time to each transcript, since Gemini goes by that and not by the file's time."""
         for name, file in files.items():
             if self._is_transcript(name, file):
                 now = datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
@@ -124,8 +133,10 @@ class Gemini(FileCarrier):
         return self._transcripts() + [path for extra in self._extras() for path in self.folder.glob(f"tmp/*/{extra}")]
 
     def find(self) -> Files:
-        transcripts, own = self._transcripts(), self._project()
-        if not (latest := newest([file for file in transcripts if file.parents[1] == own] or transcripts)):
+        transcripts = self._transcripts()
+        own = self._project()
+        latest = newest([file for file in transcripts if file.parents[1] == own] or transcripts)
+        if not latest:
             return {}
         project = latest.parents[1]
         found = [file for file in transcripts if file.parents[1] == project]

@@ -25,15 +25,17 @@ _PRIVATE = re.compile(
 
 
 class _Glob:
+    """One `memory` glob, filled in for one session and folder."""
+
     def __init__(self, text: str, start: str, session: str, slug: str) -> None:
         self.text = text
         pieces = _TOKENS.split(text)
         plain = {"{session}": session, _FOLDER: slug}
         special = {"{session}": re.escape(session), _FOLDER: f"({slug})", "**/": _FOLDERS}
         self._glob = glob.escape(start) + "".join(
-            each if each.startswith("*") else glob.escape(plain.get(each, each)) for each in pieces
+            piece if piece.startswith("*") else glob.escape(plain.get(piece, piece)) for piece in pieces
         )
-        body = "".join(special.get(each) or (_STAR if each.startswith("*") else re.escape(each)) for each in pieces)
+        body = "".join(special.get(piece) or (_STAR if piece.startswith("*") else re.escape(piece)) for piece in pieces)
         self.pattern = re.compile(f"{re.escape(start)}{body}(?:/.+)?", re.DOTALL)
         self.base = Path(os.path.dirname(start + pieces[0]))
         """The folder that the person wrote out in full."""
@@ -43,10 +45,13 @@ class _Glob:
 
     @property
     def is_one_sessions(self) -> bool:
+        """Whether the glob matches only this session's files, and none that all sessions share."""
         return any("{session}" in part and "*" not in part for part in self.text.split("/"))
 
 
 class Globs(FileCarrier):
+    """Carries the files that an agent's `memory` globs match, apart from those that look like logins or settings."""
+
     KIND = "globs"
     SESSION = r"\w[\w.:@+=-]{0,199}"
 
@@ -55,7 +60,7 @@ class Globs(FileCarrier):
 
     def another_id(self, token: str) -> str | None:
         # A short id would also be found by chance, and a file that all sessions share would be replaced.
-        is_apart = len(self.session) >= _COPYABLE_ID and all(each.is_one_sessions for _, each in self._globs())
+        is_apart = len(self.session) >= _COPYABLE_ID and all(wanted.is_one_sessions for _, wanted in self._globs())
         return super().another_id(token) if is_apart else None
 
     @cached_property
@@ -86,18 +91,20 @@ class Globs(FileCarrier):
                 return path.name != part and not re.search(r"\d", part)
         return False
 
-    def _files(self, each: _Glob) -> Iterator[Path]:
-        return (file for path in each.matches() for file in files_at(path) if not self._is_private(file, each.base))
+    def _files(self, wanted: _Glob) -> Iterator[Path]:
+        return (file for path in wanted.matches() for file in files_at(path) if not self._is_private(file, wanted.base))
 
     def copies(self) -> list[Path]:
-        return [file for _, each in self._globs() if each.is_one_sessions for file in self._files(each)]
+        return [file for _, wanted in self._globs() if wanted.is_one_sessions for file in self._files(wanted)]
 
     def find(self) -> Files:
         found = {}
-        for start, each in self._globs():
-            for file in self._files(each):
-                if match := each.pattern.fullmatch(name := str(file)):
-                    for group in range(each.pattern.groups, 0, -1):
+        for start, wanted in self._globs():
+            for file in self._files(wanted):
+                name = str(file)
+                match = wanted.pattern.fullmatch(name)
+                if match:
+                    for group in range(wanted.pattern.groups, 0, -1):
                         name = name[: match.start(group)] + _FOLDER + name[match.end(group) :]
                     found[f"{start}/{name.removeprefix(self._starts[start])}"] = file
         return found
@@ -112,11 +119,11 @@ class Globs(FileCarrier):
 
     def _place(self, name: str, globs: list[tuple[str, _Glob]]) -> Path:
         packed_from, _, rest = name.partition("/")
-        for start, each in globs:
+        for start, wanted in globs:
             path = Path(self._starts[start], rest.replace(_FOLDER, self._slug))
-            if start == packed_from and each.pattern.fullmatch(str(path)):
-                if self._is_private(path, each.base):
+            if start == packed_from and wanted.pattern.fullmatch(str(path)):
+                if self._is_private(path, wanted.base):
                     raise refused(f"{str(path)[:200]!r} looks like a login or a setting")
-                return below(each.base, str(path.relative_to(each.base)))
+                return below(wanted.base, str(path.relative_to(wanted.base)))
         way_out = "Give it the same on both machines"
         raise refused(f"{rest[:200]!r} is outside agents.{self.spec.name}.memory in config.toml here. {way_out}")

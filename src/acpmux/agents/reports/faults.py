@@ -27,21 +27,23 @@ _UNAUTHORIZED = re.compile(r"401\b")
 
 
 def _unwrapped(text: str) -> str:
-    """With a provider's JSON error body replaced by the message in it, which can be such a body again."""
+    """The text with a provider's JSON error body replaced by the message in it, which can be such a body again."""
     before, brace, rest = text.partition("{")
     try:
         body, end = json.JSONDecoder().raw_decode(brace + rest)
     except (ValueError, RecursionError):
         return text
     candidates = (dig(body, "error", "message"), dig(body, "message"), dig(body, "error"), dig(body, "detail"))
-    if not (message := next((each for each in candidates if isinstance(each, str)), None)):
+    message = next((candidate for candidate in candidates if isinstance(candidate, str)), None)
+    if not message:
         return text
     return before + _unwrapped(message) + (brace + rest)[end:]
 
 
 def _said(error: Any) -> str:
     """The agent's own words for an error. The rest of its data is in the chat's log."""
-    message, data = dig(error, "message") if isinstance(error, dict) else error, dig(error, "data")
+    message = dig(error, "message") if isinstance(error, dict) else error
+    data = dig(error, "data")
     text = re.sub(r"^Internal error(: |$)", "", str(message or ""))
     detail = dig(data, "details") or dig(data, "message") if isinstance(data, dict) else data
     if not (text or detail) and isinstance(data, dict):
@@ -55,7 +57,9 @@ def _said(error: Any) -> str:
 
 def from_error(agent: str, error: Any, mcp_servers: Sequence[Json] = (), resets_at: float | None = None) -> AcpmuxError:
     """The error in an agent's response. `resets_at` is when its quota comes back, if it has said so before."""
-    code, data, said = dig(error, "code"), dig(error, "data"), _said(error)
+    code = dig(error, "code")
+    data = dig(error, "data")
+    said = _said(error)
     text = without_secrets(_unwrapped(said), mcp_servers)[:_LONGEST].strip().rstrip(".")
     # Gemini CLI gives the HTTP status as the code.
     if code in (_AUTH_REQUIRED, 401) or (code is None and _UNAUTHORIZED.match(said)):
@@ -87,10 +91,11 @@ def _rate_limited(message: str, resets_at: float | None) -> AcpmuxError:
 
 
 def result_of(agent: str, response: Json, mcp_servers: Sequence[Json] = ()) -> Json:
-    """Or its error raised."""
+    """Return the result in an agent's response, or raise its error."""
     if response.get("error") is not None:
         raise from_error(agent, response["error"], mcp_servers)
-    return result if isinstance(result := response.get("result"), dict) else {}
+    result = response.get("result")
+    return result if isinstance(result, dict) else {}
 
 
 def flags_model_error(update: Json) -> bool:
@@ -99,15 +104,16 @@ def flags_model_error(update: Json) -> bool:
 
 
 def secrets_of(mcp_servers: Sequence[Json]) -> Iterator[str]:
-    """The values of their variables and headers, and a bearer's token by itself."""
+    """The values of the MCP servers' variables and headers, and a bearer's token by itself."""
     for listed in (server.get(key) for server in mcp_servers for key in ("env", "headers")):
         for entry in listed if isinstance(listed, list) else []:
-            if isinstance(value := dig(entry, "value"), str):
-                yield from (each for each in (value, value.removeprefix("Bearer ")) if len(each) >= SHORTEST_SECRET)
+            value = dig(entry, "value")
+            if isinstance(value, str):
+                yield from (form for form in (value, value.removeprefix("Bearer ")) if len(form) >= SHORTEST_SECRET)
 
 
 def without_secrets(text: str, mcp_servers: Sequence[Json]) -> str:
-    """An agent that crashes may print the settings of its MCP servers."""
+    """The text with the MCP servers' secrets hidden. An agent that crashes may print their settings."""
     for secret in secrets_of(mcp_servers):
         text = text.replace(secret, "[hidden]")
     return text

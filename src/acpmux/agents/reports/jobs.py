@@ -19,7 +19,8 @@ _COMMAND_CHARS = 200
 
 
 def note_helpers(folder: Path, tree: set[psutil.Process]) -> None:
-    sessions = {session_of(each) for each in tree} - {None}
+    """Note the Unix sessions of these processes as those of the agent's helpers."""
+    sessions = {session_of(process) for process in tree} - {None}
     with suppress(OSError):  # on a full disk they count as jobs, which only keeps the agent awake
         (folder / _HELPERS).write_text(" ".join(map(str, sessions)))
 

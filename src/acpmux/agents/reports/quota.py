@@ -30,8 +30,9 @@ def seconds_of(milliseconds: Any) -> float | None:
 
 
 def time_in_text(text: str, now: float) -> float | None:
-    """For words such as "Please retry in 34.5s" or "try again in 2 hours 5 minutes"."""
-    if not (found := _WAIT.search(text.lower())):
+    """The time that is meant by words such as "Please retry in 34.5s" or "try again in 2 hours 5 minutes"."""
+    found = _WAIT.search(text.lower())
+    if not found:
         return None
     parts = re.findall(_AMOUNT, found[1])
     return now + sum(float(amount) * _UNITS[unit if unit == "ms" else unit[0]] for amount, unit in parts)
@@ -42,10 +43,14 @@ def _listed(value: Any) -> list[Any]:
 
 
 def reset_in_update(params: Any) -> float | None:
-    """A pool is usable again when the last of its full meters resets. Of several, the first may be the one needed."""
+    """When the first of the exhausted pools in a quota update can be used again.
+
+    A pool can be used when the last of its full meters resets.
+    """
     resets = []
     for pool in _listed(dig(params, "pools")):
         full = [meter for meter in _listed(dig(pool, "meters")) if dig(meter, "status") == "exceeded"]
-        if times := list(filter(None, (time_of(meter.get("resetsAt")) for meter in full))):
+        times = list(filter(None, (time_of(meter.get("resetsAt")) for meter in full)))
+        if times:
             resets.append(max(times))
     return min(resets, default=None)
