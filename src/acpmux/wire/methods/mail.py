@@ -81,19 +81,19 @@ class Letter(Struct, frozen=True, omit_defaults=True, rename="camel"):
     parent: MessageId | None = None
     by_person: bool = False
     alone: bool = False
-    """Its sender may wait for its turn's reply, so it shares that turn with no other."""
+    """Whether the message gets a turn of its own, because its sender may be waiting for that turn's reply."""
     chief: str | None = None
     """Its sender's `cmux.chief` tag."""
     confined: bool = False
     """Its sender is sandboxed, and its recipient is no relative and may do more."""
     hops: Count = 0
-    """Its place in its chain, since the last progress."""
+    """The message's place in its chain of messages, counted from the last progress that a chat made."""
     length: Count = 0
-    """Its place in its chain, since the person's last prompt."""
+    """The message's place in its chain of messages, counted from the person's last prompt."""
     worked: Count = 0
-    """The event of its sender's last progress."""
+    """The number of the event at which its sender last made progress."""
     tally: Count = 0
-    """How many messages of this pair its sender has counted since the person last prompted it."""
+    """How many messages between these two chats its sender has counted since the person last prompted it."""
     news: Count = 0
     """For a notice about a child, the event that it tells of."""
     receipts: tuple[tuple[MessageId, Delivery, str | None], ...] = ()
@@ -103,9 +103,9 @@ class Letter(Struct, frozen=True, omit_defaults=True, rename="camel"):
 class Hand(Params):
     letter: Letter
     withdraw: bool = False
-    """Unsend it, whether or not it has arrived."""
+    """Unsend the message, whether or not it has arrived."""
     if_known: bool = False
-    """Only if its recipient has mail to or from its sender already."""
+    """Deliver the message only if its recipient already has mail to or from its sender."""
 
 
 class Release(OnChat):
@@ -127,7 +127,7 @@ class Unsent(MessageText):
 class Messages(TypedDict):
     messages: list[Message]
     more: bool
-    """There are older ones."""
+    """Whether there are older messages."""
     unreachable: list[Outage]
 
 
@@ -152,7 +152,7 @@ class Handed(TypedDict):
     reason: str | None
     seq: int
     session: Chat | None
-    """Its recipient, for a machine that may know of it."""
+    """The recipient's summary, if the sender's machine may know of that chat."""
 
 
 ANYONE, FAMILY, PERSON, LINKED = Access.ANYONE, Access.FAMILY, Access.PERSON, Access.LINK
