@@ -138,7 +138,7 @@ async def remove(roster: Roster, chat: Chat, *, everywhere: bool = False) -> Wor
     if not os.path.lexists(path) and not is_inside(path, chat.record.cwd):
         return {}
     # Unlike gc, this ignores processes that use the folder. The person asked, perhaps from a shell in that folder.
-    return await own_worktree.remove(roster.state, path, branch, partial(chat_in, roster))
+    return await own_worktree.remove(roster.folder_records, path, branch, partial(chat_in, roster))
 
 
 def _made_with_key(roster: Roster, key: str | None) -> Chat | None:

@@ -33,6 +33,7 @@ class Roster:
     def __init__(self, host: Host) -> None:
         self._host = host
         self.state = host.home.state
+        self.folder_records = host.home.folders
         self.tombstones = Tombstones(host.home)
         self._runners: dict[str, Runner] = {}
         self._names: dict[str, Chat] = {}

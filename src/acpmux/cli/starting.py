@@ -121,6 +121,7 @@ def _new(run: Run, prompt_id: str | None, deadline: float | None) -> ChatDetail:
     agent, _, model = args.agent.partition("/")
     chosen = {"name": args.name, "machine": args.machine, "policy": args.policy, "tags": dict(args.tag)}
     chosen |= {"worktree": args.worktree, "sandbox": args.sandbox}
+    chosen |= {"base": args.base, "branch": args.branch, "mode": args.mode}
     key = prompt_id and _key(run, prompt_id)
     new = partial(run.client.new, agent=agent or None, model=model or None, key=key, **chosen)
     if link.is_local(args.machine or None) or not args.cwd:

@@ -146,6 +146,9 @@ class Client:
         policy: results.Policy | None = None,
         tags: Mapping[str, str] | None = None,
         worktree: bool = False,
+        base: str | None = None,
+        branch: str | None = None,
+        mode: str | None = None,
         sandbox: bool = False,
         key: str | None = None,
         timeout: float | None = None,
@@ -154,10 +157,14 @@ class Client:
 
         On this machine it gets this process's variables. `cwd` defaults to the current folder.
         On another `machine` it is a path there, and defaults to a scratch folder.
+        A `worktree` begins at `base`, on the new branch `branch`. `mode` is the agent's mode.
         A `key` that made a chat before gives that chat. After a `timeout` the agent goes on starting.
         """
         chosen = {"agent": agent, "model": model, "name": name, "policy": policy, "tags": dict(tags or {})}
         chosen |= where(machine, (cwd or ".") if link.is_local(machine) else cwd)
+        # A daemon that still runs an older release refuses these keys, so they are sent only when given.
+        newer = {"base": base, "branch": branch, "mode": mode}
+        chosen |= {key: value for key, value in newer.items() if value is not None}
         params = {"worktree": worktree, "sandbox": sandbox, "key": _new_key() if key is None else key, **chosen}
         return cast("results.ChatDetail", self.request("new", params, timeout=timeout))
 
@@ -416,10 +423,20 @@ class Client:
         return self._make("adopt", agentSessionId=session, agent=agent, name=name, policy=policy, **where(machine, cwd))
 
     def fork(
-        self, chat: str, *, name: str | None = None, agent: str | None = None, model: str | None = None
+        self,
+        chat: str,
+        *,
+        name: str | None = None,
+        agent: str | None = None,
+        model: str | None = None,
+        worktree: bool = False,
     ) -> results.ChatDetail:
-        """Start a new chat with this one's history, in its folder. It has an empty queue and the default policy."""
-        return self._make("fork", sessionId=chat, name=name, agent=agent, model=model)
+        """Start a new chat with this one's history, an empty queue and the default policy.
+
+        It works in the same folder, or in a new `worktree` that has this one's commits and uncommitted work.
+        """
+        newer = {"worktree": True} if worktree else {}
+        return self._make("fork", sessionId=chat, name=name, agent=agent, model=model, **newer)
 
     def steer(
         self, chat: str, prompt: Prompt, *, prompt_id: str | None = None, timeout: float | None = None

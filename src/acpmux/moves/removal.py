@@ -12,6 +12,7 @@ from contextlib import suppress
 
 from acpmux.chats import creation, freezing
 from acpmux.chats.chat import Chat, in_progress
+from acpmux.chats.folder import own_worktree
 from acpmux.chats.host import Host
 from acpmux.chats.roster import Roster
 from acpmux.machines.dialer import Dialer
@@ -112,6 +113,8 @@ class Remover:
             removed = {"sessionId": chat.id, "name": chat.name, "stillOn": [machine.name]}
         else:
             self._fleet.holders.discard([chat.id], str(machine.daemon_id))
+            if "worktreeRemoved" in removed:
+                removed["worktreeRemoved"] = own_worktree.said_of(machine.name, removed["worktreeRemoved"])
         self._tombstones.add(chat.id, EVERYWHERE)
         creation.forget_files(self._roster, chat.id)
         return _with_fate(removed, await self._drop_record(kept)) if kept else removed

@@ -75,3 +75,8 @@ async def remove(state: str, path: str, branch: str, user_of: Callable[[str], st
     if kept_id:
         said += f" `acpmux restore {kept_id}` brings back its commits as they were before they were rewritten."
     return {"worktreeRemoved": said}
+
+
+def said_of(machine: str, worktree_removed: str) -> str:
+    """Another machine's words on a removed worktree, with a command that works from this one."""
+    return worktree_removed.replace("`acpmux restore ", f"`acpmux restore --machine {machine} ")

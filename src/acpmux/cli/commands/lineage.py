@@ -108,20 +108,25 @@ def adopt(run: Run) -> None:
     CHAT,
     arg("-m", "--agent", metavar="AGENT[/MODEL]", default="", help="default: the chat's own"),
     arg("-n", "--name", help="default: the chat's name and a number"),
+    flag("--worktree", help="give it a git worktree, with the chat's commits and uncommitted work"),
 )
 def fork(run: Run) -> None:
     """Start a new chat from a chat's history.
 
-    Both work in the same folder. The fork has an empty queue and the default policy.
+    Without --worktree, both work in the same folder. The fork has an empty queue and the default policy.
     Where the agent cannot fork its memory, and in another agent, it goes on from a transcript.
 
     Examples:
       acpmux fork fix
+      acpmux fork fix --worktree
       acpmux fork fix -m codex -n second-opinion
     """
     agent, _, model = run.args.agent.partition("/")
-    chat = run.client.fork(run.args.chat, name=run.args.name, agent=agent or None, model=model or None)
+    chat = run.client.fork(
+        run.args.chat, name=run.args.name, agent=agent or None, model=model or None, worktree=run.args.worktree
+    )
     _show_made(run, chat, f"a fork of {run.args.chat}")
+    run.warn(chat.get("advice", ""))
 
 
 @contextmanager

@@ -41,7 +41,10 @@ _NEW_CHAT = (
     arg("--cwd", metavar="DIR", help="where it works (default: here; with --machine, a copy of this checkout)"),
     MACHINE,
     POLICY,
+    arg("--mode", help="the agent's mode, such as plan"),
     flag("--worktree", help="give it a git worktree and a branch of its own"),
+    arg("--base", metavar="REF", help="with --worktree: where it begins (default: the project's base, or HEAD)"),
+    arg("--branch", metavar="NAME", help="with --worktree: its new branch (default: acpmux/ and the chat's name)"),
     flag("--sandbox", help="let it write only its folder, and hide your other files (Linux)"),
     tags("tag the chat; may be repeated"),
 )
@@ -100,6 +103,7 @@ def new(run: Run) -> None:
       acpmux new
       acpmux new -m codex -n docs -d "Update the README"
       acpmux new -m claude/opus --cwd ~/src/app --policy approve-edits
+      acpmux new --worktree --base origin/main --branch fix/cart --mode plan
       acpmux new --machine box --cwd ~/src/app
     """
     from acpmux.cli import starting  # imported late, since most commands do not need it
