@@ -9,6 +9,7 @@ import os
 import shlex
 from typing import Any
 
+from acpmux.folders.failures import printable
 from acpmux.folders.git.repository import is_work_tree
 from acpmux.moves import advice
 from acpmux.moves.stored_move import Move
@@ -38,15 +39,15 @@ def is_refusal(reason: str) -> bool:
 
 
 def step_warnings(move: Move, chat_id: str, machine: str) -> list[str]:
-    """The warnings of the move's steps, with the commands in them aimed at this chat and its machine."""
-    aimed_already = move.folder["warnings"] if move.folder else []
-    warnings = [text if text in aimed_already else link.advice_for(machine, text) for text in move.warnings]
-    if not move.worktree:
-        return warnings
-    # The advice about a new worktree names only the chat that it is named for, and others may have landed there too.
-    for_first_chat = f"`acpmux set {shlex.quote(move.worktree)} "
-    for_this_chat = f"`acpmux set {shlex.quote(move.chats[chat_id]['name'])} "
-    return [text.replace(for_first_chat, for_this_chat) for text in warnings]
+    """The warnings of the move's steps, aimed at the chat's machine, and how the chat can leave a new worktree."""
+    warnings = [link.advice_for(machine, text) for text in move.warnings]
+    original = move.folder.get("worktreeOf") if move.folder else None
+    if original:
+        command = f"acpmux set {shlex.quote(move.chats[chat_id]['name'])} cwd={shlex.quote(original)}"
+        warnings.append(
+            printable(f"Once the worktree is merged, `{command}` has the chat go on in the original folder.")
+        )
+    return warnings
 
 
 def _warnings(move: Move, chat_id: str, machine: str) -> list[str]:

@@ -41,7 +41,6 @@ class WorktreeLanding(Receiver):
         if not is_work_tree(original):
             raise invalid(printable(f"A worktree needs a git working copy, and there is none at {original}"))
         self._original = Git(original)
-        self._given_name = given_name
         name = re.sub(r"[^\w-]+", "-", given_name).strip("-")[:60]
         if not name:
             raise invalid(f"A worktree's name needs a letter or a digit: {given_name!r}")
@@ -82,6 +81,7 @@ class WorktreeLanding(Receiver):
             raise refused("The new worktree's branch exists. Delete it, or choose another name", self._branch)
         self._branch = self._their_own_branch(ours, theirs) or self._branch
         self.warnings.append(self._next_steps())
+        self.worktree_of = git.path
         history = HistoryFetch(self.stream, "", theirs)
         history.compare(git, read_state.tips(ours))
         peer.measure([history], peer.outside_git(peer.theirs["files"]), peer.size, self.root)
@@ -156,8 +156,6 @@ class WorktreeLanding(Receiver):
             f"The worktree is on the branch {branch}. To bring its work into the original folder, commit what is "
             f"uncommitted on both sides, and run `git -C {original} merge {shlex.quote(branch)}`."
         )
-        if not self.job.alone:
-            steps += f" Then `acpmux set {shlex.quote(self._given_name)} cwd={original}` has the chat go on there."
         return printable(steps)
 
     def _remember(self, landed: Snapshot) -> None:
