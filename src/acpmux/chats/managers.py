@@ -10,7 +10,7 @@ from collections.abc import Mapping
 
 from acpmux.chats.chat import Chat
 
-HOLD_TAG = "acpmux.agentHold"
+TAKE_OVER_TAG = "acpmux.agentHold"
 CHIEF_TAG = "cmux.chief"
 UNDER_TAG = "mux.parent"
 ANY_HOME = ""
@@ -27,9 +27,9 @@ def presides(chief: str | None, home: str | None) -> bool:
     return chief is not None and home in (ANY_HOME, chief)
 
 
-def is_held(chat: Chat) -> bool:
+def is_taken_over(chat: Chat) -> bool:
     """Whether the person has taken the chat over, which holds its managers' mail."""
-    return HOLD_TAG in chat.record.tags
+    return TAKE_OVER_TAG in chat.record.tags
 
 
 def managers(chat: Chat) -> list[str]:

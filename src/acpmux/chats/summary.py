@@ -28,7 +28,7 @@ def summary(chat: Chat) -> results.Chat:
         "title": record.title,
         "spawnedBy": record.spawned_by,
         "startedBy": record.started_by,
-        "held": managers.is_held(chat),
+        "held": managers.is_taken_over(chat),
         "managers": managers.managers(chat),
         "heldMail": record.held_mail,
         "heldFrom": record.guarded,

@@ -107,7 +107,7 @@ def is_vouched(db: Database, letter: Letter) -> bool:
 
 def check_control(ctx: Context, chat: Chat) -> None:
     """Refuse an agent's attempt to control another chat that the person has taken over."""
-    if not ctx.by_person and chat is not ctx.own_chat and managers.is_held(chat):
+    if not ctx.by_person and chat is not ctx.own_chat and managers.is_taken_over(chat):
         raise refused(f"The person has taken {chat.name} over. Leave it alone until they hand it back.")
 
 
@@ -120,7 +120,7 @@ def check_tags(ctx: Context, chat: Chat | None, add: Mapping[str, str], remove: 
     if any(key.startswith(_OWN_TAGS) for key in keys):
         raise refused(f"Only the person may change a tag that starts with {_OWN_TAGS}")
     old_and_new_chief = (tags.get(managers.CHIEF_TAG), add.get(managers.CHIEF_TAG))
-    changes_own_manager = managers.UNDER_TAG in keys and managers.HOLD_TAG in tags
+    changes_own_manager = managers.UNDER_TAG in keys and managers.TAKE_OVER_TAG in tags
     changes_a_chief = managers.CHIEF_TAG in keys and any(map(ctx.services.families.is_needed_chief, old_and_new_chief))
     if changes_own_manager or changes_a_chief:
         raise refused("Only the person may change a tag that decides who manages a chat that they have taken over.")

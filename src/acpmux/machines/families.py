@@ -106,7 +106,7 @@ class Families:
     def homes(self, *, machine: str | None = None, taken_over: bool = False) -> set[str]:
         """The homes whose Chiefs manage some chat. The options count only a machine's chats, or those taken over."""
         tagged = (tags for chat_id, tags in self._tagged.items() if machine in (None, self.known[chat_id].machine))
-        found = {managers.home_of(tags) for tags in tagged if not taken_over or managers.HOLD_TAG in tags}
+        found = {managers.home_of(tags) for tags in tagged if not taken_over or managers.TAKE_OVER_TAG in tags}
         return {home for home in found if home is not None}
 
     def is_needed_chief(self, chief: str | None) -> bool:

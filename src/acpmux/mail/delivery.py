@@ -83,7 +83,7 @@ def admit(chat: Chat, change: Change, letter: Letter, config: GuardConfig) -> Ma
     if reason:
         holds.count(chat, change, entry)
         return entry
-    if letter.kind == "message" and letter.sender and not holds.is_held(change) and chat.rows.prompts.is_empty():
+    if letter.kind == "message" and letter.sender and not holds.is_taken_over(change) and chat.rows.prompts.is_empty():
         change.update(delegator=letter.sender)
     change.queue_mail(letter, letters.envelope(letter))
     if (now := change.message(letter.id)) and now.due:  # its turn has begun, which the answer tells its sender

@@ -35,13 +35,13 @@ def advice(letter: Letter, reason: str) -> str:
     return f"{why}, so it is held until {until}. It is stored: do not send it again, or in other words."
 
 
-def is_held(change: Change) -> bool:
-    return managers.HOLD_TAG in change.record.tags
+def is_taken_over(change: Change) -> bool:
+    return managers.TAKE_OVER_TAG in change.record.tags
 
 
 def is_from_manager(chat: Chat, change: Change, letter: Letter) -> bool:
     """Whether a take-over holds this message."""
-    if not is_held(change) or letter.by_person or not letter.sender:
+    if not is_taken_over(change) or letter.by_person or not letter.sender:
         return False
     chief = chat.chiefs.get(letter.sender, letter.chief)
     is_chief = managers.presides(chief, managers.home_of(change.record.tags))
@@ -112,9 +112,9 @@ def tag(chat: Chat, add: dict[str, str], remove: list[str]) -> None:
     """Change tags, and with them what a take-over holds."""
     with chat.change() as change:
         labels.tag(change, add, remove)
-        if is_held(change) != managers.is_held(chat):
-            change.log("hold_changed", {"held": is_held(change)})
-        if is_held(change):
+        if is_taken_over(change) != managers.is_taken_over(chat):
+            change.log("hold_changed", {"held": is_taken_over(change)})
+        if is_taken_over(change):
             _hold_managers_mail(chat, change)
         elif change.record.holds:
             _let_through(chat, change, [each for each in chat.rows.mail.held() if each.reason == TAKEN_OVER])

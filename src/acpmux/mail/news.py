@@ -93,7 +93,7 @@ class ParentNotifier:
             return
         if chat.state.doubted:  # doubt after a restore is for the person to settle, and often ends by itself
             return
-        if managers.is_held(chat):
+        if managers.is_taken_over(chat):
             return
         news = _news(chat)
         if news and not chat.rows.mail.with_key(news.key):

@@ -90,13 +90,13 @@ async def hold(ctx: Context, p: mail_methods.Hold) -> results.Chat:
     """Take a chat over, or hand it back."""
     chat = ctx.chat(p.session_id)
     if p.held:
-        holds.tag(chat, {managers.HOLD_TAG: "true"}, [])
+        holds.tag(chat, {managers.TAKE_OVER_TAG: "true"}, [])
         return summary(chat)
     parent = ctx.services.families.known.get(chat.parent or "")
-    if parent and managers.is_held(chat):
+    if parent and managers.is_taken_over(chat):
         # The parent may have narrowed its policy during the take-over, which did not reach this chat then.
         await ctx.services.narrower.narrow([chat], parent.policy, by_person=True)
-    holds.tag(chat, {}, [managers.HOLD_TAG])
+    holds.tag(chat, {}, [managers.TAKE_OVER_TAG])
     return summary(chat)
 
 
