@@ -18,10 +18,10 @@ class Ends:
         self.frozen_by = self.arrival = None
         self.marks, self.thawed = {}, set()
         self.source_owns, self.destination_owns, self.staged = True, False, False
-        self.queue, self.outbox, self.delivered, self.ran = [], [], set(), []
+        self.queue, self.late_prompts, self.delivered, self.ran = [], [], set(), []
 
     def prompt(self, number):
-        (self.outbox if self.source_owns and self.frozen_by else self.queue).append(number)
+        (self.late_prompts if self.source_owns and self.frozen_by else self.queue).append(number)
 
     def runners(self):
         return int(self.source_owns and not self.frozen_by) + int(self.destination_owns)
@@ -39,11 +39,11 @@ class Ends:
         if action == "thaw":
             self.thawed.add(move)
             if self.frozen_by == move and self.source_owns:
-                self.frozen_by, self.queue, self.outbox = None, self.queue + self.outbox, []
+                self.frozen_by, self.queue, self.late_prompts = None, self.queue + self.late_prompts, []
         elif action == "release" and self.frozen_by == move:
             self.source_owns = False
-            self.queue += [each for each in self.outbox if each not in self.delivered]
-            self.delivered |= set(self.outbox)
+            self.queue += [each for each in self.late_prompts if each not in self.delivered]
+            self.delivered |= set(self.late_prompts)
         elif action == "freeze":
             if move in self.thawed or self.frozen_by:
                 return None

@@ -83,7 +83,7 @@ class Whereabouts(Struct, frozen=True):
     @property
     def waiting_prompts(self) -> list[str]:
         """The ids of the prompts that came after the log was sealed."""
-        return self.move.outbox if self.move else []
+        return self.move.late_prompts if self.move else []
 
     def accepts(self, act: Act) -> bool:
         return act in _ACCEPTS[self.state]
@@ -187,7 +187,7 @@ def step(record: Record, event: Event) -> Record:
         case Sealed(at) if move and now.state == "freezing":
             return replace(record, freeze=replace(move, sealed=True, at=at))
         case PromptKept(prompt_id) if move and now.state == "sealed":
-            return replace(record, freeze=replace(move, outbox=[*move.outbox, prompt_id]))
+            return replace(record, freeze=replace(move, late_prompts=[*move.late_prompts, prompt_id]))
         case Thawed() if now.is_frozen:
             return replace(record, freeze=None)
         case Released(host) if move and now.state == "sealed":

@@ -120,7 +120,7 @@ def prepare(
         project=before.project if cwd == before.cwd else None,
         worktree=worktree or before.worktree,
         sandboxed=came.sandboxed or before.sandboxed,
-        born_here=homecoming.was_born_here(before),
+        began_here=homecoming.began_here(before),
         secrets=list(dict.fromkeys([*before.secrets, *came.secrets])),
     )
     # A chat that comes back to the worktree that its agent had gone into has its old folder and baseline again.

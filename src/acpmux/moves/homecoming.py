@@ -35,11 +35,11 @@ def _as_it_left(roster: Roster, chat_id: str) -> Record | None:
     return kept.record if kept and kept.whereabouts.state != "arriving" else None
 
 
-def was_born_here(before: Record) -> bool:
+def began_here(before: Record) -> bool:
     """Whether a chat began on this machine. `before` is the record that it left here, or its placeholder."""
     if whereabouts.of(before).state == "arriving":
         return False
-    return before.born_here or (before.epoch == 0 and not before.origin)
+    return before.began_here or (before.epoch == 0 and not before.origin)
 
 
 def _limit(host: Host, roster: Roster, chat_id: str, parent_id: str | None) -> tuple[Policy, str]:
@@ -85,7 +85,7 @@ def terms(host: Host, roster: Roster, came: Record, *, person_is_here: bool) -> 
     """
     before = _as_it_left(roster, came.id)
     policy = came.policy
-    started_here = came.origin == host.db.meta("daemon_id") or (before and was_born_here(before))
+    started_here = came.origin == host.db.meta("daemon_id") or (before and began_here(before))
     if not person_is_here and not started_here:
         return Terms(policy, came.settings.get("mode"))
     warnings = []

@@ -21,14 +21,14 @@ TAKEN_OVER = "taken_over"
 
 
 class Freeze(Struct, frozen=True, omit_defaults=True):
-    """The move that froze a chat. It stays after the chat has left, until the prompts in `outbox` have followed."""
+    """The move that froze a chat. It stays after the chat has left, until its `late_prompts` have followed."""
 
     move_id: str
     destination: str
     root: str
     at: float
     sealed: bool = False
-    outbox: list[str] = []
+    late_prompts: list[str] = msgspec.field(default_factory=list, name="outbox")
     """The prompts that came since it was sealed."""
 
 
@@ -127,8 +127,8 @@ class Record(Struct, frozen=True, omit_defaults=True):
     """The branch that its worktree began from, such as main or origin/main. Its work is meant to end up there."""
     next_cwd: str | None = None
     """The folder that the person has pointed it at, until its agent's memory is filed there."""
-    born_here: bool = False
-    """It began on this machine. Set when it first comes back."""
+    began_here: bool = msgspec.field(default=False, name="born_here")
+    """Whether it was created on this machine. This is set when it first comes back."""
     memory_left: str | None = None
     """The digest of its agent's memory, as that was when the chat last left this machine."""
     secrets: list[Fingerprint] = []
@@ -153,7 +153,7 @@ class Record(Struct, frozen=True, omit_defaults=True):
 
 # These fields are about one machine: they name its programs, folders and keys, or say what the person allowed there.
 # A move neither sends them nor takes them from another machine. A chat that comes back has the first group again.
-_KEPT_FOR_RETURN = ("freeze", "away", "born_here", "worktree", "mcp_servers", "additional_directories")
+_KEPT_FOR_RETURN = ("freeze", "away", "began_here", "worktree", "mcp_servers", "additional_directories")
 _VOID_AFTER_MOVE = (
     "always_allowed",
     "project",
