@@ -16,7 +16,7 @@ from msgspec import Struct
 from msgspec.structs import asdict, replace
 
 from acpmux.agents.reports.endings import Endings
-from acpmux.agents.reports.session_reports import Report
+from acpmux.agents.reports.session_reports import SessionReport
 from acpmux.store.config import AgentConfig, Config
 from acpmux.wire.errors import AcpmuxError, advised, did_you_mean
 from acpmux.wire.results import Policy
@@ -80,7 +80,7 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True):
     memory_check: MemoryCheck | None = None
     deletes_old_memory: bool = False
     """It cleans up the sessions that have not been used for a while, so a spare is kept."""
-    reports: list[Report] = []
+    reports: list[SessionReport] = []
     """How it says that it has gone on in another session or folder."""
 
     resume: list[str] = []

@@ -53,14 +53,14 @@ class Activity(Struct, frozen=True):
     working: bool
 
 
-class Outcome(Struct, frozen=True):
+class TurnOutcome(Struct, frozen=True):
     """What a prompt's response would have said, for work that has no prompt."""
 
     usage: Json = {}
     error: Json | None = None
 
 
-Sign = Background | Over | Timers | Activity | Outcome
+Sign = Background | Over | Timers | Activity | TurnOutcome
 
 
 def _timer(key: str, due: float, *, returns: bool) -> Background:
@@ -91,7 +91,7 @@ class Claude:
         error = None
         if message.get("is_error"):
             error = {"code": message.get("api_error_status"), "message": message.get("result") or "the model failed"}
-        return [Outcome(usage | {"totalTokens": sum(usage.values())}, error)]
+        return [TurnOutcome(usage | {"totalTokens": sum(usage.values())}, error)]
 
     @classmethod
     def in_update(cls, update: Json, now: float) -> list[Sign]:
@@ -126,7 +126,7 @@ class Codex:
     def in_update(cls, update: Json, now: float) -> list[Sign]:
         match dig(update, "_meta", "codex", "threadStatus", "type"):
             case "systemError":
-                return [Outcome(error={"message": "the model failed"}), Activity(False)]
+                return [TurnOutcome(error={"message": "the model failed"}), Activity(False)]
             case str(status):
                 return [Activity(status == "active")]
         match update.get("rawInput"):

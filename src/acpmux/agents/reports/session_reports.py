@@ -13,7 +13,7 @@ from msgspec import Struct
 from acpmux.wire.framing import Json, dig
 
 
-class Report(Struct, frozen=True, forbid_unknown_fields=True):
+class SessionReport(Struct, frozen=True, forbid_unknown_fields=True):
     """A notification that names the session or the folder. Each place in its params is given as keys joined by dots."""
 
     when: dict[str, str]
@@ -28,7 +28,7 @@ class Report(Struct, frozen=True, forbid_unknown_fields=True):
     """From then on the agent opens the session only in exactly that folder."""
 
 
-class Reported(NamedTuple):
+class ReportedSession(NamedTuple):
     session: str | None
     folder: str | None
     binds: bool
@@ -39,11 +39,11 @@ def _text_at(item: Any, place: str | None) -> str | None:
     return value if isinstance(value, str) else None
 
 
-def read(reports: Sequence[Report], params: Json) -> Iterator[Reported]:
+def read(reports: Sequence[SessionReport], params: Json) -> Iterator[ReportedSession]:
     """What a notification says, in order."""
     for report in reports:
         items = dig(params, *report.each.split(".")) if report.each else [params]
         for item in items if isinstance(items, list) else []:
             is_own = _text_at(item, report.about) in (None, params.get("sessionId"))
             if is_own and all(_text_at(item, place) == value for place, value in report.when.items()):
-                yield Reported(_text_at(item, report.session), _text_at(item, report.folder), report.binds)
+                yield ReportedSession(_text_at(item, report.session), _text_at(item, report.folder), report.binds)

@@ -59,7 +59,7 @@ def see_signs(change: Change, signs: list[activity.Sign], resets_at: float | Non
                 change.apply(on.BackgroundEnded(key))
             case activity.Timers(listed):
                 see_signs(change, _timer_changes(change.state, listed))
-            case activity.Outcome() if change.state.turn and change.state.turn.own:
+            case activity.TurnOutcome() if change.state.turn and change.state.turn.own:
                 _take_outcome(change, sign, resets_at)
 
 
@@ -109,7 +109,7 @@ def _timer_changes(state: State, listed: list[activity.Background]) -> list[acti
     return [*ended, *begun]
 
 
-def _take_outcome(change: Change, outcome: activity.Outcome, resets_at: float | None) -> None:
+def _take_outcome(change: Change, outcome: activity.TurnOutcome, resets_at: float | None) -> None:
     """Count an own turn's tokens, and fail it if its model failed."""
     record = change.record
     if outcome.usage:
