@@ -111,9 +111,9 @@ def test_a_policy_puts_a_known_agent_in_a_mode_that_asks(mux):
     assert mux.report("a")["mode"] == "ask"
 
 
-def test_always_is_remembered_for_an_agent_that_has_no_such_option(mux):
+def test_always_is_remembered_where_no_rule_fits_and_the_agent_has_no_such_option(mux):
     def asking(command):
-        call = {"toolCallId": "t", "kind": "execute", "rawInput": {"command": command}}
+        call = {"toolCallId": "t", "kind": "other", "rawInput": {"command": command}}
         options = [{"optionId": "y", "name": "Yes", "kind": "allow_once"}]
         return f"@@call session/request_permission {json.dumps({'toolCall': call, 'options': options})}@@"
 

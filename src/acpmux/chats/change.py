@@ -297,6 +297,19 @@ class Change:
         elif is_first:
             self.update(agent_has_memory=True)
 
+    def continue_turn(self, text: str) -> None:
+        """Send a further prompt in the running turn, whose own prompt the agent has just answered."""
+        assert self.state.turn
+        self.synced = True  # as for any prompt, so that a power cut cannot make it run twice
+        params = {"sessionId": self.record.agent_session, "prompt": [{"type": "text", "text": text}]}
+        self.tell_agent(framing.request(rpc_id(self.state.turn.prompt_id), "session/prompt", params))
+        self.apply(on.TurnContinued())
+        self.touch()
+
+    def add_notice(self, text: str) -> None:
+        """Have a text go before the next prompt."""
+        self.update(notice="\n".join(filter(None, [self.record.notice, text])))
+
     def _end_turn(self, effect: on.EndTurn) -> None:
         ended: events.TurnEnded = {
             "promptId": effect.prompt_id,
@@ -320,7 +333,10 @@ class Change:
 
     def _close_request(self, effect: on.CloseRequest) -> None:
         request = effect.request
-        self.log("request_closed", {"requestId": request.id, "result": effect.result, "by": effect.by})
+        closed: events.RequestClosed = {"requestId": request.id, "result": effect.result, "by": effect.by}
+        if effect.reason:
+            closed["reason"] = effect.reason
+        self.log("request_closed", closed)
         if effect.result is None:
             self.tell_agent(framing.refusal(request.agent_id, cancelled()))
         else:

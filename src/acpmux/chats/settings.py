@@ -75,11 +75,11 @@ async def choose(chat: Chat, config: Config, key: str, value: Value) -> None:
         cause = f"With {key}={value}, {spec.name} acts without asking, so deny-all would not hold."
         raise AcpmuxError(limits.REASON, f"{cause} First run `acpmux set {chat.name} policy=ask`.")
     await push(chat, link, key, value)
-    await _review_requests(chat, config)
+    await review_requests(chat, config)
 
 
-async def _review_requests(chat: Chat, config: Config) -> None:
-    """Lets the policy answer the open requests, after it or the mode has changed."""
+async def review_requests(chat: Chat, config: Config) -> None:
+    """Lets the rules and the policy answer the open requests, after one of them or the mode has changed."""
     checks = EditChecks()
     while chat.state.requests:
         try:
@@ -160,7 +160,7 @@ async def set_policy(chat: Chat, config: Config, policy: Policy) -> None:
         _end_what_escapes(chat, change, spec, changes)
         for key, value in changes.items():
             _give(chat, change, key, value)
-    await _review_requests(chat, config)
+    await review_requests(chat, config)
     for key, value in changes.items():
         if chat.state.phase in ("starting", "ready"):
             await push(chat, await awake(chat), key, value)

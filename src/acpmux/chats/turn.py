@@ -34,6 +34,7 @@ MESSAGES_A_TURN = 20
 STRAY_SECONDS = 2
 """For this long after a turn, output is taken for the tail of that turn, unless the agent says that it works."""
 MOST_IN_BACKGROUND = 100
+MOST_DENIALS = 20
 
 Phase = Literal["off", "starting", "ready", "stopping"]
 
@@ -53,6 +54,9 @@ class Turn(Struct, frozen=True, omit_defaults=True):
     """The agent began the turn by itself, with no prompt. This is called an own turn."""
     empty: bool = False
     """This is an own turn that has had no output yet."""
+    denials: tuple[on.Denial, ...] = ()
+    continued: int = 0
+    """How often the turn has gone on after denials. See `requests/denials.py`."""
 
 
 class State(Struct, frozen=True, omit_defaults=True):
@@ -251,9 +255,14 @@ def _react(state: State, event: Event) -> Step:
             if not live or (state.turn and state.turn.cancelling):
                 return state, [on.CloseRequest(request, _CANCELLED[request.kind], "cancel")]
             return replace(state, requests=(*state.requests, request)), []
-        case on.RequestDecided(request, result, by) if request in state.requests:
+        case on.RequestDecided(request, result, by, reason) if request in state.requests:
             still_open = tuple(other for other in state.requests if other != request)
-            return replace(state, requests=still_open), [on.CloseRequest(request, result, by)]
+            return replace(state, requests=still_open), [on.CloseRequest(request, result, by, reason)]
+        case on.DenialKept(denial) if state.turn:
+            denials = (*state.turn.denials, denial)[-MOST_DENIALS:]
+            return replace(state, turn=replace(state.turn, denials=denials)), []
+        case on.TurnContinued() if state.turn:
+            return replace(state, turn=replace(state.turn, denials=(), continued=state.turn.continued + 1)), []
     return state, []
 
 

@@ -41,6 +41,15 @@ class Request(Struct, frozen=True):
         return f"r{self.seq}"
 
 
+class Denial(Struct, frozen=True):
+    """A denied request whose reason the agent has not been told."""
+
+    seq: int
+    """The last event before the denial."""
+    text: str
+    by_person: bool
+
+
 class Prompted(Struct, frozen=True):
     """A prompt or a message was accepted."""
 
@@ -228,6 +237,18 @@ class RequestDecided(Struct, frozen=True):
     request: Request
     result: dict[str, Any] | None
     by: str
+    reason: str | None = None
+    """Which rule decided, or why the person denied it."""
+
+
+class DenialKept(Struct, frozen=True):
+    """The agent is to be told the reason for a denial when it next stops."""
+
+    denial: Denial
+
+
+class TurnContinued(Struct, frozen=True):
+    """The agent answered the turn's prompt, and was sent another about the turn's denials."""
 
 
 Event = (
@@ -266,6 +287,8 @@ Event = (
     | BackgroundChecked
     | RequestOpened
     | RequestDecided
+    | DenialKept
+    | TurnContinued
 )
 
 
@@ -311,6 +334,7 @@ class CloseRequest(Struct, frozen=True):
     request: Request
     result: dict[str, Any] | None
     by: str
+    reason: str | None = None
 
 
 Effect = BeginTurn | BeginOwnTurn | EndTurn | DropPrompt | SendCancel | CloseRequest

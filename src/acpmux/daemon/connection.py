@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import IO, Any
 
 from acpmux.chats.attention import needs
+from acpmux.chats.requests.open_requests import REMEMBER
 from acpmux.daemon import callers
 from acpmux.daemon.editors.viewer import Editor
 from acpmux.daemon.services import Services
@@ -13,9 +15,11 @@ from acpmux.daemon.subscriptions import Subscriptions
 from acpmux.daemon.terminal import Terminal
 from acpmux.machines.directory import Directory
 from acpmux.machines.link.lanes import Lane
-from acpmux.wire.framing import Json
+from acpmux.wire.errors import AcpmuxError
+from acpmux.wire.framing import Json, dig
+from acpmux.wire.methods import ALLOW
 from acpmux.wire.methods.environment import FromShell
-from acpmux.wire.peer import Call, Peer
+from acpmux.wire.peer import Call, Inner, Peer
 
 Dispatch = Callable[["Connection", Call, str, Any], None]
 """Answers one call, given its method's name and its parameters."""
@@ -76,9 +80,25 @@ class Connection:
 
     def answered(self, message: Json) -> None:
         """Take the client's response to an agent's request. Only the person's answer counts."""
-        if isinstance(self.caller, callers.Person):
-            self.editor.answered(message)
-            self.subscriptions.pass_on_answer(message)
+        if not isinstance(self.caller, callers.Person):
+            return
+        if dig(message, "result", "outcome", "optionId") == REMEMBER["optionId"] and not self.over_link:
+            self.services.tasks.start(self._allow_always(message))
+        else:
+            self._pass_on(message)
+
+    def _pass_on(self, message: Json) -> None:
+        self.editor.answered(message)
+        self.subscriptions.pass_on_answer(message)
+
+    async def _allow_always(self, message: Json) -> None:
+        """An editor's "Always allow" adds a rule, which this machine keeps wherever the chat is."""
+        chat_id, _, request_id = str(message.get("id")).partition(":")
+        call = Inner(self.peer, {"sessionId": chat_id, "requestId": request_id, "always": True})
+        self.called(call, ALLOW.name, call.params)
+        with suppress(AcpmuxError):  # the request is then still open, and the editor's answer decides it
+            await call.result()
+        self._pass_on(message)
 
     def closed(self) -> None:
         self.editor.close()

@@ -19,6 +19,7 @@ from acpmux.daemon.views.notices import Notices
 from acpmux.daemon.web.site import WebSite
 from acpmux.machines.families import Families
 from acpmux.machines.fleet import Fleet
+from acpmux.machines.rule_sharing import RuleSharer
 from acpmux.machines.witnesses import Witnesses
 from acpmux.mail.courier import Courier
 from acpmux.mail.post import Post
@@ -46,6 +47,7 @@ class Services:
     fleet: Fleet
     families: Families
     narrower: Narrower
+    rule_sharer: RuleSharer
     post: Post
     courier: Courier
 

@@ -36,6 +36,7 @@ from acpmux.machines.families import Families
 from acpmux.machines.family_reporter import FamilyReporter
 from acpmux.machines.fleet import Fleet
 from acpmux.machines.install import build
+from acpmux.machines.rule_sharing import RuleSharer
 from acpmux.machines.witnesses import Witnesses
 from acpmux.mail.courier import Courier
 from acpmux.mail.news import ParentNotifier
@@ -60,7 +61,8 @@ def start(host: Host, roster: Roster, leaving: asyncio.Event) -> Services:
     courier = Courier(host, roster, fleet)
     post = Post(host, roster, fleet, courier)
     parent_notifier = ParentNotifier(roster, courier)
-    mover = Mover(host, roster, fleet)
+    rule_sharer = RuleSharer(host, roster, fleet)
+    mover = Mover(host, roster, fleet, rule_sharer)
     syncer = Syncer(host, fleet, mover.here)
     remover = Remover(host, roster, fleet, mover)
     recovery = Recovery(host, roster, fleet)
@@ -85,6 +87,7 @@ def start(host: Host, roster: Roster, leaving: asyncio.Event) -> Services:
         fleet=fleet,
         families=families,
         narrower=narrower,
+        rule_sharer=rule_sharer,
         post=post,
         courier=courier,
         mover=mover,
@@ -123,6 +126,7 @@ def start(host: Host, roster: Roster, leaving: asyncio.Event) -> Services:
     fleet.chat_moved.connect(lambda _: courier.send_due())
     fleet.chat_gone.connect(remover.catch_up_with)
     fleet.linking.connect(narrower.send_owed)  # so that a narrower policy arrives before the prompts that waited
+    fleet.linking.connect(rule_sharer.on_linking)  # likewise for rules
     fleet.linked.connect(reconciler.start)
     fleet.linked.connect(mover.settle_all)
     fleet.linked.connect(mover.here.folders.get_ready)

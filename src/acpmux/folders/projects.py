@@ -7,9 +7,12 @@ it believes any `.git` file or `commondir`. A worktree counts only if its reposi
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
+from acpmux.folders import ledger, places
 from acpmux.folders.git.repository import is_git_folder, is_work_tree
 
 _POINTER_BYTES = 8192
@@ -55,3 +58,31 @@ def _main_checkout(top: Path) -> Path:
     if repository.name == ".git" or _pointed_at(repository.parent / ".git", b"gitdir: ") == repository:
         return repository.parent
     return repository
+
+
+class SyncedFolder(NamedTuple):
+    """A folder that has a copy on another machine."""
+
+    key: str
+    """This is the same for all copies of the folder, and nobody can make it who has none."""
+    project: str | None
+    """The root of its project, or None if the folder is gone."""
+    is_landing: bool
+    """acpmux made it, as a copy of another machine's folder."""
+
+
+def synced_folders(state: str, known: Mapping[str, str]) -> list[SyncedFolder]:
+    """This machine's synced folders. This blocks.
+
+    `known` has the projects of some folders, by their paths.
+    """
+    found = []
+    for record in ledger.records(state):
+        if not record["id"] or not record["ancestors"]:
+            continue
+        path = record["path"]
+        project = known.get(path) or (root_of(path) if os.path.isdir(path) else None)
+        # The key is not the id itself, since whoever knows that can ask to sync with the folder.
+        key = ledger.short_hash(f"project:{record['id']}")
+        found.append(SyncedFolder(key, project, places.is_landing(record)))
+    return found

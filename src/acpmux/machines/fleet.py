@@ -238,6 +238,10 @@ class Fleet:
         """The ids of the chats that last moved to a machine."""
         return [address.chat_id for address in self._addresses.values() if address.daemon_id == machine.daemon_id]
 
+    def bound_for(self, machine: Machine) -> list[str]:
+        """The ids of the chats that this daemon last set out to move to a machine."""
+        return [chat_id for chat_id, daemon_id in self._destinations.items() if daemon_id == machine.daemon_id]
+
     def on_local_move(self, chat: Chat) -> None:
         """Record the new address of a chat that has arrived on this machine or has left it."""
         if went_to := chat.whereabouts.went_to:

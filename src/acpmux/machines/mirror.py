@@ -70,6 +70,8 @@ class RemoteChat:
         shown = self.last_seen.copy()
         name = self.machine.name
         shown["machine"] = name
+        if "project" in shown:
+            shown["project"] = self.machine.record.projects.get(shown["project"], shown["project"])
         if not self.machine.link:
             shown.setdefault("lastStatus", shown["status"])
             shown["status"] = "unreachable"

@@ -11,6 +11,7 @@ from typing import Literal, assert_never
 
 from acpmux.chats.chat import Watchers
 from acpmux.chats.host import Host
+from acpmux.machines.rule_sharing import RuleSharer
 from acpmux.moves import endpoints, state, steps
 from acpmux.moves.endpoints import End
 from acpmux.moves.state import Action
@@ -51,6 +52,7 @@ class Driver:
         on_adopted: Callable[[Move], None],
         owner_of: Callable[[str], End | None],
         precopy_lock: asyncio.Lock,
+        rule_sharer: RuleSharer,
     ) -> None:
         """`end_of` finds an end by its daemon's id, and `owner_of` by the id of a chat that it owns.
 
@@ -64,6 +66,7 @@ class Driver:
         self._called_off = False
         self._tried: set[Action] = set()
         self._precopy_lock = precopy_lock
+        self._rule_sharer = rule_sharer
         self._watchdog: Watchdog | None = None
         self.listeners: set[Say] = set()
         """These are told of the move's progress."""
@@ -278,6 +281,8 @@ class Driver:
         # The chats go first. If that fails, the destination's folder is still untouched.
         await self._copy_chats(sealed=True)
         await self._copy_folder("apply")
+        # Both ends now have the project. Its rules must be in place before a queued prompt can run.
+        await self._rule_sharer.share_with(self.move.source, self.move.destination)
         load = methods.Load(self.move.id, self._host.config.last_good().setup_command)
         loaded = await self._destination.call(steps.LOAD, load, self._say)
         self.move.memory = loaded["memory"]

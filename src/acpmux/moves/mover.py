@@ -13,6 +13,7 @@ from acpmux.machines import directory
 from acpmux.machines.directory import AnyChat, Directory
 from acpmux.machines.fleet import Fleet
 from acpmux.machines.retries import Retries
+from acpmux.machines.rule_sharing import RuleSharer
 from acpmux.moves import adoption, reports
 from acpmux.moves.driver import RESTARTED, Driver
 from acpmux.moves.endpoints import End, LocalEnd, RemoteEnd
@@ -28,7 +29,8 @@ Outcome = Receipt | AcpmuxError
 class Mover:
     """Keeps a driver for each stored move, runs those that owe something, and answers questions about them."""
 
-    def __init__(self, host: Host, roster: Roster, fleet: Fleet) -> None:
+    def __init__(self, host: Host, roster: Roster, fleet: Fleet, rule_sharer: RuleSharer) -> None:
+        self._rule_sharer = rule_sharer
         self._host = host
         self._roster = roster
         self._fleet = fleet
@@ -51,7 +53,9 @@ class Mover:
 
     def driver_of(self, move: Move) -> Driver:
         """A driver that is not running, and whose move is not stored by this."""
-        return Driver(self._host, move, self.end_of, self._adopted, self._owner_of, self._precopy_lock)
+        return Driver(
+            self._host, move, self.end_of, self._adopted, self._owner_of, self._precopy_lock, self._rule_sharer
+        )
 
     def end_of(self, daemon_id: str) -> End:
         if daemon_id == self.here.daemon_id:

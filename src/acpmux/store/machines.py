@@ -34,6 +34,10 @@ class MachineRecord(Struct, frozen=True, omit_defaults=True):
     """What it last said of itself. The first link pins its daemon's id."""
     starts: dict[str, str] = {}
     """The parent of each chat that an agent here started there, by creation key."""
+    copies: list[tuple[str, str]] = []
+    """Its synced folders, as it last listed them: a key that a folder's copies share, and its project's root there."""
+    projects: dict[str, str] = {}
+    """For the root of each of its projects that this machine has too, the root here."""
     dials_us: bool = False
     """Whether that machine dials this one. Its mirror then has the relatives of this machine's chats, and it also
     reports `chiefs` and `held_homes`."""

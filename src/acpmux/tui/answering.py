@@ -22,9 +22,13 @@ class Answering:
         self._typed: dict[tuple[str, str, str], str] = {}
         """What was typed for each chat, request and field, for when its dialog is opened again."""
 
-    async def decide(self, chat_id: str, request: RequestRow, answer: Answer) -> None:
+    async def decide(self, chat_id: str, request: RequestRow, answer: Answer, *, with_reason: bool = False) -> None:
         """When the daemon refuses the value of one field, only that field is asked for again."""
+        if answer["kind"] == "allow_always" and await self._allow_by_rules(chat_id, request):
+            return
         method, params = choices.call_for(answer, chat_id, request.request_id)
+        if with_reason:
+            params["message"] = await self._ui.ask(Write(request.title, "", "Why not? The agent is told this."))
         fields = request.fields if answer["kind"] == "submit" else []
         unfilled = fields
         values: dict[str, Any] = {}
@@ -42,6 +46,22 @@ class Answering:
                 if not unfilled:
                     raise
                 problem = error.message
+
+    async def _allow_by_rules(self, chat_id: str, request: RequestRow) -> bool:
+        """Let the person edit each proposed pattern, and allow by them. Returns False if none is proposed."""
+        proposal = await self._daemon.ask("rule_propose", chat=chat_id, requestId=request.request_id)
+        if not proposal["patterns"]:
+            return False
+        note = f"Requests that match this pattern are allowed {proposal['scope']}."
+        patterns = [await self._ui.ask(Write("Always allow", proposed, note)) for proposed in proposal["patterns"]]
+        params: dict[str, Any] = {"sessionId": chat_id, "requestId": request.request_id}
+        rules = [pattern for pattern in patterns if pattern.strip()]
+        if rules:
+            params["rules"] = rules
+        decision = await self._daemon.call("_acpmux/allow", params)
+        if "advice" in decision:
+            self._ui.tell(decision["advice"])
+        return True
 
     async def _fill(self, chat_id: str, request: RequestRow, field: Field, problem: str) -> Any:
         """Ask for one field's value. None leaves the field out."""

@@ -335,7 +335,9 @@ class Tui(App[None]):
             self.copy_to_clipboard(text)
 
     def on_request_card_decided(self, event: RequestCard.Decided) -> None:
-        self._ui.start(self._answering.decide(self.pane.chat_id, event.request, event.answer))
+        self._ui.start(
+            self._answering.decide(self.pane.chat_id, event.request, event.answer, with_reason=event.with_reason)
+        )
 
     def on_transcript_pressed(self, event: Transcript.Pressed) -> None:
         row = event.row

@@ -154,6 +154,8 @@ class RequestClosed(TypedDict):
     requestId: str
     result: dict[str, Any] | None
     by: str
+    reason: NotRequired[str]
+    """If `by` is `rule`, a sentence that names the rule. If the person denied it, what they told the agent."""
 
 
 class MessageReceived(TypedDict):

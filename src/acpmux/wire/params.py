@@ -86,6 +86,14 @@ class OnRequest(OnChat):
 
 class Allow(OnRequest):
     always: bool = False
+    """Add the rules that `rule_propose` gives."""
+    rules: list[str] = []
+    """Add an allow rule with each of these patterns for the chat's project."""
+
+
+class Deny(OnRequest):
+    message: Annotated[str, Meta(max_length=10_000)] | None = None
+    """The reason, which the agent is told."""
 
 
 class Answer(OnChat):

@@ -248,6 +248,8 @@ class Decision(TypedDict):
     requestId: str
     title: str
     outcome: str
+    advice: NotRequired[str]
+    """Which rules were added, and what the person should know about them."""
 
 
 class Attached(TypedDict):

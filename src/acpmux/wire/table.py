@@ -55,6 +55,8 @@ class Route(Enum):
     """Like CHAT, but only a whole id finds a remote chat, and an unknown chat is left to the handler here."""
     CHAT_UNLESS_MAIL = "chat, or here for an agent"
     """Like CHAT, but an agent's call is mail, which is sent from the agent's own machine."""
+    CHAT_UNLESS_RULE = "chat, or here to add a rule"
+    """Like CHAT, but a rule is kept by the machine that the person is at."""
 
 
 class Remote(Enum):

@@ -3,14 +3,16 @@
 import { MessageCircleQuestionMark, ShieldAlert } from "lucide-preact";
 import { useEffect, useRef, useState } from "preact/hooks";
 import { webAddress } from "../markup";
+import { askText } from "../state/dialogs";
 import { keep, recall } from "../state/stored";
+import { tell } from "../state/toasts";
 import { t } from "../text";
 import { focusPrompt, isTouch, summoned } from "../ui/keys";
 import { useRead } from "../ui/read";
 import { type Answer, callFor, canChoose } from "../wire/choices";
-import { request } from "../wire/daemon";
+import { call, request } from "../wire/daemon";
 import { messageOf, Refusal } from "../wire/socket";
-import type { Field, RequestRow } from "../wire/table";
+import type { Decision, Field, RequestRow } from "../wire/table";
 import { Parts } from "./Parts";
 
 type Content = Record<string, Field["default"]>;
@@ -89,15 +91,46 @@ export function OpenRequest({ chat, row: told }: { chat: string; row: RequestRow
     body.current?.focus();
   }, [body, chat, isSummoned]);
 
-  function decide(answer: Answer, form: HTMLFormElement | null) {
-    const { method, params } = callFor(answer, chat, row.requestId);
-    const content = answer.kind === "submit" && form ? { content: contentOf(row.fields, form) } : {};
+  function send(method: string, params: Record<string, unknown>) {
     setArmed(false);
     if (!isTouch()) focusPrompt(chat); // or it would be lost with this card
-    request(method, { ...params, ...content }).then(
-      () => keep(filling, null),
+    request(method, params).then(
+      (decision) => {
+        keep(filling, null);
+        const { advice } = decision as Decision;
+        if (advice) tell(advice);
+      },
       (error) => (setRefusal(error), setArmed(true)),
     );
+  }
+
+  function decide(answer: Answer, form: HTMLFormElement | null, more: Record<string, unknown> = {}) {
+    const { method, params } = callFor(answer, chat, row.requestId);
+    const content = answer.kind === "submit" && form ? { content: contentOf(row.fields, form) } : {};
+    send(method, { ...params, ...content, ...more });
+  }
+
+  /** The person edits each proposed pattern. If there is none, the answer is sent as it is. */
+  async function allowAlways(answer: Answer) {
+    const { patterns, scope } = await call("rule_propose", { chat, requestId: row.requestId });
+    if (!patterns.length) return decide(answer, null);
+    const rules = [];
+    for (const proposed of patterns) {
+      const pattern = await askText(t("request.always_pattern", { scope }), proposed);
+      if (pattern === null) return;
+      rules.push(pattern);
+    }
+    send("_acpmux/allow", { sessionId: chat, requestId: row.requestId, rules });
+  }
+
+  async function denyWithReason(answer: Answer) {
+    const message = await askText(t("request.reason"), "");
+    if (message !== null) decide(answer, null, { message });
+  }
+
+  function choose(answer: Answer) {
+    if (answer.kind === "allow_always") allowAlways(answer).catch(setRefusal);
+    else decide(answer, null);
   }
 
   function onSubmit(event: Event) {
@@ -107,6 +140,7 @@ export function OpenRequest({ chat, row: told }: { chat: string; row: RequestRow
   }
 
   const Icon = row.asks === "permission" ? ShieldAlert : MessageCircleQuestionMark;
+  const denial = row.answers.find((answer) => answer.kind.startsWith("reject"));
   const trouble = refusal ? messageOf(refusal) : problem;
   const repeatsCommand = row.parts.some((part) => part.kind === "command" && part.text === row.title);
   return (
@@ -148,7 +182,7 @@ export function OpenRequest({ chat, row: told }: { chat: string; row: RequestRow
               type={answer.kind === "submit" ? "submit" : "button"}
               class={answer.kind === "allow_once" || answer.kind === "submit" ? "primary" : ""}
               disabled={!armed || !canChoose(answer, row.clipped)}
-              onClick={answer.kind === "submit" ? undefined : () => decide(answer, null)}
+              onClick={answer.kind === "submit" ? undefined : () => choose(answer)}
             >
               {own}
               {row.asks === "permission" && answer.name.toLowerCase() !== own.toLowerCase() && (
@@ -157,6 +191,11 @@ export function OpenRequest({ chat, row: told }: { chat: string; row: RequestRow
             </button>
           );
         })}
+        {denial && (
+          <button type="button" disabled={!armed} onClick={() => void denyWithReason(denial)}>
+            {t("answer.with_reason")}
+          </button>
+        )}
       </div>
     </form>
   );

@@ -126,6 +126,7 @@ function ClosedRequest({ row, more }: { row: RequestRow; more: ComponentChildren
     <Fold icon={agreed ? ShieldCheck : ShieldX} title={row.title} after={after}>
       <Plain text={row.title} />
       <Parts parts={[...row.parts, ...row.given]} />
+      {row.reason && <Plain text={row.reason} />}
       {more}
     </Fold>
   );

@@ -19,7 +19,7 @@ from acpmux.chats.process import model_retries, own_turns, real_session
 from acpmux.chats.process.hidden_failures import HiddenFailures
 from acpmux.chats.process.tool_calls import OpenToolCalls
 from acpmux.chats.prompts import steering
-from acpmux.chats.requests import cursor_requests, open_requests
+from acpmux.chats.requests import cursor_requests, denials, open_requests
 from acpmux.chats.requests.edit_checks import EditChecks
 from acpmux.store.config import ConfigFile
 from acpmux.wire import acp, chunk, framing
@@ -265,5 +265,8 @@ class Intake:
         reason = dig(message, "result", "stopReason")
         first = len(change.events)
         reason = reason if isinstance(reason, str) else "end_turn"
-        change.apply(on.TurnAnswered(reason, error.summary() if error else None, change.now))
+        answer = on.TurnAnswered(reason, error.summary() if error else None, change.now)
+        if denials.follow_up(change, self._chat.rows.log, answer):
+            return
+        change.apply(answer)
         self.tool_calls.see(change.events[first])

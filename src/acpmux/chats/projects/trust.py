@@ -17,6 +17,7 @@ from acpmux.chats.projects import project_file
 from acpmux.chats.projects.project_file import ProjectRules, ProjectSettings
 from acpmux.folders import projects
 from acpmux.store.chats import Record
+from acpmux.store.database import Database
 from acpmux.store.trust import TrustedFiles
 from acpmux.wire.methods.projects import TrustedFile, TrustState
 
@@ -37,9 +38,9 @@ class Standing(NamedTuple):
         return self.state in ("untrusted", "changed")
 
 
-def _known(host: Host, record: Record | None) -> list[TrustedFile]:
+def _known(db: Database, record: Record | None) -> list[TrustedFile]:
     """What the person has trusted here, and for a chat also on the machines that it works for."""
-    return TrustedFiles(host.db).all()
+    return TrustedFiles(db).all()
 
 
 def _restrictions(known: list[TrustedFile], project: str) -> ProjectRules:
@@ -74,12 +75,21 @@ def _judge(known: list[TrustedFile], project: str, path: str) -> Standing:
 def standing(host: Host, folder: str, record: Record | None = None) -> Standing:
     """The standing of a folder's project file. With a `record`, it is judged for that chat."""
     project = (record and record.project) or projects.root_of(folder)
-    return _judge(_known(host, record), project, project_file.path_for(folder, project))
+    return _judge(_known(host.db, record), project, project_file.path_for(folder, project))
 
 
 def settings_for(host: Host, folder: str, record: Record | None = None) -> ProjectSettings:
     """The trusted settings of a folder: its set-up, check, base and rules."""
     return standing(host, folder, record).settings
+
+
+def rules_for(db: Database, record: Record) -> ProjectRules:
+    """The rules that a chat has from its project's file. The file is not read unless some content is trusted."""
+    known = _known(db, record)
+    if not known:
+        return ProjectRules()
+    project = record.project or projects.root_of(record.cwd)
+    return _judge(known, project, project_file.path_for(record.cwd, project)).settings.rules
 
 
 def for_setup(host: Host, folder: str, record: Record | None) -> Standing:
@@ -90,5 +100,5 @@ def for_setup(host: Host, folder: str, record: Record | None) -> Standing:
     own = standing(host, folder, record)
     if own.state == "trusted":
         return own
-    shared = _judge(_known(host, record), own.project, os.path.join(own.project, project_file.NAME))
+    shared = _judge(_known(host.db, record), own.project, os.path.join(own.project, project_file.NAME))
     return shared if shared.state == "trusted" else own

@@ -20,10 +20,11 @@ INTERRUPTED = (
 MOVED = "[This chat has moved. Its folder is now {new}. Paths under {old} are void.{more}]"
 RELOCATED = "[This chat's folder is now {new}. Work there, and no longer under {old}.]"
 COPIED = "[This conversation was copied. Its folder is now {new}, and not the one in earlier turns.]"
+DENIED = "[Your request was denied: {what}]\n{why}"
 MAIL_NOTICE = "[acpmux notice {id} about {chat}]"
 MAIL_MESSAGE = "[acpmux message {id} from {sender}{answers}]"
 
-_ALL = (INTRODUCTION, RECAP, INTERRUPTED, MOVED, RELOCATED, COPIED, MAIL_NOTICE, MAIL_MESSAGE)
+_ALL = (INTRODUCTION, RECAP, INTERRUPTED, MOVED, RELOCATED, COPIED, DENIED, MAIL_NOTICE, MAIL_MESSAGE)
 _COMPARED_CHARS = 16
 """An agent cuts its title short, so only this much of a preface is compared."""
 _OPENINGS = tuple(text.partition("{")[0][:_COMPARED_CHARS] for text in _ALL)

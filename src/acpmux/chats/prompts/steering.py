@@ -43,6 +43,11 @@ def _obstacle(chat: Chat) -> str | None:
     return None
 
 
+def can_steer(chat: Chat) -> bool:
+    """Whether a prompt would be sent into the running turn now, and not queued."""
+    return _obstacle(chat) is None
+
+
 def _is_unanswered(chat: Chat, prompt_id: str) -> bool:
     """Whether a steering prompt waits for the agent's answer: its row says queued, but the queue lacks it."""
     seen = chat.rows.prompts.get(prompt_id) if chat.state.serving else None

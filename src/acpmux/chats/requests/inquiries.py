@@ -8,10 +8,11 @@ from acpmux.agents.catalog import Spec
 from acpmux.agents.offer import AgentCapabilities
 from acpmux.chats.change import Change
 from acpmux.chats.chat import Chat
-from acpmux.chats.requests import policies
+from acpmux.chats.requests import chat_rules, policies
 from acpmux.chats.requests.edit_checks import Inquiry, Judgement
-from acpmux.chats.requests.matching.actions import read_action
-from acpmux.chats.requests.matching.patterns import Rule
+from acpmux.chats.requests.matching.actions import Action, read_action
+from acpmux.store.chats import Record
+from acpmux.store.database import Database
 from acpmux.wire.framing import Json
 
 _OWN_SETTINGS = "ownRulesFile"
@@ -20,10 +21,13 @@ _SHELL_FOLDERS = "shellFolders"
 
 def about(chat: Chat, change: Change, spec: Spec | None, tool_call: Json) -> Inquiry:
     """The inquiry for a request, as the chat stands in `change`."""
-    record = change.record
-    known = (change.offer or chat.offer).data
-    action = read_action(tool_call, record.agent)
-    rules: list[Rule] = []
+    action = read_action(tool_call, change.record.agent)
+    return about_action(chat.db, change.record, (change.offer or chat.offer).data, spec, action)
+
+
+def about_action(db: Database, record: Record, known: Json, spec: Spec | None, action: Action) -> Inquiry:
+    """The inquiry for something that a chat's agent does or might do. `known` is the data of the chat's offer."""
+    rules = chat_rules.of(db, record)
     return Inquiry(
         replace(action, earlier_folders=tuple(known.get(_SHELL_FOLDERS, ()))),
         policies.in_force(record, spec),

@@ -14,8 +14,10 @@ from acpmux.chats import own_settings
 from acpmux.chats import turn_events as on
 from acpmux.chats.change import Change
 from acpmux.chats.chat import Chat
-from acpmux.chats.requests import answers, cursor_requests, inquiries, policies
+from acpmux.chats.prompts import steering
+from acpmux.chats.requests import answers, cursor_requests, denials, inquiries, policies
 from acpmux.chats.requests.edit_checks import EditChecks
+from acpmux.chats.requests.matching.actions import read_action
 from acpmux.store.config import Config
 from acpmux.wire import acp, link, results
 from acpmux.wire.display import tool_calls
@@ -25,7 +27,7 @@ from acpmux.wire.framing import Json, RequestId, dig
 from acpmux.wire.results import Option
 
 REMEMBER: Option = {"optionId": "acpmux.always", "name": "Always allow", "kind": "allow_always"}
-"""What an editor is offered in place of an agent's own lasting allowance. The daemon then remembers it."""
+"""What an editor is offered in place of an agent's own lasting allowance. The daemon then adds a rule."""
 
 
 def read_permission(params: Json, known_calls: dict[str, Json]) -> Asked:
@@ -84,14 +86,18 @@ def apply_policy(
     judgement = checks.of(inquiry)
     inquiries.note_shell_folders(chat, change, inquiry, judgement)
     verdict = policies.with_always(judgement.verdict, change.record, shown["toolCall"])
+    by = "rule" if verdict.rules else "policy"
+    reason = verdict.reason if verdict.rules else None
     if verdict.effect == "deny":
-        change.apply(on.RequestDecided(request, policies.denial(shown["options"]), "policy"))
+        if reason and request in change.state.requests:
+            denials.keep(change, denials.rules_reason(shown["title"], reason), by_person=False)
+        change.apply(on.RequestDecided(request, policies.denial(shown["options"]), by, reason))
     elif verdict.effect == "allow":
         # A lasting allowance would outlive a narrowing of the policy, so only the widest policy falls back on one.
         kinds = ["allow_once", "allow_always"] if change.record.policy == "approve-all" else ["allow_once"]
         option = policies.pick(shown["options"], *kinds)
         if option:
-            change.apply(on.RequestDecided(request, policies.outcome(option), "policy"))
+            change.apply(on.RequestDecided(request, policies.outcome(option), by, reason))
 
 
 def shown(chat: Chat, request: on.Request) -> RequestOpened:
@@ -126,14 +132,26 @@ def find(chat: Chat, request_id: str | None) -> on.Request:
     raise AcpmuxError("resource.not_found", f"{name} has no open {which}.")
 
 
-def _decide(chat: Chat, request: on.Request, result: Json, outcome: str, remember: str = "") -> results.Decision:
-    """Stores the person's answer. `remember` is the fingerprint of a call that is allowed from now on."""
+def _decide(
+    chat: Chat, request: on.Request, result: Json, outcome: str, remember: str = "", message: str = ""
+) -> results.Decision:
+    """Stores the person's answer.
+
+    `remember` is the fingerprint of a call that is allowed from now on, and `message` the reason for a denial.
+    """
     asked = shown(chat, request)
+    for_agent = denials.persons_reason(asked["title"], message) if message else ""
+    # An agent that goes on after a denial should have the reason before its next step, and not only when it stops.
+    if for_agent and steering.can_steer(chat):
+        steering.begin(chat, [{"type": "text", "text": for_agent}], None)
+        for_agent = ""
     lasting = [option["optionId"] for option in asked["options"] if option["kind"] == "allow_always"]
     with chat.change() as change:
         if dig(result, "outcome", "optionId") in lasting:
             own_settings.expect_mode_change(chat, change)
-        change.apply(on.RequestDecided(request, result, "person"))
+        if for_agent:
+            denials.keep(change, for_agent, by_person=True)
+        change.apply(on.RequestDecided(request, result, "person", message or None))
         if remember:
             change.update(always_allowed=[*change.record.always_allowed, remember])
     return {"sessionId": chat.id, "requestId": request.id, "title": asked["title"], "outcome": outcome}
@@ -151,10 +169,21 @@ def _chosen(options: list[Option], option_id: str, kind: str) -> Option:
     raise invalid(f"{why} Choose from: {listed}." if fitting else f"{why} It has none of kind {kind}.")
 
 
-def allow(chat: Chat, request: on.Request, *, always: bool, option_id: str | None = None) -> results.Decision:
-    """Allows a request. With `always` and no lasting option of the agent's, the daemon remembers the call."""
+def check_is_permission(chat: Chat, request: on.Request) -> None:
     if request.kind != "permission":
         raise invalid(f"{request.id} is a question. Use `acpmux answer {chat.record.name}`.")
+
+
+def can_become_rule(chat: Chat, asked: Asked) -> bool:
+    """Whether a permission request is of a kind that a rule can name and answer."""
+    action = read_action(asked["toolCall"], chat.record.agent)
+    is_nameable = action.kind not in ("read", "other") and not action.is_vague
+    return is_nameable and policies.pick(asked["options"], "allow_once") is not None
+
+
+def allow(chat: Chat, request: on.Request, *, always: bool, option_id: str | None = None) -> results.Decision:
+    """Allows a request, and adds no rule. `always` takes the agent's lasting option, or has the call remembered."""
+    check_is_permission(chat, request)
     asked = shown(chat, request)
     if option_id is None:
         kinds = ["allow_always", "allow_once"] if always else ["allow_once"]
@@ -169,14 +198,16 @@ def allow(chat: Chat, request: on.Request, *, always: bool, option_id: str | Non
     return _decide(chat, request, policies.outcome(option), outcome, remember)
 
 
-def deny(chat: Chat, request: on.Request, *, option_id: str | None = None) -> results.Decision:
-    """Denies a permission request, or declines a question."""
+def deny(chat: Chat, request: on.Request, *, option_id: str | None = None, message: str = "") -> results.Decision:
+    """Denies a permission request, or declines a question. The agent is told `message` as the reason."""
     options = shown(chat, request)["options"]
     if option_id is not None:
-        return _decide(chat, request, policies.outcome(_chosen(options, option_id, "reject")), "denied")
+        return _decide(
+            chat, request, policies.outcome(_chosen(options, option_id, "reject")), "denied", message=message
+        )
     if request.kind == "question":
-        return _decide(chat, request, {"action": "decline"}, "declined")
-    return _decide(chat, request, policies.denial(options), "denied")
+        return _decide(chat, request, {"action": "decline"}, "declined", message=message)
+    return _decide(chat, request, policies.denial(options), "denied", message=message)
 
 
 def answer(chat: Chat, request: on.Request, content: Json) -> results.Decision:

@@ -68,12 +68,11 @@ def pick(options: list[Option], *kinds: str) -> Option | None:
 
 
 def revocable(options: list[Option], tool_call: Json) -> list[Option]:
-    """Leaves out the options after which the agent would never ask about an edit or a command again.
+    """Leaves out the options after which the agent would never ask about such a call again.
 
-    No narrower policy could take that back. `allow --always` still works, since the daemon then remembers it.
+    No narrower policy could take that back. `allow --always` still works, since the daemon then keeps the allowance.
     """
-    is_mcp = dig(tool_call, "rawInput", "server") is not None  # Codex calls those "execute" too
-    if tool_call.get("kind") not in (*EDITS, "execute") or is_mcp or not pick(options, "allow_once"):
+    if tool_call.get("kind") == "switch_mode" or not pick(options, "allow_once"):
         return options
     return [option for option in options if option["kind"] != "allow_always"]
 

@@ -81,6 +81,7 @@ class RequestEntry(Entry):
         call = asked.get("toolCall")
         schema = asked.get("schema")
         content = dig(self.closing, "result", "content")
+        reason = dig(self.closing, "reason")
         given: list[Part] = [
             {"kind": "input", "label": name, "text": tool_text.as_text(value)}
             for name, value in (content.items() if isinstance(content, dict) else ())
@@ -97,5 +98,6 @@ class RequestEntry(Entry):
             outcome=self.outcome,
             by=dig(self.closing, "by"),
             given=clip.parts(given),
+            reason=clip.text(str(reason)) if reason else None,
             **common,
         )

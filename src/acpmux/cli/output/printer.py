@@ -127,7 +127,10 @@ class Printer:
         if any(option["optionId"] == chosen and option["kind"].startswith("reject") for option in request["options"]):
             self._denied_calls.add(str(request["toolCall"].get("toolCallId")))
             by = " by the chat's policy" if closing["by"] == "policy" else ""
-            self.aside(f"✗ {describe.tool_title(request['toolCall'])} was denied{by}", "red")
+            why = f": {closing['reason']}" if "reason" in closing else ""
+            self.aside(f"✗ {describe.tool_title(request['toolCall'])} was denied{by}{why}", "red")
+        elif closing["by"] == "rule" and "reason" in closing:
+            self.aside(f"· {closing['reason']}")
 
 
 class TranscriptPrinter(Printer):

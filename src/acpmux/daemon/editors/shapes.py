@@ -133,7 +133,10 @@ def request_for(chat: Chat, request: Request, capabilities: Json) -> tuple[str, 
         tool_call = {"toolCallId": request.id} | shown["toolCall"]
         offered = [option["optionId"] for option in shown["options"]]
         options = [option for option in params["options"] if option["optionId"] in offered]
-        if len(options) < len(params["options"]):
+        if open_requests.can_become_rule(chat, shown):
+            options = [option for option in options if option["kind"] != "allow_always"]
+            options.append(open_requests.REMEMBER)
+        elif len(options) < len(params["options"]):
             options.append(open_requests.REMEMBER)
         return frame["method"], inert(params | {"toolCall": tool_call, "options": options})
     # A request id means nothing to another client, so the question is scoped to the session instead.

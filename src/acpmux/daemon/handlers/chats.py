@@ -118,16 +118,11 @@ async def read_history(ctx: Context, p: params.ReadHistory) -> results.History:
     return {"sessionId": chat.id, "turns": await history.turns(chat, p.limit)}
 
 
-@handlers.add(methods.ALLOW)
-def allow(ctx: Context, p: params.Allow) -> results.Decision:
-    chat = ctx.chat(p.session_id)
-    return open_requests.allow(chat, open_requests.find(chat, p.request_id), always=p.always, option_id=p.option_id)
-
-
 @handlers.add(methods.DENY)
-def deny(ctx: Context, p: params.OnRequest) -> results.Decision:
+def deny(ctx: Context, p: params.Deny) -> results.Decision:
     chat = ctx.chat(p.session_id)
-    return open_requests.deny(chat, open_requests.find(chat, p.request_id), option_id=p.option_id)
+    request = open_requests.find(chat, p.request_id)
+    return open_requests.deny(chat, request, option_id=p.option_id, message=(p.message or "").strip())
 
 
 @handlers.add(methods.ANSWER)

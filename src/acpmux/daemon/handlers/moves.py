@@ -142,7 +142,10 @@ async def abandon(ctx: Context, p: methods.Abandon) -> methods.Abandoned:
 @handlers.add(methods.SYNC)
 async def sync(ctx: Context, p: methods.Sync) -> methods.Synced:
     _check_drives(ctx)
-    return await ctx.services.syncer.sync(p, ctx.say)
+    synced = await ctx.services.syncer.sync(p, ctx.say)
+    if not p.dry_run:
+        await ctx.services.rule_sharer.share_all()  # a machine may have got a project, in which a chat starts next
+    return synced
 
 
 @handlers.add(methods.STREAM)

@@ -294,6 +294,8 @@ class Forward:
         for part in (result, result.get("session"), paged, *result.get("requests", ())):
             if isinstance(part, dict) and "machine" in part:
                 part["machine"] = name
+                if "project" in part:
+                    part["project"] = self._machine.record.projects.get(part["project"], part["project"])
                 known = self._machine.mirror.chats.get(part["sessionId"]) if "spawnedBy" in part else None
                 if known:
                     part.update(spawnedBy=known.last_seen["spawnedBy"], startedBy=known.last_seen["startedBy"])

@@ -18,6 +18,8 @@ from acpmux.wire.errors import AcpmuxError, cancelled
 from acpmux.wire.framing import Json, dig
 from acpmux.wire.methods import Method, lineage
 from acpmux.wire.methods.moves import SYNC_FORMAT
+from acpmux.wire.methods.rules import SHARE
+from acpmux.wire.params import Allow
 from acpmux.wire.table import Remote, Route, StartupWait, Stream
 
 _BRIEF_SECONDS = 4
@@ -59,9 +61,18 @@ def _lookup(ctx: Context, reference: str) -> AnyChat | None:
     return None
 
 
+def adds_rule(ctx: Context, allow: Allow) -> bool:
+    """Whether an allowance is to be kept as a rule here. What another machine passes on is only about the request."""
+    if allow.rules:
+        return True
+    return allow.always and allow.option_id is None and ctx.by_person and not ctx.connection.over_link
+
+
 def elsewhere(ctx: Context, method: Method[Any, Any], typed: Any) -> Machine | RemoteChat | None:
     """The other machine or the remote chat that a call is for, or None if this daemon answers it."""
     if method.route is Route.HERE or (method.route is Route.CHAT_UNLESS_MAIL and ctx.agent):
+        return None
+    if method.route is Route.CHAT_UNLESS_RULE and adds_rule(ctx, typed):
         return None
     if method.route is Route.MACHINE:
         return None if link.is_local(typed.machine) else ctx.directory.machine(typed.machine)
@@ -178,8 +189,16 @@ def _check_folder_change(ctx: Context, machine: Machine, params: Json) -> Json:
     return params
 
 
+def _check_reason(ctx: Context, machine: Machine, params: Json) -> Json:
+    """A denial's reason came in the same release as rules."""
+    if "message" in params:
+        machine.check_capability(SHARE.capability)
+    return params
+
+
 _PREPARATIONS: dict[Method[Any, Any], Callable[[Context, Machine, Json], Json]] = {
     methods.NEW: _record_parent,
     methods.SET: _check_folder_change,
+    methods.DENY: _check_reason,
 }
 """The work that a method needs on this side, just before its call leaves."""

@@ -22,7 +22,7 @@ from acpmux.wire.display.actions import Action, ActionId
 from acpmux.wire.display.summaries import working_folder
 from acpmux.wire.errors import SETUP_FAILED
 from acpmux.wire.framing import Json
-from acpmux.wire.methods import Method, diff, environment, gc, lineage, mail, projects, views
+from acpmux.wire.methods import Method, diff, environment, gc, lineage, mail, rules, projects, views
 from acpmux.wire.results import Chat
 from acpmux.wire.way_out import WayOut
 
@@ -126,6 +126,26 @@ def _change_folder(now: Situation) -> Form:
     return Form(now.on_chat(), [ask_to_write(question, "values.cwd", now.chat["cwd"])])
 
 
+def _add_rule(now: Situation) -> Form:
+    chat_id = now.chat["sessionId"]
+    effects = [
+        make_choice(make_label(f"choice.{effect}", effect.title()), {"effect": effect})
+        for effect in ("allow", "ask", "deny")
+    ]
+    scopes = [
+        make_choice(make_label("choice.project", "In this project"), {"projectOf": chat_id}, now.chat["project"]),
+        make_choice(make_label("choice.chat", "In this chat"), {"chat": chat_id}),
+        make_choice(make_label("choice.everywhere", "Everywhere"), {}),
+    ]
+    pattern = make_label("ask.pattern", "A pattern, such as pytest *, edit:src/**, mcp:github or host:example.com")
+    asks = [
+        ask_to_pick(make_label("ask.effect", "What should the rule do?"), effects),
+        ask_to_write(pattern, "pattern", ""),
+        ask_to_pick(make_label("ask.scope", "Where should it hold?"), scopes),
+    ]
+    return Form({}, asks)
+
+
 def _remove(now: Situation) -> Form:
     warning = "This deletes the chat and its history for good, on every machine."
     return Form(now.on_chat(), confirm=make_label("confirm.remove", warning))
@@ -185,6 +205,9 @@ ACTIONS: dict[ActionId, Declared] = {
     "mode": Declared("Change the mode", methods.SET, lambda now: now.settled and now.chat["mode"]),
     "policy": Declared("Change the policy", methods.SET, lambda now: now.settled),
     "option": Declared("Change an option", methods.SET, _never),
+    "add_rule": Declared("Add a rule", rules.ADD, lambda now: "project" in now.chat, _add_rule),
+    # The choices of this one are the chat's rules, so `actions.listed` makes its form.
+    "rules": Declared("List or remove its rules", rules.REMOVE, _never),
     "diff": Declared("Show changes", diff.DIFF, lambda now: now.reachable),
     "shell": Declared(
         "Open a shell",

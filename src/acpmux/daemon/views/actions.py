@@ -7,12 +7,14 @@ from typing import Any
 
 from acpmux.daemon import callers
 from acpmux.daemon.context import Context
+from acpmux.daemon.views import rule_views
 from acpmux.daemon.views.action_forms import Form, ask_to_pick, make_choice, make_label
 from acpmux.daemon.views.action_table import ACTIONS, Situation, describe
 from acpmux.wire import link, methods
 from acpmux.wire.display.actions import Action, ActionId
 from acpmux.wire.errors import AcpmuxError
 from acpmux.wire.methods import Method
+from acpmux.wire.methods.rules import Rule
 from acpmux.wire.methods.views import Picker
 from acpmux.wire.results import Chat
 from acpmux.wire.table import Route
@@ -81,6 +83,16 @@ def _setting_form(which: ActionId, now: Situation, pickers: Sequence[Picker]) ->
     return Form(now.on_chat(), [ask_to_pick(make_label(f"ask.{which}", which.title()), choices)])
 
 
+def _rules_form(rules: list[Rule]) -> Form:
+    choices = [
+        make_choice(make_label(None, f"{rule['effect']} {rule['pattern']}"), {"rule": rule["id"]}, rule["scope"])
+        for rule in rules
+    ]
+    question = make_label("ask.rule", "These rules hold for this chat. Pick one to remove it.")
+    warning = make_label("confirm.rule", "This removes the rule wherever it holds.")
+    return Form({}, [ask_to_pick(question, choices)], warning)
+
+
 def listed(ctx: Context, chat: Chat, pickers: Sequence[Picker]) -> list[Action]:
     """The actions that apply, each with all that a front end needs to run it. `pickers` are the chat's settings."""
     now = _situation(ctx, chat)
@@ -92,6 +104,10 @@ def listed(ctx: Context, chat: Chat, pickers: Sequence[Picker]) -> list[Action]:
             fitting = [picker for picker in pickers if picker["choices"] and _action_for(picker) == which]
             if fitting and can_change_settings:
                 actions.append(describe(which, _setting_form(which, now, fitting)))
+        elif which == "rules":
+            held = rule_views.for_chat(ctx, ctx.any_chat(chat["sessionId"])) if "add_rule" in ids else []
+            if held:
+                actions.append(describe(which, _rules_form(held)))
         elif which in ids:
             actions.append(describe(which, declared.form(now)))
     return actions

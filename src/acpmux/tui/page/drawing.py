@@ -129,8 +129,10 @@ def _tool(row: rows.ToolRow, width: int, unfolded: bool) -> list[Strip]:
 
 def _request(row: rows.RequestRow, width: int, unfolded: bool) -> list[Strip]:
     outcome, style = _OUTCOMES[row.outcome]
-    by = " by the policy" if row.by == "policy" else ""
-    body = passages(row) if unfolded else lines.of_parts(row.given)
+    by = {"policy": " by the policy", "rule": " by a rule"}.get(row.by or "", "")
+    body = [*(passages(row) if unfolded else lines.of_parts(row.given))]
+    if row.reason:
+        body.append((row.reason, "dim"))
     heading = one_line(Text(f"? {outcome}{by}: {row.title}", style), width)
     return [heading, *led(wrapped(body, width - 4), "  │ ", "  │ ", "dim")]
 

@@ -45,6 +45,9 @@ def _numbered_answers(request: RequestRow, width: int) -> Text:
         if not choices.can_choose(answer, clipped=request.clipped):
             text.stylize("dim strike")
         numbered.append(text)
+    if request.asks == "permission":
+        number = len(numbered) + 1
+        numbered.append(Text.assemble((f" {number} ", "reverse"), " Deny, and say why", meta={"answer": number}))
     line = Text("   ").join(numbered)
     return line if line.cell_len <= width else Text("\n").join(numbered)
 
@@ -58,6 +61,7 @@ class RequestCard(Widget, can_focus=True):
 
         request: RequestRow
         answer: Answer
+        with_reason: bool = False
 
     def __init__(self, composer: PromptBox) -> None:
         super().__init__()
@@ -121,12 +125,19 @@ class RequestCard(Widget, can_focus=True):
 
     def _decide(self, number: int) -> None:
         is_settled = time.monotonic() - self._since >= SETTLING_SECONDS
-        if not self.request or not is_settled or not 1 <= number <= len(self.request.answers):
+        if not self.request or not is_settled:
             return
-        answer = self.request.answers[number - 1]
+        answers = self.request.answers
+        with_reason = self.request.asks == "permission" and number == len(answers) + 1
+        if with_reason:
+            answer = next((answer for answer in answers if not choices.KINDS[answer["kind"]].agrees), None)
+        else:
+            answer = answers[number - 1] if 1 <= number <= len(answers) else None
+        if not answer:
+            return
         if choices.can_choose(answer, clipped=self.request.clipped):
             self._since = time.monotonic()  # a key that bounces answers once
-            self.post_message(self.Decided(self.request, answer))
+            self.post_message(self.Decided(self.request, answer, with_reason))
 
     def on_key(self, event: events.Key) -> None:
         if event.key in tuple("123456789") and self.screen.focused is self:

@@ -5,7 +5,9 @@ asks `can_choose` before it takes a choice, and `call_for` what to send. The web
 web/src/wire/choices.ts, where `make lint-web` fails unless `KINDS` and `PASSED_ON` are just as they are here.
 
 To let a choice carry something more, set the parameter in `offered` and name it in `PASSED_ON`. What the person types
-for a choice, such as a form's `content`, is added to the parameters that `call_for` gives.
+for a choice, such as a form's `content`, is added to the parameters that `call_for` gives. So is the `message` of a
+denial. For `allow_always`, a front end first asks `rule_propose`, and if that gives patterns, it lets the person edit
+them and sends them as the `rules` of `allow`.
 """
 
 from __future__ import annotations

@@ -131,9 +131,11 @@ class RequestRow(BaseRow, tag="request"):
     """The ways to decide the request. There are none once it is closed."""
     outcome: Literal["open", "allowed", "allowed_always", "denied", "answered", "declined", "cancelled"]
     by: str | None
-    """Who closed it, such as person, policy or agent."""
+    """Who closed it, such as person, rule, policy or agent."""
     given: list[Part]
     """What a question was answered with."""
+    reason: str | None = None
+    """Which rule decided it, or what the person told the agent with a denial."""
 
 
 class NoteRow(BaseRow, tag="note"):

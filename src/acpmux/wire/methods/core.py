@@ -142,9 +142,17 @@ PENDING = _chats(
     repeat=Repeat.SAFE,
     startup_wait=StartupWait.UNKNOWN_CHAT | StartupWait.NO_CHAT,
 )
-ALLOW = _chats("allow", params.Allow, results.Decision, PERSON, "Allow a permission request.", scoped=True)
+ALLOW = _chats(
+    "allow",
+    params.Allow,
+    results.Decision,
+    PERSON,
+    "Allow a permission request.",
+    scoped=True,
+    route=Route.CHAT_UNLESS_RULE,
+)
 DENY = _chats(
-    "deny", params.OnRequest, results.Decision, PERSON, "Deny a permission request, or decline a question.", scoped=True
+    "deny", params.Deny, results.Decision, PERSON, "Deny a permission request, or decline a question.", scoped=True
 )
 ANSWER = _chats("answer", params.Answer, results.Decision, PERSON, "Answer a question.", scoped=True)
 CANCEL = _chats(
