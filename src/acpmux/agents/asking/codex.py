@@ -6,6 +6,7 @@ setting for all servers, so each server that its config files name is overridden
 
 from __future__ import annotations
 
+import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -47,9 +48,25 @@ class Codex(Rules):
                 configs.append(toml_in(folder / ".codex/config.toml"))
         return configs
 
+    def _temporary_folders(self, configs: list[Json]) -> Json:
+        """Variables with which Python, and so pytest, finds a temporary folder in Codex's read-only sandbox.
+
+        Only /dev/shm can be written there, and it is the command's own. Python tries TEMP if TMPDIR cannot be written,
+        so a command outside the sandbox keeps its usual folder. Codex's mode `workspace-write` would serve too, but
+        in it every command and every edit of the folder is unasked, also of a file that runs code.
+        """
+        given = dict(self.env)
+        for config in configs:
+            given |= table(config, "shell_environment_policy", "set")
+        usual = given.get("TMPDIR") or given.get("TEMP") or given.get("TMP") or "/tmp"
+        return {"shell_environment_policy": {"set": {"TMPDIR": usual, "TEMP": "/dev/shm"}}}
+
     def given_to(self, launch: Launch) -> Launch:
         layers: list[Json] = [{"apps": _asking({"_default": {}})}]
-        for config in self._configs():
+        configs = self._configs()
+        if sys.platform == "linux":
+            layers.append(self._temporary_folders(configs))
+        for config in configs:
             plugins = {
                 name: {"mcp_servers": _asking(plugin["mcp_servers"])}
                 for name, plugin in table(config, "plugins").items()
