@@ -12,7 +12,7 @@ from acpmux.chats.requests.matching.actions import Action
 from acpmux.chats.requests.matching.patterns import Rule, parse_pattern
 from acpmux.chats.requests.matching.verdicts import judge
 
-LINES = int(os.environ.get("ACPMUX_LINES", 800))
+LINES = int(os.environ.get("ACPMUX_LINES", "800"))
 ALLOWED = [Rule("allow", parse_pattern(text)) for text in ("good *", "tool safe *", "OK=1 good *", "edit:./log")]
 DENIED = [Rule("deny", parse_pattern(text)) for text in ("evil *", "tool risky *")]
 STAND_IN = '#!/bin/sh\nprintf "%s\\0" "${0##*/} $1|$BAD|$PWD" >> "$RAN"\necho risky\n'

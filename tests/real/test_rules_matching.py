@@ -43,7 +43,7 @@ def test_a_routine_task_needs_no_approval_under_the_persons_own_claude_rules(age
     for prompt in (*map("@@shell {}@@".format, before), agent.write("a.txt"), *map("@@shell {}@@".format, after)):
         tell(agent, prompt)
     assert len(deciders(agent)) == 9 and "person" not in deciders(agent)
-    assert "1 passed" in agent.model.requests[-1] and (agent.folder / "a.txt").exists()
+    assert agent.model.requests[-1].count("1 passed") and (agent.folder / "a.txt").exists()
     for line in ("touch by-the-projects-rule", "git push"):
         agent.request_for(f"@@shell {line}@@")
         agent.command("deny")
@@ -65,7 +65,7 @@ def test_claudes_cd_counts_in_later_calls(agent):
     agent.command("allow")
     agent.turns()
     tell(agent, "@@shell echo in; pwd@@")
-    assert json.dumps(f"in\n{agent.folder}")[:-1] in agent.model.requests[-1]
+    assert agent.model.requests[-1].count(json.dumps(f"in\n{agent.folder}")[:-1])
 
 
 @only("codex")
@@ -74,5 +74,5 @@ def test_codex_edits_and_runs_pytest_under_approve_edits_and_writes_no_file_that
     agent.start("--policy", "approve-edits")
     tell(agent, agent.write("a.txt"))
     tell(agent, f"@@sandboxed touch .envrc; {PYTEST} -q@@")
-    assert "1 passed" in agent.model.requests[-1], agent.model.requests[-1][-1500:]
+    assert agent.model.requests[-1].count("1 passed"), str(agent.model.requests[-1].history)[-1500:]
     assert (agent.folder / "a.txt").exists() and not (agent.folder / ".envrc").exists()

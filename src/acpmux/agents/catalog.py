@@ -167,6 +167,11 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True):
     loses_steer_on_denial: bool = False
     """It forgets a steering prompt that it took while a request was open, if that request is denied."""
 
+    own_rules_file: str | None = None
+    """The person's settings file, in Claude Code's format, whose rules count as acpmux's rules for its chats."""
+    cd_lasts: bool = False
+    """A `cd` inside the chat's folders lasts into its later commands, whose requests do not say where they run."""
+
     narrowest_policy: Policy = "deny-all"
     """For an agent that cannot be made to ask about everything. A chat does not start under a narrower one."""
     unasked: str = ""
@@ -227,6 +232,7 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True):
 _ASKING = (
     *("asking_modes", "approve_all_mode", "asking_env", "asking_meta", "asking_options", "asking_rules"),
     *("mode_policies", "mode_lasts_turn", "keeps_allowances", "loses_steer_on_denial", "password_variable"),
+    *("own_rules_file", "cd_lasts"),
     *("narrowest_policy", "unasked", "allow_rules", "hooks", "standing_answers", "deny_all_meta"),
 )
 _MEMORY = (

@@ -28,7 +28,7 @@ from acpmux.chats.process import (
 )
 from acpmux.chats.process.agent_link import AgentLink
 from acpmux.chats.process.sandbox_git import SandboxGit
-from acpmux.chats.requests import policy_limit
+from acpmux.chats.requests import agent_start, policy_limit
 from acpmux.store.database import StoreUnavailable
 from acpmux.wire import macos
 from acpmux.wire.errors import AcpmuxError
@@ -132,6 +132,7 @@ class Runner:
         how = await launch.resolve(spec, env, cwd, remote_origin=host.is_remote(chat.record.origin))
         policy_limit.check_start(chat, spec, env)
         policy_limit.note_standing_answers(chat, spec, env)
+        agent_start.note(chat, spec, env)
         how = rules.made_to_ask(spec, how, cwd, chat.record.policy)
         # The launch's password ends with its process. Its fingerprint would only make the record grow at each wake.
         secrets.note_given(chat, {name: value for name, value in how.env.items() if name != spec.password_variable})

@@ -5,7 +5,9 @@ The notes are stored with the agent's capabilities, so that a new daemon has the
 
 from __future__ import annotations
 
-from acpmux.agents.catalog import Spec
+import os
+
+from acpmux.agents.catalog import Spec, expanded
 from acpmux.agents.offer import AgentCapabilities
 from acpmux.chats.chat import Chat
 from acpmux.wire.framing import Json
@@ -17,10 +19,12 @@ SHELL_FOLDERS = "shellFolders"
 
 
 def note(chat: Chat, spec: Spec, env: dict[str, str]) -> None:
-    """Only Claude Code needs either note. Its new shell begins in the chat's folder."""
+    """Replaces the notes of the last start. A new agent's shell begins in the chat's folder."""
     notes: Json = {}
-    if "claudeCode" in spec.asking_meta:
-        notes = {OWN_SETTINGS: str(spec.own_folder(env) / "settings.json"), SHELL_FOLDERS: []}
+    if spec.own_rules_file:
+        notes[OWN_SETTINGS] = os.path.join(chat.record.cwd, expanded(spec.own_rules_file, env))
+    if spec.cd_lasts:
+        notes[SHELL_FOLDERS] = []
     others = {key: value for key, value in chat.offer.data.items() if key not in (OWN_SETTINGS, SHELL_FOLDERS)}
     if others | notes != chat.offer.data:
         with chat.change(synced=False) as change:
