@@ -90,7 +90,8 @@ class Courier:
         return heard.result() if heard.done() else None
 
     def _tell(self, message_id: str, outcome: Handed | AcpmuxError) -> None:
-        if heard := self._listening.pop(message_id, None):
+        heard = self._listening.pop(message_id, None)
+        if heard:
             heard.set_result(outcome)
 
     def due_to(self, chat_id: str, *, sent: bool = True) -> Iterator[tuple[Mailbox, MailEntry]]:
@@ -190,9 +191,11 @@ class Courier:
 
     def _machines(self, chat_id: str) -> list[Machine]:
         """The machines that may have a chat. One that dials this machine knows of more chats than it has told."""
-        if chat := self._fleet.chat(chat_id) or self._fleet.relative(chat_id):
+        chat = self._fleet.chat(chat_id) or self._fleet.relative(chat_id)
+        if chat:
             return [chat.machine]
-        if machine := self._fleet.addressee(chat_id):
+        machine = self._fleet.addressee(chat_id)
+        if machine:
             return [machine]
         return list(self._fleet.dialers.values())
 
@@ -222,7 +225,8 @@ class Courier:
         `onward` says which machines it may be passed on to, which keeps it from going round in a ring.
         """
         chat_id = str(hand.letter.to)
-        if chat := self._roster.chats.get(chat_id):
+        chat = self._roster.chats.get(chat_id)
+        if chat:
             return self.hand_here(chat, hand)
         kept = self._roster.away.get(chat_id)
         trouble = kept.transferred() if kept else not_found(hand.letter.to_name or chat_id)
@@ -239,7 +243,8 @@ class Courier:
             except AcpmuxError as error:
                 if error.reason not in _NOT_THEIRS:
                     raise
-                trouble = trouble if trouble.retryable else error
+                if not trouble.retryable:
+                    trouble = error
             else:
                 if isinstance(machine, Dialer) and handed["session"]:  # so that a wait which follows sees the turn
                     machine.refresh(handed["session"])

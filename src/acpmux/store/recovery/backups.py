@@ -24,12 +24,14 @@ _SPARE_BYTES = 100 << 20
 
 
 class Backup(NamedTuple):
+    """A backup's file, and the time at which it was made."""
+
     at: float
     path: Path
 
 
 def listed(home: Home) -> list[Backup]:
-    """Newest first."""
+    """A home's backups, newest first."""
     found = []
     for path in Path(home.backups).glob("store-*.db"):
         with suppress(ValueError):  # a file of the person's own
@@ -44,7 +46,8 @@ def damaged_stores(home: Home) -> list[Path]:
 
 def make(home: Home) -> Backup:
     """Copy the store as it is at one moment, while others write to it. The oldest goes only once the copy is sound."""
-    draft, now = Path(home.backups, "unfinished"), time.time()
+    draft = Path(home.backups, "unfinished")
+    now = time.time()
     made = Backup(now, draft.with_name(datetime.fromtimestamp(now, UTC).strftime(_NAME)))
     try:
         draft.parent.mkdir(0o700, exist_ok=True)
@@ -52,12 +55,13 @@ def make(home: Home) -> Backup:
         if shutil.disk_usage(home.backups).free < os.path.getsize(home.store) + _SPARE_BYTES:
             raise OSError(errno.ENOSPC, "too little space is free")
         _copy(home.store, draft)
-        if problem := damage.find(draft):
+        problem = damage.find(draft)
+        if problem:
             raise StoreDamaged(home.store, problem)
         flush(draft)
         draft.replace(made.path)
         flush(home.backups)
-        others = [each for each in listed(home) if each.path != made.path]
+        others = [backup for backup in listed(home) if backup.path != made.path]
         for old in others[KEPT - 1 :]:
             old.path.unlink()
     except (sqlite3.DatabaseError, OSError) as error:
@@ -89,12 +93,14 @@ def is_missing(home: Home) -> bool:
 
 
 def open_store(home: Home) -> Database:
-    """Refuses a store that is known to be damaged, and backs one up before it is migrated."""
+    """Open the store. One that is known to be damaged is refused, and one that must be migrated is backed up first."""
     if is_missing(home):
         if listed(home):
             raise StoreDamaged(home.store, "it is missing or empty, and it has backups")
-    elif damage.is_remembered(home.store) and (problem := damage.find(home.store)):
-        raise StoreDamaged(home.store, problem)
+    elif damage.is_remembered(home.store):
+        problem = damage.find(home.store)
+        if problem:
+            raise StoreDamaged(home.store, problem)
     damage.forget(home.store)
 
     return Database(home.store, home.last_write, before_migration=lambda: make(home))

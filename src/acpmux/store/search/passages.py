@@ -23,43 +23,55 @@ KINDS: tuple[events.Kind, ...] = ("agent_message_chunk", *_ENDS_A_REPLY, "steere
 
 
 class IndexedPassage(Struct):
+    """A stretch of text that is one row of the search index, with the event at which it begins."""
+
     kind: Kind
     seq: int
     at: float
     text: str
     message_id: str | None = None
-    """acpmux's for mail, and the agent's own for a reply."""
+    """For mail this is acpmux's id of the message, and for a reply it is the agent's."""
 
 
 def _cut(passage: IndexedPassage, goes_on_at: Event) -> Iterator[IndexedPassage]:
-    """Take pieces off its start, between words, until it is short enough."""
-    text, start = passage.text, 0
+    """Take pieces off the start of a passage, between words, until the rest is short enough."""
+    text = passage.text
+    start = 0
     while len(text) - start > _PASSAGE_CHARS:
         found = _LAST_BREAK.match(text, start + _PASSAGE_CHARS // 2, start + _PASSAGE_CHARS)
         end = found.end() if found else start + _PASSAGE_CHARS
         yield IndexedPassage(passage.kind, passage.seq, passage.at, text[start:end], passage.message_id)
-        start, passage.seq, passage.at = end, goes_on_at.seq, goes_on_at.at
+        start = end
+        passage.seq = goes_on_at.seq
+        passage.at = goes_on_at.at
     passage.text = text[start:]
 
 
 def _chunk(event: Event) -> tuple[str, str | None]:
-    if usual := chunk.read(event.raw):
-        return usual.update.content.text, usual.update.message_id or None
+    """The text of a reply's chunk, and the agent's id for that message."""
+    plain = chunk.read(event.raw)
+    if plain:
+        return plain.update.content.text, plain.update.message_id or None
     update = dig(event.data, "params", "update")
     message_id = dig(update, "messageId")
     return block_text(dig(update, "content")), message_id if isinstance(message_id, str) else None
 
 
 def _whole(event: Event) -> IndexedPassage | None:
-    """A log can come from another machine or a bundle, so no shape is taken for granted."""
-    if event.kind in _MAIL and isinstance(body := dig(event.data, "message", "body"), str):
+    """The passage of a prompt or a message.
+
+    A log can come from another machine or a bundle, so no shape is taken for granted.
+    """
+    body = dig(event.data, "message", "body") if event.kind in _MAIL else None
+    if isinstance(body, str):
         return IndexedPassage(_MAIL[event.kind], event.seq, event.at, body, str(dig(event.data, "message", "id")))
     if event.kind != "turn_started" and event.kind != "steered":
         return None
     # A turn that mail started has only the envelopes of messages that were indexed as they came.
     if event.data.get("own") or event.data.get("messages"):
         return None
-    if type(blocks := event.data.get("prompt")) is list:
+    blocks = event.data.get("prompt")
+    if type(blocks) is list:
         return IndexedPassage("prompt", event.seq, event.at, "\n".join(map(block_text, blocks)))
     return None
 
@@ -82,6 +94,7 @@ def fold(reply: IndexedPassage | None, new: Iterable[Event]) -> tuple[list[Index
         if reply and event.kind in _ENDS_A_REPLY:
             done.append(reply)
             reply = None
-        if passage := _whole(event):
+        passage = _whole(event)
+        if passage:
             done += [*_cut(passage, event), passage]
     return done, reply

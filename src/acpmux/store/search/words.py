@@ -40,6 +40,7 @@ _SNIPPET_CHARS = 160
 
 
 def prepared(text: str) -> str:
+    """The text as the index holds it, with each letter of an unspaced script made a word."""
     text = visible(text)
     if text.isascii():
         return text
@@ -48,7 +49,7 @@ def prepared(text: str) -> str:
 
 
 def query(words: str) -> str:
-    """Each word as an FTS5 string, in which nothing is syntax."""
+    """The FTS5 query for what the person typed. Each word is quoted, so that nothing in it is syntax."""
     distinct = dict.fromkeys(prepared(words).replace(_BREAK, "").split())
     return " ".join('"{}"'.format(word.replace('"', '""')) for word in distinct)
 
@@ -59,14 +60,21 @@ def snippet(highlighted: str) -> list[str]:
     matches = list(re.finditer(f"{OPEN}[^{CLOSE}]*", line))
     counts = Counter(match[0].lower() for match in matches)
     first = min(matches, key=lambda match: (counts[match[0].lower()], -len(match[0]))).start() if matches else 0
-    start = (line.find(" ", first - _BEFORE, first) + 1 or first - _BEFORE) if first > _BEFORE else 0
-    if (opened := line.rfind(OPEN, 0, start)) > line.rfind(CLOSE, 0, start):
+    start = 0
+    if first > _BEFORE:
+        start = line.find(" ", first - _BEFORE, first) + 1 or first - _BEFORE
+    opened = line.rfind(OPEN, 0, start)
+    if opened > line.rfind(CLOSE, 0, start):
         start = opened
     end = max(start, first - _BEFORE) + _SNIPPET_CHARS
-    if end < len(line) and (space := line.rfind(" ", first, end)) > 0:
+    space = line.rfind(" ", first, end)
+    if end < len(line) and space > 0:
         end = space
-    pieces = re.split(f"[{OPEN}{CLOSE}]", "…" * bool(start) + line[start:end])
+    pieces = re.split(f"[{OPEN}{CLOSE}]", line[start:end])
+    if start:
+        pieces[0] = "…" + pieces[0]
     if len(pieces) % 2 == 0:  # it was cut inside a match
         pieces.append("")
-    pieces[-1] += "…" * (end < len(line))
+    if end < len(line):
+        pieces[-1] += "…"
     return pieces
