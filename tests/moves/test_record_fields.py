@@ -5,7 +5,7 @@ from acpmux.store.chats import Record
 
 TRAVELLING = [
     *("id", "name", "agent", "cwd", "policy", "created_at", "creation_key", "title", "draft", "tags", "epoch"),
-    *("spawned_by", "started_by", "delegator", "holds", "depth", "origin", "sandboxed"),
+    *("spawned_by", "started_by", "delegator", "holds", "depth", "origin", "sandboxed", "base"),
     *("settings", "shown_mode", "shown_model", "has_started", "agent_session", "agent_has_memory", "fork_of"),
     *("memory", "recap", "notice", "marks", "alert_error", "spent", "secrets", "knows_all_secrets"),
 ]
