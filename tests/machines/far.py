@@ -23,9 +23,10 @@ def until_machine(mux, name, status):
 
 
 class Far(Mux):
-    def __init__(self, root, near, name="far"):
+    def __init__(self, root, near, name="far", env=lambda home: {}):
         super().__init__(root)
         self.near, self.name = near, name
+        self.env |= env(self.root / "home")
         # Or its daemon and its chats would get the near one's environment.
         self.client = Client(self.home, start=False, env=self.env)
         self.temp = self.root / "tmp"

@@ -23,6 +23,7 @@ MODULE_OF = {
     "answer": "decide",
     "trust": "projects",
     "setup": "projects",
+    "rule": "rules",
     "cancel": "control",
     "resume": "control",
     "queue": "control",

@@ -23,6 +23,7 @@ HEADINGS = {
     "find": "Find and catch up",
     "decide": "Answer an agent",
     "projects": "Prepare a project",
+    "rules": "Answer once and for all",
     "control": "Steer a chat",
     "mail": "Let agents work together",
     "lineage": "Go on from an earlier conversation",

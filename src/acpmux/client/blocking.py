@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from acpmux.wire.methods.moves import Abandoned, Moves, Synced, When
     from acpmux.wire.methods.projects import ProjectFile
     from acpmux.wire.methods.recovery import BackedUp, RestoredStore
+    from acpmux.wire.methods.rules import Effect, Proposal, Rule, Rules, Tested
     from acpmux.wire.methods.steer import Steered
     from acpmux.wire.results import Message
 
@@ -239,16 +240,63 @@ class Client:
         return cast("list[results.Request]", self._ask("pending", sessionId=chat)["requests"])
 
     def allow(
-        self, chat: str, request: str | None = None, *, always: bool = False, option: str | None = None
+        self,
+        chat: str,
+        request: str | None = None,
+        *,
+        always: bool = False,
+        option: str | None = None,
+        rules: Sequence[str] = (),
     ) -> results.Decision:
-        """Allow a permission request. `request` is needed when several are open. `option` is an `optionId` of it."""
-        return cast(
-            "results.Decision", self._ask("allow", sessionId=chat, requestId=request, optionId=option, always=always)
-        )
+        """Allow a permission request. `request` is needed when several are open. `option` is an `optionId` of it.
 
-    def deny(self, chat: str, request: str | None = None, *, option: str | None = None) -> results.Decision:
-        """Deny a permission request, or decline a question."""
-        return cast("results.Decision", self._ask("deny", sessionId=chat, requestId=request, optionId=option))
+        `rules` are patterns to allow in the chat's project from now on, and `always` takes those of `propose_rules`.
+        """
+        params: Json = {"sessionId": chat, "requestId": request, "optionId": option, "always": always}
+        if rules:
+            params["rules"] = [rules] if isinstance(rules, str) else list(rules)
+        return cast("results.Decision", self.request("allow", params))
+
+    def deny(
+        self, chat: str, request: str | None = None, *, option: str | None = None, message: str | None = None
+    ) -> results.Decision:
+        """Deny a permission request, or decline a question. The agent is told `message` as the reason."""
+        params = {"sessionId": chat, "requestId": request, "optionId": option}
+        if message:
+            params["message"] = message
+        return cast("results.Decision", self.request("deny", params))
+
+    def propose_rules(self, chat: str, request: str | None = None) -> Proposal:
+        """The patterns that `allow` with `always` would add for an open request."""
+        return cast("Proposal", self._ask("rule_propose", chat=chat, requestId=request))
+
+    def add_rule(
+        self,
+        effect: Effect,
+        pattern: str,
+        *,
+        project: Path | None = None,
+        project_of: str | None = None,
+        chat: str | None = None,
+    ) -> Rules:
+        """Add a rule for a folder's project, for a chat's project or for a chat, and otherwise for everywhere."""
+        folder = None if project is None else absolute(project)
+        added = self._ask("rule_add", effect=effect, pattern=pattern, project=folder, projectOf=project_of, chat=chat)
+        return cast("Rules", added)
+
+    def rules(self, *, project: Path | None = None, chat: str | None = None) -> list[Rule]:
+        """All rules, or those that hold in a folder's project or for a chat."""
+        folder = None if project is None else absolute(project)
+        return cast("list[Rule]", self._ask("rule_list", project=folder, chat=chat)["rules"])
+
+    def remove_rule(self, rule: str) -> Rules:
+        """Remove a rule by its id or its pattern."""
+        return cast("Rules", self._ask("rule_remove", rule=rule))
+
+    def test_rule(self, request: str, *, project: Path = ".", chat: str | None = None) -> Tested:
+        """Say what a request would get in a chat, or else in a new chat in the folder `project`, and why."""
+        folder = absolute(project) if chat is None else None
+        return cast("Tested", self._ask("rule_test", request=request, sessionId=chat, project=folder))
 
     def answer(self, chat: str, content: Mapping[str, Any], request: str | None = None) -> results.Decision:
         """Answer a question with a value for each field of its form."""

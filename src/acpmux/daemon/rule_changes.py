@@ -28,8 +28,8 @@ from acpmux.wire.methods.rules import Draft, Effect, Rules, StoredRule
 
 
 async def review_requests(ctx: Context) -> None:
-    """Let the rules answer the open requests of this machine's chats."""
-    for chat in [chat for chat in ctx.roster.chats.values() if chat.state.requests]:
+    """Put the rules into effect in this machine's chats, which answers the open requests that they match."""
+    for chat in list(ctx.roster.chats.values()):
         with suppress(AcpmuxError):  # the chat was removed meanwhile, or the disk is full and the request stays open
             await settings.review_requests(chat, ctx.host.config.last_good())
 
@@ -71,7 +71,9 @@ async def remove(ctx: Context, reference: str) -> Rules:
     found = [rule for rule in listed if rule["id"] == reference.strip().lower()]
     found = found or [rule for rule in listed if rule["pattern"] == pattern]
     if not found:
-        raise AcpmuxError("resource.not_found", f"No rule has that id or pattern. `acpmux rule ls` lists them: {reference}")
+        raise AcpmuxError(
+            "resource.not_found", f"No rule has that id or pattern. `acpmux rule ls` lists them: {reference}"
+        )
     own = [rule for rule in found if not rule["sharedBy"]]
     if not own:
         raise invalid(f"That rule came from {found[0]['sharedBy']}. Run `acpmux rule rm {found[0]['id']}` there.")

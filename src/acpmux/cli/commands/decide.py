@@ -31,6 +31,7 @@ def _request_lines(request: Request) -> str:
 
 def _show(run: Run, decision: Decision) -> None:
     run.show(decision, f"{decision['outcome'].capitalize()}: {display.one_line(decision['title'], 200)}")
+    run.warn(decision.get("advice", ""), "dim")
 
 
 @command("pending", arg("chat", nargs="?", metavar="CHAT", help="default: all"))
@@ -51,7 +52,8 @@ def pending(run: Run) -> None:
     "allow",
     CHAT,
     _REQUEST,
-    flag("--always", help="also allow later ones like it"),
+    flag("--always", help="also add a rule that allows later ones like it in this project"),
+    arg("--rule", action="append", default=[], metavar="PATTERN", help="as --always, with this pattern; repeatable"),
     _OPTION,
 )
 def allow(run: Run) -> None:
@@ -60,19 +62,22 @@ def allow(run: Run) -> None:
     Examples:
       acpmux allow fix
       acpmux allow fix r42 --always
+      acpmux allow fix --rule 'pytest *'
       acpmux allow fix --option allow_for_session
     """
-    _show(run, run.client.allow(run.args.chat, run.args.request, always=run.args.always, option=run.args.option))
+    args = run.args
+    _show(run, run.client.allow(args.chat, args.request, always=args.always, option=args.option, rules=args.rule))
 
 
-@command("deny", CHAT, _REQUEST, _OPTION)
+@command("deny", CHAT, _REQUEST, arg("-m", "--message", metavar="TEXT", help="tell the agent why"), _OPTION)
 def deny(run: Run) -> None:
     """Deny a permission request, or decline a question.
 
     Examples:
       acpmux deny fix
+      acpmux deny fix -m "Use make test instead"
     """
-    _show(run, run.client.deny(run.args.chat, run.args.request, option=run.args.option))
+    _show(run, run.client.deny(run.args.chat, run.args.request, option=run.args.option, message=run.args.message))
 
 
 @command(

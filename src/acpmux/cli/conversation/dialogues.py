@@ -47,7 +47,7 @@ def _question(request: Request, words: dict[str, Answer], *, has_numbers: bool) 
     keys = [f"{word[0]} = {word}" for word in words]
     if has_numbers:
         keys.append("or a number")
-    return f"Allow? {', '.join(keys)}"
+    return f"Allow? {', '.join(keys)}; n: TEXT tells it why"
 
 
 def _choice(request: Request, client: Client, printer: Printer) -> Dialogue:
@@ -70,15 +70,40 @@ def _choice(request: Request, client: Client, printer: Printer) -> Dialogue:
     while True:
         printer.aside(f"  {_question(request, words, has_numbers=has_numbers)}", "bold")
         typed = yield
-        chosen = by_key.get(typed.lower())
-        if not chosen:
+        key, _, reason = (part.strip() for part in typed.partition(":"))
+        chosen = by_key.get(key.lower())
+        if not chosen or (reason and choices.KINDS[chosen["kind"]].agrees):
             continue
         if choices.can_choose(chosen, clipped=bool(unshown)):
-            client.call(*choices.call_for(chosen, request["sessionId"], request["requestId"]))
+            if chosen["kind"] == "allow_always" and (yield from _allow_by_rules(request, client, printer)):
+                return
+            method, params = choices.call_for(chosen, request["sessionId"], request["requestId"])
+            if reason:
+                params["message"] = reason
+            client.call(method, params)
             return
         printer.aside(unshown, None)
         printer.aside("  That was the rest of it. Nothing is allowed yet.")
         unshown = ""
+
+
+def _allow_by_rules(request: Request, client: Client, printer: Printer) -> Generator[None, str, bool]:
+    """Let the person accept or replace each proposed pattern, and allow by them. Returns False if none is proposed."""
+    chat = request["sessionId"]
+    proposal = client.propose_rules(chat, request["requestId"])
+    if not proposal["patterns"]:
+        return False
+    patterns = []
+    for proposed in proposal["patterns"]:
+        printer.aside(f"  Always allow `{proposed}` {proposal['scope']}? y = yes, n = no, or another pattern", "bold")
+        typed = yield
+        if typed.lower() in ("", "y", "yes"):
+            patterns.append(proposed)
+        elif typed.lower() not in ("n", "no"):
+            patterns.append(typed)
+    decision = client.allow(chat, request["requestId"], rules=patterns)
+    printer.aside(f"· {decision.get('advice', 'It is allowed this once.')}")
+    return True
 
 
 def _form(request: Request, client: Client, printer: Printer) -> Dialogue:
