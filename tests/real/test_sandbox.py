@@ -4,7 +4,7 @@ import json
 
 from tests.moves.working_copy import IDENTITY, git, make_dirty
 from tests.real.install import NODE_BIN, bin_of
-from tests.real.real_agent import all_nine, only
+from tests.real.real_agent import all_nine, only, thorough
 from tests.real.setups import KEY
 from tests.real.ssh_agent import add_host
 from tests.ssh_host import Hosts
@@ -61,3 +61,18 @@ def test_claude_in_an_ordinary_account_elsewhere_hides_its_key_too_and_comes_bac
         agent.say("@@shell touch made ~/.bashrc@@")
         assert (agent.mux.root / "back/made").exists() and not (agent.home / ".bashrc").exists()
         assert (agent.home / ".claude.json").read_text() == own
+
+
+@only(*thorough("claude", "codex"))
+def test_its_commits_go_along_on_a_move_and_come_back(agent):
+    make_dirty(agent.folder)
+    commit = f"git {' '.join(IDENTITY)} commit -q --allow-empty --only -m"
+    agent.log_in()
+    with Hosts(agent.mux) as hosts:
+        add_host(agent, hosts)
+        agent.start("--sandbox", "--policy", "approve-all")
+        agent.say(f"@@shell {commit} here@@")
+        assert agent.command("move", "--machine", "box")["memory"] == "native"
+        agent.say(f"@@shell {commit} there@@")
+        assert agent.command("bring-back")["memory"] == "native"
+    assert git(agent.folder, "log", "-2", "--format=%s").split() == ["there", "here"]

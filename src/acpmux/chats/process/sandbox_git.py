@@ -37,11 +37,12 @@ class SandboxGit:
 
     async def exchange(self, *, disarm: bool = False) -> None:
         """Pass `disarm` when the agent is not at work, since that changes the repositories which it has made."""
-        await self._run(partial(Repositories.exchange, disarm=disarm))
+        await self._run(self._chat.record.sandbox_folder, partial(Repositories.exchange, disarm=disarm))
 
-    async def leave(self) -> None:
-        """Make the last exchange, after the agent has ended."""
-        await self._run(lambda repositories, notes: repositories.leave(self._chat.id, notes))
+    async def leave(self, folder: str | None = None) -> None:
+        """Make the last exchange, after the agent has ended, or a set-up whose sandbox wrote `folder`."""
+        folder = folder or self._chat.record.sandbox_folder
+        await self._run(folder, lambda repositories, notes: repositories.leave(self._chat.id, notes))
 
     async def poll(self) -> None:
         """Exchange for as long as the agent runs. This also covers the work that it begins by itself."""
@@ -52,8 +53,7 @@ class SandboxGit:
             await self.exchange(disarm=was_working and not is_working)
             was_working = is_working
 
-    async def _run(self, step: Callable[[Repositories, list[str]], None]) -> None:
-        folder = self._chat.record.sandbox_folder
+    async def _run(self, folder: str | None, step: Callable[[Repositories, list[str]], None]) -> None:
         if not folder:
             return
         notes: list[str] = []

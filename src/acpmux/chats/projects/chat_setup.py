@@ -13,6 +13,7 @@ from acpmux.agents.sandbox.bubblewrap import Sandbox
 from acpmux.chats import turn_events as on
 from acpmux.chats.chat import Chat
 from acpmux.chats.host import Host
+from acpmux.chats.process.sandbox_git import SandboxGit
 from acpmux.chats.projects import folder_setup
 from acpmux.folders.diff import baseline
 from acpmux.store.setups import UnfinishedSetups
@@ -26,6 +27,8 @@ class _ForChat(folder_setup.Occasion):
         super().__init__(host)
         self._chat = chat
         self.record = chat.record
+        self.sandbox_folder: str | None = None
+        """The folder in whose sandbox a command has run, if any has."""
 
     async def launch(self, command: list[str]) -> Launch:
         record = self._chat.record
@@ -38,7 +41,8 @@ class _ForChat(folder_setup.Occasion):
         program = command[0] if "/" in command[0] else shutil.which(command[0], path=env.get("PATH")) or command[0]
         setup = UnfinishedSetups(self.host.db).around(record.cwd)
         folder = setup.path if setup else record.cwd
-        sandbox = Sandbox(self.host.home, config.sandbox)
+        sandbox = Sandbox(self.host.home, config.sandbox, record.id)
+        self.sandbox_folder = folder
         return await sandbox.around(
             catalog.find(config, record.agent), Launch([program], command[1:], env), folder, folder
         )
@@ -71,6 +75,9 @@ async def before_start(host: Host, chat: Chat) -> None:
         name = chat.name
         ways_on = f"`acpmux setup {name}` runs it again, and `acpmux setup {name} --skip` goes on without it."
         raise AcpmuxError(SETUP_FAILED, f"{error.message}\n{ways_on}") from None
+    finally:
+        if occasion.sandbox_folder:
+            await SandboxGit(chat, host).leave(occasion.sandbox_folder)
     if occasion.is_called_off():
         raise AcpmuxError("agent.stopped", "The agent was stopped.")
     # What the set-up wrote is not the chat's work, so `creation.first_start` has left the baseline to be taken here.

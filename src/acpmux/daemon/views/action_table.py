@@ -22,7 +22,7 @@ from acpmux.wire.display.actions import Action, ActionId
 from acpmux.wire.display.summaries import working_folder
 from acpmux.wire.errors import SETUP_FAILED
 from acpmux.wire.framing import Json
-from acpmux.wire.methods import Method, diff, environment, gc, lineage, mail, rules, projects, views
+from acpmux.wire.methods import Method, diff, environment, gc, lineage, mail, projects, rules, views
 from acpmux.wire.results import Chat
 from acpmux.wire.way_out import WayOut
 
