@@ -16,7 +16,7 @@ import psutil
 from acpmux.agents import processes
 from acpmux.agents.reports import faults
 from acpmux.wire import framing
-from acpmux.wire.errors import AcpmuxError, unknown_method
+from acpmux.wire.errors import AcpmuxError, ProgramError, unknown_method
 from acpmux.wire.framing import BadFrame, Json, LineSplitter
 
 _EXIT_SECONDS, _TERM_SECONDS, _KILL_SECONDS = 0.2, 2, 5
@@ -69,10 +69,13 @@ class Errand:
         data = os.pread(file, _STDERR_TAIL, max(0, os.fstat(file).st_size - _STDERR_TAIL))
         return data.decode(errors="replace").strip()
 
-    def fault(self, reason: str, what: str) -> AcpmuxError:
+    def fault(self, reason: str, what: str) -> ProgramError:
         """An error that says what the agent did, and quotes the end of its stderr."""
         said = self.stderr_tail()
-        return AcpmuxError(reason, f"{self.name} {what}" + (f"\nThe end of its stderr:\n{said}" if said else ""))
+        message = f"{self.name} {what}"
+        if said:
+            message += f"\nThe end of its stderr:\n{said}"
+        return ProgramError(reason, message, said)
 
 
 def _tree(leader: int, *, jobs: bool) -> set[psutil.Process]:

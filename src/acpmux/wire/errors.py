@@ -72,6 +72,14 @@ class AcpmuxError(Exception):
         return cls(message=error["message"], **error["data"])
 
 
+class ProgramError(AcpmuxError):
+    """A failure of another program. `output` is the end of what it printed, and does not cross the wire."""
+
+    def __init__(self, reason: str, message: str, output: str, *, retryable: bool = False) -> None:
+        super().__init__(reason, message, retryable=retryable)
+        self.output = output
+
+
 def advised(reason: str, problem: str, advice: str | None, *, retryable: bool = False) -> AcpmuxError:
     """An error whose message says what is wrong and then what to do, and which keeps the two apart."""
     if not advice:

@@ -23,7 +23,7 @@ from acpmux.agents import direct
 from acpmux.agents.carriers import replacing
 from acpmux.agents.carriers.carrier import Carrier, Files, foreign, refused, rewrite, to_the_end
 from acpmux.agents.catalog import expanded
-from acpmux.wire.errors import AcpmuxError
+from acpmux.wire.errors import AcpmuxError, ProgramError
 
 _EXPORT, _JOURNAL = "export.json", "opencode.json"
 # For each major version, the tables that hold a session, each with the column that names it.
@@ -63,7 +63,10 @@ def _changing(database: Path) -> Iterator[sqlite3.Connection]:
 
 
 def _tables(connection: sqlite3.Connection, version: int) -> dict[str, str]:
-    """Those that exist. A first start that was cut short leaves none, and OpenCode 2 adds its own at its first."""
+    """The tables of sessions that exist in this database.
+
+    A first start that was cut short leaves none, and OpenCode 2 adds its own when it first starts.
+    """
     present = {row["name"] for row in connection.execute("SELECT name FROM sqlite_master")}
     return {table: column for table, column in _TABLES[version].items() if table in present}
 
@@ -157,8 +160,8 @@ class OpenCode(Carrier):
             with tempfile.TemporaryDirectory(prefix="acpmux-export-") as folder:
                 command = [*_EXPORT_COMMAND[await self._version(folder, scratch, "memory.unreadable")], self.session]
                 await self._run("export the session", command, folder, scratch / _EXPORT, "memory.unreadable")
-        except AcpmuxError as error:
-            if "Session not found" in error.message:
+        except ProgramError as error:
+            if "Session not found" in error.output:
                 return {}
             raise
         return {_EXPORT: scratch / _EXPORT}

@@ -46,7 +46,7 @@ async def _greet(name: str, remote: RemoteCommand, greeting: Json) -> Linked:
         await remote.write(framing.request(0, methods.LINK.name, greeting))
     line = await remote.line() if mark else None
     if line is None:
-        raise unreachable(name, await remote.why_it_ended())
+        raise remote.unreachable(name, await remote.why_it_ended())
     try:
         response = framing.parse(line.encode())
         if "error" in response:
@@ -76,7 +76,8 @@ async def dial(host: Host, name: str, way: DialTarget, *, asked: bool) -> AsyncI
             async with asyncio.timeout(limit):
                 linked = await _greet(name, remote, greeting)
         except TimeoutError:
-            raise unreachable(name, f"it did not answer within {limit:g} s. {remote.last_words}".strip()) from None
+            why = f"it did not answer within {limit:g} s. {remote.last_words}".strip()
+            raise remote.unreachable(name, why) from None
         yield remote, linked
 
 

@@ -18,7 +18,7 @@ from contextlib import asynccontextmanager, suppress
 
 from acpmux.store.machines import DialTarget
 from acpmux.wire import link, macos
-from acpmux.wire.errors import AcpmuxError, advised
+from acpmux.wire.errors import AcpmuxError, ProgramError, advised
 
 _TAIL = 2000
 _LONGEST_LINE = 1 << 20
@@ -49,7 +49,7 @@ def unreachable(name: str, why: str, advice: str | None = None) -> AcpmuxError:
 
 
 def is_refused_login(error: AcpmuxError) -> bool:
-    return any(words in error.message for words in _SSH_REFUSALS)
+    return isinstance(error, ProgramError) and any(words in error.output for words in _SSH_REFUSALS)
 
 
 def describe(route: DialTarget) -> str:
@@ -120,6 +120,11 @@ class RemoteCommand:
         if macos.may_block_network(self.last_words):
             return f"{self.last_words.rstrip('.')}. {macos.ALLOW_NETWORK}"
         return self.last_words or "the connection closed"
+
+    def unreachable(self, name: str, why: str) -> ProgramError:
+        """The error for a machine that this command did not reach, with the command's last output."""
+        error = unreachable(name, why)
+        return ProgramError(error.reason, error.message, self.last_words, retryable=error.retryable)
 
     def kill(self) -> None:
         if self._process.returncode is None:

@@ -10,9 +10,9 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from acpmux.machines.providers.steps import ProviderPlan, ProviderStep, run
+from acpmux.machines.providers.plans import ProviderCommand, ProviderPlan, run
 from acpmux.store.config import KubernetesConfig
-from acpmux.wire.errors import AcpmuxError
+from acpmux.wire.errors import AcpmuxError, ProgramError
 
 _INSTALL = "Install it: https://kubernetes.io/docs/tasks/tools/."
 _KINDS = "statefulsets,persistentvolumeclaims"
@@ -42,21 +42,21 @@ def plan(options: KubernetesConfig, unique: str, name: str, owner: str) -> Provi
         create=[
             # `apply` makes a second run safe, but would also take over anything else of this name. So look for that
             # first.
-            ProviderStep(
+            ProviderCommand(
                 [*kubectl, "get", _KINDS, *theirs, "--output=name"],
                 install=_INSTALL,
                 forbidden=rf"^\S+/{unique}$",
                 refusal="The cluster already has this, and it is not this daemon's. Give the machine another name.",
             ),
-            ProviderStep([*kubectl, "apply", "--filename"], document=manifest, install=_INSTALL),
-            ProviderStep(
+            ProviderCommand([*kubectl, "apply", "--filename"], document=manifest, install=_INSTALL),
+            ProviderCommand(
                 [*kubectl, "rollout", "status", f"statefulset/{unique}", _WAIT],
                 install=_INSTALL,
                 hint=f"To see why, run `kubectl describe statefulsets,pods,pvc {ours}` in that namespace.",
             ),
         ],
         destroy=[
-            ProviderStep([*kubectl, "delete", _KINDS, ours, "--ignore-not-found", _UNASKED, _WAIT], install=_INSTALL)
+            ProviderCommand([*kubectl, "delete", _KINDS, ours, "--ignore-not-found", _UNASKED, _WAIT], install=_INSTALL)
         ],
         connect=[*kubectl, "exec", "-i", f"{unique}-0", "--container=machine", "--"],
     )
@@ -73,12 +73,13 @@ async def pin(planned: ProviderPlan, env: dict[str, str]) -> ProviderPlan:
     lines: list[str] = []
     try:
         await run(
-            [ProviderStep([*kubectl, "config", "view", "--minify", template], install=_INSTALL)], env, lines.append
+            [ProviderCommand([*kubectl, "config", "view", "--minify", template], install=_INSTALL)], env, lines.append
         )
     except AcpmuxError as error:
         if error.reason != "provider.failed":
             raise
-        if "KUBERNETES_SERVICE_HOST" in env and "current-context must exist" in error.message:
+        has_no_context = isinstance(error, ProgramError) and "current-context must exist" in error.output
+        if has_no_context and "KUBERNETES_SERVICE_HOST" in env:
             return planned  # in a pod, kubectl needs no context and uses the pod's own cluster
         way_out = "Run `kubectl config use-context NAME`, or set context under [providers.kubernetes] in config.toml."
         said = "".join(f"\n  {line}" for line in lines)
@@ -86,11 +87,11 @@ async def pin(planned: ProviderPlan, env: dict[str, str]) -> ProviderPlan:
     scope = dict(word.split("=", 1) for word in lines + kubectl if word.startswith(("--context=", "--namespace=")))
     pinned = ["kubectl", f"--context={scope['--context']}", f"--namespace={scope['--namespace'] or 'default'}"]
 
-    def steps(unpinned: list[ProviderStep]) -> list[ProviderStep]:
-        return [replace(step, command=pinned + step.command[len(kubectl) :]) for step in unpinned]
+    def pin_all(unpinned: list[ProviderCommand]) -> list[ProviderCommand]:
+        return [replace(loose, command=pinned + loose.command[len(kubectl) :]) for loose in unpinned]
 
     connect = pinned + planned.connect[len(kubectl) :]
-    return replace(planned, create=steps(planned.create), destroy=steps(planned.destroy), connect=connect)
+    return replace(planned, create=pin_all(planned.create), destroy=pin_all(planned.destroy), connect=connect)
 
 
 def _manifest(options: KubernetesConfig, unique: str, name: str, labels: dict[str, str]) -> dict[str, Any]:

@@ -6,11 +6,11 @@ import hashlib
 import re
 
 from acpmux.machines.providers import kubernetes, skypilot
-from acpmux.machines.providers.steps import ProviderPlan, ProviderStep, run
+from acpmux.machines.providers.plans import ProviderCommand, ProviderPlan, run
 from acpmux.store.config import BUILT_IN_PROVIDERS, Config, CustomProviderConfig, KubernetesConfig, SkyPilotConfig
 from acpmux.wire.errors import AcpmuxError, did_you_mean, invalid
 
-__all__ = ["ProviderPlan", "ProviderStep", "pin", "plan", "run"]
+__all__ = ["ProviderCommand", "ProviderPlan", "pin", "plan", "run"]
 
 
 def plan(config: Config, provider: str | None, name: str, owner: str) -> ProviderPlan:
@@ -58,7 +58,7 @@ def _custom(provider: str, commands: CustomProviderConfig, unique: str, name: st
     install = f"Install it, or correct [providers.{provider}] in config.toml."
     return ProviderPlan(
         provider,
-        create=[ProviderStep(fill(commands.create), install=install)],
-        destroy=[ProviderStep(fill(commands.destroy), install=install)],
+        create=[ProviderCommand(fill(commands.create), install=install)],
+        destroy=[ProviderCommand(fill(commands.destroy), install=install)],
         connect=fill(commands.connect),
     )

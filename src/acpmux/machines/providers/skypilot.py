@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from typing import Any
 
-from acpmux.machines.providers.steps import ProviderPlan, ProviderStep
+from acpmux.machines.providers.plans import ProviderCommand, ProviderPlan
 from acpmux.store.config import SkyPilotConfig
 
 _INSTALL = (
@@ -57,11 +57,11 @@ def plan(options: SkyPilotConfig, unique: str, owner: str) -> ProviderPlan:
     launch = ["sky", "launch", "--yes", f"--cluster={unique}"]
     return ProviderPlan(
         "skypilot",
-        create=[ProviderStep(launch, document=json.dumps(task, indent=1, ensure_ascii=False), install=_INSTALL)],
+        create=[ProviderCommand(launch, document=json.dumps(task, indent=1, ensure_ascii=False), install=_INSTALL)],
         destroy=[
-            ProviderStep(["sky", "down", "--yes", unique], install=_INSTALL),
+            ProviderCommand(["sky", "down", "--yes", unique], install=_INSTALL),
             # `sky down` can exit with 0 when the cloud refuses, and the VM would be forgotten while it costs money.
-            ProviderStep(
+            ProviderCommand(
                 ["sky", "status", unique],
                 install=_INSTALL,
                 forbidden=rf"^{unique}\s",

@@ -1,4 +1,4 @@
-"""A provider's plan, and running its steps. Plans are stored with their machines, so a new field needs a default."""
+"""A provider's plan, and running its commands. Plans are stored with their machines, so a new field needs a default."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from contextlib import ExitStack, suppress
 
 from msgspec import Struct
 
-from acpmux.wire.errors import AcpmuxError
+from acpmux.wire.errors import AcpmuxError, ProgramError
 
 _TAIL_LINES = 12
 _LONGEST_LINE = 4096
@@ -23,7 +23,7 @@ _READ_SIZE = 1 << 16
 _ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b]*(?:\x07|\x1b\\)|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
-class ProviderStep(Struct, frozen=True, omit_defaults=True):
+class ProviderCommand(Struct, frozen=True, omit_defaults=True):
     """One command of a provider's plan, with what to say when it fails."""
 
     command: list[str]
@@ -31,7 +31,7 @@ class ProviderStep(Struct, frozen=True, omit_defaults=True):
     document: str | None = None
     # How to get the program, for when it is missing.
     install: str = ""
-    # A line of output that matches this pattern fails the step with `refusal`, whatever the exit status.
+    # A line of output that matches this pattern fails the command with `refusal`, whatever the exit status.
     forbidden: str | None = None
     refusal: str = ""
     # Where to look when the command fails without saying why.
@@ -45,8 +45,8 @@ class ProviderPlan(Struct, frozen=True):
     """
 
     provider: str
-    create: list[ProviderStep]
-    destroy: list[ProviderStep]
+    create: list[ProviderCommand]
+    destroy: list[ProviderCommand]
     destination: str | None = None
     connect: list[str] | None = None
 
@@ -93,28 +93,28 @@ class _Output:
         self._take = None
 
 
-async def run(steps: Iterable[ProviderStep], env: dict[str, str], say: Callable[[str], None]) -> None:
-    """Run the steps in order, and stop at the first that fails."""
-    for step in steps:
-        await _run_step(step, env, say)
+async def run(commands: Iterable[ProviderCommand], env: dict[str, str], say: Callable[[str], None]) -> None:
+    """Run the commands in order, and stop at the first that fails."""
+    for planned in commands:
+        await _run_one(planned, env, say)
 
 
-async def _run_step(step: ProviderStep, env: dict[str, str], say: Callable[[str], None]) -> None:
+async def _run_one(planned: ProviderCommand, env: dict[str, str], say: Callable[[str], None]) -> None:
     tail: deque[str] = deque(maxlen=_TAIL_LINES)
     forbidden: deque[str] = deque(maxlen=_TAIL_LINES)
 
     def take(line: str) -> None:
         tail.append(line)
-        if step.forbidden and re.search(step.forbidden, line):
+        if planned.forbidden and re.search(planned.forbidden, line):
             forbidden.append(line)
         say(line)
 
-    command = [os.path.expanduser(word) for word in step.command]
+    command = [os.path.expanduser(word) for word in planned.command]
     try:
         with ExitStack() as stack:
-            if step.document is not None:
+            if planned.document is not None:
                 file = stack.enter_context(tempfile.NamedTemporaryFile(prefix="acpmux-", suffix=".yaml"))
-                file.write(step.document.encode())
+                file.write(planned.document.encode())
                 file.flush()
                 command.append(file.name)
             status = await _execute(command, env, take)
@@ -122,16 +122,17 @@ async def _run_step(step: ProviderStep, env: dict[str, str], say: Callable[[str]
         if isinstance(error, FileNotFoundError) and error.filename == command[0]:
             raise AcpmuxError(
                 "provider.program_missing",
-                f"{command[0]} was not found. {step.install} If it is there, run `acpmux daemon restart` in a shell "
+                f"{command[0]} was not found. {planned.install} If it is there, run `acpmux daemon restart` in a shell "
                 "that finds it.",
             ) from None
         raise AcpmuxError("provider.failed", f"{command[0]} cannot be run: {error.strerror}.") from None
     if status:
         ended = f"exited with status {status}" if status > 0 else f"was killed by signal {-status}"
-        said = "".join(f"\n  {line}" for line in tail) + (step.hint and f"\n{step.hint}")
-        raise AcpmuxError("provider.failed", f"`{shlex.join(command)}` {ended}{':' if said else '.'}{said}")
+        said = "".join(f"\n  {line}" for line in tail) + (planned.hint and f"\n{planned.hint}")
+        message = f"`{shlex.join(command)}` {ended}{':' if said else '.'}{said}"
+        raise ProgramError("provider.failed", message, "\n".join(tail))
     if forbidden:
-        raise AcpmuxError("provider.failed", "\n  ".join([step.refusal, *forbidden]))
+        raise AcpmuxError("provider.failed", "\n  ".join([planned.refusal, *forbidden]))
 
 
 async def _execute(command: list[str], env: dict[str, str], take: Callable[[str], None]) -> int:
