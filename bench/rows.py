@@ -1,4 +1,4 @@
-"""A row of the table, and how its figures are taken."""
+"""A entry of the table, and how its figures are taken."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Parameters for any row of the method table: the shape from its type, and plausible values by each field's name."""
+"""Parameters for any entry of the method table: the shape from its type, and plausible values by each field's name."""
 
 import base64
 import uuid

@@ -3,7 +3,7 @@
 It is run as a script, `python -I -S keeper.py FOLDER LOCK`, with a listening socket as its stdin. It imports as
 little as it can, since there is one for each live chat.
 
-Protocol 1. A newer daemon must be able to adopt a keeper that speaks it.
+Protocol 1. A newer daemon must be able to reattach to a keeper that speaks it.
 
     daemon to keeper    start HEX             run the command, whose words are joined by NUL
                         close                 close the agent's stdin

@@ -1,4 +1,4 @@
-"""The daemon's end of one keeper: launching or adopting it, talking to it, and ending its tree."""
+"""The daemon's end of one keeper: launching it or reattaching, talking to it, and ending its tree."""
 
 from __future__ import annotations
 
@@ -93,7 +93,7 @@ class KeeperLink(asyncio.Protocol):
         (self.keeper_folder.path / "keeper").write_text(f"{keeper.PROTOCOL} {self._child.pid}")
 
     @classmethod
-    async def adopt(cls, keeper_folder: KeeperFolder) -> KeeperLink:
+    async def reattach(cls, keeper_folder: KeeperFolder) -> KeeperLink:
         """Reconnect to an earlier daemon's keeper. If it is gone, the link says so, and its spool can be read."""
         link = cls(keeper_folder)
         try:

@@ -36,7 +36,7 @@ def refuse_agent(home: Home) -> None:
 
 
 async def _end(home: Home, process: psutil.Process, key: int) -> None:
-    link = await KeeperLink.adopt(KeeperFolder(home, key))
+    link = await KeeperLink.reattach(KeeperFolder(home, key))
     link.process = process
     await link.end()
     processes.signal_all([process], signal.SIGKILL)

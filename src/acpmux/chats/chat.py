@@ -163,7 +163,7 @@ class Chat:
 
     def transferred(self) -> AcpmuxError:
         """The error for asking something of a chat that has moved to another machine."""
-        message = f"{self.name} has moved to {self.whereabouts.host}. This is only its record from before."
+        message = f"{self.name} has moved to {self.whereabouts.machine_name}. This is only its record from before."
         return AcpmuxError("chat.transferred", message)
 
     @property

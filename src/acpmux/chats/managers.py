@@ -1,7 +1,7 @@
 """Who manages a chat, and whether the person has taken it over. Both are read from tags and parent links.
 
-A Chief is a chat with the tag `cmux.chief=HOME`, where a home is only a name for a group of chats. It manages every
-chat that has the tag `mux.parent=optchat-chief:HOME`. A chat whose tag names no home is managed by all Chiefs.
+A Chief is a chat with the tag `cmux.chief=GROUP`, where GROUP is any name for some chats. It manages every
+chat that has the tag `mux.parent=optchat-chief:GROUP`. A chat whose tag names no group is managed by all Chiefs.
 """
 
 from __future__ import annotations
@@ -13,18 +13,18 @@ from acpmux.chats.chat import Chat
 TAKE_OVER_TAG = "acpmux.agentHold"
 CHIEF_TAG = "cmux.chief"
 UNDER_TAG = "mux.parent"
-ANY_HOME = ""
+ANY_GROUP = ""
 
 
-def home_of(tags: Mapping[str, str]) -> str | None:
-    """The home whose Chiefs manage a chat with these tags, or None if no Chief does."""
-    kind, _, home = tags.get(UNDER_TAG, "").partition(":")
-    return home if kind == "optchat-chief" else None
+def group_of(tags: Mapping[str, str]) -> str | None:
+    """The group whose Chiefs manage a chat with these tags, or None if no Chief does."""
+    kind, _, group = tags.get(UNDER_TAG, "").partition(":")
+    return group if kind == "optchat-chief" else None
 
 
-def presides(chief: str | None, home: str | None) -> bool:
-    """Whether a chat whose Chief tag has the value `chief` manages the chats of `home`. None stands for no tag."""
-    return chief is not None and home in (ANY_HOME, chief)
+def presides(chief: str | None, group: str | None) -> bool:
+    """Whether a chat whose Chief tag has the value `chief` manages the chats of `group`. None stands for no tag."""
+    return chief is not None and group in (ANY_GROUP, chief)
 
 
 def is_taken_over(chat: Chat) -> bool:
@@ -34,8 +34,8 @@ def is_taken_over(chat: Chat) -> bool:
 
 def managers(chat: Chat) -> list[str]:
     """The ids of the chats that may direct this one: its parent, the chat that delegated to it, and its Chiefs."""
-    home = home_of(chat.record.tags)
+    group = group_of(chat.record.tags)
     candidates = [chat.parent, chat.record.delegator]
-    if home is not None:
-        candidates += [chief_id for chief_id, chief_home in chat.chiefs.items() if presides(chief_home, home)]
+    if group is not None:
+        candidates += [chief_id for chief_id, chief_group in chat.chiefs.items() if presides(chief_group, group)]
     return [manager for manager in dict.fromkeys(candidates) if manager and manager != chat.id]

@@ -45,7 +45,7 @@ class Roster:
         """The name that is reserved for each chat on its way here, by chat id."""
         self._chiefs: dict[str, str] = {}
         self.chiefs: Mapping[str, str] = self._chiefs
-        """The home of each chat that is tagged as a Chief, on any machine."""
+        """The group of each chat that is tagged as a Chief, on any machine."""
         self.moved: Signal[Chat] = Signal()
         """A chat has arrived on this machine, or has left it."""
         self.watchers = Watchers()
@@ -69,7 +69,7 @@ class Roster:
                 self.away[chat.id] = chat
                 chat.watchers.add(partial(self._changed, chat))
             else:
-                await self._enrol(chat).adopt()
+                await self._enrol(chat).reattach()
 
     def begin(self) -> None:
         """Let the chats run."""
@@ -116,7 +116,7 @@ class Roster:
             if chat.agent and chat.agent.keeper_pid:
                 yield chat.agent.keeper_pid, chat
 
-    def copy_of(self, chat_id: str) -> Chat | None:
+    def replica_of(self, chat_id: str) -> Chat | None:
         """The chat with this id if this machine owns it, or else this machine's record of it."""
         return self.chats.get(chat_id) or self.away.get(chat_id)
 
@@ -201,10 +201,10 @@ class Roster:
         self._moved(chat)
         return chat
 
-    def depart(self, chat: Chat, host: str) -> None:
-        """Give up a sealed chat, which the machine called `host` has adopted."""
+    def depart(self, chat: Chat, machine_name: str) -> None:
+        """Give up a sealed chat, which the machine called `machine_name` has adopted."""
         # This avoids `Chat.change`, whose watchers would see a closed chat before they could find the live one.
-        record = whereabouts.step(chat.record, whereabouts.Released(host))
+        record = whereabouts.step(chat.record, whereabouts.Released(machine_name))
         with self._host.db.transaction(synced=True):
             chat.rows.save_record(record)
         chat.record = record

@@ -61,7 +61,7 @@ def summary(chat: Chat) -> results.Chat:
     if working_in != record.cwd:
         shown["workingIn"] = working_in
     if not chat.whereabouts.is_owned:
-        shown["transferredTo"] = chat.whereabouts.host
+        shown["transferredTo"] = chat.whereabouts.machine_name
         shown.update({"queued": 0, "error": None, "heldMail": 0, "heldFrom": []})
     needs.describe(shown, record)
     return shown

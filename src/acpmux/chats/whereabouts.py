@@ -65,7 +65,7 @@ class Whereabouts(Struct, frozen=True):
     """The move that froze it, in `freezing`, `sealed` and `forwarding`."""
     went_to: str | None = None
     """The id of the daemon that it left for, in `forwarding` and `away`."""
-    host: str = ""
+    machine_name: str = ""
     """What the person calls that daemon's machine."""
     root: str | None = None
     """The folder of this machine that left with it."""
@@ -136,9 +136,9 @@ class Thawed(Struct, frozen=True):
 
 
 class Released(Struct, frozen=True):
-    """The destination, which the person calls `host`, has adopted the chat."""
+    """The destination, which the person calls `machine_name`, has adopted the chat."""
 
-    host: str
+    machine_name: str
 
 
 class Forwarded(Struct, frozen=True):
@@ -155,7 +155,7 @@ class Yielded(Struct, frozen=True):
     """After this machine's store was restored, the chat has turned out to be another daemon's."""
 
     daemon_id: str
-    host: str
+    machine_name: str
     root: str | None
     epoch: int
 
@@ -190,14 +190,14 @@ def step(record: Record, event: Event) -> Record:
             return replace(record, freeze=replace(move, late_prompts=[*move.late_prompts, prompt_id]))
         case Thawed() if now.is_frozen:
             return replace(record, freeze=None)
-        case Released(host) if move and now.state == "sealed":
-            return replace(record, away=Away(move.destination, host, move.root))
+        case Released(machine_name) if move and now.state == "sealed":
+            return replace(record, away=Away(move.destination, machine_name, move.root))
         case Forwarded() if now.state == "forwarding":
             return replace(record, freeze=None)
         case Adopted(source_epoch) if not now.is_owned:
             return replace(record, freeze=None, away=None, epoch=source_epoch + 1)
-        case Yielded(daemon_id, host, root, epoch) if now.is_owned:
-            return replace(record, freeze=None, away=Away(daemon_id, host, root), epoch=epoch)
+        case Yielded(daemon_id, machine_name, root, epoch) if now.is_owned:
+            return replace(record, freeze=None, away=Away(daemon_id, machine_name, root), epoch=epoch)
         case Revived(epoch) if now.went_to:
             return replace(record, away=None, epoch=epoch)
         case StartedAnew():

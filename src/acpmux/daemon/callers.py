@@ -106,7 +106,10 @@ def showing_key(caller: Caller, key: str, host: Host, roster: Roster) -> Caller:
 
 
 def check_method(caller: Caller, method: Method[Any, Any], *, over_link: bool) -> None:
-    """Refuse a call that the method's row does not allow this caller. `reaches` then limits which chats it may name."""
+    """Refuse a call that the method's entry does not allow this caller.
+
+    `reaches` then limits which chats it may name.
+    """
     if method.refusal and not isinstance(caller, Person):
         raise AcpmuxError(*method.refusal)
     if method.access is Access.LINK:

@@ -15,7 +15,7 @@ from acpmux.daemon.background.project_watch import ProjectWatch
 from acpmux.daemon.background.upkeep import Upkeep
 from acpmux.daemon.changes import ChatChanges, Selection
 from acpmux.daemon.tasks import Tasks
-from acpmux.daemon.views.notices import Notices
+from acpmux.daemon.views.bulletins import Bulletins
 from acpmux.daemon.web.site import WebSite
 from acpmux.machines.families import Families
 from acpmux.machines.fleet import Fleet
@@ -60,7 +60,7 @@ class Services:
     changes: ChatChanges
     needing_person: Selection
     """The chats, on any machine, that `acpmux ls --needs-me` lists."""
-    notices: Notices
+    bulletins: Bulletins
     project_watch: ProjectWatch
     indexer: Indexer
     upkeep: Upkeep

@@ -28,7 +28,7 @@ from acpmux.daemon.changes import ChatChanges
 from acpmux.daemon.services import Services
 from acpmux.daemon.tasks import Tasks
 from acpmux.daemon.views import listing
-from acpmux.daemon.views.notices import Notices
+from acpmux.daemon.views.bulletins import Bulletins
 from acpmux.daemon.web.site import WebSite
 from acpmux.folders.diff import baseline
 from acpmux.machines.directory import Directory
@@ -71,7 +71,7 @@ def start(host: Host, roster: Roster, leaving: asyncio.Event) -> Services:
     changes = ChatChanges(mover)
     needing_person = listing.needing_person(directory, mover, changes)
     alerter = Alerter(host, directory, mover, changes, tasks)
-    notices = Notices(roster, mover, tasks)
+    bulletins = Bulletins(roster, mover, tasks)
     project_watch = ProjectWatch(host, roster)
     indexer = Indexer(host, roster)
     upkeep = Upkeep(host, roster, indexer)
@@ -97,7 +97,7 @@ def start(host: Host, roster: Roster, leaving: asyncio.Event) -> Services:
         witnesses=witnesses,
         changes=changes,
         needing_person=needing_person,
-        notices=notices,
+        bulletins=bulletins,
         project_watch=project_watch,
         indexer=indexer,
         upkeep=upkeep,

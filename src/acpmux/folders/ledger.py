@@ -21,9 +21,9 @@ VERSION = 2
 PRIVATE = ".acpmux-sync"
 """The name of the staging inside a folder that is on another disk than the state. It never travels."""
 RESCUED = "rescued-"
-"""No sweep removes a change's folder whose name starts with this. `kept_record` reads such folders."""
+"""No sweep removes a journal's folder whose name starts with this. `kept_record` reads such folders."""
 KEPT = "kept"
-"""This file in a change's folder says that its only copies have been kept. It has their id, if there were any."""
+"""This file in a journal's folder says that its only copies have been kept. It has their id, if there were any."""
 _UNDO_DEPTH = 10
 _SWEEP_AT = 8
 _LARGEST_DELTA = 1000
@@ -88,12 +88,12 @@ def folder_for(state: str, root: str) -> str:
     return os.path.join(state, "places", short_hash(root))
 
 
-def rescue(change: str) -> str:
-    """Rename a change's folder so that no sweep removes it, and return its new path."""
-    changes, name = os.path.split(change)
-    rescued = os.path.join(changes, RESCUED + name)
-    os.rename(change, rescued)
-    disk.flush(changes)
+def rescue(journal_folder: str) -> str:
+    """Rename a journal's folder so that no sweep removes it, and return its new path."""
+    journals, name = os.path.split(journal_folder)
+    rescued = os.path.join(journals, RESCUED + name)
+    os.rename(journal_folder, rescued)
+    disk.flush(journals)
     return rescued
 
 
@@ -224,17 +224,17 @@ class Ledger:
             if folder != self.folder and not disk.names_in(os.path.join(folder, "changes")):
                 disk.remove_tree(folder)
 
-    def spare_changes(self) -> list[str]:
-        """The folders of changes that can no longer be undone."""
-        changes = os.path.join(self.scratch(), "changes")
+    def spare_journals(self) -> list[str]:
+        """The folders of the journals that can no longer be undone."""
+        journals = os.path.join(self.scratch(), "changes")
         needed = [sync["change"] for sync in self.record["syncs"]]
-        found = (f"{changes}/{name}" for name in disk.names_in(changes) if not name.startswith(RESCUED))
-        return [change for change in found if change not in needed]
+        found = (f"{journals}/{name}" for name in disk.names_in(journals) if not name.startswith(RESCUED))
+        return [journal_folder for journal_folder in found if journal_folder not in needed]
 
     def rescued(self) -> list[str]:
-        """The folders of changes that `rescue` has renamed."""
-        changes = os.path.join(self.scratch(), "changes")
-        return [f"{changes}/{name}" for name in disk.names_in(changes) if name.startswith(RESCUED)]
+        """The folders of the journals that `rescue` has renamed."""
+        journals = os.path.join(self.scratch(), "changes")
+        return [f"{journals}/{name}" for name in disk.names_in(journals) if name.startswith(RESCUED)]
 
     def digests(self) -> list[str]:
         """The digests of the stored snapshots that can be read."""

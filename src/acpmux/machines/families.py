@@ -95,24 +95,24 @@ class Families:
         """Give the roster every known Chief: the tagged chats, and those that dialing machines have told of."""
         chiefs: dict[str, str] = {}
         for dialer in self._fleet.dialers.values():
-            for chat_id, home in dialer.record.chiefs.items():
+            for chat_id, group in dialer.record.chiefs.items():
                 if chat_id not in self._roster.chats:
-                    chiefs[chat_id] = home
+                    chiefs[chat_id] = group
         for chat_id, tags in self._tagged.items():
             if managers.CHIEF_TAG in tags:
                 chiefs[chat_id] = tags[managers.CHIEF_TAG]
         self._roster.set_chiefs(chiefs, affected=list(self._tagged))
 
-    def homes(self, *, machine: str | None = None, taken_over: bool = False) -> set[str]:
-        """The homes whose Chiefs manage some chat. The options count only a machine's chats, or those taken over."""
+    def groups(self, *, machine: str | None = None, taken_over: bool = False) -> set[str]:
+        """The groups whose Chiefs manage some chat. The options count only a machine's chats, or those taken over."""
         tagged = (tags for chat_id, tags in self._tagged.items() if machine in (None, self.known[chat_id].machine))
-        found = {managers.home_of(tags) for tags in tagged if not taken_over or managers.TAKE_OVER_TAG in tags}
-        return {home for home in found if home is not None}
+        found = {managers.group_of(tags) for tags in tagged if not taken_over or managers.TAKE_OVER_TAG in tags}
+        return {group for group in found if group is not None}
 
     def is_needed_chief(self, chief: str | None) -> bool:
         """Whether a chat with this Chief tag manages one that is taken over, on any machine."""
-        told = (home for dialer in self._fleet.dialers.values() for home in dialer.record.held_homes)
-        return any(managers.presides(chief, home) for home in (*self.homes(taken_over=True), *told))
+        told = (group for dialer in self._fleet.dialers.values() for group in dialer.record.held_homes)
+        return any(managers.presides(chief, group) for group in (*self.groups(taken_over=True), *told))
 
     def descendants(self, chat_id: str) -> list[AnyChat]:
         """A chat's descendants, oldest generation first. Each is listed once, even if parent links loop."""

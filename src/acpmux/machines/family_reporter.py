@@ -89,7 +89,7 @@ class FamilyReporter:
         changed = [
             for_outsiders(directory.shown(chat)) for chat in kin.values() if now[chat.id] != told.chats.get(chat.id)
         ]
-        homes = self._families.homes(machine=machine.name)
+        homes = self._families.groups(machine=machine.name)
         chiefs = {
             chat_id: tag
             for chat_id, tag in self._roster.chiefs.items()
@@ -97,7 +97,7 @@ class FamilyReporter:
         }
         tags = {
             "chiefs": chiefs,
-            "heldHomes": sorted(self._families.homes(taken_over=True)),
+            "heldHomes": sorted(self._families.groups(taken_over=True)),
         }
         removed = list(told.chats.keys() - now.keys())
         if always or changed or removed or tags != told.tags:

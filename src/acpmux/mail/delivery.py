@@ -40,7 +40,8 @@ def _hold_reason(chat: Chat, change: Change, letter: Letter, config: GuardConfig
     if not letter.sender:
         return None
     peer = chat.rows.mail.peer(letter.sender) or Contact(letter.sender)
-    counts, reason = counts_of(peer), None
+    counts = counts_of(peer)
+    reason = None
     if holds.is_from_manager(chat, change, letter):
         reason = holds.TAKEN_OVER
     elif letter.by_person:

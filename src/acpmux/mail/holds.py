@@ -27,11 +27,14 @@ _WHY = {
 def advice(letter: Letter, reason: str) -> str:
     """For the sender of a message that is held."""
     if reason == TAKEN_OVER:
-        why, until = f"The person has taken {letter.to_name} over", "they hand it back"
+        why = f"The person has taken {letter.to_name} over"
+        until = "they hand it back"
     elif reason == SANDBOXED:
-        why, until = f"You are in a sandbox, and {letter.to_name} is outside it", "the person lets it through"
+        why = f"You are in a sandbox, and {letter.to_name} is outside it"
+        until = "the person lets it through"
     else:
-        why, until = f"The guard sees a loop ({reason})", "the person lets it through"
+        why = f"The guard sees a loop ({reason})"
+        until = "the person lets it through"
     return f"{why}, so it is held until {until}. It is stored: do not send it again, or in other words."
 
 
@@ -44,7 +47,7 @@ def is_from_manager(chat: Chat, change: Change, letter: Letter) -> bool:
     if not is_taken_over(change) or letter.by_person or not letter.sender:
         return False
     chief = chat.chiefs.get(letter.sender, letter.chief)
-    is_chief = managers.presides(chief, managers.home_of(change.record.tags))
+    is_chief = managers.presides(chief, managers.group_of(change.record.tags))
     return is_chief or letter.sender in (chat.parent, change.record.delegator)
 
 
@@ -56,7 +59,8 @@ def count(chat: Chat, change: Change, entry: MailEntry, by: int = 1) -> None:
     """Keep the record's tally of held mail, which a list reads, and tell the person when the guard begins to hold."""
     if entry.state != "held":
         return
-    sender, reason = str(entry.letter.sender), str(entry.reason)
+    sender = str(entry.letter.sender)
+    reason = str(entry.reason)
     if by > 0 and reason in _WHY and not guard_reason(change.record, sender):
         cause = f"Mail from {entry.letter.sender_name} is held: {_WHY[reason]}."
         text = f"{cause} `acpmux inbox {chat.name} --held` shows it, and `acpmux resume {chat.name}` lets it through."

@@ -96,7 +96,7 @@ def prepare(
     prompts: Path,
     cwd: str,
     memory: Memory,
-    host: str,
+    machine_name: str,
     worktree: tuple[str, str] | None,
     merged: list[str],
     terms: homecoming.Terms,
@@ -137,8 +137,8 @@ def prepare(
     change.offer = AgentCapabilities(sealed.offer)
     if sealed.baseline and not reenters:
         baseline.put(roster.state, kept.id, sealed.baseline)
-    where = f"{cwd} on {host}"
-    change.log("moved", {"host": host, "cwd": cwd, "epoch": record.epoch, "memory": memory})
+    where = f"{cwd} on {machine_name}"
+    change.log("moved", {"host": machine_name, "cwd": cwd, "epoch": record.epoch, "memory": memory})
     joined = "".join(f" {sentence}" for sentence in merged)
     moved = f"The chat moved to {where}. The files in {came.cwd} are no longer the chat's.{joined}"
     change.note("chat.moved", moved)

@@ -167,7 +167,7 @@ class Mover:
             driver.mark_told()
 
     def mark_receipt_read(self, chat_id: str) -> None:
-        """Note that the person has read what the chat's move changed, which ends its notice."""
+        """Note that the person has read what the chat's move changed, which ends its bulletin."""
         driver = self.latest(chat_id)
         if driver and driver.move.has_unread_changes:
             driver.mark_receipt_read()
@@ -202,7 +202,7 @@ class Mover:
         chat = self.directory.get(chat_id)
         if not chat:
             return []
-        stored = self._roster.copy_of(chat_id)
+        stored = self._roster.replica_of(chat_id)
         correspondents = stored.rows.mail.peers() if stored else ()
         family = [
             *map(self.directory.get, self.directory.ancestors(chat)),
@@ -248,7 +248,7 @@ class Mover:
 
     async def abandon(self, found: AnyChat) -> tuple[Chat, list[str]]:
         """Make a new chat of one whose destination is gone. Also gives the waiting prompts that it does not run."""
-        chat = self._roster.copy_of(found.id)
+        chat = self._roster.replica_of(found.id)
         if not chat or chat.whereabouts.state == "here" or not chat.progress.last_seq:
             raise invalid(
                 f"{found.name} is not frozen here and did not leave from here, so there is nothing to abandon."

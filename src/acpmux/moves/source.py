@@ -96,7 +96,7 @@ class Source:
 
     def _frozen_by(self, p: methods.OnChats) -> list[Chat]:
         """The chats of a step that its move has frozen, including any that have left. A late step finds none."""
-        chats = filter(None, map(self._roster.copy_of, p.epochs))
+        chats = filter(None, map(self._roster.replica_of, p.epochs))
         return [chat for chat in chats if _is_frozen_by(chat, p.move_id) and chat.record.epoch == p.epochs[chat.id]]
 
     async def offer(self, p: methods.Offer, context: StepContext) -> methods.Offered:

@@ -48,7 +48,7 @@ class Move(Struct):
     chose_path: bool = False
     """Whether the person named `into`."""
     receipt_unread: bool = False
-    """Whether no command has printed its receipt, and nobody has dismissed its notice."""
+    """Whether no command has printed its receipt, and nobody has dismissed its bulletin."""
 
     @property
     def root(self) -> str:

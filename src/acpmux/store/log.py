@@ -135,7 +135,8 @@ class Log:
 
     def page(self, since: int) -> list[Event]:
         """The next events after `since`, bounded in number and size."""
-        page, size = [], 0
+        page = []
+        size = 0
         for event in self.scan(since + 1, since + _PAGE_EVENTS):
             page.append(event)
             size += len(event.raw)
@@ -146,7 +147,8 @@ class Log:
     def tail_start(self, last: int, count: int) -> int:
         """The number to attach from for the last `count` events, or as many of them as make one page's bytes."""
         query = "SELECT length(data) FROM events WHERE id BETWEEN ? AND ? ORDER BY id DESC LIMIT ?"
-        since, size = last, 0
+        since = last
+        size = 0
         with closing(self._db.execute(query, (self._base, self._base + last, count))) as rows:
             for (length,) in rows:
                 since -= 1
@@ -170,9 +172,11 @@ class Log:
     def purge_some(self) -> bool:
         """Delete a slice of a removed chat's log. False when none was left."""
         query = "SELECT id, length(data) FROM events WHERE id BETWEEN ? AND ? ORDER BY id LIMIT 5000"
-        last, size = self._base, 0
+        last = self._base
+        size = 0
         for row_id, length in self._db.execute(query, (self._base, self._base + _LAST)).fetchall():
-            last, size = row_id, size + length
+            last = row_id
+            size = size + length
             if size > _PAGE_BYTES:  # what is deleted is overwritten, which takes as long as writing it did
                 break
         return self._db.execute("DELETE FROM events WHERE id BETWEEN ? AND ?", (self._base, last)).rowcount > 0

@@ -38,7 +38,7 @@ from acpmux.wire.text import visible
 
 if TYPE_CHECKING:
     from acpmux.tui.opening import Opening
-    from acpmux.wire.methods.views import MoveNotice
+    from acpmux.wire.methods.views import MoveBulletin
 
 _ROOM_FOR_BOTH = 60
 _WATCHING_SECONDS = 30
@@ -292,13 +292,13 @@ class Tui(App[None]):
     def action_help(self) -> None:
         self.push_screen(Read("Keys", guide.keys()))
 
-    def _move(self, chat_id: str | None) -> MoveNotice | None:
-        """The notice of that chat's move. With no chat, it is the notice that is shown foremost."""
+    def _move(self, chat_id: str | None) -> MoveBulletin | None:
+        """The bulletin of that chat's move. With no chat, it is the bulletin that is shown foremost."""
         named = [move for move in self.chats.moves if chat_id in (None, move["sessionId"])]
         return toasts.foremost(named, self.selected)
 
     def action_go_on(self, chat_id: str | None = None) -> None:
-        """Retry a move that stopped, or take the way out that its notice offers."""
+        """Retry a move that stopped, or take the way out that its bulletin offers."""
         if (move := self._move(chat_id)) and (action := toasts.next_step(move)):
             self._ui.start(flows.run_action(self._flows, move["sessionId"], action))
 

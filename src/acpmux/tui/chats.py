@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from acpmux.wire.link import address
 
 if TYPE_CHECKING:
-    from acpmux.wire.methods.views import ChatList, ListedChat, ListedMachine, MoveNotice
+    from acpmux.wire.methods.views import ChatList, ListedChat, ListedMachine, MoveBulletin
     from acpmux.wire.results import Chat
 
 _STOPPED_AT_HAND = 5
@@ -38,7 +38,7 @@ class Chats:
         """The ids of all chats, in the order of the tree."""
         self.blocked: set[str] = set()
         self.machines: list[ListedMachine] = []
-        self.moves: list[MoveNotice] = []
+        self.moves: list[MoveBulletin] = []
         self.cursor: str | None = None
         self._places: dict[str, int] = {}
         self._at_hand: set[str] = set()

@@ -82,7 +82,7 @@ class Connection:
         return response["result"]
 
     async def request(self, method: str, params: Json) -> Any:
-        """Send a call, and again after a failure if the method's row allows that."""
+        """Send a call, and again after a failure if the method's entry allows that."""
         repeatable = retries.is_repeatable(method, params)
         for _ in range(retries.ATTEMPTS - 1):
             try:

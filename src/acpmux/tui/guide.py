@@ -22,7 +22,7 @@ _KEYS = {
         "Ctrl-N, Ctrl-F": "New chat; search",
         "PgUp PgDn": "Scroll the transcript",
         "Ctrl-O, Ctrl-T": "Unfold thoughts and tool calls; hide the chats",
-        "Ctrl-R, Ctrl-L": "Retry a move, or land it elsewhere; dismiss its notice",
+        "Ctrl-R, Ctrl-L": "Retry a move, or land it elsewhere; dismiss its bulletin",
         "Tab": "Go between composer, transcript, request and chats",
         "Ctrl-Q, Ctrl-C": "Quit. Every chat goes on.",
     },

@@ -91,7 +91,7 @@ class Palette:
             if move["details"] or move["removed"] or move["notes"]:
                 yield self._own(f"Read about the move of {name}", f"move_details({chat_id!r})")
             if move["state"] != "moving":
-                yield self._own(f"Dismiss the notice about {name}", f"dismiss_move({chat_id!r})")
+                yield self._own(f"Dismiss the bulletin about {name}", f"dismiss_move({chat_id!r})")
 
     def _of_chats(self) -> Iterator[Entry]:
         for chat in self._context.chats.latest_first():

@@ -1,4 +1,4 @@
-"""The notices of moves that are under way, stopped or just done. The daemon keeps them, so they outlast this
+"""The bulletins of moves that are under way, stopped or just done. The daemon keeps them, so they outlast this
 program."""
 
 from __future__ import annotations
@@ -13,26 +13,26 @@ from acpmux.wire.link import LOCAL
 if TYPE_CHECKING:
     from acpmux.tui.lines import Passage
     from acpmux.wire.display.actions import Action
-    from acpmux.wire.methods.views import MoveNotice
+    from acpmux.wire.methods.views import MoveBulletin
 
 _SHOWN = 3
 _DETAILS = 3
 
 
-def foremost(moves: list[MoveNotice], chat_id: str | None) -> MoveNotice | None:
-    """The notice that Ctrl-R and Ctrl-L act on: one of a move that is over, and the open chat's if it has one."""
+def foremost(moves: list[MoveBulletin], chat_id: str | None) -> MoveBulletin | None:
+    """The bulletin that Ctrl-R and Ctrl-L act on: one of a move that is over, and the open chat's if it has one."""
     over = [move for move in moves if move["state"] != "moving"]
     return min(
         over, key=lambda move: (move["sessionId"] != chat_id, move["fades"], move["state"] == "done"), default=None
     )
 
 
-def next_step(move: MoveNotice) -> Action | None:
-    """The action that a notice's first button runs."""
+def next_step(move: MoveBulletin) -> Action | None:
+    """The action that a bulletin's first button runs."""
     return move["wayOut"] or move["retry"] or move["shell"]
 
 
-def _removals(move: MoveNotice, most: int | None = None) -> list[Passage]:
+def _removals(move: MoveBulletin, most: int | None = None) -> list[Passage]:
     if not move["removed"]:
         return []
     heading = "It removed this:" if len(move["removed"]) == 1 else f"It removed these {len(move['removed']):,}:"
@@ -42,17 +42,17 @@ def _removals(move: MoveNotice, most: int | None = None) -> list[Passage]:
     return lines
 
 
-def whole(move: MoveNotice) -> list[Passage]:
+def whole(move: MoveBulletin) -> list[Passage]:
     return [(move["text"], ""), *_removals(move), *((each, "") for each in (*move["notes"], *move["details"]))]
 
 
-def _progress(move: MoveNotice) -> Text:
+def _progress(move: MoveBulletin) -> Text:
     way = f"Bringing {move['name']} back" if move["machine"] == LOCAL else f"Moving {move['name']} to {move['machine']}"
     share = f" {100 * move['done'] // move['total']}%" if move["total"] else "…"
     return Text.assemble((f"→ {way}", "cyan"), f": {move['text']}{share}")
 
 
-def _buttons(move: MoveNotice, hidden: int, has_keys: bool) -> Text:
+def _buttons(move: MoveBulletin, hidden: int, has_keys: bool) -> Text:
     chat, buttons = repr(move["sessionId"]), Text()
     go_key, dismiss_key = (" ^R", " ^L") if has_keys else ("", "")
     if action := next_step(move):
@@ -66,8 +66,8 @@ def _buttons(move: MoveNotice, hidden: int, has_keys: bool) -> Text:
     return buttons
 
 
-def _toast(move: MoveNotice, has_keys: bool) -> Text:
-    """One move's notice. Its buttons come before its lists, so that a small terminal cuts off only what a button
+def _toast(move: MoveBulletin, has_keys: bool) -> Text:
+    """One move's bulletin. Its buttons come before its lists, so that a small terminal cuts off only what a button
     shows."""
     if move["state"] == "moving":
         return _progress(move)
@@ -80,7 +80,7 @@ def _toast(move: MoveNotice, has_keys: bool) -> Text:
     return Text("\n").join([top, *(Text(f"  {line}", style) for line, style in lines)])
 
 
-def text_of(moves: list[MoveNotice], chat_id: str | None) -> Text:
+def text_of(moves: list[MoveBulletin], chat_id: str | None) -> Text:
     first = foremost(moves, chat_id)
     toasts = [_toast(move, move is first) for move in sorted(moves, key=lambda move: move is not first)[:_SHOWN]]
     if len(moves) > _SHOWN:

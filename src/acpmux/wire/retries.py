@@ -12,7 +12,7 @@ OUTCOME_UNKNOWN = ("daemon.disconnected", "machine.disconnected")
 
 
 def is_repeatable(method: str, params: Json) -> bool:
-    """Whether the method's row allows a repeat of a call with these parameters."""
+    """Whether the method's entry allows a repeat of a call with these parameters."""
     if method not in REPEATABLE:
         return False
     needed = REPEATABLE[method]

@@ -1,6 +1,6 @@
 """The columns of the method table: who may call a method, where it is answered, and whether it may be repeated.
 
-The rows are in `wire/methods/`. `daemon/callers.py` enforces the columns about callers, and `daemon/remote/` follows
+The entries are in `wire/methods/`. `daemon/callers.py` enforces the columns about callers, and `daemon/remote/` follows
 those about other machines. `make docs` copies `repeat` and `needs_shell` to the clients, which do not import this
 table.
 """
@@ -100,7 +100,7 @@ class Stream(Enum):
 
 @dataclass(frozen=True, eq=False)
 class Method(Generic[P, R]):
-    """One row of the table. The defaults let no further caller in, and let no client repeat a call."""
+    """One entry of the table. The defaults let no further caller in, and let no client repeat a call."""
 
     name: str
     params: type[P]
@@ -146,7 +146,7 @@ class Method(Generic[P, R]):
 
 
 class Columns(TypedDict, total=False):
-    """The fields of `Method` that a row may leave out."""
+    """The fields of `Method` that an entry may leave out."""
 
     scoped: bool
     dialed: bool
@@ -171,7 +171,7 @@ METHODS: dict[str, Method[Any, Any]] = {}
 def add(
     name: str, takes: type[P], gives: type[R], access: Access, summary: str, capability: str, **columns: Unpack[Columns]
 ) -> Method[P, R]:
-    """Add a row to the table."""
+    """Add an entry to the table."""
     if "machine" in takes.__struct_fields__:
         columns.setdefault("route", Route.MACHINE)
     elif "session_id" in takes.__struct_fields__:
@@ -182,7 +182,7 @@ def add(
 
 @dataclass(frozen=True)
 class Capability:
-    """Adds the `_acpmux/*` rows that a daemon has all of, or none."""
+    """Adds the `_acpmux/*` entries that a daemon has all of, or none."""
 
     name: str
     for_display: bool = False

@@ -30,7 +30,7 @@ def break_daemon():
         return accept(chat, content, None if chat.name == "broken2" else prompt_id)
 
     @instead(Runner, "begin")
-    def end_an_adopted_agent(begin, runner):
+    def end_a_reattached_agent(begin, runner):
         if runner._chat.name == "broken3" and runner._link:
             runner._link.keeper._write(b"close\n")
         begin(runner)

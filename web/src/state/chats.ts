@@ -3,12 +3,12 @@
 import { batch, computed, signal } from "@preact/signals";
 import { t } from "../text";
 import { follow } from "../wire/daemon";
-import type { Chat, ChatList, ListedChat, ListedMachine, MoveNotice } from "../wire/table";
+import type { Chat, ChatList, ListedChat, ListedMachine, MoveBulletin } from "../wire/table";
 
 /** As a tree: children follow their parent. Null until the first answer. */
 export const chats = signal<ListedChat[] | null>(null);
 export const machines = signal<ListedMachine[]>([]);
-export const moves = signal<MoveNotice[]>([]);
+export const moves = signal<MoveBulletin[]>([]);
 /** One map, changed in place, since copying thousands of chats at each status would be felt in typing. */
 const known = new Map<string, ListedChat>();
 export const byRecency = computed(() =>

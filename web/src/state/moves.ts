@@ -2,13 +2,13 @@
 
 import { effect } from "@preact/signals";
 import { messageOf } from "../wire/socket";
-import type { MoveNotice } from "../wire/table";
+import type { MoveBulletin } from "../wire/table";
 import { moves } from "./chats";
 import { stored } from "./stored";
 import { openTerminal } from "./terminals";
 
 export interface Unopened {
-  notice: MoveNotice;
+  bulletin: MoveBulletin;
   why: string;
 }
 
@@ -18,23 +18,23 @@ const expected = stored<Record<string, string>>("moves", {});
 export const unopened = stored<Unopened[]>("unopened", []);
 
 export async function expectMove(chat: string, started: Promise<unknown>) {
-  const notice = (await started) as MoveNotice;
+  const bulletin = (await started) as MoveBulletin;
   forget(chat);
-  expected.value = { ...expected.peek(), [chat]: notice.id };
+  expected.value = { ...expected.peek(), [chat]: bulletin.id };
 }
 
 export function forget(chat: string) {
-  unopened.value = unopened.peek().filter((each) => each.notice.sessionId !== chat);
+  unopened.value = unopened.peek().filter((each) => each.bulletin.sessionId !== chat);
 }
 
 /** Moves nothing. A terminal that is open or opening there is the one that it gets. */
-export async function openSyncedFolder(notice: MoveNotice) {
+export async function openSyncedFolder(bulletin: MoveBulletin) {
   try {
-    if (notice.shell) await openTerminal(notice.sessionId, notice.shell.params, { focus: false });
-    forget(notice.sessionId);
+    if (bulletin.shell) await openTerminal(bulletin.sessionId, bulletin.shell.params, { focus: false });
+    forget(bulletin.sessionId);
   } catch (error) {
-    forget(notice.sessionId);
-    unopened.value = [...unopened.peek(), { notice, why: messageOf(error) }];
+    forget(bulletin.sessionId);
+    unopened.value = [...unopened.peek(), { bulletin, why: messageOf(error) }];
   }
 }
 

@@ -1,4 +1,4 @@
-// Passing word of this page's own. Moves have notices that the daemon keeps.
+// Passing word of this page's own. Moves have bulletins that the daemon keeps.
 
 import { computed, effect, signal } from "@preact/signals";
 import { socket } from "../wire/daemon";

@@ -6,7 +6,7 @@ import { forget, openSyncedFolder, unopened } from "../state/moves";
 import { attempt, dismiss, toasts } from "../state/toasts";
 import { labelOf, t } from "../text";
 import { call } from "../wire/daemon";
-import type { MoveNotice } from "../wire/table";
+import type { MoveBulletin } from "../wire/table";
 import { IconButton } from "./marks";
 
 const ICONS = { moving: LoaderCircle, stopped: CircleAlert, done: CircleCheck, info: Info };
@@ -52,8 +52,8 @@ function Lines({ lines, label }: { lines: string[]; label: string }) {
   );
 }
 
-function MoveToast({ notice }: { notice: MoveNotice }) {
-  const { sessionId: chat, name, machine, state, retry, wayOut, details, removed, restore, undo, notes } = notice;
+function MoveToast({ bulletin }: { bulletin: MoveBulletin }) {
+  const { sessionId: chat, name, machine, state, retry, wayOut, details, removed, restore, undo, notes } = bulletin;
   const counted = t(wayOut ? "move.paths" : "move.details", { count: details.length });
   return (
     <Toast
@@ -64,11 +64,11 @@ function MoveToast({ notice }: { notice: MoveNotice }) {
       <strong>{t(`${machine === "local" ? "bring_back" : "move"}.${state}`, { name, machine })}</strong>
       {state !== "done" && (
         <p aria-live={state === "moving" ? "off" : undefined}>
-          <WithCommands text={notice.text} />
+          <WithCommands text={bulletin.text} />
         </p>
       )}
-      {notice.total > 0 && state === "moving" && (
-        <progress aria-label={notice.text} value={notice.done} max={notice.total} />
+      {bulletin.total > 0 && state === "moving" && (
+        <progress aria-label={bulletin.text} value={bulletin.done} max={bulletin.total} />
       )}
       {listedAs(chat)?.actions.includes("call_off") && (
         <button onClick={() => runById(chat, "call_off")}>{t("action.call_off")}</button>
@@ -114,17 +114,17 @@ export function Toasts() {
       aria-label={t("toasts")}
       aria-live="polite"
     >
-      {moves.value.map((notice) => (
-        <MoveToast key={notice.sessionId} notice={notice} />
+      {moves.value.map((bulletin) => (
+        <MoveToast key={bulletin.sessionId} bulletin={bulletin} />
       ))}
-      {unopened.value.map(({ notice, why }) => (
+      {unopened.value.map(({ bulletin, why }) => (
         <Toast
-          key={notice.id}
+          key={bulletin.id}
           state="stopped"
-          onRetry={() => void openSyncedFolder(notice)}
-          onDismiss={() => forget(notice.sessionId)}
+          onRetry={() => void openSyncedFolder(bulletin)}
+          onDismiss={() => forget(bulletin.sessionId)}
         >
-          <strong>{t("move.no_terminal", { name: notice.name })}</strong>
+          <strong>{t("move.no_terminal", { name: bulletin.name })}</strong>
           <p>{why}</p>
         </Toast>
       ))}

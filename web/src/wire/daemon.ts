@@ -70,7 +70,7 @@ export function connected(): Promise<Socket> {
   });
 }
 
-/** Whether the method's row allows a repeat of a call with these parameters. */
+/** Whether the method's entry allows a repeat of a call with these parameters. */
 function isRepeatable(method: string, params: object) {
   const needed = REPEATABLE[method];
   return needed === null || (needed !== undefined && Boolean((params as Record<string, unknown>)[needed]));

@@ -147,7 +147,10 @@ class Carrier(ABC):
         return str(self.folder)
 
     def another_id(self, token: str) -> str | None:
-        """For a copy of the session, given 8 random hex digits. None if no copy can stand beside the original."""
+        """The id that a copy of this session gets, made with `token`, which is 8 random hex digits.
+
+        It is None for an agent that cannot keep a copy beside the original.
+        """
         return self.session[: -len(token)] + token
 
     def renamings(self, files: Files, other: str) -> dict[str, str]:

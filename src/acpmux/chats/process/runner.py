@@ -56,14 +56,14 @@ class Runner:
         self._link = link
         self._chat.agent = link
 
-    async def adopt(self) -> None:
+    async def reattach(self) -> None:
         """Reconnect to the keeper that an earlier daemon left, changing nothing yet."""
         if self._chat.state.phase != "off":
-            keeper = await KeeperLink.adopt(self.keeper_folder)
+            keeper = await KeeperLink.reattach(self.keeper_folder)
             self._set_link(AgentLink(self._chat, keeper, self._host.config, self._git))
 
     def begin(self) -> None:
-        """Start to follow the chat's state, and to read the output of an adopted agent."""
+        """Start to follow the chat's state, and to read the output of an agent that was already running."""
         self._chat.watchers.add(self._reconcile)
         if self._link:
             self._link.open()

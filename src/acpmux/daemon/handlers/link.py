@@ -26,7 +26,8 @@ def _ownership(ctx: Context) -> results.Ownership:
     try:
         kind, why = ownership.judge(ctx.host.home.state, ctx.host.config.read())
     except AcpmuxError as error:  # the line that cannot be read may be the one that says "team"
-        kind, why = "unverified", error.message
+        kind = "unverified"
+        why = error.message
     return {"kind": kind, "why": why}
 
 

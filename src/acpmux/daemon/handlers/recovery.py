@@ -22,10 +22,10 @@ def dialer_of(ctx: Context) -> str:
     return ctx.connection.origin
 
 
-def _copy(ctx: Context, chat_id: str) -> Chat:
-    """This machine's copy of a chat, which only a daemon that dialed this one may ask about."""
+def _replica(ctx: Context, chat_id: str) -> Chat:
+    """This machine's replica of a chat, which only a daemon that dialed this one may ask about."""
     dialer_of(ctx)
-    chat = ctx.roster.copy_of(chat_id)
+    chat = ctx.roster.replica_of(chat_id)
     if not chat:
         raise not_found(chat_id)
     return chat
@@ -65,20 +65,20 @@ def stamp(ctx: Context, p: methods.Stamp) -> Empty:
     return {}
 
 
-@handlers.add(methods.COPIES)
-def copies(ctx: Context, _: Params) -> methods.Copies:
-    return ctx.services.recovery.copies(dialer_of(ctx))
+@handlers.add(methods.REPLICAS)
+def replicas(ctx: Context, _: Params) -> methods.Replicas:
+    return ctx.services.recovery.replicas(dialer_of(ctx))
 
 
 @handlers.add(methods.LANDMARKS)
-def landmarks(ctx: Context, p: methods.OnCopy) -> methods.Landmarks:
-    return {"events": doubt.landmarks(_copy(ctx, p.chat_id))}
+def landmarks(ctx: Context, p: methods.OnReplica) -> methods.Landmarks:
+    return {"events": doubt.landmarks(_replica(ctx, p.chat_id))}
 
 
 @handlers.add(methods.FORK)
 def fork(ctx: Context, p: methods.FindFork) -> methods.Fork:
-    """Say how far this machine's log of a chat is the same as another copy's."""
-    return {"shared": doubt.shared_until(_copy(ctx, p.chat_id), p.events)}
+    """Say how far this machine's log of a chat is the same as another replica's."""
+    return {"shared": doubt.shared_until(_replica(ctx, p.chat_id), p.events)}
 
 
 @handlers.add(methods.VERDICT)
@@ -90,6 +90,6 @@ async def verdict(ctx: Context, p: methods.Verdict) -> Empty:
 
 @handlers.add(methods.SETTLED)
 def settled(ctx: Context, _: Params) -> Empty:
-    """Note that the dialer has compared every chat with this machine's copy."""
+    """Note that the dialer has compared every chat with this machine's replica."""
     ctx.services.recovery.answered(dialer_of(ctx))
     return {}

@@ -150,9 +150,9 @@ async def list_chats(ctx: Context, p: views.ReadChatList) -> views.ChatList | No
         changed.clear()
         if answer := lister.changes(ctx, p.cursor):
             return answer
-        # A move's progress and the fading of its notice change no chat, so while one is shown this also polls.
+        # A move's progress and the fading of its bulletin change no chat, so while one is shown this also polls.
         with suppress(TimeoutError):
-            may_change = any(notice["state"] == "moving" or notice["fades"] for notice in lister.moves)
+            may_change = any(bulletin["state"] == "moving" or bulletin["fades"] for bulletin in lister.moves)
             async with asyncio.timeout(_PROGRESS_SECONDS if may_change else None):
                 await changed.wait()
 
@@ -176,13 +176,13 @@ async def list_actions(ctx: Context, p: views.AboutChat) -> views.Actions:
 
 
 @handlers.add(views.MOVE_START)
-def start_move(ctx: Context, p: views.StartMove) -> views.MoveNotice:
+def start_move(ctx: Context, p: views.StartMove) -> views.MoveBulletin:
     chat = listed(ctx.services.mover, ctx.any_chat(p.chat))
-    notice = ctx.services.notices.start(partial(run_move, ctx, awaits_setup=False), chat, p)
-    return cast(views.MoveNotice, visible_json(notice))
+    bulletin = ctx.services.bulletins.start(partial(run_move, ctx, awaits_setup=False), chat, p)
+    return cast(views.MoveBulletin, visible_json(bulletin))
 
 
 @handlers.add(views.MOVE_DISMISS)
 def dismiss_move(ctx: Context, p: views.AboutChat) -> results.Empty:
-    ctx.services.notices.dismiss(ctx.any_chat(p.chat).id)
+    ctx.services.bulletins.dismiss(ctx.any_chat(p.chat).id)
     return {}

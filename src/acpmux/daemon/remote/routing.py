@@ -1,4 +1,4 @@
-"""Chooses the machine that answers a call, and prepares the call for it. The method's row says how."""
+"""Chooses the machine that answers a call, and prepares the call for it. The method's entry says how."""
 
 from __future__ import annotations
 

@@ -231,7 +231,7 @@ ACTIONS: dict[ActionId, Declared] = {
     ),
     "stop": Declared("Stop the agent", methods.STOP, lambda now: now.settled and now.chat["status"] != "closed"),
     "remove": Declared("Remove", methods.REMOVE, _can_remove, _remove, shows=("worktreeKept", "worktreeRemoved")),
-    # Only a move's notice offers this one.
+    # Only a move's bulletin offers this one.
     "restore": Declared("Get them back", gc.RESTORE, _never),
 }
 """In a menu's order."""

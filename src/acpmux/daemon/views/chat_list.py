@@ -13,7 +13,7 @@ from acpmux.machines.directory import AnyChat
 from acpmux.machines.machine import Machine
 from acpmux.wire.display import summaries
 from acpmux.wire.display.showing import visible_json
-from acpmux.wire.methods.views import ChatList, ListedChat, ListedMachine, MoveNotice
+from acpmux.wire.methods.views import ChatList, ListedChat, ListedMachine, MoveBulletin
 from acpmux.wire.results import Chat
 
 _DRAFT_CHARS = 200
@@ -54,7 +54,7 @@ class Lister:
         self._surroundings: object = None
         self._chats: dict[str, ListedChat] = {}
         self._machines: list[ListedMachine] = []
-        self.moves: list[MoveNotice] = []
+        self.moves: list[MoveBulletin] = []
 
     def _due(self, ctx: Context) -> set[str]:
         """The ids of the chats whose entries may be out of date."""
@@ -101,10 +101,10 @@ class Lister:
         machines = []
         moves = []
         if ctx.by_person and ctx.directory.fleet:
-            notices = ctx.services.notices
+            bulletins = ctx.services.bulletins
             machines = [_machine(machine) for machine in ctx.directory.fleet.machines.values()]
-            noticed = (chats[chat_id]["session"] for chat_id in notices.noticed() if chat_id in chats)
-            moves = list(filter(None, map(notices.of, sorted(noticed, key=lambda chat: chat["createdAt"]))))
+            with_bulletins = (chats[chat_id]["session"] for chat_id in bulletins.chat_ids() if chat_id in chats)
+            moves = list(filter(None, map(bulletins.of, sorted(with_bulletins, key=lambda chat: chat["createdAt"]))))
         anew = cursor != self._cursor
         if not (anew or reshaped or changed) and (machines, moves) == (self._machines, self.moves):
             return None

@@ -104,15 +104,17 @@ class Sweep:
         """Give up the undos older than `days`. The oldest go first, since no later undo needs them."""
         why_kept = None
         for sync in list(folder.record["syncs"]):
-            change = sync["change"]
-            if not change or not os.path.isdir(change):
+            journal_folder = sync["change"]
+            if not journal_folder or not os.path.isdir(journal_folder):
                 continue
-            if time.time() - os.path.getmtime(f"{change}/journal.json") < days * 86400:
+            if time.time() - os.path.getmtime(f"{journal_folder}/journal.json") < days * 86400:
                 age = "1 day" if days == 1 else f"{days} days"
                 why_kept = f"it has what a sync replaced in {folder.root} less than {age} ago"
             if not why_kept and not self.dry_run:
                 folder.forget_through(sync)
-            yield verdict("undo", change, why_kept, f"what it replaced in {folder.root} is committed, or else is kept")
+            yield verdict(
+                "undo", journal_folder, why_kept, f"what it replaced in {folder.root} is committed, or else is kept"
+            )
 
     def kept_work(self) -> Iterator[Verdict]:
         """Judge what syncs and undos kept. Call it after `synced_folders`, which ends the undos that need it."""
@@ -127,11 +129,11 @@ class Sweep:
 
     def _judge_kept(self, entry: kept_record.Kept) -> Verdict:
         record = ledger.read(ledger.folder_for(self.state, entry.root))
-        changes = filter(None, (sync["change"] for sync in record["syncs"])) if record else ()
+        journal_folders = filter(None, (sync["change"] for sync in record["syncs"])) if record else ()
         files = entry.files
         commits = entry.commits
         why = "the machine that asked has all of it"
-        if (record and record["pending"]) or entry.id in map(keeping.id_of_change, changes):
+        if (record and record["pending"]) or entry.id in map(keeping.id_of_journal, journal_folders):
             files, commits = [], []  # An undo may need all of it.
         elif entry.digest not in self.saved:
             files, commits = keeping.present_again(entry)
@@ -216,15 +218,23 @@ def only_copies(state: str, saved: Collection[str]) -> list[unsaved.Unsaved]:
 
 def _has_only_copies_inside(folder: Ledger) -> bool:
     """With the state on another disk, 0.1.0 kept what its syncs replaced nowhere but inside the folder."""
-    changes = [*folder.rescued(), *folder.spare_changes(), *(sync["change"] for sync in folder.record["syncs"])]
-    inside = [change for change in changes if change and change.startswith(f"{folder.root}/")]
-    return any(not os.path.exists(f"{change}/{ledger.KEPT}") for change in inside)
+    journal_folders = [
+        *folder.rescued(),
+        *folder.spare_journals(),
+        *(sync["change"] for sync in folder.record["syncs"]),
+    ]
+    inside = [
+        journal_folder
+        for journal_folder in journal_folders
+        if journal_folder and journal_folder.startswith(f"{folder.root}/")
+    ]
+    return any(not os.path.exists(f"{journal_folder}/{ledger.KEPT}") for journal_folder in inside)
 
 
 def _remove_copy(folder: Ledger) -> None:
     """Remove a copy and its ledger, whose texts and snapshots have the files' contents and names."""
     folder.save({**folder.record, "syncs": []})
-    sweeping.sweep_changes(folder)
+    sweeping.sweep_journals(folder)
     if os.path.isdir(folder.root):
         # It goes in one rename. The next sync would take a half-deleted copy for one whose files were deleted on
         # purpose.
@@ -246,6 +256,6 @@ def discard(state: str, entry: kept_record.Kept) -> None:
         with kept_record.lock(state):
             entry.drop(state, entry.files, entry.commits, erase=True)
         for sync in folder.record["syncs"]:
-            if sync["change"] and keeping.id_of_change(sync["change"]) == entry.id:
+            if sync["change"] and keeping.id_of_journal(sync["change"]) == entry.id:
                 folder.forget_through(sync)
         sweeping.sweep(folder, thoroughly=True)

@@ -15,51 +15,51 @@ from acpmux.folders.git.repository import has_reftable
 from acpmux.folders.snapshot import Section, Snapshot, differing, stashes
 from acpmux.git_runner import GitError, lines_of
 
-Steps = dict[str, dict[str, list[str | None]]]
+Transitions = dict[str, dict[str, list[str | None]]]
 """For each kind of section, the keys that change, with the value before and after."""
 REASON = "acpmux sync"
 """The message that marks a sync's own entries in a reflog."""
 
 
-def steps_between(before: Snapshot, after: Snapshot) -> Steps:
-    """The steps that take a repository from one state to another."""
-    steps: Steps = {}
+def transitions_between(before: Snapshot, after: Snapshot) -> Transitions:
+    """The transitions that take a repository from one state to another."""
+    transitions: Transitions = {}
     for kind in ("head", "index", "refs", "config"):
         old, new = before[kind], after[kind]
-        steps[kind] = {
+        transitions[kind] = {
             key: [old.get(key), new.get(key)] for key in differing(old, new) if key != "commit" or kind != "head"
         }
     was, now = stashes(before["stash"]), stashes(after["stash"])
-    steps["stash"] = {entry: [entry, None] for entry in was if entry not in now}
-    steps["stash"] |= {entry: [None, entry] for entry in now if entry not in was}
-    return {kind: changes for kind, changes in steps.items() if changes}
+    transitions["stash"] = {entry: [entry, None] for entry in was if entry not in now}
+    transitions["stash"] |= {entry: [None, entry] for entry in now if entry not in was}
+    return {kind: changes for kind, changes in transitions.items() if changes}
 
 
-def reverse(steps: Steps) -> Steps:
-    return {kind: {key: pair[::-1] for key, pair in changes.items()} for kind, changes in steps.items()}
+def reverse(transitions: Transitions) -> Transitions:
+    return {kind: {key: pair[::-1] for key, pair in changes.items()} for kind, changes in transitions.items()}
 
 
-def moved_on(git: Git, steps: Steps) -> list[str]:
-    """The parts of a repository that these steps touch, and that are now neither as before them nor as after."""
+def moved_on(git: Git, transitions: Transitions) -> list[str]:
+    """The parts of a repository that these transitions touch, and that are now neither as before them nor as after."""
     state = read_state.read(git)[0]
     return [
         {"index": "index", "head": key, "refs": key}[kind]
         for kind in ("head", "index", "refs")
-        for key, pair in steps.get(kind, {}).items()
+        for key, pair in transitions.get(kind, {}).items()
         if state[kind].get(key) not in pair
     ]
 
 
 class Writer:
-    """Carries out steps in one repository.
+    """Carries out transitions in one repository.
 
     If a part has changed since the plan, it raises Changed. With `lenient`, it skips that part instead.
     """
 
-    def __init__(self, git: Git, prefix: str, steps: Steps, *, lenient: bool = False) -> None:
+    def __init__(self, git: Git, prefix: str, transitions: Transitions, *, lenient: bool = False) -> None:
         self._git = git
         self._prefix = prefix
-        self._steps = steps
+        self._transitions = transitions
         self._lenient = lenient
 
     def run(self) -> None:
@@ -68,7 +68,7 @@ class Writer:
         ours = f"{git.own_folder}/acpmux-lock"
         # git's own lock keeps a commit from seeing half of the change. It is made as a hard link to a file of
         # acpmux's, so that after a crash it can be told from another git's lock.
-        is_locking = bool(self._steps.keys() & {"head", "index"})
+        is_locking = bool(self._transitions.keys() & {"head", "index"})
         if is_locking:
             self._lock(lock, ours)
         try:
@@ -87,9 +87,9 @@ class Writer:
     def _flush(self) -> None:
         """Flush, since git flushes no ref. A ref that a power cut took back would pass for a change."""
         own, shared = self._git.own_folder, self._git.shared_folder
-        stash = ("refs/stash", "logs/refs/stash") if "stash" in self._steps else ()
-        files = [f"{shared}/{name}" for name in (*self._steps.get("refs", ()), *stash)]
-        files += [f"{own}/{name}" for name in ("HEAD", "index") if name.lower() in self._steps]
+        stash = ("refs/stash", "logs/refs/stash") if "stash" in self._transitions else ()
+        files = [f"{shared}/{name}" for name in (*self._transitions.get("refs", ()), *stash)]
+        files += [f"{own}/{name}" for name in ("HEAD", "index") if name.lower() in self._transitions]
         for tables in {f"{own}/reftable", f"{shared}/reftable"}:
             files += [f"{tables}/{name}" for name in disk.names_in(tables)]
         disk.flush_all([*files, *{os.path.dirname(file) for file in files}], shared)
@@ -108,9 +108,9 @@ class Writer:
                 pass
 
     def _due(self, kind: str, current: Section, label: str = "") -> dict[str, str | None]:
-        """The new value of each key of one section that is still as before its step."""
+        """The new value of each key of one section that is still as before its transition."""
         due = {}
-        for key, (before, after) in self._steps[kind].items():
+        for key, (before, after) in self._transitions[kind].items():
             now = current.get(key)
             if now == before:
                 due[key] = after
@@ -119,7 +119,7 @@ class Writer:
         return due
 
     def _refs(self) -> None:
-        if "refs" not in self._steps:
+        if "refs" not in self._transitions:
             return
         git = self._git
         current = read_state.read_refs(self._git)
@@ -143,7 +143,7 @@ class Writer:
 
     def _stash(self) -> None:
         git = self._git
-        for entry, (_, after) in self._steps.get("stash", {}).items():
+        for entry, (_, after) in self._transitions.get("stash", {}).items():
             commit, _, message = entry.partition(" ")
             listed = read_state.read_stash(git) if git.run("for-each-ref", "refs/stash") else []
             commits = [stash.partition(" ")[0] for stash in reversed(listed)]
@@ -154,7 +154,7 @@ class Writer:
 
     def _index(self) -> None:
         """Change a copy of the index, and rename it into place. The other entries keep their stat data."""
-        if "index" not in self._steps:
+        if "index" not in self._transitions:
             return
         real = f"{self._git.own_folder}/index"
         copy = f"{self._git.own_folder}/acpmux-index"
@@ -218,13 +218,13 @@ class Writer:
             disk.remove_tree(tree)
 
     def _head(self) -> None:
-        if "head" not in self._steps:
+        if "head" not in self._transitions:
             return
         git = self._git
         folder = self._git.own_folder
         current = read_state.read_head(git, {})
         # ORIG_HEAD is part of the state only during `git am`, so a leftover one does not count as a change.
-        current["ORIG_HEAD"] = self._steps["head"].get("ORIG_HEAD", [""])[0]  # type: ignore[assignment]
+        current["ORIG_HEAD"] = self._transitions["head"].get("ORIG_HEAD", [""])[0]  # type: ignore[assignment]
         for name, text in self._due("head", current).items():
             if name in ROOT_REFS and has_reftable(folder):
                 command = f"delete {name}" if text is None else f"update {name} {text.strip()}"
@@ -242,9 +242,9 @@ class Writer:
                 disk.remove_tree(f"{folder}/{name}")
 
     def _config(self) -> None:
-        if "config" in self._steps:
+        if "config" in self._transitions:
             current = travelling_config.read(self._git)[0]
-            for key, (before, after) in self._steps["config"].items():
+            for key, (before, after) in self._transitions["config"].items():
                 if current.get(key) == before and key != travelling_config.FORMAT:
                     travelling_config.write(self._git, key, after)
 
@@ -254,11 +254,11 @@ def become(git: Git, state: Snapshot) -> bool:
 
     A linked worktree shares its refs with the person's folder, so only its HEAD and index change.
     """
-    steps = steps_between(read_state.read(git)[0], state)
+    transitions = transitions_between(read_state.read(git)[0], state)
     if git.own_folder != git.shared_folder:
-        steps = {kind: steps[kind] for kind in ("head", "index") if kind in steps}
-    Writer(git, "", steps).run()
-    return bool(steps)
+        transitions = {kind: transitions[kind] for kind in ("head", "index") if kind in transitions}
+    Writer(git, "", transitions).run()
+    return bool(transitions)
 
 
 def differences(git: Git, state: Snapshot) -> list[str]:

@@ -28,19 +28,22 @@ from acpmux.git_runner import GitError
 from acpmux.wire.errors import AcpmuxError
 
 _UNDONE = "undone"
-"""A file that 0.1.0 put in a change's folder: `new/` may have the last copy of what the sync brought."""
+"""A file that 0.1.0 put in a journal's folder: `new/` may have the last copy of what the sync brought."""
 
 BY_SYNC = "a sync"
 
 
-def before_sync(ledger: Ledger, ours: Snapshot, result: Snapshot, gits: Mapping[str, Git], change: str) -> str | None:
-    """Keep what a sync would destroy, and return its id, if any. Call it after `change` is staged and before it is
-    applied.
+def before_sync(
+    ledger: Ledger, ours: Snapshot, result: Snapshot, gits: Mapping[str, Git], journal_folder: str
+) -> str | None:
+    """Keep what a sync would destroy, and return its id, if any.
+
+    Call it after the journal is written and before it is applied.
     """
     # A file that is ignored here is not in the snapshot, and a sync may still replace it.
-    replaced = {path: before for path, before, _ in apply.read_journal(change)["files"] if before}
+    replaced = {path: before for path, before, _ in apply.read_journal(journal_folder)["files"] if before}
     kept_id = keep(ledger, Losses({**ours, "files": ours["files"] | replaced}, result, gits), BY_SYNC)
-    disk.write_whole(f"{change}/{KEPT}", (kept_id or "").encode(), durable=False)
+    disk.write_whole(f"{journal_folder}/{KEPT}", (kept_id or "").encode(), durable=False)
     return kept_id
 
 
@@ -130,32 +133,32 @@ def _save_staged(entry: Kept, git: Git, staged: list[tuple[str, File]]) -> None:
         os.chmod(path, 0o600)
 
 
-def id_of_change(change: str) -> str:
-    """The id of what was kept when this change was applied, or ""."""
-    return (disk.read_or_none(f"{change}/{KEPT}") or b"").decode()
+def id_of_journal(journal_folder: str) -> str:
+    """The id of what was kept when this journal was applied, or ""."""
+    return (disk.read_or_none(f"{journal_folder}/{KEPT}") or b"").decode()
 
 
-def of_change(state: str, change: str) -> Kept | None:
-    kept_id = id_of_change(change)
+def of_journal(state: str, journal_folder: str) -> Kept | None:
+    kept_id = id_of_journal(journal_folder)
     return kept_record.read(kept_record.folder_for(state, kept_id)) if kept_id else None
 
 
-def give_back_to_git(ledger: Ledger, change: str) -> None:
+def give_back_to_git(ledger: Ledger, journal_folder: str) -> None:
     """Put the commits and staged versions from before a sync back into git. An undo needs them, and git may have pruned
     them.
     """
     with kept_record.lock(ledger.state):
-        entry = of_change(ledger.state, change)
+        entry = of_journal(ledger.state, journal_folder)
         if not entry:
             return
-        for prefix, steps in apply.read_journal(change)["repositories"].items():
+        for prefix, transitions in apply.read_journal(journal_folder)["repositories"].items():
             git = Git(f"{ledger.root}/{prefix}".rstrip("/"))
             commits = [item for item in entry.commits if item.tip.prefix == prefix]
             if commits:
                 store = Git(kept_history.path_of(ledger.state, commits[0].store))
                 kept_history.copy(store, git, [item.tip.old for item in commits])
             for item in entry.files:
-                if item.kind == "staged" and item.path.removeprefix(prefix) in steps.get("index", {}):
+                if item.kind == "staged" and item.path.removeprefix(prefix) in transitions.get("index", {}):
                     git.run("hash-object", "-w", "--no-filters", f"{entry.folder}/{item.stored}")
 
 
@@ -181,26 +184,26 @@ def present_again(entry: Kept) -> tuple[list[File], list[Commits]]:
     return files, [item for item in entry.commits if item.tip.old not in absent or item.tip.name.startswith(REMOTES)]
 
 
-def before_sweep(ledger: Ledger, change: str) -> None:
-    """Prepare to remove a change that can no longer be undone. What only an undo needed goes, and the rest is kept."""
-    if os.path.exists(f"{change}/{KEPT}"):
+def before_sweep(ledger: Ledger, journal_folder: str) -> None:
+    """Prepare to remove a journal that can no longer be undone. What only an undo needed goes, and the rest is kept."""
+    if os.path.exists(f"{journal_folder}/{KEPT}"):
         # If this fails, `gc` tries again and reports it.
         with suppress(AcpmuxError, GitError, OSError), kept_record.lock(ledger.state):
-            if entry := of_change(ledger.state, change):
+            if entry := of_journal(ledger.state, journal_folder):
                 entry.drop(ledger.state, *present_again(entry))
-    elif os.path.exists(f"{change}/journal.json"):  # 0.1.0 kept nothing ahead of a sync
+    elif os.path.exists(f"{journal_folder}/journal.json"):  # 0.1.0 kept nothing ahead of a sync
         with suppress(GitError):  # the repository has gone since, and its objects with it
-            _keep_history_late(ledger, change)
-        if disk.names_in(f"{change}/old") or os.path.exists(f"{change}/{_UNDONE}"):
-            rescue(change)
+            _keep_history_late(ledger, journal_folder)
+        if disk.names_in(f"{journal_folder}/old") or os.path.exists(f"{journal_folder}/{_UNDONE}"):
+            rescue(journal_folder)
 
 
-def _keep_history_late(ledger: Ledger, change: str) -> None:
+def _keep_history_late(ledger: Ledger, journal_folder: str) -> None:
     """Keep the commits and staged versions that a sync took out, as far as git has not pruned them."""
-    for prefix, steps in apply.read_journal(change)["repositories"].items():
+    for prefix, transitions in apply.read_journal(journal_folder)["repositories"].items():
         git = Git(f"{ledger.root}/{prefix}".rstrip("/"))
         now = read_state.read(git)[0]
-        before, after = (empty() | sections_of(state, prefix) for state in (taken_back(now, steps), now))
+        before, after = (empty() | sections_of(state, prefix) for state in (taken_back(now, transitions), now))
         losses = Losses(before, after, {prefix: git})
         losses.tips = [tip for tip in losses.tips if git.existing([tip.old])]
         present = still_saved.uncommitted([git], git.existing(item.blob for item in losses.staged))

@@ -132,7 +132,9 @@ def _rescued(folder: str, root: str) -> Kept:
         files += [File("working", path, f"files/{path}") for path in paths]
     paths_by_number: dict[str, str] = {}
     with suppress(OSError, ValueError):  # without a journal, the files are named by their numbers
-        paths_by_number = {str(number): step[0] for number, step in enumerate(apply.read_journal(folder)["files"])}
+        paths_by_number = {
+            str(number): transition[0] for number, transition in enumerate(apply.read_journal(folder)["files"])
+        }
     for side in ("old", "new"):
         for number in sorted(disk.names_in(f"{folder}/{side}")):
             files.append(File("working", paths_by_number.get(number, f"{side}-{number}"), f"{side}/{number}"))

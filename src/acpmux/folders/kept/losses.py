@@ -15,7 +15,7 @@ from typing import NamedTuple
 from acpmux.folders.cleanup import still_saved
 from acpmux.folders.git import filters, read_state, unfiltered
 from acpmux.folders.git.plumbing import Git
-from acpmux.folders.git.write_state import Steps
+from acpmux.folders.git.write_state import Transitions
 from acpmux.folders.snapshot import (
     Section,
     Snapshot,
@@ -68,12 +68,12 @@ def with_changes(section: Section, changes: Mapping[str, str | None]) -> Section
     return {key: value for key, value in {**section, **changes}.items() if value is not None}
 
 
-def taken_back(state: Snapshot, steps: Steps) -> Snapshot:
-    """A repository as it would be without these steps of a sync. The commit that its HEAD leads to is left as it is."""
+def taken_back(state: Snapshot, transitions: Transitions) -> Snapshot:
+    """A repository as it would be without these transitions. The commit that its HEAD leads to is left as it is."""
     earlier = dict(state)
     for kind in ("head", "index", "refs"):
-        earlier[kind] = with_changes(state[kind], {key: old for key, (old, _) in steps.get(kind, {}).items()})
-    arrived = {entry for entry, (_, new) in steps.get("stash", {}).items() if new}
+        earlier[kind] = with_changes(state[kind], {key: old for key, (old, _) in transitions.get(kind, {}).items()})
+    arrived = {entry for entry, (_, new) in transitions.get("stash", {}).items() if new}
     earlier["stash"] = stash_section(entry for entry in stashes(state["stash"]) if entry not in arrived)
     return earlier
 

@@ -224,7 +224,11 @@ class Branches:
                 self._outcome.note(f"The folder{self._within} is now on {now}. Commits made on {before} stay there.")
 
     def _joined_detached(self, was: str, mine: str, arriving: str) -> str | None:
-        """Commits on a detached HEAD are joined like those on a branch. A jump to another commit is a switch."""
+        """The commit that has both sides' work, when each side has moved a detached HEAD on from the commit `was`.
+
+        The commits are joined like those on a branch. It is None if a side has checked out a commit that does not
+        descend from `was`, since that is like switching to another branch.
+        """
         later = self._later(mine, arriving)
         if later:
             return later

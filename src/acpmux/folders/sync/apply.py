@@ -1,4 +1,4 @@
-"""Changes a folder all or not at all. The record names a change before it begins, and the next job finishes it."""
+"""Changes a folder all or not at all. The record names a journal before it begins, and the next job finishes it."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from acpmux.folders.git.plumbing import Git
 from acpmux.folders.ledger import FolderRecord, Ledger
 from acpmux.folders.sync import later_work, permissions
 from acpmux.folders.sync.progress import progress
-from acpmux.folders.sync.swap import Step, Swap, settle_folders
+from acpmux.folders.sync.swap import Swap, Transition, settle_folders
 from acpmux.git_runner import GitError
 
 FORWARDS = "apply"
@@ -26,21 +26,21 @@ ARRIVAL = "land"
 
 
 class Journal(TypedDict):
-    """The contents of a change's journal.json: each step's state before and after, so that it can be reversed."""
+    """The contents of a sync's journal.json: each transition's state before and after, so that it can be reversed."""
 
-    files: list[Step]
+    files: list[Transition]
     folders: tuple[list[str], list[str]]
     """The empty folders, before and after."""
-    repositories: dict[str, write_state.Steps]
-    born: dict[str, write_state.Steps]
-    """For each new repository, the steps from nothing to how it arrived."""
+    repositories: dict[str, write_state.Transitions]
+    born: dict[str, write_state.Transitions]
+    """For each new repository, the transitions from nothing to how it arrived."""
     heads: NotRequired[dict[str, dict[str, str]]]
     """For each changed repository, its head section afterwards."""
-    modes: NotRequired[list[permissions.Step]]
+    modes: NotRequired[list[permissions.Transition]]
 
 
-def read_journal(change: str) -> Journal:
-    with open(f"{change}/journal.json", "rb") as file:
+def read_journal(journal_folder: str) -> Journal:
+    with open(f"{journal_folder}/journal.json", "rb") as file:
         journal: Journal = json.load(file)
     return journal
 
@@ -56,9 +56,9 @@ def uninterrupted() -> Iterator[None]:
 
 
 def commit(ledger: Ledger, kind: str, source: str, then: FolderRecord) -> None:
-    """Record a change as pending, make it, and save `then` as the record. If it raises, the folder is as it was.
+    """Record a sync as pending, apply it, and save `then` as the record. If it raises, the folder is as it was.
 
-    `source` is the change's folder, or for ARRIVAL the staged tree.
+    `source` is the journal's folder, or for ARRIVAL the staged tree.
     """
     progress.begin("applying")
     with uninterrupted():
@@ -67,7 +67,7 @@ def commit(ledger: Ledger, kind: str, source: str, then: FolderRecord) -> None:
 
 
 def finish(ledger: Ledger) -> None:
-    """Complete a change that a crash interrupted. If a file that was still to be written has changed since, it is
+    """Complete a sync that a crash interrupted. If a file that was still to be written has changed since, it is
     reversed.
     """
     if ledger.record["pending"]:
@@ -118,9 +118,10 @@ def _arrive(ledger: Ledger, tree: str, then: FolderRecord) -> None:
     ledger.save(then)
 
 
-def _run(root: str, change: str, journal: Journal, *, backwards: bool, lenient: bool = False) -> None:
-    """Carry out a journal's steps, or their reverse. `lenient` is for a rollback, and skips the steps that cannot be
-    done.
+def _run(root: str, journal_folder: str, journal: Journal, *, backwards: bool, lenient: bool = False) -> None:
+    """Carry out a journal's transitions, or their reverse.
+
+    `lenient` is for a rollback, and skips the transitions that cannot be done.
     """
 
     def has_work(path: str) -> bool:
@@ -138,10 +139,14 @@ def _run(root: str, change: str, journal: Journal, *, backwards: bool, lenient: 
     ]
     make_folder = partial(permissions.make_folder, root, modes={key: after for key, _, after in modes})
     permissions.run(root, modes, only_narrow=True, lenient=lenient)
-    Swap(root, change, journal["files"], has_work, make_folder, backwards=backwards, lenient=lenient).run(keep=new)
+    Swap(root, journal_folder, journal["files"], has_work, make_folder, backwards=backwards, lenient=lenient).run(
+        keep=new
+    )
     settle_folders(root, old, new, make_folder)
     permissions.run(root, modes, only_narrow=False, lenient=lenient)
-    for prefix, steps in journal["repositories"].items():
+    for prefix, transitions in journal["repositories"].items():
         git = Git(os.path.join(root, prefix).rstrip("/"))
         with suppress(GitError, OSError) if lenient else nullcontext():
-            write_state.Writer(git, prefix, write_state.reverse(steps) if backwards else steps, lenient=lenient).run()
+            write_state.Writer(
+                git, prefix, write_state.reverse(transitions) if backwards else transitions, lenient=lenient
+            ).run()

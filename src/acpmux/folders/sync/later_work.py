@@ -9,10 +9,10 @@ from acpmux.folders.snapshot import NOTHING
 from acpmux.git_runner import lines_of
 
 
-def later_work(root: str, prefix: str, arrived: write_state.Steps) -> list[str]:
+def later_work(root: str, prefix: str, arrived: write_state.Transitions) -> list[str]:
     """The paths in its .git that are not as they arrived."""
     git = Git(f"{root}/{prefix}".rstrip("/"))
-    now = write_state.steps_between(NOTHING, read_state.read(git)[0])
+    now = write_state.transitions_between(NOTHING, read_state.read(git)[0])
     if now | {"config": {}} != arrived | {"config": {}}:
         return [f"{prefix}.git"]
     return [f"{prefix}.git/{part}" for part in unsynced_work(git)]

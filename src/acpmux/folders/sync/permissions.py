@@ -20,7 +20,7 @@ from acpmux.folders import disk
 from acpmux.folders.ledger import Ledger
 from acpmux.folders.snapshot import EXECUTABLE, LINK, Section, Snapshot, all_parents, blob_of, differing, prefixes
 
-Step = tuple[str, int | None, int | None]
+Transition = tuple[str, int | None, int | None]
 """A change of permissions: a key of `modes`, with its mode before and after. None where there is no such folder."""
 TOP = "./"
 _FILE = "/file"
@@ -150,7 +150,7 @@ class PermissionChange:
         self._base = base or {"files": {}}
         self._ours = ours
         self._theirs = theirs
-        self.steps: list[Step] = []
+        self.transitions: list[Transition] = []
         self._staged: dict[str, int] = {}
         if "modes" not in ours:
             return
@@ -177,7 +177,7 @@ class PermissionChange:
     @property
     def count(self) -> int:
         """The number of files and folders of which only the permissions change."""
-        return sum(None not in (before, after) and before != after for _, before, after in self.steps)
+        return sum(None not in (before, after) and before != after for _, before, after in self.transitions)
 
     def set_staged(self, path: str, staged: str) -> None:
         """Gives a new version its mode while it is still in private staging."""
@@ -221,7 +221,7 @@ class PermissionChange:
         if is_written:
             self._staged[path] = mode
         elif mode != here:
-            self.steps.append((path, here, mode))
+            self.transitions.append((path, here, mode))
         return mode
 
     def _plan_folder(self, key: str, modes: Section) -> None:
@@ -233,7 +233,7 @@ class PermissionChange:
         mode = merged(mode_of(self._base, key), here, there)
         if mode is not None:
             mode = self._limited(key, here, mode)
-        self.steps.append((key, here, mode))
+        self.transitions.append((key, here, mode))
         if mode is not None and there is not None:
             modes[key] = f"{mode:03o}"
 
@@ -248,12 +248,12 @@ def _are_same(one: Snapshot, other: Snapshot) -> bool:
     return all(mode_of(one, key) == mode_of(other, key) for key in keys if mode_of(other, key) is not None)
 
 
-def run(root: str, steps: Iterable[Step], *, only_narrow: bool, lenient: bool) -> None:
+def run(root: str, transitions: Iterable[Transition], *, only_narrow: bool, lenient: bool) -> None:
     """Set the modes. Call it with `only_narrow` before files move and without after, so that nothing is ever too open.
 
     It skips what has been given another mode since the plan was made, and so can run again after a crash.
     """
-    for key, before, after in steps:
+    for key, before, after in transitions:
         path = key.removesuffix("/")
         if before is None or after is None or before == after or disk.blocker(root, path):
             continue

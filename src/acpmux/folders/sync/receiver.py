@@ -124,7 +124,7 @@ class Receiver:
         if self.mode == "apply":
             self.peer.keep(with_ancestors=True)
             self.ledger.keep(digest, landed)
-            then = self._record_after(change=None, made=digest)
+            then = self._record_after(journal_folder=None, made=digest)
             then["birth"] = disk.creation_id(tree)
             then["git_birth"] = disk.git_creation_id(tree)
             apply.commit(self.ledger, apply.ARRIVAL, tree, then)
@@ -156,15 +156,15 @@ class Receiver:
         kept = None
         if self.mode == "apply":
             peer.keep(with_ancestors=True)
-            change = update.stage()
-            then = self._record_after(change=change, made=None)
+            journal_folder = update.stage()
+            then = self._record_after(journal_folder=journal_folder, made=None)
             if update.git_creation_id:
                 then["git_birth"] = update.git_creation_id
             if not update.changed and self.job.alone:
                 then["syncs"] = ledger.record["syncs"]
-            if change:
-                kept = keeping.before_sync(ledger, scan.snapshot, update.plan.result, scan.gits, change)
-                apply.commit(ledger, apply.FORWARDS, change, then)
+            if journal_folder:
+                kept = keeping.before_sync(ledger, scan.snapshot, update.plan.result, scan.gits, journal_folder)
+                apply.commit(ledger, apply.FORWARDS, journal_folder, then)
             else:
                 ledger.save(then)
             update.verify()
@@ -180,10 +180,10 @@ class Receiver:
             self.peer.keep(with_ancestors=False)
             self.ledger.save({**record, "prepared": {**record["prepared"], self.job.token: self.peer.digest}})
 
-    def _record_after(self, change: str | None, made: str | None) -> FolderRecord:
+    def _record_after(self, journal_folder: str | None, made: str | None) -> FolderRecord:
         """The folder's record as it will be once this sync is applied."""
         was = self.ledger.record["ancestors"]
-        sync: Sync = {"token": self.job.token, "change": change, "made": made, "was": was}
+        sync: Sync = {"token": self.job.token, "change": journal_folder, "made": made, "was": was}
         return self.ledger.after_sync(
             sync, self.folder_id, self.name, ancestry.after_applying(was, self.peer.ancestors)
         )

@@ -1,7 +1,7 @@
 """Swaps working files for staged ones. No file is overwritten or deleted: it is moved aside, and then checked.
 
-Step N's new file waits as `new/N` and its old one goes to `old/N`. Those two tell how far the step has come, so it can
-run again after a crash. With the two folders and the two entries exchanged, the same code takes it back.
+Transition N's new file waits as `new/N` and its old one goes to `old/N`. Those two tell how far it has come, so it
+can run again after a crash. With the two folders and the two entries exchanged, the same code takes it back.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ from acpmux.folders.failures import Changed
 from acpmux.folders.snapshot import parents
 from acpmux.folders.sync import contents
 
-Step = tuple[str, str | None, str | None]
+Transition = tuple[str, str | None, str | None]
 """A path, with its entry before and after."""
 REPOSITORY = "repository"
 """The entry of a whole new .git folder."""
@@ -26,7 +26,7 @@ class Swap:
         self,
         root: str,
         folder: str,
-        steps: list[Step],
+        transitions: list[Transition],
         has_work: Callable[[str], bool],
         make_folder: Callable[[str], None],
         *,
@@ -38,13 +38,17 @@ class Swap:
         self._has_work = has_work
         self._lenient = lenient
         self._make_folder = make_folder
-        self._steps = [(path, after, before) if backwards else (path, before, after) for path, before, after in steps]
+        self._transitions = [
+            (path, after, before) if backwards else (path, before, after) for path, before, after in transitions
+        ]
         self._incoming, self._outgoing = (f"{folder}/{name}" for name in ("new", "old")[:: -1 if backwards else 1])
 
     def run(self, keep: set[str]) -> None:
         """`keep` has the folders that stay even if this empties them."""
         # Removals go first, so that a folder can take a file's place and a file a folder's.
-        for number, (path, before, after) in sorted(enumerate(self._steps), key=lambda each: each[1][2] is not None):
+        for number, (path, before, after) in sorted(
+            enumerate(self._transitions), key=lambda each: each[1][2] is not None
+        ):
             with suppress(Changed, OSError) if self._lenient else nullcontext():
                 if before and not os.path.lexists(aside := f"{self._outgoing}/{number}"):
                     self._take(path, before, aside)

@@ -97,7 +97,7 @@ class _Undoing:
         record = self._ledger.record
         position = record["syncs"].index(sync)
         earlier, later = record["syncs"][:position], record["syncs"][position + 1 :]
-        if sync["change"] and not os.path.isdir(sync["change"]):  # `git clean -x` removes a change inside the folder.
+        if sync["change"] and not os.path.isdir(sync["change"]):  # `git clean -x` removes a journal inside the folder.
             return self._only_forget({**record, "syncs": later})
         if later and not sync["change"] and not sync["made"]:
             return self._only_forget({**record, "syncs": [*earlier, *later]})
@@ -122,7 +122,7 @@ class _Undoing:
 
     def _with_kept(self, refusal: AcpmuxError) -> AcpmuxError:
         """Add to a refusal the id of what the sync replaced. Restoring that is the way out of any refusal."""
-        if self._sync["change"] and (entry := keeping.of_change(self._ledger.state, self._sync["change"])):
+        if self._sync["change"] and (entry := keeping.of_journal(self._ledger.state, self._sync["change"])):
             refusal.details["kept"] = entry.id
         return refusal
 
@@ -131,18 +131,18 @@ class _Undoing:
         if not self._job.dry_run and (kept_id := keeping.keep(self._ledger, losses, "an undo", digest)):
             self.kept.append(kept_id)
 
-    def _take_back(self, change: str, then: FolderRecord) -> int:
+    def _take_back(self, journal_folder: str, then: FolderRecord) -> int:
         ledger = self._ledger
-        journal = apply.read_journal(change)
+        journal = apply.read_journal(journal_folder)
         if later := _later_changes(ledger.root, journal):
             raise self._with_kept(conflict(_CHANGED, later))
-        if refusal := _refusal_for_pruned(ledger, change, dry_run=self._job.dry_run):
+        if refusal := _refusal_for_pruned(ledger, journal_folder, dry_run=self._job.dry_run):
             raise self._with_kept(refusal)
         if not self._job.aborted:
             scan = Scan(ledger).run(ledger.latest())
             self._name_and_keep(Losses(*_before_and_after(scan.snapshot, journal), scan.gits))
         if not self._job.dry_run:
-            apply.commit(ledger, apply.BACKWARDS, change, then)
+            apply.commit(ledger, apply.BACKWARDS, journal_folder, then)
         return _count(journal)
 
     def _remove_landing(self, digest: str, then: FolderRecord) -> int:
@@ -169,9 +169,9 @@ class _Undoing:
 
 def _before_and_after(now: Snapshot, journal: apply.Journal) -> tuple[Snapshot, Snapshot]:
     """The folder as it is, with the ignored files that the sync wrote, and as the undo will leave it."""
-    steps = [step for step in journal["files"] if step[2] != REPOSITORY]
-    before = {**now, "files": now["files"] | {path: new for path, _, new in steps if new}}
-    after = {**before, "files": with_changes(before["files"], {path: old for path, old, _ in steps})}
+    transitions = [transition for transition in journal["files"] if transition[2] != REPOSITORY]
+    before = {**now, "files": now["files"] | {path: new for path, _, new in transitions if new}}
+    after = {**before, "files": with_changes(before["files"], {path: old for path, old, _ in transitions})}
     for prefix in journal["born"]:
         for name in sections_of(repository_of(now, prefix), prefix):
             after.pop(name, None)
@@ -187,15 +187,15 @@ def _without_worktree(now: Snapshot) -> Snapshot:
     return empty() | sections_of({**state, "refs": refs, "index": {}, "head": {"commit": ""}}, "")
 
 
-def _refusal_for_pruned(ledger: Ledger, change: str, *, dry_run: bool) -> AcpmuxError | None:
+def _refusal_for_pruned(ledger: Ledger, journal_folder: str, *, dry_run: bool) -> AcpmuxError | None:
     """A refusal if git has pruned an object that the undo needs. What the sync itself took out of git is put back
     first.
     """
     root = ledger.root
-    journal = apply.read_journal(change)
+    journal = apply.read_journal(journal_folder)
     if not dry_run:
-        keeping.give_back_to_git(ledger, change)
-    entry = keeping.of_change(ledger.state, change) if dry_run else None
+        keeping.give_back_to_git(ledger, journal_folder)
+    entry = keeping.of_journal(ledger.state, journal_folder) if dry_run else None
     kept_paths = {each.path for each in entry.files if each.kind == "staged"} if entry else set()
     kept_tips = {each.tip.old for each in entry.commits} if entry else set()
     if pruned := [path for path in _pruned(root, journal) if path not in kept_paths]:
@@ -214,22 +214,25 @@ def _later_changes(root: str, journal: apply.Journal) -> list[str]:
         found = None if disk.blocker(root, path) else contents.entry_at(f"{root}/{path}")
         if after != REPOSITORY and found != after and (after or found != contents.OTHER):
             later.append(path)
-    for prefix, steps in journal["repositories"].items():
+    for prefix, transitions in journal["repositories"].items():
         git = Git(f"{root}/{prefix}".rstrip("/"))
-        parts = {*write_state.moved_on(git, steps), *_built_on(git, steps, journal.get("heads", {}).get(prefix))}
+        parts = {
+            *write_state.moved_on(git, transitions),
+            *_built_on(git, transitions, journal.get("heads", {}).get(prefix)),
+        }
         later += [f"{prefix}.git/{part}" for part in sorted(parts)]
-    for prefix, steps in journal["born"].items():
-        later += later_work(root, prefix, steps)
+    for prefix, transitions in journal["born"].items():
+        later += later_work(root, prefix, transitions)
     return later
 
 
 def _pruned(root: str, journal: apply.Journal) -> list[str]:
     """The paths whose earlier staged version is gone. git would write such an index entry, and then fail to commit."""
     paths = []
-    for prefix, steps in journal["repositories"].items():
+    for prefix, transitions in journal["repositories"].items():
         staged = [
             (entry.split(" ")[1], path)
-            for path, (before, _) in steps.get("index", {}).items()
+            for path, (before, _) in transitions.get("index", {}).items()
             for entry in (before.split(",") if before else ())
             if not entry.startswith(SUBMODULE) and not {"S", "N"} & set(entry)  # Such entries need no object.
         ]
@@ -241,24 +244,24 @@ def _pruned(root: str, journal: apply.Journal) -> list[str]:
 def _pruned_tips(root: str, journal: apply.Journal) -> dict[str, str]:
     """The refs, or a detached HEAD, that would go back to an object which is gone, each with its id."""
     lost: dict[str, str] = {}
-    for prefix, steps in journal["repositories"].items():
-        pairs = {**steps.get("refs", {}), "HEAD": steps.get("head", {}).get("HEAD", [None, None])}
+    for prefix, transitions in journal["repositories"].items():
+        pairs = {**transitions.get("refs", {}), "HEAD": transitions.get("head", {}).get("HEAD", [None, None])}
         tips = {name: old for name, (old, _) in pairs.items() if old and not old.startswith(read_state.SYMBOLIC)}
         present = set(Git(f"{root}/{prefix}".rstrip("/")).existing(tips.values()))
         lost |= {f"{prefix}.git/{name}": tip for name, tip in tips.items() if tip not in present}
     return lost
 
 
-def _built_on(git: Git, steps: write_state.Steps, head: dict[str, str] | None) -> list[str]:
+def _built_on(git: Git, transitions: write_state.Transitions, head: dict[str, str] | None) -> list[str]:
     """What is still as the sync left it, but cannot go back because a checkout now rests on it."""
     now = read_state.read_head(git, read_state.read_refs(git))
     in_use = read_state.busy_branches(git)
     parts = []
     if head and (now["HEAD"], now["commit"]) != (head["HEAD"], head["commit"]):
         in_use.add(now["HEAD"].removeprefix(read_state.SYMBOLIC))
-        if steps.keys() & {"head", "index"}:
+        if transitions.keys() & {"head", "index"}:
             parts.append("HEAD")
-    return parts + [name for name in steps.get("refs", {}) if name in in_use]
+    return parts + [name for name in transitions.get("refs", {}) if name in in_use]
 
 
 def _added_since(ledger: Ledger, scan: Scan, landed: Snapshot) -> list[str]:

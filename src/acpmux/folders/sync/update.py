@@ -33,11 +33,11 @@ from acpmux.folders.sync.progress import progress
 from acpmux.folders.sync.protocol import names
 from acpmux.folders.sync.safeguards import Safeguards
 from acpmux.folders.sync.scan import Scan
-from acpmux.folders.sync.swap import REPOSITORY, Step
+from acpmux.folders.sync.swap import REPOSITORY, Transition
 
 
 class Update:
-    """One sync into an existing folder. Make it, call `fetch` and `stage`, apply the change, and call `verify`."""
+    """One sync into an existing folder. Make it, call `fetch` and `stage`, apply the journal, and call `verify`."""
 
     def __init__(
         self, ledger: Ledger, peer: PeerSource, scan: Scan, outcome: Outcome, *, is_related: bool, for_chat: bool
@@ -64,12 +64,16 @@ class Update:
         ours = scan.snapshot
         result = self.plan.result
         self._new_repositories = [prefix for prefix in prefixes(result) if prefix not in scan.gits]
-        self._steps = {
-            prefix: steps
+        self._transitions = {
+            prefix: transitions
             for prefix in scan.gits
-            if (steps := write_state.steps_between(repository_of(ours, prefix), repository_of(result, prefix)))
+            if (
+                transitions := write_state.transitions_between(
+                    repository_of(ours, prefix), repository_of(result, prefix)
+                )
+            )
         }
-        self._files = self._file_steps(differing(ours["files"], result["files"]))
+        self._files = self._file_transitions(differing(ours["files"], result["files"]))
         is_copy = places.is_landing(ledger.record)
         self._modes = permissions.PermissionChange(
             self._root, self._base, ours, peer.theirs, result, outcome.renamed, may_widen=is_copy
@@ -77,12 +81,12 @@ class Update:
         if private := self._modes.kept_private:
             peer.warnings.append(f"These stay private, though the other machine has opened them: {examples(private)}")
         self._safeguards = Safeguards(peer, ours, result)
-        self.changed = len(self._files) + len(self._steps) + len(self._new_repositories) + self._modes.count
+        self.changed = len(self._files) + len(self._transitions) + len(self._new_repositories) + self._modes.count
 
     def _plan(self, outcome: Outcome, *, for_chat: bool) -> SyncPlan:
         ours, theirs = self._scan.snapshot, self._peer.theirs
         if ignored := self._ignored_here():
-            # These files were not deleted here. `_file_steps` checks whether they are unchanged.
+            # These files were not deleted here. `_file_transitions` checks whether they are unchanged.
             ours = {**ours, "files": ours["files"] | ignored}
         sources = Sources(
             self._ledger, self._peer, self._scan, self._blobs, self._staging, self._bases, self._history_of
@@ -132,17 +136,17 @@ class Update:
         ancestors = (self._ledger.snapshot(stamp["digest"]) for stamp in shared.values())
         return self._is_ignored(path) and any(each and each["files"].get(path) == entry for each in ancestors)
 
-    def _file_steps(self, paths: list[str]) -> list[Step]:
-        """The steps that change these paths. It raises if one would land on, or below, something that no snapshot
+    def _file_transitions(self, paths: list[str]) -> list[Transition]:
+        """The transitions that change these paths. It raises if one would land on, or below, something that no snapshot
         shows.
         """
         ours, result = self._scan.snapshot["files"], self.plan.result["files"]
-        folding = disk.folding(self._scratch) if paths or self._steps else (False, False)
+        folding = disk.folding(self._scratch) if paths or self._transitions else (False, False)
         refuse_merging_names(self.plan.result, folding)
         going = {names.folded(path, *folding) for path in paths if path not in result}
         folders = [each for git in self._gits.values() for each in (git.own_folder, git.shared_folder)]
         private = tuple(names.folded(f"{folder}/", *folding) for folder in folders)
-        steps: list[Step] = []
+        transitions: list[Transition] = []
         blocked = []
         for path in [*paths, *(f"{prefix}.git" for prefix in self._new_repositories)]:
             before, after = ours.get(path), result.get(path)
@@ -161,11 +165,11 @@ class Update:
             elif before and self._scan.left.get(path) != Omitted.PLACEHOLDER and not self._is_as_synced(path, before):
                 blocked.append(path)
             if before or after:
-                steps.append((path, before, after))
+                transitions.append((path, before, after))
         if blocked:
             where = self.plan.outcome.receiver
             raise conflict(f"Nothing changed. These are ignored on {where}, and in the way. Move them", blocked)
-        return steps
+        return transitions
 
     def _files_in(self, folder: str) -> list[str]:
         found = []
@@ -193,7 +197,8 @@ class Update:
         # LFS objects can be missing although the commits that point at them are here.
         with_lfs = [prefix for prefix in self._gits if "lfs" in peer.filters.get(prefix, ())]
         histories = [
-            self._history_of(prefix) for prefix in dict.fromkeys([*self._steps, *self._new_repositories, *with_lfs])
+            self._history_of(prefix)
+            for prefix in dict.fromkeys([*self._transitions, *self._new_repositories, *with_lfs])
         ]
         entries = {path: after for path, _, after in self._files if after}
         missing = self._blobs.missing(map(blob_of, entries.values()))
@@ -225,18 +230,18 @@ class Update:
         return f"{self._staging}/{short_hash(prefix)}"
 
     def stage(self) -> str | None:
-        """Write the new files and the journal into a change's folder, and return it. None if there is nothing to do."""
+        """Write the new files and the journal into a new folder, and return it. None if there is nothing to do."""
         folders = list(self._scan.snapshot["folders"]), list(self.plan.result["folders"])
         if not self.changed and set(folders[0]) == set(folders[1]):
             return None
-        change = f"{self._scratch}/changes/{new_id()}"
-        os.makedirs(f"{change}/old")
-        os.makedirs(f"{change}/new")
-        steps = list(self._files)
+        journal_folder = f"{self._scratch}/changes/{new_id()}"
+        os.makedirs(f"{journal_folder}/old")
+        os.makedirs(f"{journal_folder}/new")
+        transitions = list(self._files)
         staged = []
-        for number, (path, _, after) in enumerate(steps):
+        for number, (path, _, after) in enumerate(transitions):
             if after:
-                new = f"{change}/new/{number}"
+                new = f"{journal_folder}/new/{number}"
                 staged.append(new)
                 self._blobs.place(after, new)
                 if contents.entry_at(new) != after:
@@ -247,17 +252,22 @@ class Update:
         for prefix in self._new_repositories:
             if not prefix:
                 self.git_creation_id = disk.git_creation_id(self._staged_repository(prefix))
-            os.rename(f"{self._staged_repository(prefix)}/.git", f"{change}/new/{len(steps)}")
-            steps.append((f"{prefix}.git", None, REPOSITORY))
-            created[prefix] = write_state.steps_between(NOTHING, repository_of(self.plan.result, prefix))
-        journal: apply.Journal = {"files": steps, "folders": folders, "repositories": self._steps, "born": created}
-        journal["heads"] = {prefix: self.plan.result[f"head:{prefix}"] for prefix in self._steps}
-        journal["modes"] = self._modes.steps
+            os.rename(f"{self._staged_repository(prefix)}/.git", f"{journal_folder}/new/{len(transitions)}")
+            transitions.append((f"{prefix}.git", None, REPOSITORY))
+            created[prefix] = write_state.transitions_between(NOTHING, repository_of(self.plan.result, prefix))
+        journal: apply.Journal = {
+            "files": transitions,
+            "folders": folders,
+            "repositories": self._transitions,
+            "born": created,
+        }
+        journal["heads"] = {prefix: self.plan.result[f"head:{prefix}"] for prefix in self._transitions}
+        journal["modes"] = self._modes.transitions
         if created:
-            disk.flush_disk(change)
-        disk.flush_all([*staged, f"{change}/new"], change)
-        disk.write_whole(f"{change}/journal.json", json.dumps(journal).encode())
-        return change
+            disk.flush_disk(journal_folder)
+        disk.flush_all([*staged, f"{journal_folder}/new"], journal_folder)
+        disk.write_whole(f"{journal_folder}/journal.json", json.dumps(journal).encode())
+        return journal_folder
 
     def verify(self) -> None:
         """Read back all that was written. With the scan of the rest, that makes the folder's digest the plan's."""
@@ -271,7 +281,7 @@ class Update:
             found = None if disk.blocker(root, path) else contents.entry_at(f"{root}/{path}")
             if found != after and (after or (found != contents.OTHER and names.folded(path, *folding) not in taken)):
                 wrong.append(path)
-        for prefix in [*self._steps, *self._new_repositories]:
+        for prefix in [*self._transitions, *self._new_repositories]:
             git = Git(os.path.join(root, prefix).rstrip("/"))
             state = repository_of(self.plan.result, prefix)
             wrong += [f"{prefix}.git/{part}" for part in write_state.differences(git, state)]

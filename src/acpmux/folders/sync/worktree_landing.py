@@ -183,8 +183,8 @@ class WorktreeLanding(Receiver):
         head |= dict.fromkeys(rebased, self._branch + "\n")
         return head if rebased else head | {"HEAD": SYMBOLIC + self._branch}
 
-    def _other_work(self, ours: Snapshot, theirs: Snapshot) -> write_state.Steps:
-        """The steps that add the other side's stashes and other branches. No branch of this side's moves."""
+    def _other_work(self, ours: Snapshot, theirs: Snapshot) -> write_state.Transitions:
+        """The transitions that add the other side's stashes and other branches. No branch of this side's moves."""
         refs = {}
         for name, tip in theirs["refs"].items():
             is_own = SYMBOLIC + name == theirs["head"]["HEAD"] or name == self._branch

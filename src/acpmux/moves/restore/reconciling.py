@@ -1,7 +1,7 @@
 """Settling which machine has each chat after a store was restored from an older copy.
 
-The daemon that dials does this, whichever end of a link was restored. It collects every machine's copy of each chat,
-has `copies` rule on them, and tells each machine what to do (see `recovery`).
+The daemon that dials does this, whichever end of a link was restored. It collects every machine's replica of each chat,
+has `replicas` rule on them, and tells each machine what to do (see `recovery`).
 """
 
 from __future__ import annotations
@@ -21,12 +21,12 @@ from acpmux.machines.machine import Machine
 from acpmux.machines.retries import Retries
 from acpmux.machines.witnesses import Witnesses
 from acpmux.moves.mover import Mover
-from acpmux.moves.restore import copies
+from acpmux.moves.restore import replicas
 from acpmux.moves.restore.recovery import Recovery
 from acpmux.store.tombstones import EVERYWHERE
 from acpmux.wire.errors import AcpmuxError
 from acpmux.wire.methods import recovery as methods
-from acpmux.wire.methods.recovery import Copy, Verdict
+from acpmux.wire.methods.recovery import Replica, Verdict
 
 log = logging.getLogger(__name__)
 
@@ -102,22 +102,22 @@ class Reconciler:
 
     async def _compare(self, machines: dict[str, Machine]) -> bool:
         """Rule on each chat that a restore has touched. False means that a move got in the way of that."""
-        accounts = {self._own_id: self._recovery.copies(None)}
+        accounts = {self._own_id: self._recovery.replicas(None)}
         for daemon_id, machine in machines.items():
-            accounts[daemon_id] = await machine.ask(methods.COPIES, {})
+            accounts[daemon_id] = await machine.ask(methods.REPLICAS, {})
         restored = {daemon_id for daemon_id, account in accounts.items() if account["restored"]}
         unasked = set(self._recovery.rollback.unasked)
         if unasked:
             restored.add(self._own_id)
         dialed = {machine.daemon_id for machine in self._fleet.machines.values() if machine.daemon_id}
         silent = dialed - machines.keys()
-        by_chat: dict[str, dict[str, Copy]] = {}
+        by_chat: dict[str, dict[str, Replica]] = {}
         for daemon_id, account in accounts.items():
-            for chat_id, copy in account["copies"].items():
-                by_chat.setdefault(chat_id, {})[daemon_id] = copy
+            for chat_id, replica in account["copies"].items():
+                by_chat.setdefault(chat_id, {})[daemon_id] = replica
         # Only a daemon that was restored itself can be wrong about where it has sent chats.
         may_be_anywhere = bool(unasked & silent or self._recovery.rollback.strangers)
-        # A restore makes a machine's copies older. One that calls a copy newer than this machine knows could take
+        # A restore makes a machine's replicas older. One that calls a replica newer than this machine knows could take
         # any chat over, so that counts only while this machine is asking because of a restore of its own.
         believed = {self._own_id, *unasked}
         unsettled: set[str] = set()
@@ -125,14 +125,16 @@ class Reconciler:
         for chat_id, found in by_chat.items():
             addressee = self._fleet.addressee(chat_id)
             is_out_of_reach = bool(addressee and addressee.daemon_id in silent)
-            ruling = copies.rule(found, restored, all_answered=not (may_be_anywhere or is_out_of_reach))
+            ruling = replicas.rule(found, restored, all_answered=not (may_be_anywhere or is_out_of_reach))
             if not ruling:
                 continue
-            if self._is_moving(chat_id) or self._recovery.copy(chat_id) != found.get(self._own_id):
+            if self._is_moving(chat_id) or self._recovery.replica(chat_id) != found.get(self._own_id):
                 unsettled |= found.keys()  # the accounts may be from different steps of a move
                 is_done = False
                 continue
-            claimed = (copies.known_epoch(copy) for daemon_id, copy in found.items() if daemon_id not in believed)
+            claimed = (
+                replicas.known_epoch(replica) for daemon_id, replica in found.items() if daemon_id not in believed
+            )
             if max(claimed, default=0) > self._fleet.epoch_of(chat_id):
                 continue
             if is_out_of_reach and addressee and addressee.daemon_id != ruling.owner:
@@ -150,12 +152,12 @@ class Reconciler:
     async def _enforce(
         self,
         chat_id: str,
-        found: dict[str, Copy],
-        ruling: copies.Ruling,
+        found: dict[str, Replica],
+        ruling: replicas.Ruling,
         restored: set[str],
         machines: dict[str, Machine],
     ) -> None:
-        """Have each daemon do what the ruling says with its copy of one chat."""
+        """Have each daemon do what the ruling says with its replica of one chat."""
         actions = ruling.actions
         is_removed = self._roster.tombstones.has(chat_id, EVERYWHERE)
         if is_removed:
@@ -174,8 +176,8 @@ class Reconciler:
             self._fleet.readdress(chat_id, ruling.owner, ruling.epoch)
 
     async def _shared(self, chat_id: str, older: Machine | None, newer: Machine | None) -> int:
-        """The last event that the logs of two machines' copies have in common. A machine of None is this one."""
-        own = self._roster.copy_of(chat_id)
+        """The last event that the logs of two machines' replicas have in common. A machine of None is this one."""
+        own = self._roster.replica_of(chat_id)
         asked: dict[str, Any] = {"chatId": chat_id}
         events = doubt.landmarks(own) if own else []
         if older:

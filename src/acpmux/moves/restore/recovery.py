@@ -29,7 +29,7 @@ from acpmux.store.recovery import rollbacks
 from acpmux.store.search import search_index
 from acpmux.wire import link
 from acpmux.wire.errors import AcpmuxError
-from acpmux.wire.methods.recovery import Copies, Copy, Verdict
+from acpmux.wire.methods.recovery import Replica, Replicas, Verdict
 from acpmux.wire.signals import Signal
 
 log = logging.getLogger(__name__)
@@ -136,7 +136,7 @@ class Recovery:
         self.rolled_back.emit()
 
     def answered(self, daemon_id: str) -> None:
-        """Note that every chat has been compared with that daemon's copy."""
+        """Note that every chat has been compared with that daemon's replica."""
         if daemon_id in self.rollback.unasked:
             self._save(unasked=[other for other in self.rollback.unasked if other != daemon_id])
             self.review()
@@ -202,23 +202,23 @@ class Recovery:
         else:
             doubt.lift(chat)
 
-    def copy(self, chat_id: str) -> Copy | None:
+    def replica(self, chat_id: str) -> Replica | None:
         """What this machine knows of where a chat is, or None if it has never had the chat."""
-        chat = self._roster.copy_of(chat_id)
+        chat = self._roster.replica_of(chat_id)
         if not chat or chat.whereabouts.state == "arriving":
             return None
         return {"epoch": chat.record.epoch, "wentTo": chat.whereabouts.went_to}
 
-    def copies(self, asker: str | None) -> Copies:
-        """This machine's copies of all chats, and whether it has been restored since it last settled with `asker`."""
+    def replicas(self, asker: str | None) -> Replicas:
+        """This machine's replicas of all chats, and whether it has been restored since it last settled with `asker`."""
         found = {}
         for chat_id in (*self._roster.chats, *self._roster.away):
-            if copy := self.copy(chat_id):
-                found[chat_id] = copy
+            if replica := self.replica(chat_id):
+                found[chat_id] = replica
         return {"restored": asker in self.rollback.unasked, "copies": found}
 
     async def obey(self, verdict: Verdict) -> None:
-        """Do what a verdict says, as `copies.Action` describes. One for another epoch of the chat does nothing."""
+        """Do what a verdict says, as `replicas.Action` describes. One for another epoch of the chat does nothing."""
         chat = self._roster.chats.get(verdict.chat_id)
         kept = self._roster.away.get(verdict.chat_id)
         if chat and chat.record.epoch == verdict.was:
@@ -257,7 +257,7 @@ class Recovery:
             doubt.become_record(self._roster, chat, yielded, min(verdict.shared, chat.progress.last_seq))
 
     def _split(self, chat: Chat, why: str) -> None:
-        """Keep a history that no other copy has, as a new chat."""
+        """Keep a history that no other replica has, as a new chat."""
         name = self._roster.free_name(f"{chat.name}-restored", ())
         fresh, dropped = adoption.start_anew(self._roster, chat, chat.record.policy)
         self._roster.rename(fresh, name)

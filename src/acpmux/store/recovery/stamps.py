@@ -65,7 +65,8 @@ class Stamps:
         run, count, _ = stamp.split(".")
         self._db.execute(_PUT, (f"lost:{stamp}", count))
         if run == self._run:  # a snapshot of a whole machine brings its running daemon back too
-            self._run, self._count = os.urandom(8).hex(), 0
+            self._run = os.urandom(8).hex()
+            self._count = 0
 
     def machines(self) -> int:
         row = self._db.execute("SELECT seq FROM sqlite_sequence WHERE name = 'machines'").fetchone()

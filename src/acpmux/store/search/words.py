@@ -10,7 +10,10 @@ from collections import Counter
 from acpmux.wire.text import visible
 
 # `visible` leaves no control character in the text, so these cannot be taken for any.
-OPEN, CLOSE, _GAP, _BREAK = "\x01", "\x02", "\x03", "\x04"
+OPEN = "\x01"
+CLOSE = "\x02"
+_GAP = "\x03"
+_BREAK = "\x04"
 # The scripts that put no space between words, or, as in Korean, none between a word and its particles.
 _UNSPACED_BLOCKS = (
     (0x0E00, 0x109F),  # Thai, Lao, Tibetan, Myanmar

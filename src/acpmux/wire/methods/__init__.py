@@ -1,6 +1,6 @@
 """The method table. Dispatch, access checks, routing, the schema and the reference page all come from it.
 
-Each module here is one topic, and adds its rows to `METHODS` when it is imported. The rows of `core` can be named
+Each module here is one topic, and adds its entries to `METHODS` when it is imported. The entries of `core` can be named
 directly, as in `methods.INFO`.
 """
 
@@ -48,7 +48,7 @@ def schema() -> Json:
 
 
 def _barred(method: Method[Any, Any]) -> list[str]:
-    """The callers that a row keeps out, though its `access` would let them in."""
+    """The callers that an entry keeps out, though its `access` would let them in."""
     barred = {"browser": method.no_browser, "sandboxed": method.no_sandbox, "dialer": method.dialed_only}
     return [caller for caller, is_barred in barred.items() if is_barred]
 

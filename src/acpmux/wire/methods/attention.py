@@ -1,4 +1,4 @@
-"""The rows of the method table for what needs the person, search and usage, with their types."""
+"""The entries of the method table for what needs the person, search and usage, with their types."""
 
 from typing import Annotated, Literal, TypedDict
 

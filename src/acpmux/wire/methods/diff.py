@@ -1,4 +1,4 @@
-"""The row of the method table that says what changed in a chat's folder, with its types."""
+"""The entry of the method table that says what changed in a chat's folder, with its types."""
 
 from typing import Literal, TypedDict
 

@@ -1,4 +1,4 @@
-"""The row of the method table that examines machines, and its types."""
+"""The entry of the method table that examines machines, and its types."""
 
 from typing import Literal, TypedDict
 

@@ -1,4 +1,4 @@
-"""The rows of the method table by which a chat gets a shell's variables."""
+"""The entries of the method table by which a chat gets a shell's variables."""
 
 from typing import TypedDict
 

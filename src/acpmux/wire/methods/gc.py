@@ -1,4 +1,4 @@
-"""The rows of the method table that remove what a machine no longer needs, and restore what it kept."""
+"""The entries of the method table that remove what a machine no longer needs, and restore what it kept."""
 
 from typing import Literal, NotRequired, TypedDict
 

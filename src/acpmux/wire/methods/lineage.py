@@ -1,4 +1,4 @@
-"""The rows of the method table that make a chat from an earlier conversation, or write one out, with their types."""
+"""The entries of the method table that make a chat from an earlier conversation, or write one out, with their types."""
 
 from typing import Annotated, Literal, TypedDict
 

@@ -1,4 +1,4 @@
-"""The rows of the method table for backups, and for what two daemons settle after a restore or a removal."""
+"""The entries of the method table for backups, and for what two daemons settle after a restore or a removal."""
 
 from typing import Annotated, Literal, TypedDict
 
@@ -46,18 +46,18 @@ class Witnessed(TypedDict):
     """Whether this daemon's store was restored, and the caller has yet to settle its chats."""
 
 
-class Copy(TypedDict):
+class Replica(TypedDict):
     epoch: Count
     wentTo: Key | None
     """None if this daemon owns the chat, and otherwise the daemon that the chat left for."""
 
 
-class Copies(TypedDict):
+class Replicas(TypedDict):
     restored: bool
-    copies: dict[ChatId, Copy]
+    copies: dict[ChatId, Replica]
 
 
-class OnCopy(Params):
+class OnReplica(Params):
     chat_id: ChatId
 
 
@@ -66,19 +66,19 @@ class Landmarks(TypedDict):
     """The numbers and times of some late events of a log."""
 
 
-class FindFork(OnCopy):
+class FindFork(OnReplica):
     events: list[tuple[Count, float]]
 
 
 class Fork(TypedDict):
     shared: Count
-    """The last of the events in the request that this copy has too, or 0."""
+    """The last of the events in the request that this replica has too, or 0."""
 
 
-class Verdict(OnCopy):
+class Verdict(OnReplica):
     action: Literal["yield", "advance", "split", "revive", "remove"]
     was: Count
-    """The copy's epoch. At any other, the verdict does nothing."""
+    """The replica's epoch. At any other, the verdict does nothing."""
     epoch: Count = 0
     """The chat's true epoch."""
     owner: Key | None = None
@@ -99,10 +99,10 @@ _add = CAPABILITY.for_person
 BACKUP = _add("backup", OnMachine, BackedUp, "Back up the store now.", repeat=Repeat.SAFE)
 WITNESS = _add("witness", Stamp, Witnessed, "Show each other the last stamp heard, which reveals a restore.")
 STAMP = CAPABILITY.add("stamp", Stamp, Empty, Access.LINK, "Tell a linked machine how far this store has got.")
-COPIES = _add("copies", Params, Copies, "List the chats here, and the records of those that left.")
-LANDMARKS = _add("copy_landmarks", OnCopy, Landmarks, "Describe the end of a chat's log.")
-FORK = _add("copy_fork", FindFork, Fork, "Say how far another copy's log is this one's too.")
-VERDICT = _add("copy_verdict", Verdict, Empty, "Bring a copy into line with the newest, after a restore.")
+REPLICAS = _add("copies", Params, Replicas, "List the chats here, and the records of those that left.")
+LANDMARKS = _add("copy_landmarks", OnReplica, Landmarks, "Describe the end of a chat's log.")
+FORK = _add("copy_fork", FindFork, Fork, "Say how far another replica's log is this one's too.")
+VERDICT = _add("copy_verdict", Verdict, Empty, "Bring a replica into line with the newest, after a restore.")
 SETTLED = _add("copies_settled", Params, Empty, "Say that every verdict has been given.")
 FORGET = _add("forget", OnChats, Empty, "Delete the records of chats that were removed elsewhere.")
 ERASED = _add("erased", OnChats, ChatIds, "Say which of these chats were removed here.")

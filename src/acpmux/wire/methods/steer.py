@@ -1,4 +1,4 @@
-"""The row of the method table that puts a prompt into a running turn."""
+"""The entry of the method table that puts a prompt into a running turn."""
 
 from acpmux.wire.params import Send
 from acpmux.wire.results import Accepted

@@ -1,4 +1,4 @@
-"""The tools that `acpmux mcp` offers. Each is a row of the method table, and its summary is what a model reads."""
+"""The tools that `acpmux mcp` offers. Each is an entry of the method table, and its summary is what a model reads."""
 
 from typing import Annotated, Any, NotRequired, TypedDict, TypeVar
 

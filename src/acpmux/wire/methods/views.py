@@ -1,4 +1,4 @@
-"""The rows of the method table that the web app and the terminal UI stand on, with their types.
+"""The entries of the method table that the web app and the terminal UI stand on, with their types.
 
 `transcript` and `chat_list` are long polls. Call one with no cursor, show the answer, and call it again at once with
 the answer's cursor; that call answers when there is news. `$/cancel_request` withdraws it. The daemon sends nothing
@@ -153,7 +153,7 @@ class ListedMachine(TypedDict):
     error: Error | None
 
 
-class MoveNotice(TypedDict):
+class MoveBulletin(TypedDict):
     """A move's progress or outcome, for a toast. A chat has at most one.
 
     It lasts until `move_dismiss`, or for a minute if it `fades`.
@@ -200,8 +200,8 @@ class ChatList(TypedDict):
     """The chats that changed. With no cursor, or another connection's, this is all of them."""
     machines: list[ListedMachine]
     """The machines that this one dials."""
-    moves: list[MoveNotice]
-    """Every notice, in each answer."""
+    moves: list[MoveBulletin]
+    """Every bulletin, in each answer."""
 
 
 class Actions(TypedDict):
@@ -237,7 +237,7 @@ CHAT_LIST = _views(
 ACTIONS = _views(
     "actions", AboutChat, Actions, FAMILY, "List what the caller can do to a chat now.", scoped=True, repeat=Repeat.SAFE
 )
-MOVE_START = _views("move_start", StartMove, MoveNotice, PERSON, "Start a move, which `chat_list` then reports.")
+MOVE_START = _views("move_start", StartMove, MoveBulletin, PERSON, "Start a move, which `chat_list` then reports.")
 MOVE_DISMISS = _views(
-    "move_dismiss", AboutChat, Empty, PERSON, "Drop the notice of a move that is over.", repeat=Repeat.SAFE
+    "move_dismiss", AboutChat, Empty, PERSON, "Drop the bulletin of a move that is over.", repeat=Repeat.SAFE
 )

@@ -1,4 +1,4 @@
-"""The rows of the method table that sign browsers in, with their types."""
+"""The entries of the method table that sign browsers in, with their types."""
 
 from typing import Annotated, TypedDict
 

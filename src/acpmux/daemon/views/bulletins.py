@@ -19,7 +19,7 @@ from acpmux.wire import link
 from acpmux.wire.errors import SETUP_FAILED, AcpmuxError
 from acpmux.wire.methods import moves as move_methods
 from acpmux.wire.methods.moves import Moves, Receipt
-from acpmux.wire.methods.views import MoveNotice, StartMove
+from acpmux.wire.methods.views import MoveBulletin, StartMove
 from acpmux.wire.results import Chat, Error
 
 _DONE_SECONDS = 60
@@ -41,10 +41,10 @@ class _Attempt:
     refusal: Error | None = None
 
 
-def _notice(chat: Chat, notice_id: str, machine: str, text: str) -> MoveNotice:
-    """The notice of a move that is under way. Other notices are made by changing one of these."""
+def _bulletin(chat: Chat, bulletin_id: str, machine: str, text: str) -> MoveBulletin:
+    """The bulletin of a move that is under way. Other bulletins are made by changing one of these."""
     return {
-        "id": notice_id,
+        "id": bulletin_id,
         "sessionId": chat["sessionId"],
         "name": chat["name"],
         "machine": machine,
@@ -65,19 +65,19 @@ def _notice(chat: Chat, notice_id: str, machine: str, text: str) -> MoveNotice:
     }
 
 
-def _stopped(chat: Chat, notice_id: str, machine: str, stop: AcpmuxError, again: StartMove) -> MoveNotice:
-    """The notice of a move that stopped. `again` is the request that would repeat it."""
-    notice = _notice(chat, notice_id, machine, stop.message)
-    notice.update({"state": "stopped", "error": stop.summary(), "details": stop.details.get("paths", [])})
+def _stopped(chat: Chat, bulletin_id: str, machine: str, stop: AcpmuxError, again: StartMove) -> MoveBulletin:
+    """The bulletin of a move that stopped. `again` is the request that would repeat it."""
+    bulletin = _bulletin(chat, bulletin_id, machine, stop.message)
+    bulletin.update({"state": "stopped", "error": stop.summary(), "details": stop.details.get("paths", [])})
     params = msgspec.to_builtins(again)
     params.pop("when", None)  # a turn that runs now is not the one that the person chose to interrupt
     if stop.retryable:
-        notice["retry"] = action_table.move_again(chat, params)
+        bulletin["retry"] = action_table.move_again(chat, params)
     way = stop.details.get("wayOut")
     if way:
-        notice["wayOut"] = action_table.land_elsewhere(chat, params, way)
-        notice["text"] = stop.problem
-    return notice
+        bulletin["wayOut"] = action_table.land_elsewhere(chat, params, way)
+        bulletin["text"] = stop.problem
+    return bulletin
 
 
 def _same_again(move: Move, chat_id: str, machine: str, others: list[str]) -> StartMove:
@@ -94,14 +94,14 @@ def _same_again(move: Move, chat_id: str, machine: str, others: list[str]) -> St
     )
 
 
-def _done(chat: Chat, notice_id: str, receipt: Receipt, unusual: list[str]) -> MoveNotice:
-    """The notice of a finished move. `unusual` has the receipt's warnings that must not be folded away."""
+def _done(chat: Chat, bulletin_id: str, receipt: Receipt, unusual: list[str]) -> MoveBulletin:
+    """The bulletin of a finished move. `unusual` has the receipt's warnings that must not be folded away."""
     machine = receipt["machine"]
     details = [warning for warning in receipt["warnings"] if warning not in unusual]
     details += [f"Left behind: {file['path']} ({file['reason']})" for file in receipt["left"]]
     details += [f"Ended: {work}" for work in receipt["stopped"]]
     return {
-        **_notice(chat, notice_id, machine, f"{chat['name']} is now on {link.in_words(machine)}."),
+        **_bulletin(chat, bulletin_id, machine, f"{chat['name']} is now on {link.in_words(machine)}."),
         "state": "done",
         "details": details,
         "removed": [f"{file['path']} ({file['reason']})" for file in receipt["removed"]],
@@ -111,8 +111,8 @@ def _done(chat: Chat, notice_id: str, receipt: Receipt, unusual: list[str]) -> M
     }
 
 
-def _with_setup(chat: Chat, done: MoveNotice) -> MoveNotice:
-    """The notice of a finished move, which is no success while the new folder's set-up runs or has failed."""
+def _with_setup(chat: Chat, done: MoveBulletin) -> MoveBulletin:
+    """The bulletin of a finished move, which is no success while the new folder's set-up runs or has failed."""
     error = chat["error"]
     if chat.get("settingUp"):
         return {**done, "state": "moving", "text": "Setting up its folder", "fades": False}
@@ -122,8 +122,8 @@ def _with_setup(chat: Chat, done: MoveNotice) -> MoveNotice:
     return done
 
 
-def _just_done(chat: Chat, attempt: _Attempt) -> MoveNotice | None:
-    """The fading notice of a move that ended in the last minute with nothing to report."""
+def _just_done(chat: Chat, attempt: _Attempt) -> MoveBulletin | None:
+    """The fading bulletin of a move that ended in the last minute with nothing to report."""
     has_failed_setup = chat["error"] and chat["error"]["reason"] == SETUP_FAILED
     if attempt.ended and (chat.get("settingUp") or has_failed_setup):
         attempt.ended = time.monotonic()  # the minute begins when the set-up has succeeded
@@ -134,7 +134,7 @@ def _just_done(chat: Chat, attempt: _Attempt) -> MoveNotice | None:
     return {**_done(chat, attempt.id, attempt.receipt, []), "fades": True}
 
 
-class Notices:
+class Bulletins:
     """Starts moves for front ends, and describes each chat's last move, whoever started it."""
 
     def __init__(self, roster: Roster, mover: Mover, tasks: Tasks) -> None:
@@ -147,17 +147,17 @@ class Notices:
         last = self._mover.last_move(chat_id)
         return last[0].move.id if last else None
 
-    def start(self, run_move: RunMove, chat: Chat, asked: StartMove) -> MoveNotice:
-        """Start a move in the background, and return its first notice.
+    def start(self, run_move: RunMove, chat: Chat, asked: StartMove) -> MoveBulletin:
+        """Start a move in the background, and return its first bulletin.
 
         The call is answered before the move begins, so a stop counts as unheard, and the mover keeps it on record.
         """
         attempt = self._attempts[chat["sessionId"]] = _Attempt(asked, self._last_id(chat["sessionId"]))
         self._tasks.start(self._run(run_move, chat["sessionId"], attempt))
         self._roster.watchers.notify()
-        notice = self.of(chat)
-        assert notice
-        return notice
+        bulletin = self.of(chat)
+        assert bulletin
+        return bulletin
 
     async def _run(self, run_move: RunMove, chat_id: str, attempt: _Attempt) -> None:
         asked = attempt.asked
@@ -188,7 +188,7 @@ class Notices:
             self._roster.watchers.notify()
 
     def dismiss(self, chat_id: str) -> None:
-        """Drop the notice of a chat, and those of the chats that moved with it."""
+        """Drop the bulletin of a chat, and those of the chats that moved with it."""
         last = self._mover.last_move(chat_id)
         moved_together = last[0].move.chats if last else [chat_id]
         for moved_id in moved_together:
@@ -199,16 +199,16 @@ class Notices:
         self._mover.mark_receipt_read(chat_id)
         self._roster.watchers.notify()
 
-    def noticed(self) -> set[str]:
-        """The ids of the chats that may have a notice."""
+    def chat_ids(self) -> set[str]:
+        """The ids of the chats that may have a bulletin."""
         return self._attempts.keys() | self._mover.unsettled()
 
-    def of(self, chat: Chat) -> MoveNotice | None:
-        """The notice that a chat has now, if any."""
-        notice = self._of_move(chat)
-        return _with_setup(chat, notice) if notice and notice["state"] == "done" else notice
+    def of(self, chat: Chat) -> MoveBulletin | None:
+        """The bulletin that a chat has now, if any."""
+        bulletin = self._of_move(chat)
+        return _with_setup(chat, bulletin) if bulletin and bulletin["state"] == "done" else bulletin
 
-    def _of_move(self, chat: Chat) -> MoveNotice | None:
+    def _of_move(self, chat: Chat) -> MoveBulletin | None:
         chat_id = chat["sessionId"]
         mover = self._mover
         attempt = self._attempts.get(chat_id)
@@ -219,8 +219,8 @@ class Notices:
         if last and mover.is_moving(chat_id):
             driver, machine = last
             doing, done, total = driver.doing
-            notice = _notice(chat, attempt.id if attempt else driver.move.id, machine, doing)
-            return {**notice, "done": done, "total": total}
+            bulletin = _bulletin(chat, attempt.id if attempt else driver.move.id, machine, doing)
+            return {**bulletin, "done": done, "total": total}
         own = self._of_attempt(chat, attempt) if attempt else None
         if own:
             return own
@@ -228,26 +228,26 @@ class Notices:
             return None
         driver, machine = last
         move = driver.move
-        notice_id = attempt.id if attempt else move.id
+        bulletin_id = attempt.id if attempt else move.id
         stop = mover.unheard_stop(chat_id)
         if stop:
             others = [other for other in move.chats if other != chat_id and mover.latest(other) is driver]
             again = _same_again(move, chat_id, machine, list(filter(mover.directory.get, others)))
-            return _stopped(chat, notice_id, machine, stop, again)
+            return _stopped(chat, bulletin_id, machine, stop, again)
         if move.has_unread_changes:
-            notice = _done(chat, notice_id, mover.receipt(move, chat_id), step_warnings(move, chat_id, machine))
+            bulletin = _done(chat, bulletin_id, mover.receipt(move, chat_id), step_warnings(move, chat_id, machine))
             kept_id = move.folder.get("kept") if move.folder else None
-            if notice["removed"] and kept_id:
-                notice["restore"] = action_table.restore(kept_id, machine)
-            return notice
+            if bulletin["removed"] and kept_id:
+                bulletin["restore"] = action_table.restore(kept_id, machine)
+            return bulletin
         return _just_done(chat, attempt) if attempt else None
 
-    def _of_attempt(self, chat: Chat, attempt: _Attempt) -> MoveNotice | None:
-        """The notice of a move that the mover has no record of, because it has taken no step."""
+    def _of_attempt(self, chat: Chat, attempt: _Attempt) -> MoveBulletin | None:
+        """The bulletin of a move that the mover has no record of, because it has taken no step."""
         asked = attempt.asked
         machine = link.LOCAL if asked.back else asked.target or "cloud"
         if not attempt.ended:
-            return _notice(chat, attempt.id, machine, "Making a machine" if asked.create else "Checking")
+            return _bulletin(chat, attempt.id, machine, "Making a machine" if asked.create else "Checking")
         if attempt.refusal:
             return _stopped(chat, attempt.id, machine, AcpmuxError(**attempt.refusal), asked)
         return None
