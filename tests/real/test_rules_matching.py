@@ -4,9 +4,7 @@ import json
 import subprocess
 import sys
 
-import pytest
-
-from tests.real.real_agent import CHAT, only
+from tests.real.real_agent import CHAT, only, thorough
 from tests.real.test_own_rules import add_settings, start
 
 PYTEST = f"{sys.executable} -m pytest"
@@ -50,7 +48,7 @@ def test_a_routine_task_needs_no_approval_under_the_persons_own_claude_rules(age
         agent.turns()
 
 
-@only(pytest.param("claude", marks=pytest.mark.thorough))
+@only(*thorough("claude"))
 def test_claudes_cd_counts_in_later_calls(agent):
     (agent.folder / "sub").mkdir()
     (agent.home / "secret").write_text("secret")
@@ -76,3 +74,19 @@ def test_codex_edits_and_runs_pytest_under_approve_edits_and_writes_no_file_that
     tell(agent, f"@@sandboxed touch .envrc; {PYTEST} -q@@")
     assert agent.model.requests[-1].count("1 passed"), str(agent.model.requests[-1].history)[-1500:]
     assert (agent.folder / "a.txt").exists() and not (agent.folder / ".envrc").exists()
+
+
+@only("codex", *thorough("claude", "gemini", "opencode", "qwen", "copilot", "pi", "kimi"))
+def test_a_deny_rule_holds_under_approve_all(agent):
+    """The rule is added while the agent runs, and Codex is then in a mode in which it does not ask."""
+    (agent.folder / "keep").touch()
+    agent.start("--policy", "approve-all")
+    agent.mux.run("rule", "add", "deny", "rm *")
+    for prompt in ("@@sandboxed rm keep@@", "@@shell X='$a' sh -c 'rm keep'@@", "@@shell touch made@@"):
+        tell(agent, prompt)
+    assert (agent.folder / "keep").exists() and (agent.folder / "made").exists()
+    if agent.name == "codex":
+        assert "rm *" in agent.mux.error("set", CHAT, "mode=workspace-write")["message"]
+        agent.mux.run("new", "-d", "-n", "b", "-m", "codex", "--policy", "approve-all")
+        agent.mux.run("send", "b", "@@sandboxed rm keep@@")
+        assert (agent.folder / "keep").exists()

@@ -2,6 +2,7 @@
 
 An agent changes its own mode when a plan is approved, and for a slash command, which another agent may have sent. Such
 a change stands only if the agent still asks with it, if the policy is `approve-all`, or if the person chose it.
+It never stands where a deny or ask rule would then not hold.
 """
 
 from __future__ import annotations
@@ -11,6 +12,7 @@ from acpmux.agents.offer import AgentCapabilities, Value
 from acpmux.chats import turn_events as on
 from acpmux.chats.change import Change
 from acpmux.chats.chat import Chat
+from acpmux.chats.requests import rule_modes
 from acpmux.wire import framing
 from acpmux.wire.framing import Json
 
@@ -52,16 +54,20 @@ def absorb(chat: Chat, change: Change, spec: Spec | None, source: Json, pushed: 
         value = offer.value(key)
         if value is None or value == change.record.settings.get(key):
             continue
-        if not spec or not spec.stops_asking(key, value) or change.record.policy == "approve-all":
+        if not spec or not spec.stops_asking(key, value):
+            _keep(change, key, value)
+            continue
+        skips_rule = rule_modes.skipped_rule(chat, spec, key, value) is not None
+        if change.record.policy == "approve-all" and not skips_rule:
             _keep(change, key, value)
         elif value == before.value(key) or value == pushed.get(key):
             continue  # it is being undone already, or `settings.push` stores it
-        elif _was_chosen(change, offer):
+        elif _was_chosen(change, offer) and not skips_rule:
             change.offer = AgentCapabilities(offer.data | {_CHOSEN_IN: None})
             _keep(change, key, value)
             change.log("setting_changed", {"key": key, "value": value})
         else:
-            _undo(change, spec, offer, key)
+            _undo(change, spec, offer, key, may_be_chosen=not skips_rule)
 
 
 def _keep(change: Change, key: str, value: Value) -> None:
@@ -73,13 +79,13 @@ def _was_chosen(change: Change, offer: AgentCapabilities) -> bool:
     return change.record.policy != "deny-all" and turn is not None and offer.data.get(_CHOSEN_IN) == turn.prompt_id
 
 
-def _undo(change: Change, spec: Spec, offer: AgentCapabilities, key: str) -> None:
+def _undo(change: Change, spec: Spec, offer: AgentCapabilities, key: str, *, may_be_chosen: bool) -> None:
     record = change.record
     value = offer.value(key)
     _keep(change, key, record.settings.get(key, spec.asking_modes[0]) if key == "mode" else record.settings[key])
     earlier = change.record.settings[key]
     message = f"{spec.name} set {key} to {value}, with which it acts without asking, so it is set back to {earlier}."
-    if record.policy != "deny-all":
+    if may_be_chosen and record.policy != "deny-all":
         message += f" To choose that yourself, run `acpmux set {record.name} {key}={value}`."
     change.note("setting.undone", message)
     method, params = offer.request(key, earlier)

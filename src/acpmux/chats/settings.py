@@ -12,8 +12,8 @@ from acpmux.chats import own_settings
 from acpmux.chats import turn_events as on
 from acpmux.chats.change import Change
 from acpmux.chats.chat import Chat
-from acpmux.chats.requests import open_requests, policy_limit
-from acpmux.chats.requests.edit_checks import EditChecks, Unchecked
+from acpmux.chats.requests import open_requests, policy_limit, rule_modes
+from acpmux.chats.requests.judgements import Judgements, Unjudged
 from acpmux.chats.running_agent import RunningAgent
 from acpmux.store.config import POLICIES, Config
 from acpmux.wire import framing
@@ -74,27 +74,54 @@ async def choose(chat: Chat, config: Config, key: str, value: Value) -> None:
     if spec and chat.record.policy == "deny-all" and spec.stops_asking(key, value):
         cause = f"With {key}={value}, {spec.name} acts without asking, so deny-all would not hold."
         raise AcpmuxError(limits.REASON, f"{cause} First run `acpmux set {chat.name} policy=ask`.")
+    skipped = rule_modes.skipped_rule(chat, spec, key, value) if spec else None
+    if skipped:
+        cause = f"With {key}={value}, {chat.record.agent} acts without asking, so the rule {skipped} would not hold."
+        raise AcpmuxError(limits.REASON, f"{cause} First remove the deny and ask rules that `acpmux rule ls` lists.")
     await push(chat, link, key, value)
     await review_requests(chat, config)
 
 
 async def review_requests(chat: Chat, config: Config) -> None:
     """Lets the rules and the policy answer the open requests, after one of them or the mode has changed."""
-    checks = EditChecks()
+    judgements = Judgements()
     while chat.state.requests:
         try:
             with chat.change() as change:
                 for request in chat.state.requests:
                     shown = open_requests.shown(chat, request)
-                    open_requests.apply_policy(chat, change, config, request, shown, checks)
+                    open_requests.apply_policy(chat, change, config, request, shown, judgements)
             return
-        except Unchecked as unchecked:
-            await checks.check(unchecked)
+        except Unjudged as unjudged:
+            await judgements.make(unjudged)
+
+
+def keep_asking(chat: Chat, config: Config) -> None:
+    """Takes a running agent out of a mode in which a new deny or ask rule would not hold."""
+    spec = catalog.specs(config).get(chat.record.agent) if chat.state.phase == "ready" else None
+    if not spec:
+        return
+    asking = dict(spec.asking_options)
+    if spec.asking_modes:
+        asking["mode"] = spec.asking_modes[0]
+    for key, value in asking.items():
+        present = chat.record.settings.get(key)
+        skipped = None if present is None else rule_modes.skipped_rule(chat, spec, key, present)
+        if not skipped:
+            continue
+        message = f"{key} is now {value}, so that {spec.name} asks and the rule {skipped} holds."
+        if spec.mode_lasts_turn and chat.state.turn:
+            message += f" The running turn keeps its mode. To end it, run `acpmux cancel {chat.name}`."
+        with chat.change() as change:
+            _give(chat, change, key, value)
+            own_settings.show(change, chat.offer.choosing(key, value))
+            change.note("policy.narrowed", message)
 
 
 def _to_change(chat: Chat, spec: Spec, policy: Policy) -> dict[str, Value]:
     """The settings that the agent must be given for `policy`, and does not have."""
     stored = chat.record.settings
+    policy = rule_modes.policy_for_modes(chat, policy)
     wanted: dict[str, Value] = {}
     if policy != "approve-all":
         wanted |= {key: value for key, value in spec.asking_options.items() if chat.offer.option(key)}

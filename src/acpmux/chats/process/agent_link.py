@@ -19,7 +19,7 @@ from acpmux.chats.process import hidden_failures, own_turns
 from acpmux.chats.process.intake import Intake
 from acpmux.chats.process.sandbox_git import SandboxGit
 from acpmux.chats.prompts import steering
-from acpmux.chats.requests.edit_checks import EditChecks, Unchecked
+from acpmux.chats.requests.judgements import Judgements, Unjudged
 from acpmux.store.config import ConfigFile
 from acpmux.store.database import StoreUnavailable
 from acpmux.wire import framing
@@ -146,12 +146,12 @@ class AgentLink:
         try:
             if lines or (exited and self._chat.state.phase == "ready"):
                 self._store(lines, exited)
-        except Unchecked as unchecked:
+        except Unjudged as unjudged:
             self._spool.seek(self._chat.progress.spool_offset)
-            self._checking = asyncio.create_task(self._check_and_read(unchecked))
+            self._checking = asyncio.create_task(self._judge_and_read(unjudged))
             return
         except StoreUnavailable as error:
-            self.intake.edit_checks = EditChecks()
+            self.intake.judgements = Judgements()
             self._spool.seek(self._chat.progress.spool_offset)
             self._chat.set_stall(error)
             self._next_read = loop.call_later(RETRY_SECONDS, self.read)
@@ -180,9 +180,9 @@ class AgentLink:
         self._checking = None
         self.read()
 
-    async def _check_and_read(self, unchecked: Unchecked) -> None:
-        """Make the slow check that a permission request needs, and then read the same lines again."""
-        await self.intake.edit_checks.check(unchecked)
+    async def _judge_and_read(self, unjudged: Unjudged) -> None:
+        """Judge a permission request in a thread, and then read the same lines again."""
+        await self.intake.judgements.make(unjudged)
         self._checking = None
         self.read()
 
@@ -199,7 +199,7 @@ class AgentLink:
             for line in lines:
                 try:
                     self.intake.take(change, line)
-                except Unchecked:
+                except Unjudged:
                     raise
                 except Exception:  # otherwise every daemon would fail on this line, and the chat would be stuck
                     log.exception("A frame of %s could not be handled", change.record.name)
@@ -208,7 +208,7 @@ class AgentLink:
             change.progress.spool_offset = self._spool.offset
             if taken > self._discarded:
                 change.writes.append(partial(self._chat.rows.outbox.discard, taken))
-        self.intake.edit_checks = EditChecks()
+        self.intake.judgements = Judgements()
         self._discarded = taken
         self._spool.release(self._spool.offset)
         for response in responses:

@@ -15,7 +15,7 @@ from acpmux.chats.chat import Chat
 from acpmux.chats.process import mcp_server, real_session
 from acpmux.chats.process.agent_link import AgentLink
 from acpmux.chats.prompts import prefaces
-from acpmux.chats.requests import policy_limit
+from acpmux.chats.requests import policy_limit, rule_modes
 from acpmux.store.own_sessions import OwnSessions
 from acpmux.wire.errors import AcpmuxError
 from acpmux.wire.framing import Json, dig
@@ -150,6 +150,7 @@ async def _make_settings(chat: Chat, link: AgentLink, spec: Spec) -> None:
 
     At the first start a wrong setting is an error. Later it is dropped, so that it cannot lock the person out.
     """
+    _drop_what_skips_rules(chat, spec)
     _drop_what_would_not_ask(chat, spec)
     # The model is set first, since it decides which modes and options there are.
     for key, value in sorted(chat.record.settings.items(), key=lambda item: item[0] != "model"):
@@ -164,7 +165,7 @@ async def _make_settings(chat: Chat, link: AgentLink, spec: Spec) -> None:
     for key, value in spec.asking_options.items():
         if key not in chat.record.settings and chat.offer.option(key):
             await settings.push(chat, link, key, value)
-    asking = spec.mode_for(chat.record.policy, None)
+    asking = spec.mode_for(rule_modes.policy_for_modes(chat, chat.record.policy), None)
     if "mode" in chat.record.settings or not asking:
         return
     if settings.offers_mode(chat.offer, asking):
@@ -192,6 +193,16 @@ def _was_ever_set(chat: Chat, key: str) -> bool:
     changes = chat.rows.log.scan(1, kinds=("setting_changed",))
     # An imported event may lack the key.
     return any(event.kind == "setting_changed" and event.data.get("key") == key for event in changes)
+
+
+def _drop_what_skips_rules(chat: Chat, spec: Spec) -> None:
+    """Drop each stored setting under which a deny or ask rule would not hold, also one that the person chose."""
+    for key, value in chat.record.settings.items():
+        skipped = rule_modes.skipped_rule(chat, spec, key, value)
+        if skipped:
+            with chat.change(synced=False) as change:
+                why = f"{spec.name} would act without asking, and the rule {skipped} would not hold"
+                _drop_setting(change, key, f"{key} is no longer {value}: {why}.")
 
 
 def _drop_what_would_not_ask(chat: Chat, spec: Spec) -> None:

@@ -20,7 +20,7 @@ from acpmux.chats.process.hidden_failures import HiddenFailures
 from acpmux.chats.process.tool_calls import OpenToolCalls
 from acpmux.chats.prompts import steering
 from acpmux.chats.requests import cursor_requests, denials, open_requests
-from acpmux.chats.requests.edit_checks import EditChecks
+from acpmux.chats.requests.judgements import Judgements
 from acpmux.store.config import ConfigFile
 from acpmux.wire import acp, chunk, framing
 from acpmux.wire.errors import AcpmuxError, invalid, unknown_method
@@ -46,7 +46,7 @@ class Intake:
         """The daemon waits for the response to a call, such as a change of mode, which some agents comment on."""
         self.pushed: dict[str, Value] = {}
         """The settings that the daemon is just now asking the agent to take."""
-        self.edit_checks = EditChecks()
+        self.judgements = Judgements()
         self.hidden_failures = HiddenFailures(chat, config)
         self.tool_calls = OpenToolCalls()
         self.noise: list[str] = []
@@ -229,7 +229,7 @@ class Intake:
             change.tell_agent(framing.refusal(request_id, invalid(str(problem))))
         else:
             config = self._config.last_good()
-            open_requests.open_request(self._chat, change, config, request_id, method, shown, self.edit_checks)
+            open_requests.open_request(self._chat, change, config, request_id, method, shown, self.judgements)
 
     def _failure(self, change: Change, response: Json, *, flagged: bool) -> AcpmuxError | None:
         """The error that a prompt's response stands for, if any. Not all agents report one as a JSON-RPC error."""

@@ -1,4 +1,4 @@
-"""Gathers what a chat's permission request is judged by, and keeps what its agent's start and its `cd`s add to that."""
+"""Gathers what a chat's permission request is judged by, and keeps track of its agent's `cd`s."""
 
 from __future__ import annotations
 
@@ -9,14 +9,12 @@ from acpmux.agents.offer import AgentCapabilities
 from acpmux.chats.change import Change
 from acpmux.chats.chat import Chat
 from acpmux.chats.requests import chat_rules, policies
-from acpmux.chats.requests.edit_checks import Inquiry, Judgement
+from acpmux.chats.requests.agent_start import OWN_SETTINGS, SHELL_FOLDERS
+from acpmux.chats.requests.judgements import Inquiry, Judgement
 from acpmux.chats.requests.matching.actions import Action, read_action
 from acpmux.store.chats import Record
 from acpmux.store.database import Database
 from acpmux.wire.framing import Json
-
-_OWN_SETTINGS = "ownRulesFile"
-_SHELL_FOLDERS = "shellFolders"
 
 
 def about(chat: Chat, change: Change, spec: Spec | None, tool_call: Json) -> Inquiry:
@@ -29,12 +27,12 @@ def about_action(db: Database, record: Record, known: Json, spec: Spec | None, a
     """The inquiry for something that a chat's agent does or might do. `known` is the data of the chat's offer."""
     rules = chat_rules.of(db, record)
     return Inquiry(
-        replace(action, earlier_folders=tuple(known.get(_SHELL_FOLDERS, ()))),
+        replace(action, earlier_folders=tuple(known.get(SHELL_FOLDERS, ()))),
         policies.in_force(record, spec),
         (record.cwd, *record.additional_directories),
         tuple(rules),
-        own_settings=known.get(_OWN_SETTINGS, ""),
-        cd_lasts=_SHELL_FOLDERS in known,
+        own_settings=known.get(OWN_SETTINGS, ""),
+        cd_lasts=SHELL_FOLDERS in known,
     )
 
 
@@ -42,4 +40,4 @@ def note_shell_folders(chat: Chat, change: Change, inquiry: Inquiry, judgement: 
     """Stores where a command may leave the agent's shell, unless it is denied. The person may yet allow it."""
     if judgement.shell_folders != inquiry.action.earlier_folders and judgement.verdict.effect != "deny":
         known = (change.offer or chat.offer).data
-        change.offer = AgentCapabilities(known | {_SHELL_FOLDERS: list(judgement.shell_folders)})
+        change.offer = AgentCapabilities(known | {SHELL_FOLDERS: list(judgement.shell_folders)})

@@ -16,7 +16,7 @@ from acpmux.chats.change import Change
 from acpmux.chats.chat import Chat
 from acpmux.chats.prompts import steering
 from acpmux.chats.requests import answers, cursor_requests, denials, inquiries, policies
-from acpmux.chats.requests.edit_checks import EditChecks
+from acpmux.chats.requests.judgements import Judgements
 from acpmux.chats.requests.matching.actions import read_action
 from acpmux.store.config import Config
 from acpmux.wire import acp, link, results
@@ -54,9 +54,9 @@ def read_question(params: Json) -> Asked:
 
 
 def open_request(
-    chat: Chat, change: Change, config: Config, agent_id: RequestId, method: str, shown: Asked, checks: EditChecks
+    chat: Chat, change: Change, config: Config, agent_id: RequestId, method: str, shown: Asked, judgements: Judgements
 ) -> None:
-    """Stores a request, and lets the policy answer it. Raises Unchecked.
+    """Stores a request, and lets the policy answer it. Raises Unjudged.
 
     The agent's own frame must be the last event in the log, since `frame_of` looks for it there.
     """
@@ -67,7 +67,7 @@ def open_request(
     change.log("request_opened", {"requestId": request.id, **shown})
     change.touch()
     change.apply(on.RequestOpened(request))
-    apply_policy(chat, change, config, request, shown, checks)
+    apply_policy(chat, change, config, request, shown, judgements)
 
 
 def _spec(change: Change, config: Config) -> Spec | None:
@@ -77,13 +77,13 @@ def _spec(change: Change, config: Config) -> Spec | None:
 
 
 def apply_policy(
-    chat: Chat, change: Change, config: Config, request: on.Request, shown: Asked, checks: EditChecks
+    chat: Chat, change: Change, config: Config, request: on.Request, shown: Asked, judgements: Judgements
 ) -> None:
-    """Answers the request if a rule or the policy decides it. Raises Unchecked."""
+    """Answers the request if a rule or the policy decides it. Raises Unjudged."""
     if request.kind != "permission":
         return
     inquiry = inquiries.about(chat, change, _spec(change, config), shown["toolCall"])
-    judgement = checks.of(inquiry)
+    judgement = judgements.of(inquiry)
     inquiries.note_shell_folders(chat, change, inquiry, judgement)
     verdict = policies.with_always(judgement.verdict, change.record, shown["toolCall"])
     by = "rule" if verdict.rules else "policy"

@@ -8,7 +8,7 @@ from acpmux.agents import catalog
 from acpmux.chats.chat import Chat
 from acpmux.chats.host import Host
 from acpmux.chats.requests import inquiries, open_requests, policies
-from acpmux.chats.requests.edit_checks import Inquiry
+from acpmux.chats.requests.judgements import Inquiry
 from acpmux.chats.requests.matching.actions import Action, read_action, typed_action
 from acpmux.chats.requests.matching.proposals import propose
 from acpmux.chats.requests.matching.verdicts import Verdict, judge

@@ -39,7 +39,9 @@ def in_words(ctx: Context, scope: Scope) -> str:
     """Where a rule holds, in words that can follow its pattern."""
     if scope.chat:
         chat = ctx.directory.get(scope.chat)
-        return f"in the chat {link.address(directory.machine_of(chat), chat.name)}" if chat else "in a chat that is gone"
+        return (
+            f"in the chat {link.address(directory.machine_of(chat), chat.name)}" if chat else "in a chat that is gone"
+        )
     if scope.daemon_id:
         machine = ctx.services.fleet.with_id(scope.daemon_id)
         return f"in {scope.project} on {machine.name if machine else 'a machine that was removed'}"
@@ -61,7 +63,9 @@ def shown(ctx: Context, rule: StoredRule, shared_by: str | None = None) -> Rule:
 
 def everything(ctx: Context) -> list[Rule]:
     """This machine's rules, less those of removed chats, and then the rules that dialing machines have shared."""
-    rules = [shown(ctx, rule) for rule in ctx.host.rules.own() if not (rule.chat and rule.chat in ctx.roster.tombstones)]
+    rules = [
+        shown(ctx, rule) for rule in ctx.host.rules.own() if not (rule.chat and rule.chat in ctx.roster.tombstones)
+    ]
     for daemon_id, share in ctx.host.rules.shares().items():
         dialer = ctx.services.fleet.dialers.get(daemon_id)
         rules += [shown(ctx, rule, dialer.name if dialer else "another machine") for rule in share.rules]

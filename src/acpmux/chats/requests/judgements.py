@@ -65,28 +65,28 @@ def _at_once(inquiry: Inquiry) -> Judgement | None:
     return judge(inquiry) if inquiry.policy in ("deny-all", "approve-all") else None
 
 
-class Unchecked(Exception):
-    """Ends a change that needs this request judged. Await `EditChecks.check`, and make the change again."""
+class Unjudged(Exception):
+    """Ends a change that needs this request judged. Await `Judgements.make`, and make the change again."""
 
     def __init__(self, inquiry: Inquiry) -> None:
         super().__init__()
         self.inquiry = inquiry
 
 
-class EditChecks:
+class Judgements:
     """The judgements made for one change. The next change judges anew, since links and settings can change."""
 
     def __init__(self) -> None:
         self._made: dict[Inquiry, Judgement] = {}
 
     def of(self, inquiry: Inquiry) -> Judgement:
-        """Raises Unchecked unless the request has been judged."""
+        """Raises Unjudged unless the request has been judged."""
         judgement = self._made.get(inquiry) or _at_once(inquiry)
         if not judgement:
-            raise Unchecked(inquiry)
+            raise Unjudged(inquiry)
         return judgement
 
-    async def check(self, unjudged: Unchecked) -> None:
+    async def make(self, unjudged: Unjudged) -> None:
         inquiry = unjudged.inquiry
         try:
             self._made[inquiry] = await asyncio.to_thread(judge, inquiry)
