@@ -30,6 +30,7 @@ ARGUMENTS = [
     *("> log @", "<<< $(@)", "> $(@)", "> l*", ">log>other", "{BAD}>log", "${BAD:=1}", "$'\\'' ; @ #'"),
 ]
 JOINS = [
+    *("time { @; }", "time ! @", "time (@)", "time if @; then @; fi", "good <<E\n$E ${X:-$(@)}\nE", "coproc @\nwait"),
     *("@; @", "@ && @", "@ || @", "@ | @", "@ & @", "@\n@", "(@)", "{ @; }", "! @", "@ |& @", "(@) > other", "@ #\n@"),
     *("if @; then @; fi", "for BAD in 1; do @; done", "good() { evil; }; @", "[[ $(@) ]]", "case a in a) @;; esac"),
     *("good <<E\n$(@)\nE", "good <<E\n`@`\nE", "good <<'E'\n$(@)\nE\n@", "good <<E | @\na\nE", "good <<E\n E\n@\nE"),

@@ -84,6 +84,7 @@ async def choose(chat: Chat, config: Config, key: str, value: Value) -> None:
 
 async def review_requests(chat: Chat, config: Config) -> None:
     """Lets the rules and the policy answer the open requests, after one of them or the mode has changed."""
+    _keep_asking(chat, config)
     judgements = Judgements()
     while chat.state.requests:
         try:
@@ -96,7 +97,7 @@ async def review_requests(chat: Chat, config: Config) -> None:
             await judgements.make(unjudged)
 
 
-def keep_asking(chat: Chat, config: Config) -> None:
+def _keep_asking(chat: Chat, config: Config) -> None:
     """Takes a running agent out of a mode in which a new deny or ask rule would not hold."""
     spec = catalog.specs(config).get(chat.record.agent) if chat.state.phase == "ready" else None
     if not spec:

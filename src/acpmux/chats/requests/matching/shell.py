@@ -21,6 +21,7 @@ _GROUPS = ("program", "list", "pipeline", "subshell", "compound_statement", "neg
 _SUBSTITUTIONS = ("command_substitution", "process_substitution")
 _REDIRECTS = ("file_redirect", "heredoc_redirect", "herestring_redirect")
 _PUNCTUATION = (";", "&", "&&", "||", "|", "|&", "!", "(", ")", "{", "}", "$(", "`", "<(", ">(")
+_RESERVED = ("{", "}", "!", "if", "then", "elif", "else", "fi", "while", "until", "do", "done", "esac")
 _BLANK = re.compile(rb"([ \t\n]|(?<=[ \t])\\\n|\\\n(?=[ \t]))*")
 _BLANK_IN_COMMAND = re.compile(rb"([ \t]|\\\n)*[ \t]([ \t]|\\\n)*")
 _PLAIN_WORD = re.compile(r"""(\\[^\n]|[^\s\\'"`$;&|<>()])+""")
@@ -179,6 +180,8 @@ class _Reader:
                 command.variables.append(self.assignment(child))
             else:
                 command.words.append(self.word(child.children[0] if child.type == "command_name" else child))
+        if command.words and command.words[0].text in _RESERVED:  # the parser took `time { ...; }` for two commands
+            self.give_up()
         self.script.commands.append(command)
 
     def assignment(self, node: Node) -> Word:
@@ -251,8 +254,11 @@ class _Reader:
         after = self.source[node.end_byte : node.end_byte + 1]
         if any(line.strip().startswith(found[2]) for line in body) or after not in (b"", b"\n"):
             self.give_up()
-        if not found[1] and re.search(r"[`$\\]", "".join(body)):
+        expanded = "" if found[1] else "\n".join([*body, ""])
+        if re.search(r"`|\$[([]|\$\{(?!\w+\})|\\\n", expanded):
             self.give_up("the shell expands its here-document")
+        elif "$" in expanded:
+            self.doubt("the shell expands its here-document")
 
     def word(self, node: Node) -> Word:
         nodes = node.children if node.type == "concatenation" else [node]
