@@ -1,11 +1,13 @@
 """The options of `new --worktree` and `fork --worktree`, through a real daemon."""
 
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 from acpmux.testing import agent_config
 from tests.machines.conftest import far  # noqa: F401
+from tests.machines.impostor import Impostor
 from tests.test_unsaved import sh
 from tests.test_worktrees import branches, git
 
@@ -17,7 +19,8 @@ SHOP = """
 
 def test_a_chat_goes_from_its_base_to_a_squash_merge_and_its_commits_can_be_restored(mux):
     sh(mux.folder, SHOP)
-    mux.run("new", "-d", "-n", "a", "--worktree", "--base", "release", "--branch", "fix/cart")
+    made = mux.run("new", "-d", "-n", "a", "--worktree", "--base", "release", "--branch", "fix/cart")
+    assert f"lacks these ignored files of {mux.folder}: .env." in made.stderr
     chat = mux.client.info("a")
     assert (chat["base"], Path(chat["cwd"], "a").read_text()) == ("release", "one\n")
     sh(mux.folder, "git switch -q release; touch theirs; git add .; git commit -qm colleague")
@@ -59,6 +62,11 @@ def test_a_fork_on_another_machine_gets_a_worktree_with_the_work_and_the_memory(
     sh(far.folder, "git switch -q release; git merge -q --squash acpmux/b; git commit -qm squashed")
     advised = mux.run("rm", "b").stdout.split("`")[1]
     assert "acpmux/b" in mux.run(*advised.split()[1:]).stdout
+
+
+def test_an_older_machine_is_said_to_be_too_old_for_the_new_options(mux):
+    with closing(Impostor(mux, ["acp-v1", "chats-v1", "machines-v1"])):
+        assert mux.error("new", "--machine", "far", "--cwd", "/x", "--mode", "auto")["reason"] == "machine.outdated"
 
 
 def test_a_new_chat_takes_a_mode_under_the_limits_of_set(mux):

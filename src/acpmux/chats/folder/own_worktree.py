@@ -68,13 +68,11 @@ def advice(chat: Chat) -> list[str]:
 
 async def remove(state: str, path: str, branch: str, user_of: Callable[[str], str | None]) -> results.WorktreeFate:
     """Remove a chat's worktree if nothing would be lost, and say what became of it."""
-    why_kept, kept_id = await asyncio.to_thread(removal.remove, state, path, branch, user_of)
-    if why_kept:
-        return {"worktreeKept": f"Its worktree {path} is kept: {why_kept.rstrip('.')}."}
+    done = await asyncio.to_thread(removal.remove, state, path, branch, user_of)
+    if done.why_kept:
+        return {"worktreeKept": f"Its worktree {path} is kept: {done.why_kept.rstrip('.')}."}
     said = f"Its worktree {path} is removed too, since the work of {branch} is saved elsewhere."
-    if kept_id:
-        said += f" `acpmux restore {kept_id}` brings back its commits as they were before they were rewritten."
-    return {"worktreeRemoved": said}
+    return {"worktreeRemoved": f"{said}\n{done.way_back}".strip()}
 
 
 def said_of(machine: str, worktree_removed: str) -> str:

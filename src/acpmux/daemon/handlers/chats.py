@@ -8,7 +8,7 @@ from acpmux.chats import history, labels, roster, settings
 from acpmux.chats import turn_events as on
 from acpmux.chats.attention import needs
 from acpmux.chats.chat import Chat
-from acpmux.chats.folder import relocation
+from acpmux.chats.folder import own_worktree, relocation
 from acpmux.chats.lineage.adopting import resume_command
 from acpmux.chats.process import sleep
 from acpmux.chats.prompts import queue
@@ -40,7 +40,7 @@ def _controlled(ctx: Context, reference: str) -> Chat:
 async def new(ctx: Context, p: params.New) -> results.ChatDetail:
     mailing.check_tags(ctx, None, p.tags)
     chat = await controls.create(ctx, p)
-    advice = policy_limit.warning(chat)
+    advice = "\n".join(filter(None, [policy_limit.warning(chat), *own_worktree.advice(chat)]))
     return {**detail(chat), "advice": advice} if advice else detail(chat)
 
 

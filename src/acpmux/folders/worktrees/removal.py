@@ -46,6 +46,13 @@ class Removal(NamedTuple):
     kept_id: str | None = None
     """The id by which `acpmux restore` brings back its commits as they were before a squash, rebase or amend."""
 
+    @property
+    def way_back(self) -> str:
+        """A sentence with that command, or "" if no commits were rewritten."""
+        if not self.kept_id:
+            return ""
+        return f"`acpmux restore {self.kept_id}` brings back its commits as they were before they were rewritten."
+
 
 def _digest(path: str) -> str | None:
     with suppress(OSError):
