@@ -25,6 +25,8 @@ _GET_NODE = "Install it, for example with `nvm install --lts`, then run `acpmux 
 
 @dataclass(frozen=True)
 class Launch:
+    """The command line and the variables with which an agent is started."""
+
     program: list[str]
     """The program alone, or npx and its package."""
     arguments: list[str]
@@ -45,7 +47,7 @@ def merged(own: Any, ours: Any) -> Any:
     """Our settings laid over the person's, at every depth."""
     if isinstance(own, dict) and isinstance(ours, dict):
         return own | {key: merged(own.get(key), value) for key, value in ours.items()}
-    return own if own == "deny" else ours  # making it ask never widens
+    return own if own == "deny" else ours  # What the person denies stays denied.
 
 
 def with_json(spec: Spec, env: dict[str, str], name: str, ours: Any) -> dict[str, str]:
@@ -80,12 +82,14 @@ def _runs_on_node(path: str) -> bool:
 
 async def _check_node(spec: Spec, env: dict[str, str]) -> None:
     needs = f"{spec.name} needs Node {spec.node} or newer" if spec.node else f"{spec.name} needs Node"
-    if not (node := shutil.which("node", path=env.get("PATH"))):
+    node = shutil.which("node", path=env.get("PATH"))
+    if not node:
         raise advised("agent.node_missing", f"{needs}, and there is no node on PATH.", _GET_NODE)
     # If Node does not even say its version, starting the agent shows why.
     with suppress(OSError, subprocess.TimeoutExpired):
         shown = await asyncio.to_thread(subprocess.run, [node, "--version"], env=env, capture_output=True, timeout=10)
-        if (version := re.match(rb"v(\d+)\S*", shown.stdout)) and int(version[1]) < spec.node:
+        version = re.match(rb"v(\d+)\S*", shown.stdout)
+        if version and int(version[1]) < spec.node:
             raise advised("agent.node_too_old", f"{needs}, and {node} is {version[0].decode()}.", _GET_NODE)
 
 
@@ -98,7 +102,8 @@ def _missing(spec: Spec, program: str, install: str | None) -> AcpmuxError:
 
 def _scrubbing(spec: Spec, env: dict[str, str]) -> dict[str, str]:
     needs = {"bwrap": "bubblewrap", "socat": "socat"} if sys.platform == "linux" else {}
-    if missing := [package for program, package in needs.items() if not _which(program, env, "/")]:
+    missing = [package for program, package in needs.items() if not _which(program, env, "/")]
+    if missing:
         raise advised(
             "agent.scrub_unavailable",
             f"Started from another machine, {spec.name} hides its key from its commands, which needs "
@@ -164,7 +169,8 @@ async def check(
         return None, problem
     if seems_logged_in(spec, launch.env):
         return launch, None
-    if keys := _keys_in(spec, launch.env):
+    keys = _keys_in(spec, launch.env)
+    if keys:
         unused = f"No login was found, and {spec.title} ignores {keys[0]} until it has stored it."
         advice = (
             f"To use that key, run `acpmux login {spec.name} --method {spec.key_login_method}`. "

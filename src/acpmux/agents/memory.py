@@ -53,18 +53,20 @@ async def pack(spec: Spec, launch: Launch, session: str, cwd: str, archive: Path
     with _failing_as("memory.unreadable", f"{spec.name}'s memory could not be packed"):
         archive.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=archive.parent) as scratch:
-            if not (files := await carrier.collect(Path(scratch))):
+            files = await carrier.collect(Path(scratch))
+            if not files:
                 message = f"{spec.name} has no memory of its session {session} in {carrier.where()}."
                 raise AcpmuxError("memory.missing", message)
-            await asyncio.to_thread(_write, carrier.KIND, files, whole := Path(scratch, "archive"))
+            whole = Path(scratch, "archive")
+            await asyncio.to_thread(_write, carrier.KIND, files, whole)
             whole.replace(archive)
     return True
 
 
 def digest(archive: Path) -> str:
-    """Equal for two archives of a memory that has not changed in between."""
+    """A digest that is the same for two archives of a memory that has not changed in between."""
     with zipfile.ZipFile(archive) as packed:
-        members = sorted((each.filename, each.file_size, each.CRC) for each in packed.infolist())
+        members = sorted((member.filename, member.file_size, member.CRC) for member in packed.infolist())
     return hashlib.sha256(ascii(members).encode()).hexdigest()
 
 
@@ -79,7 +81,7 @@ def pieces(archive: Path) -> Iterator[bytes]:
 def mask(spec: Spec, archive: Path, masks: dict[bytes, bytes]) -> None:
     """Replace each of `masks` in an archive that `pack` wrote. Blocks."""
     # As a whole JSON string, a word may be part of the format. With filler there, an agent silently remembers nothing.
-    words = [b'"%s"' % each for each in masks if re.fullmatch(rb"[A-Za-z_]+", each)]
+    words = [b'"%s"' % secret for secret in masks if re.fullmatch(rb"[A-Za-z_]+", secret)]
     with (
         _failing_as("memory.unreadable", f"{spec.name}'s memory could not be packed"),
         tempfile.TemporaryDirectory(dir=archive.parent) as scratch,
@@ -118,11 +120,15 @@ async def unpack(spec: Spec, launch: Launch, session: str, cwd: str, archive: Pa
 
 
 async def unpack_copy(spec: Spec, launch: Launch, session: str, cwd: str, archive: Path, backup: Path) -> str | None:
-    """The same under a new id, which it returns, since the original may be here or come here. None if it cannot."""
+    """Unpack under a new id, since the original may be here or come here.
+
+    Returns that id, or None if the agent's memory cannot be copied.
+    """
     if not has_carrier(spec):
         return None
     original = carrier_of(spec, launch, session, cwd)
-    if other := original.another_id(os.urandom(4).hex()):
+    other = original.another_id(os.urandom(4).hex())
+    if other:
         await _land(original, carrier_of(spec, launch, other, cwd), archive, backup)
     return other
 
@@ -178,7 +184,7 @@ def _failing_as(reason: str, what: str) -> Iterator[None]:
     try:
         yield
     except (OSError, UnicodeError, sqlite3.Error) as error:
-        # Not as a fault of the memory, for which the way out would be to give that up.
+        # A full disk is not reported as a fault of the memory, since the way out of that is to give the memory up.
         if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
             raise AcpmuxError("store.full", f"{what}: {error}. Free some disk space.", retryable=True) from None
         raise AcpmuxError(reason, f"{what}: {error}") from None
@@ -192,13 +198,15 @@ def _write(kind: str, files: dict[str, Path], archive: Path) -> None:
 
 
 def _read(kind: str, archive: Path, scratch: Path) -> dict[str, Path]:
-    """Each name, with its bytes in a numbered file."""
+    """Extract an archive to numbered files in `scratch`, and return the file for each name."""
     files: dict[str, Path] = {}
     try:
         with zipfile.ZipFile(archive) as packed:
-            if not 0 < len(members := packed.infolist()) <= _MOST_FILES:
+            members = packed.infolist()
+            if not 0 < len(members) <= _MOST_FILES:
                 raise refused(f"it holds {len(members):,} files")
-            if 2 * (size := sum(each.file_size for each in members)) > shutil.disk_usage(scratch).free:
+            size = sum(member.file_size for member in members)
+            if 2 * size > shutil.disk_usage(scratch).free:
                 raise OSError(errno.ENOSPC, f"There is no room for its {size:,} bytes")
             for member in members:
                 packed_as, _, name = member.filename.partition("/")

@@ -182,6 +182,8 @@ def localized(came: Record, before: Record) -> Record:
 
 
 class ChatProgress(Struct):
+    """The part of a chat that changes with nearly every commit: its turn's state, and its counters."""
+
     state: bytes
     last_seq: int = 0
     active_at: float = 0.0
@@ -197,6 +199,8 @@ def pack(value: Struct) -> bytes:
 
 
 class ChatRows:
+    """Everything that the store has of one chat."""
+
     def __init__(self, db: Connection, key: int) -> None:
         self._db = db
         self.key = key

@@ -23,11 +23,13 @@ from acpmux.wire.framing import dig
 
 _LONGEST_SLUG = 200
 _WORKTREE = "worktree-state"
-# How it begins the notes that it files as the user's, such as that of `/exit`.
+# How Claude begins the notes that it files as the user's, such as that of `/exit`.
 _NOT_SAID = ("<command-name>", "<local-command-")
 
 
 class Claude(FileCarrier):
+    """Carries a Claude Code session: its transcript, and the folder beside that."""
+
     KIND = "claude"
 
     def _project(self) -> Path:
@@ -44,13 +46,15 @@ class Claude(FileCarrier):
         return next(project.parent.glob(f"{project.name}-*"), None)  # Only Claude knows the hash that it adds.
 
     def copies(self) -> list[Path]:
-        # With two, Claude replays one and gives the model the other.
+        # Given two copies of a session, Claude replays one and gives the model the other.
         return [path for end in ("", ".jsonl") for path in self.folder.glob(f"projects/*/{self.session}{end}")]
 
     def find(self) -> Files:
         name = f"{self.session}.jsonl"
         found = [file for copy in self.folder.glob(f"projects/*/{name}") for file in files_at(copy)]
-        if not (transcript := own if (own := self._project() / name) in found else newest(found)):
+        own = self._project() / name
+        transcript = own if own in found else newest(found)
+        if not transcript:
             return {}
         extras = files_at(transcript.with_suffix(""))
         return {str(file.relative_to(transcript.parent)): file for file in (transcript, *extras)}
@@ -63,7 +67,8 @@ class Claude(FileCarrier):
                 yield str(record.get("uuid"))
 
     def _land(self, files: Files, backup: Path) -> None:
-        if transcript := files.get(f"{self.session}.jsonl"):
+        transcript = files.get(f"{self.session}.jsonl")
+        if transcript:
             self._match_worktree(transcript)
         super()._land(files, backup)
 
@@ -73,14 +78,15 @@ class Claude(FileCarrier):
         So the transcript must name none when it lands elsewhere. When it returns to a worktree, it must name that one
         again, or Claude could not leave it.
         """
-        states = [each.get("worktreeSession") for each in records([transcript]) if dig(each, "type") == _WORKTREE]
+        states = [record.get("worktreeSession") for record in records([transcript]) if dig(record, "type") == _WORKTREE]
         cwd = os.path.realpath(self.cwd)
-        wanted = next((each for each in reversed(states) if dig(each, "worktreePath") == cwd), None)
+        wanted = next((state for state in reversed(states) if dig(state, "worktreePath") == cwd), None)
         if states and states[-1] != wanted:
             append_record(transcript, {"type": _WORKTREE, "worktreeSession": wanted, "sessionId": self.session})
 
     def places(self, files: Files) -> dict[Path, Path]:
-        transcript, project = f"{self.session}.jsonl", self._project()
+        transcript = f"{self.session}.jsonl"
+        project = self._project()
         for name in files:
             if name != transcript and not name.startswith(f"{self.session}/"):
                 raise foreign(name)

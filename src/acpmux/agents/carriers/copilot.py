@@ -19,6 +19,8 @@ def _is_lock(name: str) -> bool:
 
 
 class Copilot(FileCarrier):
+    """Carries the files of a Copilot session."""
+
     KIND = "copilot"
 
     def _own(self) -> Path:

@@ -17,6 +17,8 @@ _STATE, _TRANSCRIPT = "state.json", "agents/main/wire.jsonl"
 
 
 class Kimi(FileCarrier):
+    """Carries the files of a Kimi Code session."""
+
     KIND = "kimi"
     SESSION = f"session_{UUID}"
 

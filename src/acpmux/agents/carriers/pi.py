@@ -44,6 +44,8 @@ def _drop_note(file: Path, session: str) -> None:
 
 
 class Pi(FileCarrier):
+    """Carries the files of a Pi session."""
+
     KIND = "pi"
 
     @staticmethod

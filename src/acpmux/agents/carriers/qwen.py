@@ -15,6 +15,8 @@ from acpmux.wire.framing import Json, dig
 
 
 class Qwen(FileCarrier):
+    """Carries the files of a Qwen Code session."""
+
     KIND = "qwen"
 
     @staticmethod
