@@ -4,6 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from acpmux.chats import turn
+from acpmux.chats import turn_events as on
 from acpmux.client import AcpmuxError
 from tests.attention.waiting import eventually
 from tests.projects.repository import shell
@@ -70,3 +72,9 @@ def test_a_move_whose_set_up_fails_says_so_and_the_chat_waits_there(mux, far, re
     assert (chat["machine"], chat["status"]) == ("far", "failed")
     mux.configure('setup_command = ["touch", "ready"]')
     assert Path(mux.client.set_up("a")["cwd"], "ready").exists()
+
+
+def test_a_cancel_ends_a_set_up_that_no_prompt_waits_for():
+    setting_up, _ = turn.step(turn.State(), on.SetupDue())
+    cancelled, _ = turn.step(setting_up, on.CancelAsked())
+    assert (setting_up.status, cancelled.phase, cancelled.status) == ("running", "stopping", "asleep")

@@ -42,3 +42,21 @@ def test_an_agent_can_neither_trust_nor_take_trust_back(mux, repository):
     repository.trust('base = "main"')
     mux.new()
     assert [reason(inside(mux, "a", words)) for words in ("trust", "trust --revoke")] == ["caller.refused"] * 2
+
+
+def test_trust_follows_a_chat_to_another_machine_and_an_edit_there_lifts_no_denial(mux, far, repository):
+    repository.trust('setup = ["touch", "made-1"]\n[rules]\nallow = ["make *"]\ndeny = ["git push *"]\n')
+    moved = mux.json("move", mux.new())
+    assert made_in(moved) == ["made-1"]
+
+    def verdicts():
+        return [mux.json("rule", "test", line, "--chat", "a")["effect"] for line in ("make all", "git push")]
+
+    assert verdicts() == ["allow", "deny"]
+    copy = Path(moved["cwd"], ".acpmux.toml")
+    copy.write_text('[rules]\nallow = ["*"]\n')
+    assert verdicts() == ["ask", "deny"]
+    copy.unlink()
+    assert verdicts() == ["ask", "deny"]
+    mux.run("trust", "--revoke")
+    assert verdicts() == ["ask", "ask"]

@@ -222,6 +222,8 @@ def _react(state: State, event: Event) -> Step:
             due = state.queue[0].prompt_id
             effects += [on.BeginTurn(due, send=False), on.EndTurn(due, "cancelled", "cancelled", None)]
             return replace(state, queue=state.queue[1:]), effects
+        case on.CancelAsked() if state.setting_up and not state.queue:
+            return replace(state, phase="stopping" if live else state.phase, wanted=False), []
         case on.CancelAsked() if state.subagents and not state.turn and state.phase == "ready":
             # ACP can cancel only a turn, so a subagent that outlives its turn stops only with the agent's process.
             state, effects = _cancel(state)

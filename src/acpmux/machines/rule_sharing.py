@@ -11,11 +11,13 @@ import asyncio
 import logging
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from pathlib import PurePath
 
 import msgspec
 from msgspec.structs import replace
 
 from acpmux.chats.host import Host
+from acpmux.chats.projects import project_file
 from acpmux.chats.roster import Roster
 from acpmux.folders import projects
 from acpmux.folders.projects import SyncedFolder
@@ -24,8 +26,10 @@ from acpmux.machines.link.lanes import Link
 from acpmux.machines.machine import Machine
 from acpmux.machines.retries import Retries
 from acpmux.store.rules import covers
+from acpmux.store.trust import TrustedFiles
 from acpmux.wire.errors import AcpmuxError
 from acpmux.wire.methods import rules as methods
+from acpmux.wire.methods.projects import TrustedFile
 from acpmux.wire.methods.rules import Share, StoredRule
 
 log = logging.getLogger(__name__)
@@ -34,11 +38,11 @@ _PATIENCE_SECONDS = 5
 """A command waits this long for a machine to take a change. The sharing goes on after that."""
 
 
-async def synced_folders(roster: Roster) -> list[SyncedFolder]:
+async def synced_folders(host: Host, roster: Roster) -> list[SyncedFolder]:
     """This machine's synced folders. A chat's own worktree has the project that the chat has."""
     records = [chat.record for chat in (*roster.chats.values(), *roster.away.values())]
     known = {record.worktree[0]: record.project for record in records if record.worktree and record.project}
-    return await asyncio.to_thread(projects.synced_folders, roster.state, known)
+    return await asyncio.to_thread(projects.synced_folders, host.home.folders, known)
 
 
 class RuleSharer:
@@ -101,7 +105,7 @@ class RuleSharer:
             if machine.record.copies or machine.mirror.chats:
                 await self._send(machine)  # first, so that it arrives before the prompts that waited for the link
             copies = await machine.ask(methods.COPIES, {})
-            self._note_copies(machine, copies["copies"], await synced_folders(self._roster))
+            self._note_copies(machine, copies["copies"], await synced_folders(self._host, self._roster))
             await self._send(machine)
 
     async def _send(self, machine: Machine) -> None:
@@ -155,6 +159,17 @@ class RuleSharer:
             elif not rule.chat or rule.chat in chat_ids:
                 yield rule
 
+    def _trusted_for(self, machine: Machine) -> Iterator[TrustedFile]:
+        """The trusted files of the projects that a machine has, and of those around them."""
+        for file in TrustedFiles(self._host.db).all():
+            for far_root, root in machine.record.projects.items():
+                if PurePath(root).is_relative_to(file.project):
+                    yield TrustedFile(far_root, project_file.NAME, file.text, only_restricts=root != file.project)
+
     def _share_for(self, machine: Machine) -> Share:
         moved = {*self._fleet.sent_to(machine), *self._fleet.bound_for(machine)}
-        return Share(rules=list(self._rules_for(machine, {*moved, *machine.mirror.chats})), chats=sorted(moved))
+        return Share(
+            rules=list(self._rules_for(machine, {*moved, *machine.mirror.chats})),
+            chats=sorted(moved),
+            trusted=list(self._trusted_for(machine)),
+        )

@@ -24,6 +24,7 @@ from acpmux.agents.launch import Launch
 from acpmux.agents.sandbox.bubblewrap import Sandbox
 from acpmux.chats.chat import Chat
 from acpmux.chats.host import Host
+from acpmux.chats.projects import folder_setup
 from acpmux.chats.prompts import queue
 from acpmux.chats.requests import policy_limit
 from acpmux.chats.roster import Roster
@@ -233,11 +234,13 @@ class Destination:
         return sealed
 
     async def load(self, p: methods.Load, context: StepContext) -> methods.Loaded:
-        """Run a new folder's set-up command, and have each chat's agent load its memory."""
+        """Have each chat's agent load its memory. A new folder is set up later, when the chats start in it."""
         with self._step(p.move_id) as arrival:
             if not arrival.root:
                 raise stale()
-            warnings = await self._folders.set_up(arrival.root, p.setup_command, context)
+            if not context.own_person:
+                folder_setup.give(self._host, arrival.root, p.setup_command)
+            warnings = []
             came: dict[str, Memory] = {}
             kept = {}
             for chat in arrival.chats:

@@ -117,12 +117,6 @@ class FolderSteps:
             "worktreeOf": got.worktree_of,
         }
 
-    async def set_up(self, folder: str, command: list[str] | None, context: StepContext) -> list[str]:
-        """Note the `setup_command` of the machine that drives a move. It runs when the chats start in the folder."""
-        if not context.own_person:
-            folder_setup.give(self._host, folder, command)
-        return []
-
     async def _set_up(self, folder: str, context: StepContext) -> list[str]:
         """Set up a folder that came without a chat. If that fails, the first chat to start there tries again."""
         try:

@@ -141,8 +141,8 @@ class Config(Struct, frozen=True):
     link_timeout_seconds: Seconds = 15
     """A link to another machine that is silent for this long is dialed again."""
     setup_command: Command | None = None
-    """Run in a new worktree, and where a move or a sync first lands a folder, such as `["npm", "ci"]`. A list of
-    words; no shell runs it. That of the machine where you gave the command comes before the destination's."""
+    """[Sets up](projects.md#set-up) every new worktree, and a folder where a move or a sync first lands it, such as
+    `["npm", "ci"]`. A list of words; no shell runs it. The project's own `setup` runs after it."""
     move_timeout_seconds: Seconds = 600
     """A move or a sync that makes no progress for this long is given up."""
     agents: dict[str, AgentConfig] = {}

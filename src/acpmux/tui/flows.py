@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from rich.text import Text
@@ -14,6 +15,7 @@ from rich.text import Text
 from acpmux.tui import lines
 from acpmux.tui.chats import address_of
 from acpmux.tui.dialogs import MenuChoice, Read, Write
+from acpmux.tui.interaction import Closed
 from acpmux.tui.lines import Passage
 from acpmux.tui.page import drawing
 from acpmux.tui.page.window import decoded
@@ -94,7 +96,8 @@ async def _offer_trust(context: FlowContext, chat_id: str, file: ProjectFile) ->
     if file["problem"] or file["text"] is None:
         context.ui.tell(file["problem"] or f"There is no file at {file['path']} any more.", failed=True)
         return
-    await context.ui.ask(Read(file["path"], [(file["text"], "")]))
+    with suppress(Closed):  # closing the text leads on to the question
+        await context.ui.ask(Read(file["path"], [(file["text"], "")]))
     ways = [(MenuChoice("No, leave it"), False), (MenuChoice("Trust it"), True)]
     if await context.ui.pick(
         "Trust this file?", ways, note="Its commands will run as you, and its rules answer for you."

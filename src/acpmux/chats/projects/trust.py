@@ -18,8 +18,12 @@ from acpmux.chats.projects.project_file import ProjectRules, ProjectSettings
 from acpmux.folders import projects
 from acpmux.store.chats import Record
 from acpmux.store.database import Database
+from acpmux.store.rules import RuleBook
 from acpmux.store.trust import TrustedFiles
 from acpmux.wire.methods.projects import TrustedFile, TrustState
+
+EVERYTHING = ("*", "edit:/**", "mcp:*", "host:*")
+"""Patterns that together match every request."""
 
 
 class Standing(NamedTuple):
@@ -40,12 +44,20 @@ class Standing(NamedTuple):
 
 def _known(db: Database, record: Record | None) -> list[TrustedFile]:
     """What the person has trusted here, and for a chat also on the machines that it works for."""
-    return TrustedFiles(db).all()
+    shares = RuleBook(db).shares_for(record) if record else []
+    return [*TrustedFiles(db).all(), *(file for share in shares for file in share.trusted)]
+
+
+def _rules_in(file: TrustedFile) -> ProjectRules:
+    try:
+        return project_file.parse(file.text).rules
+    except ValueError:  # a newer acpmux shared it, and what it restricts must not go through
+        return ProjectRules(ask=EVERYTHING)
 
 
 def _restrictions(known: list[TrustedFile], project: str) -> ProjectRules:
     """The trusted deny and ask rules. They hold in the projects below their own too, or `git init` would lift them."""
-    around = [project_file.parse(file.text).rules for file in known if PurePath(project).is_relative_to(file.project)]
+    around = [_rules_in(file) for file in known if PurePath(project).is_relative_to(file.project)]
     return ProjectRules(
         ask=tuple(dict.fromkeys(pattern for rules in around for pattern in rules.ask)),
         deny=tuple(dict.fromkeys(pattern for rules in around for pattern in rules.deny)),
@@ -61,7 +73,7 @@ def _judge(known: list[TrustedFile], project: str, path: str) -> Standing:
         written = project_file.parse(text or "")
     except ValueError as error:
         problem = f"{path}: {error}"
-    trusted_texts = [file.text for file in known if file.project == project]
+    trusted_texts = [file.text for file in known if file.project == project and not file.only_restricts]
     restrictions = _restrictions(known, project)
     if text in trusted_texts and not problem:
         settings = replace(written, rules=replace(restrictions, allow=written.rules.allow))

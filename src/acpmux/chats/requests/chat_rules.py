@@ -11,7 +11,6 @@ from acpmux.wire.errors import AcpmuxError
 from acpmux.wire.methods.rules import StoredRule
 
 _PROJECT_FILE = "from .acpmux.toml"
-_EVERYTHING = ("*", "edit:/**", "mcp:*", "host:*")
 
 
 def _source(rule: StoredRule) -> str:
@@ -35,5 +34,5 @@ def of(db: Database, record: Record) -> list[Rule]:
         except AcpmuxError:
             # A newer acpmux shared a kind of pattern that this one cannot read. What it restricts must not go through.
             if effect != "allow":
-                rules += [Rule("ask", parse_pattern(wide), f"in place of {text}") for wide in _EVERYTHING]
+                rules += [Rule("ask", parse_pattern(wide), f"in place of {text}") for wide in trust.EVERYTHING]
     return rules

@@ -36,6 +36,7 @@ def trust(run: Run) -> None:
     if args.revoke:
         file = run.client.untrust(args.folder, chat=args.chat)
         run.show(file, project_text.standing(file))
+        run.warn(file.get("advice", ""))
         return
     file = run.client.project_file(args.folder, chat=args.chat)
     if file["problem"]:
@@ -52,6 +53,7 @@ def trust(run: Run) -> None:
         shown = ""
     file = run.client.trust(file["text"], args.folder, chat=args.chat)
     run.show(file, f"{shown}\n{project_text.standing(file)}".strip())
+    run.warn(file.get("advice", ""))
 
 
 @command("setup", CHAT, flag("--skip", help="go on without it, and end it if it runs"))

@@ -6,7 +6,7 @@ import os
 
 from acpmux.chats.chat import Chat
 from acpmux.chats.projects import chat_setup, folder_setup, project_file, trust
-from acpmux.daemon import setups
+from acpmux.daemon import rule_changes, setups
 from acpmux.daemon.context import Context, Handlers
 from acpmux.folders import places
 from acpmux.machines import directory
@@ -66,11 +66,19 @@ def _project_here(file: ProjectFile, remote: RemoteChat | None) -> str | None:
     """The file's project as this machine names it, or None if only the chat's machine has that project."""
     if not remote:
         return file["project"]
-    return None
+    return remote.machine.record.projects.get(file["project"])
 
 
-async def _tell_chats(ctx: Context) -> None:
+async def _spread(ctx: Context, p: methods.OnProject) -> ProjectFile:
+    """Put a stored change of trust into effect on every machine, and describe the file as it then stands."""
     ctx.services.project_watch.look_again()
+    await rule_changes.review_requests(ctx)
+    behind = await ctx.services.rule_sharer.share_all()
+    file = await _read(ctx, p)
+    if behind:
+        names = ", ".join(machine.name for machine in behind)
+        file["advice"] = f"This has not reached {names} yet, and follows by itself. `acpmux doctor` says why."
+    return file
 
 
 def _check(file: ProjectFile, shown: str) -> None:
@@ -98,10 +106,9 @@ async def trust_file(ctx: Context, p: methods.Trust) -> ProjectFile:
         is_main = not remote and os.path.dirname(file["path"]) == project
         trusted = TrustedFile(project, link.address(file["machine"], file["path"]), p.text)
         TrustedFiles(ctx.host.db).add(trusted, alone=is_main)
-        await _tell_chats(ctx)
     elif remote:
         await remote.machine.ask(methods.TRUST, {"chat": remote.id, "text": p.text})
-    return await _read(ctx, p)
+    return await _spread(ctx, p)
 
 
 @handlers.add(methods.UNTRUST)
@@ -110,10 +117,9 @@ async def untrust(ctx: Context, p: methods.OnProject) -> ProjectFile:
     project = _project_here(await _read(ctx, p), remote)
     if project:
         TrustedFiles(ctx.host.db).forget(project)
-        await _tell_chats(ctx)
     if remote:
         await remote.machine.ask(methods.UNTRUST, {"chat": remote.id})
-    return await _read(ctx, p)
+    return await _spread(ctx, p)
 
 
 @handlers.add(methods.SET_UP)

@@ -152,11 +152,13 @@ async def draft_rules(ctx: Context, p: params.OnRequest) -> rules.Draft:
 @handlers.add(rules.COPIES)
 async def list_copies(ctx: Context, _: params.Params) -> rules.Copies:
     _dialer(ctx)
-    return {"copies": [(folder.key, folder.project) for folder in await synced_folders(ctx.roster) if folder.project]}
+    folders = await synced_folders(ctx.host, ctx.roster)
+    return {"copies": [(folder.key, folder.project) for folder in folders if folder.project]}
 
 
 @handlers.add(rules.SHARE)
 async def take_share(ctx: Context, p: rules.Share) -> results.Empty:
     if ctx.host.rules.take_share(_dialer(ctx), p):
+        ctx.services.project_watch.look_again()
         await rule_changes.review_requests(ctx)
     return {}

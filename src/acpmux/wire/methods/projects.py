@@ -1,6 +1,6 @@
 """The rows of the method table about a project's file and the set-up of a chat's folder, with their types."""
 
-from typing import Annotated, Literal, TypedDict
+from typing import Annotated, Literal, NotRequired, TypedDict
 
 from msgspec import Meta
 
@@ -21,6 +21,8 @@ class TrustedFile(Params):
     path: str
     """Where the person was shown it. A worktree may have another content than its main checkout."""
     text: str
+    only_restricts: bool = False
+    """It is the file of a project around this one, so only its deny and ask rules count."""
 
 
 class OnProject(Params):
@@ -47,6 +49,8 @@ class ProjectFile(TypedDict):
     """What is wrong with the file, which then cannot be trusted."""
     keeps: list[str]
     """The deny and ask rules that were trusted, which hold whatever the file says now."""
+    advice: NotRequired[str]
+    """From `trust` and `untrust`: the machines that the change has not reached."""
 
 
 class SetUp(Params):

@@ -4,6 +4,7 @@ from typing import Literal, NotRequired, TypedDict
 
 from msgspec import Struct
 
+from acpmux.wire.methods.projects import TrustedFile
 from acpmux.wire.params import ChatRef, OnRequest, Params
 from acpmux.wire.results import Empty, Policy
 from acpmux.wire.table import Access, Capability, Repeat, Route
@@ -32,6 +33,8 @@ class Share(Params):
     """A project is named by its root on the machine that takes the share."""
     chats: list[str] = []
     """The ids of the chats that the sender has moved there, or is moving there."""
+    trusted: list[TrustedFile] = []
+    """The project files that the person has trusted, with their projects named like those of `rules`."""
 
 
 class Copies(TypedDict):
