@@ -106,7 +106,7 @@ class Chat:
         self.owes_mail = False
         """Whether the chat's mailbox has something new for the courier."""
         self.chiefs: Mapping[str, str] = {}
-        """The home of each Chief on any machine, by chat id (see `managers.py`). The roster fills this in."""
+        """The group of each Chief on any machine, by chat id (see `managers.py`). The roster fills this in."""
         self.untrusted_file: str | None = None
         """The path of its project's file, if that was not trusted when it was last looked at."""
         self._stall: Error | None = None

@@ -89,11 +89,11 @@ class FamilyReporter:
         changed = [
             for_outsiders(directory.shown(chat)) for chat in kin.values() if now[chat.id] != told.chats.get(chat.id)
         ]
-        homes = self._families.groups(machine=machine.name)
+        groups = self._families.groups(machine=machine.name)
         chiefs = {
             chat_id: tag
             for chat_id, tag in self._roster.chiefs.items()
-            if any(managers.presides(tag, home) for home in homes)
+            if any(managers.presides(tag, group) for group in groups)
         }
         tags = {
             "chiefs": chiefs,

@@ -199,8 +199,8 @@ class Setup:
         await machine.end()
         machine.error = route.unreachable(machine.name, "it is being destroyed")
         try:
-            steps = msgspec.convert(machine.record.plan, registry.ProviderPlan).destroy
-            await registry.run(steps, await self._host.environment.get(), self._say)
+            commands = msgspec.convert(machine.record.plan, registry.ProviderPlan).destroy
+            await registry.run(commands, await self._host.environment.get(), self._say)
         except AcpmuxError:
             machine.error = None
             if machine.record.linked:

@@ -176,7 +176,7 @@ class Log:
         size = 0
         for row_id, length in self._db.execute(query, (self._base, self._base + _LAST)).fetchall():
             last = row_id
-            size = size + length
+            size += length
             if size > _PAGE_BYTES:  # what is deleted is overwritten, which takes as long as writing it did
                 break
         return self._db.execute("DELETE FROM events WHERE id BETWEEN ? AND ?", (self._base, last)).rowcount > 0
