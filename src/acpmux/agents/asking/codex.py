@@ -10,7 +10,7 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
-from acpmux.agents.asking.rules import Rules, project_folders, table, toml_in
+from acpmux.agents.asking.overrides import Overrides, project_folders, table, toml_in
 from acpmux.agents.launch import Launch, with_json
 from acpmux.wire.framing import Json, dig
 
@@ -34,7 +34,7 @@ def _asking(servers: Json) -> Json:
     return overrides
 
 
-class Codex(Rules):
+class Codex(Overrides):
     """Overrides in CODEX_CONFIG."""
 
     def _configs(self) -> list[Json]:

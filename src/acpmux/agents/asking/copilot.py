@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from acpmux.agents.asking.rules import Rules, project_folders, settings_in, table
+from acpmux.agents.asking.overrides import Overrides, project_folders, settings_in, table
 from acpmux.agents.launch import Launch
 
 # Nothing makes it ask for an MCP tool that claims to only read, so under `deny-all` it gets no server but acpmux's.
 _TOOLS_UNDER_DENY_ALL = "--available-tools=builtin:*,acpmux"
 
 
-class Copilot(Rules):
+class Copilot(Overrides):
     """Turns COPILOT_ALLOW_ALL off, and under `deny-all` hides the person's MCP tools."""
 
     HOOKS_APPROVE = True

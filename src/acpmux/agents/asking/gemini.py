@@ -13,7 +13,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from acpmux.agents.asking.rules import Rules, settings_in, toml_in
+from acpmux.agents.asking.overrides import Overrides, settings_in, toml_in
 from acpmux.agents.catalog import Spec, expanded
 from acpmux.agents.launch import Launch
 from acpmux.wire.framing import Json, dig
@@ -42,7 +42,7 @@ def _toml(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False, default=str)
 
 
-class Gemini(Rules):
+class Gemini(Overrides):
     """Policy files, passed as an administrator's."""
 
     def __init__(self, spec: Spec, env: dict[str, str], cwd: str, *, denies_all: bool = False) -> None:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from acpmux.agents.asking.rules import project_folders, rules_for
+from acpmux.agents.asking.overrides import overrides_for, project_folders
 from acpmux.agents.catalog import Spec, expanded
 from acpmux.store.config import POLICIES
 from acpmux.wire.errors import AcpmuxError
@@ -85,8 +85,8 @@ def of(spec: Spec, base_env: dict[str, str], cwd: str) -> Limit:
     if hooks:
         cause = f"it runs hooks or plugins that acpmux cannot switch off, from {' and '.join(hooks)}"
         return Limit("ask", cause, "For deny-all, take those out.")
-    rules = rules_for(spec, env, cwd)
-    obstacle = rules.obstacle() if rules else None
+    overrides = overrides_for(spec, env, cwd)
+    obstacle = overrides.obstacle() if overrides else None
     if obstacle:
         return Limit("ask", f"an administrator's rules in {obstacle} keep acpmux from overriding its allow rules")
     return Limit()
@@ -95,16 +95,15 @@ def of(spec: Spec, base_env: dict[str, str], cwd: str) -> Limit:
 def standing_answers(spec: Spec, base_env: dict[str, str], cwd: str) -> list[str]:
     """Says which of the person's settings can approve a call before the policy hears of it, and how to remove them."""
     env = base_env | spec.env
-    rules = rules_for(spec, env, cwd)
+    overrides = overrides_for(spec, env, cwd)
     tables = [spec.allow_rules, spec.standing_answers]
-    if rules and rules.HOOKS_APPROVE:
+    if overrides and overrides.HOOKS_APPROVE:
         tables.append(spec.hooks)
     files = dict.fromkeys(file for patterns in tables for file in _files_that_match(patterns, env, cwd))
     found = []
     if files:
         what = f"What a rule, hook or plugin in {' and '.join(files)} allows, {spec.name} does without asking."
         found.append(f"{what} To be asked, take it out.")
-    rules = rules_for(spec, env, cwd)
-    if rules:
-        found += rules.standing_answers()
+    if overrides:
+        found += overrides.standing_answers()
     return found

@@ -14,7 +14,7 @@ from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from acpmux.agents.asking.rules import Rules, project_folders, settings_in, table
+from acpmux.agents.asking.overrides import Overrides, project_folders, settings_in, table
 from acpmux.agents.carriers.opencode import database_of
 from acpmux.agents.launch import Launch, with_json
 from acpmux.wire.framing import Json
@@ -56,7 +56,7 @@ def _asking(rule: object) -> object:
     return "deny" if rule == "deny" else "ask"
 
 
-class OpenCode(Rules):
+class OpenCode(Overrides):
     """Rules for its built-in agents, in OPENCODE_CONFIG_CONTENT."""
 
     HOOKS_APPROVE = True

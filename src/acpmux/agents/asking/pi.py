@@ -10,7 +10,7 @@ import json
 import shlex
 from dataclasses import replace
 
-from acpmux.agents.asking.rules import Rules
+from acpmux.agents.asking.overrides import Overrides
 from acpmux.agents.launch import Launch
 from acpmux.wire.framing import Json, dig
 
@@ -39,7 +39,7 @@ export default function (pi) {
 """.replace("TITLE", json.dumps(_TITLE))
 
 
-class Pi(Rules):
+class Pi(Overrides):
     """An extension that asks. Under `deny-all` no other is loaded, since extensions are Pi's hooks."""
 
     def given_to(self, launch: Launch) -> Launch:

@@ -13,7 +13,7 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
-from acpmux.agents.asking.rules import Rules, settings_in
+from acpmux.agents.asking.overrides import Overrides, settings_in
 from acpmux.agents.launch import Launch
 
 _DEFAULTS = "QWEN_CODE_SYSTEM_DEFAULTS_PATH"
@@ -21,7 +21,7 @@ _SYSTEM = "QWEN_CODE_SYSTEM_SETTINGS_PATH"
 _ASK = ["Bash", "Edit", "Write", "NotebookEdit", "monitor", "web_fetch", "web_search", "mcp__*"]
 
 
-class Qwen(Rules):
+class Qwen(Overrides):
     """Copies of the machine's settings files, with ours added."""
 
     def given_to(self, launch: Launch) -> Launch:

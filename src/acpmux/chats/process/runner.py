@@ -7,7 +7,7 @@ import logging
 import os
 
 from acpmux.agents import catalog, launch, opening
-from acpmux.agents.asking import rules
+from acpmux.agents.asking import overrides
 from acpmux.agents.keeper_link import KeeperFolder, KeeperLink
 from acpmux.agents.sandbox.bubblewrap import Sandbox
 from acpmux.chats import secrets
@@ -133,7 +133,7 @@ class Runner:
         policy_limit.check_start(chat, spec, env)
         policy_limit.note_standing_answers(chat, spec, env)
         agent_start.note(chat, spec, env)
-        how = rules.made_to_ask(spec, how, cwd, chat.record.policy)
+        how = overrides.made_to_ask(spec, how, cwd, chat.record.policy)
         # The launch's password ends with its process. Its fingerprint would only make the record grow at each wake.
         secrets.note_given(chat, {name: value for name, value in how.env.items() if name != spec.password_variable})
         await spare_memory.revive(host, chat.record, spec, how)

@@ -11,7 +11,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from acpmux.agents.asking.rules import project_folders, settings_in, table
+from acpmux.agents.asking.overrides import project_folders, settings_in, table
 from acpmux.chats.requests.matching.patterns import Effect, Pattern, Rule, parse_claudes
 from acpmux.chats.requests.matching.places import Place
 from acpmux.wire.errors import AcpmuxError

@@ -9,7 +9,7 @@ from itertools import islice, takewhile
 from pathlib import Path
 
 from acpmux.agents import code_files
-from acpmux.agents.asking.rules import project_folders
+from acpmux.agents.asking.overrides import project_folders
 from acpmux.chats.requests.matching.patterns import Pattern, fits
 from acpmux.chats.requests.matching.shell import Word
 

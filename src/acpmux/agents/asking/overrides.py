@@ -1,4 +1,4 @@
-"""Rules that an agent is given when it starts, where no mode or fixed variable is enough to make it ask."""
+"""Overrides are settings that an agent is given when it starts, where no mode or fixed variable makes it ask."""
 
 from __future__ import annotations
 
@@ -53,11 +53,11 @@ def project_folders(cwd: str) -> list[Path]:
     return upwards[:1]
 
 
-class Rules(ABC):
+class Overrides(ABC):
     """What makes one agent ask. The agent's catalog entry names the subclass, as `asking_rules`."""
 
     HOOKS_APPROVE = False
-    """Whether the hooks that its catalog entry lists can approve a call in spite of these rules."""
+    """Whether the hooks that its catalog entry lists can approve a call in spite of these overrides."""
 
     def __init__(self, spec: Spec, env: dict[str, str], cwd: str, *, denies_all: bool = False) -> None:
         self.spec = spec
@@ -67,16 +67,16 @@ class Rules(ABC):
         """The chat's policy is `deny-all`, so what cannot ask, such as a hook, must be switched off."""
 
     def obstacle(self) -> Path | None:
-        """The administrator's file, if there is one, that keeps the agent from taking these rules."""
+        """The administrator's file, if there is one, that keeps the agent from taking these overrides."""
         return None
 
     def standing_answers(self) -> list[str]:
-        """Says what the person has set up that the agent runs unasked in spite of these rules, and how to be asked."""
+        """Says what the person has set up that the agent still runs unasked, and how to be asked."""
         return []
 
     @abstractmethod
     def given_to(self, launch: Launch) -> Launch:
-        """Returns the launch with the arguments or variables that give the agent these rules."""
+        """Returns the launch with the arguments or variables that give the agent these overrides."""
 
     def write(self, suffix: str, text: str) -> str:
         """Writes a file for the agent, and returns its path. It is named for its text, so chats never clash."""
@@ -90,23 +90,23 @@ class Rules(ABC):
             os.chmod(draft.name, 0o700)  # one of them is a script
             os.replace(draft.name, file)
         except OSError as error:
-            what = f"The rules that make {self.spec.name} ask cannot be written in {folder}: {error.strerror}."
+            what = f"The settings that make {self.spec.name} ask cannot be written in {folder}: {error.strerror}."
             raise AcpmuxError("home.unusable", f"{what} Make that folder writable.") from None
         return str(file)
 
 
-def rules_for(spec: Spec, env: dict[str, str], cwd: str, *, denies_all: bool = False) -> Rules | None:
-    """The agent's rules, or None if it needs none."""
+def overrides_for(spec: Spec, env: dict[str, str], cwd: str, *, denies_all: bool = False) -> Overrides | None:
+    """The agent's overrides, or None if it needs none."""
     if not spec.asking_rules:
         return None
     module, _, name = spec.asking_rules.partition(".")
-    kind: type[Rules] = getattr(importlib.import_module(f"{__package__}.{module}"), name)
+    kind: type[Overrides] = getattr(importlib.import_module(f"{__package__}.{module}"), name)
     return kind(spec, env, cwd, denies_all=denies_all)
 
 
 def made_to_ask(spec: Spec, launch: Launch, cwd: str, policy: Policy) -> Launch:
-    """Returns the launch with the agent's rules added, if it has some and would take them."""
-    rules = rules_for(spec, launch.env, cwd, denies_all=policy == "deny-all")
-    if rules and not rules.obstacle():
-        return rules.given_to(launch)
+    """Returns the launch with the agent's overrides added, if it has some and would take them."""
+    overrides = overrides_for(spec, launch.env, cwd, denies_all=policy == "deny-all")
+    if overrides and not overrides.obstacle():
+        return overrides.given_to(launch)
     return launch
