@@ -103,8 +103,10 @@ async def _believed(chat: RemoteChat, draft: Draft) -> list[str]:
     if not request or "toolCall" not in request:
         return []
     action = read_action(request["toolCall"], chat.last_seen["agent"])
-    fitting = await asyncio.to_thread(propose, action, [], "ask", [chat.last_seen["cwd"]])
-    return draft["patterns"] if set(draft["patterns"]) <= set(fitting) else []
+    fitting: set[str] = set()
+    for policy in ("ask", "approve-edits"):  # under the second, a line may also write to a file
+        fitting.update(await asyncio.to_thread(propose, action, [], policy, [chat.last_seen["cwd"]]))
+    return draft["patterns"] if fitting.issuperset(draft["patterns"]) else []
 
 
 async def offer(ctx: Context, chat: AnyChat, request_id: str | None) -> Offer:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import time
 import uuid
 from dataclasses import dataclass
@@ -28,6 +29,7 @@ from acpmux.store.chats import ChatProgress, ChatRows, Record, localized, pack
 from acpmux.store.kept_sessions import kept_sessions
 from acpmux.store.mail import MailboxLine
 from acpmux.store.prompts import WholePrompt
+from acpmux.store.rules import RuleBook
 from acpmux.store.variables import VariableFiles
 from acpmux.wire import framing
 from acpmux.wire.results import Memory, Policy
@@ -187,6 +189,8 @@ def start_anew(roster: Roster, chat: Chat, policy: Policy) -> tuple[Chat, list[s
             relinked.update(started_by=record.id)
         else:
             relinked.update(spawned_by=record.id)
+    rules = RuleBook(chat.db)
+    rules.put([replace(rule, id=os.urandom(4).hex(), chat=record.id) for rule in rules.own() if rule.chat == chat.id])
     files = VariableFiles(roster.state)
     files.copy(chat.id, record.id)
     with chat.db.transaction(synced=True):

@@ -135,7 +135,7 @@ def request_for(chat: Chat, request: Request, capabilities: Json) -> tuple[str, 
         options = [option for option in params["options"] if option["optionId"] in offered]
         if open_requests.can_become_rule(chat, shown):
             options = [option for option in options if option["kind"] != "allow_always"]
-            options.append(open_requests.REMEMBER)
+            options.append(open_requests.REMEMBER | {"name": "Always allow the like in this project"})
         elif len(options) < len(params["options"]):
             options.append(open_requests.REMEMBER)
         return frame["method"], inert(params | {"toolCall": tool_call, "options": options})

@@ -143,8 +143,16 @@ async def abandon(ctx: Context, p: methods.Abandon) -> methods.Abandoned:
 async def sync(ctx: Context, p: methods.Sync) -> methods.Synced:
     _check_drives(ctx)
     synced = await ctx.services.syncer.sync(p, ctx.say)
-    if not p.dry_run:
-        await ctx.services.rule_sharer.share_all()  # a machine may have got a project, in which a chat starts next
+    receiver = ctx.services.fleet.get(synced["machine"])
+    if receiver and receiver.daemon_id and not p.dry_run:
+        # That machine may have got a new project, and needs its rules before a chat starts there.
+        try:
+            await ctx.services.rule_sharer.share_with(receiver.daemon_id)
+        except AcpmuxError as error:  # the sync itself is done, and its receipt must not be lost
+            synced["warnings"] = [
+                *synced["warnings"],
+                f"{receiver.name} lacks this project's rules yet. {error.message}",
+            ]
     return synced
 
 
