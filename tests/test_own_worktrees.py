@@ -65,6 +65,7 @@ def test_a_fork_on_another_machine_gets_a_worktree_with_the_work_and_the_memory(
 
 
 def test_an_older_machine_is_said_to_be_too_old_for_the_new_options(mux):
+    mux.client.daemon()
     with closing(Impostor(mux, ["acp-v1", "chats-v1", "machines-v1"])):
         assert mux.error("new", "--machine", "far", "--cwd", "/x", "--mode", "auto")["reason"] == "machine.outdated"
 

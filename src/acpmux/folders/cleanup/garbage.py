@@ -164,6 +164,7 @@ class Sweep:
         for path in (os.path.join(work, name) for name in sorted(disk.names_in(work))):
             if os.path.islink(path) or not os.path.isfile(f"{path}/.git"):
                 continue
+            why_removed = "no chat works there any more, and another branch or a remote has its work"
             had_chat = any(f"{folder}/".startswith(f"{path}/") for folder in past_folders)
             try:
                 repository = Repository(path)
@@ -175,7 +176,10 @@ class Sweep:
                     if not had_chat:
                         why_kept = "no removed chat is known to have worked there"
                     elif not self.dry_run:
-                        why_kept = removal.remove(self.state, path, branch, self.user_of).why_kept
+                        done = removal.remove(self.state, path, branch, self.user_of)
+                        why_kept = done.why_kept
+                        if done.way_back:
+                            why_removed += f". {done.way_back}"
                     else:
                         why_kept = "; ".join(removal.judge(repository, branch, gone).reasons_to_keep)
                         if not why_kept:
@@ -184,12 +188,7 @@ class Sweep:
                 if not had_chat:  # Then it is not known to be acpmux's.
                     continue
                 why_kept = f"cannot be checked: {error}"
-            yield verdict(
-                "worktree",
-                path,
-                why_kept,
-                "no chat works there any more, and another branch or a remote has its work",
-            )
+            yield verdict("worktree", path, why_kept, why_removed)
 
 
 def item_of(entry: kept_record.Kept) -> Item:
