@@ -14,7 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from acpmux.machines.providers import registry
-from acpmux.machines.providers.registry import ProviderPlan, Step
+from acpmux.machines.providers.registry import ProviderCommand, ProviderPlan
 from acpmux.store import config
 from acpmux.wire.errors import AcpmuxError
 from tests import reference
@@ -46,7 +46,7 @@ def failure(steps):
 
 
 def python(code, **options):
-    return Step([sys.executable, "-uc", code], **options)
+    return ProviderCommand([sys.executable, "-uc", code], **options)
 
 
 def test_a_custom_provider_runs_its_words_as_typed(tmp_path):
@@ -140,14 +140,14 @@ def test_a_document_is_a_file_only_while_its_step_runs():
 
 
 def test_a_failure_names_the_command_and_the_end_of_its_output_and_stops_the_rest(tmp_path):
-    failing = Step(["sh", "-c", "seq 100; exit 3"], hint="Look there.")
-    error = failure([failing, Step(["touch", str(tmp_path / "next")])])
+    failing = ProviderCommand(["sh", "-c", "seq 100; exit 3"], hint="Look there.")
+    error = failure([failing, ProviderCommand(["touch", str(tmp_path / "next")])])
     assert error.message.startswith("`sh -c 'seq 100; exit 3'` exited with status 3:\n  89\n")
     assert error.message.endswith("  100\nLook there.") and os.listdir(tmp_path) == []
 
 
 def test_a_forbidden_line_fails_a_step_that_exits_with_zero():
-    error = failure([Step(["seq", "100"], forbidden="^7$", refusal="It is still there.")])
+    error = failure([ProviderCommand(["seq", "100"], forbidden="^7$", refusal="It is still there.")])
     assert (error.reason, error.message) == ("provider.failed", "It is still there.\n  7")
 
 
@@ -167,13 +167,15 @@ def test_a_missing_program_is_named_with_how_to_get_it(tmp_path, provider, said)
 
 def test_a_program_that_cannot_be_run_says_why(tmp_path):
     (tmp_path / "script").touch()
-    assert failure([Step([str(tmp_path / "script")])]).message.endswith("script cannot be run: Permission denied.")
+    assert failure([ProviderCommand([str(tmp_path / "script")])]).message.endswith(
+        "script cannot be run: Permission denied."
+    )
 
 
 def test_cancelling_ends_the_command_and_its_helpers(tmp_path):
     os.mkfifo(alive := tmp_path / "alive")
     reader = os.open(alive, os.O_RDONLY | os.O_NONBLOCK)
-    step = Step(["sh", "-c", 'exec 3>"$0"; trap "" TERM; sleep 600 & echo started; wait', str(alive)])
+    step = ProviderCommand(["sh", "-c", 'exec 3>"$0"; trap "" TERM; sleep 600 & echo started; wait', str(alive)])
 
     async def cancel_once_started():
         task = asyncio.create_task(registry.run([step], ENV, lambda _: task.cancel()))
@@ -191,7 +193,10 @@ def test_a_server_that_a_step_leaves_behind_is_not_waited_for_and_can_go_on_writ
         os.mkfifo(tmp_path / name)
     leave = 'cd "$0"; (read _ <go; seq 100000 && echo survived >done) & echo made'
     use = 'cd "$0"; echo >go; cat done'
-    assert run([Step(["sh", "-c", script, str(tmp_path)]) for script in (leave, use)]) == ["made", "survived"]
+    assert run([ProviderCommand(["sh", "-c", script, str(tmp_path)]) for script in (leave, use)]) == [
+        "made",
+        "survived",
+    ]
 
 
 class BareVm:
@@ -221,7 +226,7 @@ class BareVm:
 
     def set_up(self):
         script = json.loads(plan("", "skypilot").create[0].document)["run"]
-        return run([Step(["bash", "-c", script])], ENV | {"HOME": str(self.home)})
+        return run([ProviderCommand(["bash", "-c", script])], ENV | {"HOME": str(self.home)})
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""The rows of the method table about a project's file and the set-up of a chat's folder, with their types."""
+"""The entries of the method table about a project's file and the set-up of a chat's folder, with their types."""
 
 from typing import Annotated, Literal, NotRequired, TypedDict
 

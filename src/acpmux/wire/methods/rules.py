@@ -1,4 +1,4 @@
-"""The rows of the method table that keep and explain rules, and that send them to other machines."""
+"""The entries of the method table that keep and explain rules, and that send them to other machines."""
 
 from typing import Literal, NotRequired, TypedDict
 
