@@ -156,8 +156,8 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True):
     """What is added to `asking_meta` under `deny-all`, to switch off its hooks."""
     asking_options: dict[str, str] = {}
     """Its options besides the mode that decide whether it asks, each with the value at which it does."""
-    asking_rules: str | None = None
-    """The class in asking/, as `module.Class`, that gives it rules which beat the person's own."""
+    asking_overrides: str | None = None
+    """The class in asking/, as `module.Class`, that gives it settings which beat the person's own."""
     mode_policies: dict[str, Policy] = {}
     """What the person approves by choosing a mode."""
     mode_lasts_turn: bool = False
@@ -195,8 +195,8 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True):
 
     @property
     def is_given_rules(self) -> bool:
-        """Whether it is given rules when it starts, which may differ under `deny-all`."""
-        return bool(self.asking_rules or self.deny_all_meta)
+        """Whether it is given overrides when it starts, which may differ under `deny-all`."""
+        return bool(self.asking_overrides or self.deny_all_meta)
 
     def is_run_by(self, command: list[str]) -> bool:
         """Whether a command from config.toml starts this built-in agent, perhaps through a wrapper or npx."""
@@ -230,7 +230,7 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 _ASKING = (
-    *("asking_modes", "approve_all_mode", "asking_env", "asking_meta", "asking_options", "asking_rules"),
+    *("asking_modes", "approve_all_mode", "asking_env", "asking_meta", "asking_options", "asking_overrides"),
     *("mode_policies", "mode_lasts_turn", "keeps_allowances", "loses_steer_on_denial", "password_variable"),
     *("own_rules_file", "cd_lasts"),
     *("narrowest_policy", "unasked", "allow_rules", "hooks", "standing_answers", "deny_all_meta"),

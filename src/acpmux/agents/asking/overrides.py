@@ -54,7 +54,7 @@ def project_folders(cwd: str) -> list[Path]:
 
 
 class Overrides(ABC):
-    """What makes one agent ask. The agent's catalog entry names the subclass, as `asking_rules`."""
+    """What makes one agent ask. The agent's catalog entry names the subclass, as `asking_overrides`."""
 
     HOOKS_APPROVE = False
     """Whether the hooks that its catalog entry lists can approve a call in spite of these overrides."""
@@ -97,9 +97,9 @@ class Overrides(ABC):
 
 def overrides_for(spec: Spec, env: dict[str, str], cwd: str, *, denies_all: bool = False) -> Overrides | None:
     """The agent's overrides, or None if it needs none."""
-    if not spec.asking_rules:
+    if not spec.asking_overrides:
         return None
-    module, _, name = spec.asking_rules.partition(".")
+    module, _, name = spec.asking_overrides.partition(".")
     kind: type[Overrides] = getattr(importlib.import_module(f"{__package__}.{module}"), name)
     return kind(spec, env, cwd, denies_all=denies_all)
 

@@ -116,7 +116,7 @@ async def check_change(host: Host, chat: Chat, policy: Policy) -> None:
     agent = chat.record.agent
     stays = f"The policy of {chat.name} stays {chat.record.policy}."
     spec = catalog.specs(host.config.last_good()).get(agent)
-    if spec and (spec.allow_rules or spec.hooks or spec.asking_rules):
+    if spec and (spec.allow_rules or spec.hooks or spec.asking_overrides):
         now = limits.of(spec, (await host.chat_environment(chat.record)).env, chat.record.cwd)
     else:
         now = limits.fixed(spec) if spec else Limit()
