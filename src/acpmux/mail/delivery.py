@@ -49,7 +49,7 @@ def _hold_reason(chat: Chat, change: Change, letter: Letter, config: GuardConfig
     elif letter.confined and not _answers(chat, letter):
         reason = holds.SANDBOXED
     elif config.enabled and letter.kind == "message":
-        # Behind one that is held, or the order would be lost.
+        # If an earlier message of this sender's is held, this one waits too, so that their order is kept.
         reason = holds.guard_reason(change.record, letter.sender)
         if not reason:
             counts, reason = guard.step(config, counts, guard.Arrived(letter, work.last_progress(chat)))
@@ -60,12 +60,16 @@ def _hold_reason(chat: Chat, change: Change, letter: Letter, config: GuardConfig
 
 def _is_stale(chat: Chat, letter: Letter) -> bool:
     """Whether it is news of what the agent has already seen for itself."""
-    return bool(letter.news and (peer := chat.rows.mail.peer(str(letter.sender))) and letter.news <= peer.seen)
+    if not letter.news:
+        return False
+    peer = chat.rows.mail.peer(str(letter.sender))
+    return peer is not None and letter.news <= peer.seen
 
 
 def admit(chat: Chat, change: Change, letter: Letter, config: GuardConfig) -> MailEntry:
     """Store a message, and queue or hold it. One that it has had before changes nothing."""
-    if known := chat.rows.mail.get(letter.id, sent=False):
+    known = chat.rows.mail.get(letter.id, sent=False)
+    if known:
         return known
     is_known = letter.receipts and not receipts.take(chat, change, letter)
     if is_known or not letter.body or _is_stale(chat, letter):
@@ -87,13 +91,15 @@ def admit(chat: Chat, change: Change, letter: Letter, config: GuardConfig) -> Ma
     if letter.kind == "message" and letter.sender and not holds.is_taken_over(change) and chat.rows.prompts.is_empty():
         change.update(delegator=letter.sender)
     change.queue_mail(letter, letters.envelope(letter))
-    if (now := change.message(letter.id)) and now.due:  # its turn has begun, which the answer tells its sender
-        change.file(entry := replace(now, due=None))
+    now = change.message(letter.id)
+    if now and now.due:  # Its turn has begun. The answer tells the sender so, and no receipt is needed.
+        entry = replace(now, due=None)
+        change.file(entry)
     return entry
 
 
 def _waiting(chat: Chat) -> list[MailEntry]:
-    found = (chat.rows.mail.get(each.prompt_id, sent=False) for each in chat.state.queue if each.joins)
+    found = (chat.rows.mail.get(queued.prompt_id, sent=False) for queued in chat.state.queue if queued.joins)
     return list(filter(None, found))
 
 
@@ -107,7 +113,7 @@ def _read(chat: Chat, entries: list[MailEntry]) -> None:
 
 def collect(chat: Chat, limit: int, *, notices: bool = True) -> list[Message]:
     """What waits for an agent that looks into its inbox. It is then delivered, and starts no turn."""
-    entries = [each for each in _waiting(chat) if notices or each.letter.kind == "message"][:limit]
+    entries = [entry for entry in _waiting(chat) if notices or entry.letter.kind == "message"][:limit]
     _read(chat, entries)
     return [replace(entry, state="delivered").shown() for entry in entries]
 
@@ -117,11 +123,12 @@ def note_seen(chat: Chat, child: str, seq: int) -> None:
     peer = chat.rows.mail.peer(child) or Contact(child)
     with chat.db.transaction(synced=False):
         chat.rows.mail.put_peer(replace(peer, seen=max(seq, peer.seen)))
-    _read(chat, [each for each in _waiting(chat) if _is_stale(chat, each.letter)])
+    _read(chat, [entry for entry in _waiting(chat) if _is_stale(chat, entry.letter)])
 
 
 def _is_being_read(chat: Chat, entry: MailEntry) -> bool:
-    return bool((start := chat.turn_start()) and entry.read_at and entry.read_at >= start)
+    start = chat.turn_start()
+    return bool(start and entry.read_at and entry.read_at >= start)
 
 
 def _retract(change: Change, letter: Letter) -> None:
@@ -131,7 +138,7 @@ def _retract(change: Change, letter: Letter) -> None:
     change.file(told)
     change.log("message_received", {"message": told.shown()})
     change.queue_mail(told.letter, letters.envelope(told.letter))
-    change.apply(on.Reordered(told.letter.id, sum(each.by_person for each in change.state.queue)))
+    change.apply(on.Reordered(told.letter.id, sum(queued.by_person for queued in change.state.queue)))
 
 
 def withdraw(chat: Chat, letter: Letter) -> MailEntry:
@@ -139,7 +146,8 @@ def withdraw(chat: Chat, letter: Letter) -> MailEntry:
     entry = chat.rows.mail.get(letter.id, sent=False)
     with chat.change() as change:
         if not entry:
-            change.file(after := MailEntry(letter, False, "unsent"))
+            after = MailEntry(letter, False, "unsent")
+            change.file(after)
         elif entry.state in ("queued", "held"):
             holds.count(chat, change, entry, -1)
             after = change.settle(entry, "unsent")

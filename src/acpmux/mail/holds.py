@@ -25,7 +25,7 @@ _WHY = {
 
 
 def advice(letter: Letter, reason: str) -> str:
-    """For the sender of a message that is held."""
+    """What the sender of a held message is told."""
     if reason == TAKEN_OVER:
         why = f"The person has taken {letter.to_name} over"
         until = "they hand it back"
@@ -52,6 +52,7 @@ def is_from_manager(chat: Chat, change: Change, letter: Letter) -> bool:
 
 
 def guard_reason(record: Record, sender: str) -> str | None:
+    """Why this sender's mail is held, apart from a take-over. None if it is not."""
     return next((reason for reason in record.holds.get(sender, ()) if reason != TAKEN_OVER), None)
 
 
@@ -69,8 +70,8 @@ def count(chat: Chat, change: Change, entry: MailEntry, by: int = 1) -> None:
         change.note("mail.held", text)
     tally = dict(change.record.holds.get(sender, {}))
     tally[reason] = tally.get(reason, 0) + by
-    holds = change.record.holds | {sender: {each: number for each, number in tally.items() if number > 0}}
-    change.update(holds={each: reasons for each, reasons in holds.items() if reasons})
+    holds = change.record.holds | {sender: {why: number for why, number in tally.items() if number > 0}}
+    change.update(holds={who: reasons for who, reasons in holds.items() if reasons})
 
 
 def _let_through(chat: Chat, change: Change, entries: list[MailEntry]) -> None:
@@ -103,8 +104,8 @@ def release_now(chat: Chat, sender: str | None = None, *, on_purpose: bool = Fal
 
 
 def _hold_managers_mail(chat: Chat, change: Change) -> None:
-    queued = (chat.rows.mail.get(each.prompt_id, sent=False) for each in change.state.queue)
-    guarded = (each for each in chat.rows.mail.held() if each.reason not in (TAKEN_OVER, SANDBOXED))
+    queued = (chat.rows.mail.get(prompt.prompt_id, sent=False) for prompt in change.state.queue)
+    guarded = (entry for entry in chat.rows.mail.held() if entry.reason not in (TAKEN_OVER, SANDBOXED))
     for entry in [*filter(None, queued), *guarded]:
         if is_from_manager(chat, change, entry.letter):
             count(chat, change, entry, -1)
@@ -121,4 +122,4 @@ def tag(chat: Chat, add: dict[str, str], remove: list[str]) -> None:
         if is_taken_over(change):
             _hold_managers_mail(chat, change)
         elif change.record.holds:
-            _let_through(chat, change, [each for each in chat.rows.mail.held() if each.reason == TAKEN_OVER])
+            _let_through(chat, change, [entry for entry in chat.rows.mail.held() if entry.reason == TAKEN_OVER])

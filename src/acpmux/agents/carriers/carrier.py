@@ -34,7 +34,7 @@ def foreign(name: str) -> AcpmuxError:
 
 
 def files_at(path: Path) -> Iterator[Path]:
-    """The regular files at or below it. A link could lead to a login, so none is followed."""
+    """The regular files at or below a path. A link could lead to a login, so none is followed."""
     if path.is_symlink():
         return
     if path.is_dir():
@@ -80,11 +80,15 @@ def line_digests(files: Iterable[Path]) -> Iterator[str]:
 
 
 def rewrite(file: Path, change: Callable[[bytes], bytes], reach: int) -> None:
-    """In place, a piece at a time. `change` keeps the length, can be repeated, and looks for up to `reach` bytes."""
+    """Change a file in place, a piece at a time.
+
+    `change` must keep the length, be safe to repeat, and look for nothing longer than `reach` bytes.
+    """
     with file.open("r+b") as opened:
         for offset in range(0, file.stat().st_size, _PIECE):
             before = os.pread(opened.fileno(), _PIECE + reach, offset)
-            if (after := change(before)) != before:
+            after = change(before)
+            if after != before:
                 os.pwrite(opened.fileno(), after, offset)
 
 
@@ -107,7 +111,7 @@ def substitute(file: Path, changes: dict[bytes, bytes]) -> None:
 
 
 async def to_the_end(write: Callable[[], None]) -> None:
-    """Run it in a thread, and wait for it even when cancelled, so that it never writes after a restore."""
+    """Run `write` in a thread, and wait for it even when cancelled, so that it never writes after a restore."""
     work = asyncio.ensure_future(asyncio.to_thread(write))
     try:
         await asyncio.shield(work)
@@ -117,6 +121,8 @@ async def to_the_end(write: Callable[[], None]) -> None:
 
 
 class Carrier(ABC):
+    """Copies an agent's memory of one session out of its store, and into it. Each agent has a subclass."""
+
     KIND: ClassVar[str]
     SESSION: ClassVar[str] = UUID
     """The ids that it takes. They go into paths and patterns as they are."""
@@ -130,7 +136,10 @@ class Carrier(ABC):
 
     @staticmethod
     def sessions(spec: Spec, folder: Path) -> list[Json] | None:
-        """For an agent with no `session/list`: what that would give, read from its files in `folder`."""
+        """What `session/list` would give, read from the files in `folder`.
+
+        It is for an agent that lacks that method, and is None for any other.
+        """
         return None
 
     @staticmethod
@@ -143,13 +152,13 @@ class Carrier(ABC):
         return None
 
     def where(self) -> str:
-        """For the person, when nothing is found."""
+        """The place that an error names when no memory is found."""
         return str(self.folder)
 
     def another_id(self, token: str) -> str | None:
-        """The id that a copy of this session gets, made with `token`, which is 8 random hex digits.
+        """An id for a copy of the session, made from 8 random hex digits.
 
-        It is None for an agent that cannot keep a copy beside the original.
+        None if no copy can stand beside the original.
         """
         return self.session[: -len(token)] + token
 
@@ -182,10 +191,12 @@ class Carrier(ABC):
 
     @abstractmethod
     async def land(self, files: Files, backup: Path) -> None:
-        """Put it in place. Neither the names nor the bytes are trusted."""
+        """Put the memory into the agent's store. Neither the names nor the bytes are trusted."""
 
 
 class FileCarrier(Carrier):
+    """A carrier for an agent that keeps each session in plain files."""
+
     @abstractmethod
     def find(self) -> Files: ...
 
