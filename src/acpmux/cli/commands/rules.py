@@ -64,7 +64,7 @@ def rule(run: Run) -> None:
       acpmux rule add allow 'pytest *' --project .
       acpmux rule add deny 'git push *'
       acpmux rule ls
-      acpmux rule test 'pytest -q && git push'
+      acpmux rule test 'git push origin main'
       acpmux rule rm 'git push *'
     """
     _check(run)
