@@ -21,7 +21,7 @@ def _matches(name: str, patterns: Iterable[str]) -> bool:
 
 def _named_keys(spec: Spec, env: dict[str, str]) -> list[str]:
     """The variables from which the agent's own settings take a model provider's key."""
-    names = []
+    names: list[str] = []
     for name in spec.settings_files:
         file = Path(spec.own_folder(env | spec.env), name)
         with suppress(OSError):
