@@ -144,8 +144,8 @@ def test_a_commit_outlasts_a_crash_and_a_lock_and_rm_keeps_it(mux):
     lock.unlink()
     assert [each["subject"] for each in mux.json("diff", "a")["commits"]] == ["locked"]
 
-    mux.client.submit("a", f"@@run {commit('crashed')}@@ @@gate gate@@")
-    mux.until("a", "agent_message_chunk")
+    mux.client.submit("a", f"@@run {commit('crashed')}; echo committed@@ @@gate gate@@")
+    mux.until("a", "agent_message_chunk", "committed")
     mux.kill_daemon()
     mux.run("rm", "a")
     assert subjects(main, "acpmux/a") == ["crashed", "locked", "first"]
