@@ -36,6 +36,8 @@ JOINS = [
     *("good <<E\n$(@)\nE", "good <<E\n`@`\nE", "good <<'E'\n$(@)\nE\n@", "good <<E | @\na\nE", "good <<E\n E\n@\nE"),
     *("good <<'E' && @\nE\n@\nE", "good \"$(good <<'E'\n@\nE\n)\"", "good <<-E\n\tE\n@\nE", "good <<E $(@)\nE"),
 ]
+TRICKY = ["good <<E | good \\ #$(evil)\na\nE", "env }A=1 evil", "tool <<E risky\nE", "time { evil; }", "good;#\nevil"]
+"""These lines are always tried, since chance seldom makes them."""
 NOISE = [*"\\'\"`$#;&|<>(){}!\n\t\r *=", "\\\n", "\\ ", "\u00a0", "$(", " evil "]
 
 
@@ -51,7 +53,7 @@ def random_line(rng, depth=0):
 def lines(seed):
     """Half of the lines get stray characters, which is where a parser and a shell part ways."""
     rng = random.Random(seed)
-    made = set()
+    made = set(TRICKY)
     for _ in range(LINES):
         line = random_line(rng)
         for _ in range(rng.choice([0, 0, 1, 2])):

@@ -70,7 +70,7 @@ def _inner_starts(words: list[Word]) -> list[int]:
         return []
     starts = []
     for index in range(first, len(words)):
-        is_setting = re.match(r"-|!$|\w+=|[\d.]+[smhd]?$", texts[index])
+        is_setting = re.match(r"-|!$|[^=]*=|[\d.]+[smhd]?$", texts[index])
         if is_setting:
             continue
         starts.append(index)

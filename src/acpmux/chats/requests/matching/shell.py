@@ -125,7 +125,7 @@ class _Reader:
         children = node.children
         for left, right in itertools.pairwise(children):
             gap = self.gap(left, right)
-            if not _BLANK.fullmatch(gap) or (right.type == "comment" and not gap):
+            if not _BLANK.fullmatch(gap):
                 self.give_up()
         return children
 
@@ -140,6 +140,8 @@ class _Reader:
             self.group(node)
         elif node.type != "comment":
             self.unsupported(node)
+        elif not re.search(rb"(^|[^\\][ \t\n]|^[ \t\n])\Z", self.source[: node.start_byte][-3:]):
+            self.give_up()  # to a shell, a `#` in the middle of a word begins no comment
 
     def group(self, node: Node) -> None:
         text = self.text(node)
@@ -243,8 +245,10 @@ class _Reader:
                 marker = self.text(child)
             elif child.type in _REDIRECTS:
                 self.redirect(child, owner)
-            elif child.type not in ("heredoc_body", "heredoc_end", "file_descriptor"):
+            elif child.type in (*_GROUPS, "command", "redirected_statement"):
                 self.statement(child)
+            elif child.type not in ("heredoc_body", "heredoc_end", "file_descriptor"):
+                self.give_up()
         found = re.fullmatch(r"""(['"]?)(\w+)\1""", marker)
         first, *lines = self.text(node).split("\n")
         if not found or first.endswith("\\") or not lines or lines[-1] != found[2]:
