@@ -5,7 +5,9 @@ import subprocess
 
 import pytest
 
+from tests.attention.waiting import eventually
 from tests.real.real_agent import CHAT, only
+from tests.real.test_own_work import tool
 
 
 def thorough(*names):
@@ -192,6 +194,18 @@ def test_narrowing_ends_a_turn_that_would_go_on_in_its_wider_mode(agent):
     agent.command("set", "policy=deny-all")
     assert [turn["status"] for turn in agent.turns()] == ["cancelled"]
     agent.say("@@sandboxed touch ran@@")
+    assert not (agent.folder / "ran").exists()
+
+
+@only("codex")
+def test_narrowing_reaches_a_subagent_that_was_started_in_the_wider_mode(agent):
+    agent.start("--policy", "approve-all")
+    agent.say(tool("collaboration.spawn_agent", task_name="kid", message="@@hold on@@", fork_turns="none"))
+    eventually(agent.mux, lambda: agent.mux.client.info(CHAT).get("subagents") == 1)
+    assert "the subagent kid" in agent.mux.run("set", CHAT, "policy=ask").stderr
+    agent.model.gate.set()
+    agent.say(tool("collaboration.followup_task", target="kid", message="@@sandboxed touch ran@@"))
+    eventually(agent.mux, lambda: any(request.count("Read-only file system") for request in agent.model.requests))
     assert not (agent.folder / "ran").exists()
 
 

@@ -169,10 +169,10 @@ def _end_what_escapes(chat: Chat, change: Change, spec: Spec | None, changes: di
         return
     mode = chat.offer.value("mode")
     leaves_wide_mode = "mode" in changes and policy != "approve-all" and mode and spec.stops_asking("mode", mode)
-    if leaves_wide_mode and spec.mode_lasts_turn and chat.state.turn:
-        why = f"{spec.name} would stay in the mode {mode} until its end, and act without asking"
-        change.note("policy.narrowed", f"The turn is cancelled, since {why}. Send a prompt to go on.")
-        change.apply(on.CancelAsked())
+    if leaves_wide_mode and spec.mode_lasts_turn:
+        # Cancelling the turn is not enough. Even a subagent that has finished would do its next task in the old mode.
+        why = f"{spec.name} and its subagents would stay in the mode {mode}, and act without asking"
+        own_settings.restart_agent(change, "policy.narrowed", why)
 
 
 async def set_policy(chat: Chat, config: Config, policy: Policy) -> None:

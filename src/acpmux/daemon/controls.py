@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from acpmux.chats import creation, settings
 from acpmux.chats.chat import Chat
+from acpmux.chats.process import sleep
 from acpmux.chats.prompts import queue
 from acpmux.chats.requests import policies, policy_limit
 from acpmux.daemon.callers import refused
@@ -43,8 +44,8 @@ def _check_caller(ctx: Context, chat: Chat, policy: results.Policy) -> None:
 async def set_policy(ctx: Context, chat: Chat, policy: results.Policy, *, or_stop: bool = False) -> str | None:
     """Set a chat's policy, and pass a narrower one on to its descendants.
 
-    Returns a warning if some descendant cannot take it yet. With `or_stop`, a chat whose agent cannot keep to the
-    policy takes it anyway, and is stopped.
+    Returns a warning if that ended background work, or some descendant cannot take it yet. With `or_stop`, a chat
+    whose agent cannot keep to the policy takes it anyway, and is stopped.
     """
     _check_caller(ctx, chat, policy)
     if not ctx.by_person and policy == chat.record.policy:
@@ -54,12 +55,18 @@ async def set_policy(ctx: Context, chat: Chat, policy: results.Policy, *, or_sto
         _check_caller(ctx, chat, policy)  # the person may have narrowed it meanwhile
     narrows = policies.is_wider(chat.record.policy, policy)
     descendants = ctx.services.families.descendants(chat.id) if narrows else []
+    agent = chat.agent
+    background = sleep.would_end(chat)
     # The descendants come first, so that what they are owed is stored before a crash could lose it.
     behind, _ = await asyncio.gather(
         ctx.services.narrower.narrow(descendants, policy, by_person=ctx.by_person),
         settings.set_policy(chat, ctx.host.config.last_good(), policy),
     )
-    if not behind:
-        return None
-    names = ", ".join(link.address(directory.machine_of(late), late.name) for late in behind)
-    return f"Not narrowed yet, since they are moving or out of reach: {names}. It is stored, and follows by itself."
+    warnings = []
+    if background and (chat.agent is not agent or chat.state.phase != "ready"):
+        warnings.append(f"The agent had to end for this policy, and these ended with it: {'; '.join(background)}.")
+    if behind:
+        names = ", ".join(link.address(directory.machine_of(late), late.name) for late in behind)
+        what = f"Not narrowed yet, since they are moving or out of reach: {names}."
+        warnings.append(f"{what} It is stored, and follows by itself.")
+    return " ".join(warnings) or None
