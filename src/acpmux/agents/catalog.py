@@ -194,7 +194,7 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True):
         return bool(self.scrub_variable) and self.env.get(str(self.scrub_variable), "1").lower() in ("1", "true")
 
     @property
-    def is_given_rules(self) -> bool:
+    def has_overrides(self) -> bool:
         """Whether it is given overrides when it starts, which may differ under `deny-all`."""
         return bool(self.asking_overrides or self.deny_all_meta)
 

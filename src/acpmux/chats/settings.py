@@ -162,7 +162,7 @@ def _end_what_escapes(chat: Chat, change: Change, spec: Spec | None, changes: di
         return
     if not spec:
         return
-    if spec.is_given_rules and (policy == "deny-all") != (chat.record.policy == "deny-all"):
+    if spec.has_overrides and (policy == "deny-all") != (chat.record.policy == "deny-all"):
         # An agent reads its hooks when it starts, and keeps what it was allowed "always" until it ends.
         reason = "policy.narrowed" if policy == "deny-all" else "policy.widened"
         own_settings.restart_agent(change, reason, f"{spec.name} must restart to enter or leave deny-all")
