@@ -284,3 +284,25 @@ async def test_a_chat_in_doubt_after_a_restore_says_why_and_is_resumed(mux):
         await me.sees("1 needs you", "acpmux queue a", "1. queued")
         await me.clicks("[Resume]")
         await me.sees("You said: queued")
+
+
+@in_loop
+async def test_a_new_chat_gets_a_worktree_on_a_chosen_branch_and_is_forked_into_another(mux, monkeypatch):
+    monkeypatch.chdir(mux.folder)
+    make_dirty(mux.folder)
+    git(mux.folder, "branch", "release")
+    async with person(mux) as me:
+        await me.sees("Ctrl-N")
+        await me.presses("ctrl+n")
+        await me.picks("Worktree")
+        for label, question, text in (("Base", "from which branch", "release"), ("Branch", "its new branch", "cart")):
+            await me.picks(label)
+            await me.sees(question)
+            await me.says(text)
+        await me.picks("Start")
+        await me.sees("lacks these ignored files", "○ idle")
+        await me.runs("Fork into a worktree")
+        await me.sees("This is a fork")
+    first, fork = sorted(mux.client.chats(), key=lambda chat: chat["createdAt"])
+    assert (first["base"], git(first["cwd"], "branch", "--show-current").strip()) == ("release", "cart")
+    assert fork["cwd"] != first["cwd"]

@@ -8,7 +8,7 @@ from functools import partial
 from playwright.sync_api import expect
 
 from bench.crowd import store_chats
-from tests.moves.working_copy import git
+from tests.moves.working_copy import git, make_dirty
 from tests.web.browser import PHONE
 
 PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
@@ -343,3 +343,18 @@ def test_it_shows_the_agents_own_turn_and_why_it_stays_awake(mux, visit):
     expect(app.main.locator(".banners")).to_contain_text("It stays awake for a timer for")
     mux.client.stop("a")
     expect(app.log).to_contain_text("These ended with the agent: a timer for")
+
+
+def test_a_new_chat_gets_a_worktree_from_a_chosen_base(mux, visit):
+    make_dirty(mux.folder)
+    git(mux.folder, "branch", "release")
+    app = visit()
+    app.press("Start a chat")
+    app.dialog.get_by_label("Folder").fill(str(mux.folder))
+    app.dialog.get_by_label("Work in a new git worktree").check()
+    app.dialog.get_by_label("Base").fill("release")
+    app.dialog.get_by_label("New branch").fill("cart")
+    app.press("Start", app.dialog)
+    expect(app.log).to_contain_text("lacks these ignored files")
+    (chat,) = mux.client.chats()
+    assert (chat["base"], git(chat["cwd"], "branch", "--show-current").strip()) == ("release", "cart")

@@ -44,7 +44,7 @@ def _taken_in(git: Git, began_at: str, base: str | None) -> TakenIn | None:
     if not gained:
         return None
     # After a fast-forward the base has the chat's own commits too, and those must still show.
-    made_here = _made_here(git)
+    made_here = {commit for commit, message in git.reflog() if _MADE_HERE.match(message)}
     own = [commit for commit in gained if commit in made_here]
     if own:
         now = git.run("rev-parse", "--verify", f"{own[-1]}^").strip()
@@ -68,13 +68,6 @@ def _refs_of(git: Git, base: str | None) -> list[str]:
 
 def _branch_in(ref: str) -> str:
     return re.sub(r"^refs/(heads|remotes/[^/]+)/", "", ref)
-
-
-def _made_here(git: Git) -> set[str]:
-    """The commits that were made in this working copy, by its HEAD's reflog."""
-    lines = git.run("log", "--walk-reflogs", "--no-show-signature", "--format=%H %gs", "HEAD", "--").splitlines()
-    entries = (line.partition(" ") for line in lines)
-    return {commit for commit, _, message in entries if _MADE_HERE.match(message)}
 
 
 def applied_to(git: Git, tree: str, taken: TakenIn) -> str:

@@ -77,6 +77,12 @@ class Git:
             return sorted(set(os.fsdecode(asked).split()) & set(found.split()))
         return [answer for answer in answers if " " not in answer]
 
+    def reflog(self) -> list[tuple[str, str]]:
+        """Each commit that this work tree's HEAD has been at, with git's words on how it got there. Newest first."""
+        listed = self.run("log", "--walk-reflogs", "--no-show-signature", "--format=%H %gs", "-z", "HEAD", "--")
+        entries = (entry.partition(" ") for entry in listed.split("\0")[:-1])
+        return [(commit, message) for commit, _, message in entries]
+
     def _variables(self) -> dict[str, str]:
         # If the repository is damaged, the ceiling keeps git from using one further up instead.
         return {"GIT_CEILING_DIRECTORIES": os.path.dirname(self.path), **self.env}

@@ -17,9 +17,8 @@ _REWRITING = re.compile(r"rebase\b|pull\b[^:]*\(\w+\):|commit \(amend\):")
 
 def replaced(git: Git) -> set[str]:
     """The commits that this worktree's HEAD left because a rebase or an amend made new versions of them."""
-    lines = git.run("log", "--walk-reflogs", "--no-show-signature", "--format=%H %gs", "HEAD", "--").splitlines()
-    entries = [line.partition(" ") for line in lines]
-    return {older[0] for newer, older in itertools.pairwise(entries) if _REWRITING.match(newer[2])}
+    steps = itertools.pairwise(git.reflog())
+    return {left for (_, message), (left, _) in steps if _REWRITING.match(message)}
 
 
 def landed_as(git: Git, tip: str, others: Collection[str]) -> str | None:
