@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from acpmux.chats.projects import project_file
 from acpmux.cli import main as cli
 from acpmux.store import config
 from tests import generated_code, reference
@@ -41,10 +42,15 @@ def test_the_examples_in_a_commands_help_parse(name):
 
 
 def test_every_example_config_is_valid():
-    examples = [block for page in PAGES for block in blocks(page, "toml")]
+    examples = [block for page in PAGES if page.name != "projects.md" for block in blocks(page, "toml")]
     assert len(examples) > 5
     for example in examples:
         assert config.parse(example.encode()) != config.Config(), example
+
+
+def test_the_example_project_file_is_valid():
+    (example,) = blocks("projects.md", "toml")
+    assert project_file.parse(example).setup == ["npm", "ci"]
 
 
 def test_the_python_examples_run(mux):

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from acpmux.client import AcpmuxError
+from tests.projects.repository import shell
 from tests.test_callers import inside, reason
 
 
@@ -60,3 +61,11 @@ def test_trust_follows_a_chat_to_another_machine_and_an_edit_there_lifts_no_deni
     assert verdicts() == ["ask", "deny"]
     mux.run("trust", "--revoke")
     assert verdicts() == ["ask", "ask"]
+
+
+def test_a_chat_that_starts_on_another_machine_and_its_fork_get_the_trusted_set_up(mux, far, repository):
+    repository.trust(f"setup = {shell('touch made-$$')}")
+    repository.file.with_name(".gitignore").write_text("made-*\n")
+    started = mux.json("new", "--machine", "far", "-n", "a")
+    forked = mux.json("fork", "a", "--worktree")
+    assert len(made_in(started)) == len(made_in(forked)) == 1 and made_in(started) != made_in(forked)

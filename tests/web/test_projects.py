@@ -11,8 +11,8 @@ def test_the_file_is_shown_and_trusted_and_a_failed_set_up_has_a_way_on(mux, mac
     mux.run("move", mux.new())
     app = visit().open("a")
     app.press("Show and trust the project file")
-    expect(app.page.get_by_role("dialog")).to_contain_text('# <b>\nsetup = ["sh"')
-    app.press("Trust this file")
+    expect(app.dialog).to_contain_text('# <b>\nsetup = ["sh"')
+    app.press("Trust this file", app.dialog)
     banners = app.page.locator(".banners")
     expect(banners).to_contain_text("lacks-42")
     assert mux.client.project_file(mux.folder)["state"] == "trusted"

@@ -28,6 +28,7 @@ from acpmux.chats.process import (
 )
 from acpmux.chats.process.agent_link import AgentLink
 from acpmux.chats.process.sandbox_git import SandboxGit
+from acpmux.chats.projects import chat_setup
 from acpmux.chats.requests import agent_start, policy_limit
 from acpmux.store.database import StoreUnavailable
 from acpmux.wire import macos
@@ -119,7 +120,7 @@ class Runner:
         change.apply(on.AgentReady(remembers=change.record.agent_has_memory))
 
     async def _launch(self) -> None:
-        """Work out the agent's command and environment, start it under a keeper, and open its session."""
+        """Set up the folder, work out the agent's command, start it under a keeper, and open its session."""
         chat = self._chat
         host = self._host
         config = host.config.read()
@@ -128,6 +129,7 @@ class Runner:
         await asyncio.to_thread(macos.check_privacy, cwd)
         if not os.path.isdir(cwd):
             raise folder_gone(chat.record)
+        await chat_setup.before_start(host, chat)
         env = await variables.at_start(chat, host)
         how = await launch.resolve(spec, env, cwd, remote_origin=host.is_remote(chat.record.origin))
         policy_limit.check_start(chat, spec, env)

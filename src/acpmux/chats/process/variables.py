@@ -6,7 +6,6 @@ from msgspec.structs import replace
 
 from acpmux.chats.chat import Chat
 from acpmux.chats.host import Host
-from acpmux.chats.projects import chat_setup
 
 
 async def at_start(chat: Chat, host: Host) -> dict[str, str]:
@@ -15,7 +14,6 @@ async def at_start(chat: Chat, host: Host) -> dict[str, str]:
     The variables that say where its memory is are stored, so that every later start finds that memory. If the project's
     direnv did not load, a note in the chat says so.
     """
-    await chat_setup.before_start(host, chat)  # first, since it may make a virtualenv
     found = await host.chat_environment(chat.record)
     saved = host.variables.get(chat.id)
     if saved and saved.memory_places != found.memory_places:

@@ -39,8 +39,10 @@ class ProjectWatch:
             alike = (record.cwd, record.project, *self._host.rules.dialers_of(record))
             if alike not in found:
                 found[alike] = self._untrusted_file(chat)
+            became_trusted = chat.untrusted_file and not found[alike]
             if chat.untrusted_file != found[alike]:
                 chat.untrusted_file = found[alike]
                 chat.watchers.notify()
-            if chat.status == "idle" and not chat.state.background:
+            is_at_rest = chat.status == "idle" and not chat.state.background
+            if is_at_rest or (became_trusted and chat.status == "asleep"):
                 chat_setup.flag_if_due(self._host, chat)
