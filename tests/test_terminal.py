@@ -160,6 +160,19 @@ def test_a_prompt_from_a_file_is_answered_in_place_and_an_option_by_its_number(m
     assert finished(child) == 0
 
 
+def test_always_shows_its_pattern_to_be_replaced_and_a_no_can_give_a_reason(mux, terminal):
+    child = terminal("send", mux.new(), "@@shell touch one@@@@shell touch two@@")
+    child.expect_exact("Allow?")
+    child.sendline("a")
+    child.expect_exact("Always allow `touch *`")
+    child.sendline("touch one")
+    child.expect_exact("Allow?")
+    child.sendline("n: one is enough")
+    child.expect_exact("The person says: one is enough")
+    assert finished(child) == 0
+    assert [rule["pattern"] for rule in mux.client.rules()] == ["touch one"]
+
+
 def test_a_clipped_request_is_shown_whole_before_a_yes_counts_and_can_be_denied_for_good(mux, terminal):
     kinds = ("allow_once", "allow_always", "reject_once", "reject_always")
     call = {"title": "Long", "rawInput": {"command": "true\n" * 70 + "rm last"}}
