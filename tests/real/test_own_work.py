@@ -145,6 +145,20 @@ def test_claudes_timer_fires_after_the_idle_limit(agent):
     agent.mux.until_status(CHAT, "asleep")
 
 
+@pytest.mark.thorough
+@only("copilot")
+def test_copilots_timers_keep_it_awake_and_fire(agent):
+    start(agent)
+    agent.say("@@say hello@@")
+    agent.say("/after 15s @@say woke@@")
+    [timer] = agent.command("info")["awake"]
+    assert timer.startswith("a timer for ")
+    agent.mux.until(CHAT, "agent_message_chunk", "WOKE")
+    assert agent.turns()[-1]["own"] and len(agent.mux.events(CHAT, "agent_started")) == 1
+    agent.say("/every 1h look")
+    assert "a timer (every 1h)" in agent.command("stop")["ended"]
+
+
 @only("codex")
 def test_codex_stays_awake_while_its_subagent_works(agent):
     start(agent)

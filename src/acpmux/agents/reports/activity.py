@@ -6,6 +6,7 @@ also read from an agent that runs under another name. An agent that gives none i
 
 from __future__ import annotations
 
+import re
 import time
 from typing import Any, Literal
 
@@ -13,12 +14,17 @@ from msgspec import Struct
 
 from acpmux.agents.reports import quota
 from acpmux.wire.framing import Json, dig
+from acpmux.wire.text import visible
 
 CLAUDE_MESSAGE = "_claude/sdkMessage"
 """The notification in which Claude Code's adapter passes on the messages that the catalog asks for."""
 
+COPILOT_TIMER = "Scheduled #"
+"""How the only chunk of plain text begins that is also a sign."""
+
 _HOUR = 3600
 _DAY = 24 * _HOUR
+_UNIT_SECONDS = {"d": _DAY, "h": _HOUR, "m": 60, "s": 1}
 _LATE_SECONDS = 120
 """How long after its time a timer may still fire."""
 
@@ -148,8 +154,30 @@ class Codex:
         return Over(thread)
 
 
+class Copilot:
+    """Copilot tells of a timer only in its reply to `/after` or `/every`."""
+
+    _SCHEDULED = re.compile(r"Scheduled #(\d+) (.{1,100}?) → .*\nRun /(after|every) to manage scheduled prompts", re.S)
+
+    @classmethod
+    def in_update(cls, update: Json, now: float) -> list[Sign]:
+        text = dig(update, "content", "text")
+        if update.get("sessionUpdate") != "agent_message_chunk" or not isinstance(text, str):
+            return []
+        found = cls._SCHEDULED.match(text)
+        if not found:
+            return []
+        number, when, command = found.groups()
+        key = f"schedule {number}"
+        if command == "after" and re.fullmatch(r"after( \d{1,4}[dhms])+", when):
+            delay = sum(int(part[:-1]) * _UNIT_SECONDS[part[-1]] for part in when.split()[1:])
+            return [_timer(key, now + delay, returns=False)]
+        life = _DAY if command == "after" else 30 * _DAY
+        return [Background("timer", key, f"a timer ({visible(when)})", until=now + life)]
+
+
 def in_update(update: Json, now: float) -> list[Sign]:
-    return [*Claude.in_update(update, now), *Codex.in_update(update, now)]
+    return [*Claude.in_update(update, now), *Codex.in_update(update, now), *Copilot.in_update(update, now)]
 
 
 def may_say_rest(line: bytes) -> bool:

@@ -59,6 +59,8 @@ class Intake:
         # Chunks of plain text are nearly all of the output, so they take a short cut.
         state = change.state
         plain = chunk.read(line) if state.serving else None
+        if plain and plain.update.content.text.startswith(activity.COPILOT_TIMER):
+            plain = None
         if plain and plain.session_id == change.record.agent_session and not (state.turn and state.turn.flagged):
             self._see_output(change)
             change.log(plain.update.session_update, None, line)
