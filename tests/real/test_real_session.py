@@ -16,6 +16,7 @@ from tests.moves.working_copy import make_dirty
 from tests.real.real_agent import CHAT, only
 from tests.real.ssh_agent import add_host
 from tests.real.test_lineage import own
+from tests.real.test_own_rules import add_settings
 from tests.ssh_host import HOME, Hosts
 
 pytestmark = pytest.mark.timeout(280)
@@ -82,6 +83,20 @@ def test_the_pinned_adapter_refuses_to_clear_and_loses_nothing(agent):
     assert "Start a new session" in agent.mux.error("send", CHAT, "/clear")["message"]
     agent.command("stop")
     assert heard(agent, "two") == ["one", "two"]
+
+
+@only("qwen")
+@pytest.mark.thorough
+def test_qwen_refuses_to_clear_and_loses_nothing(agent):
+    agent.log_in()
+    add_settings(agent.home / ".qwen/settings.json", slashCommands={"disabled": ["bug"]})
+    agent.mux.new(CHAT, agent="qwen")
+    agent.say("@@say one@@")
+    for command in ("/clear", "/new"):
+        assert "disabled" in agent.mux.error("send", CHAT, command)["message"]
+    agent.say("@@say two@@")
+    agent.command("stop")
+    assert heard(agent, "three") == ["one", "two", "three"]
 
 
 @only("claude-earlier")
@@ -213,6 +228,20 @@ def test_opencode_keeps_its_memory_and_its_work_after_it_moves_its_session(agent
     assert heard(agent, "three") == ["one", "two", "three"]
     agent.say("@@shell touch outside@@")
     assert changed(agent) == ["outside"]
+
+
+@only("copilot")
+@pytest.mark.thorough
+def test_copilots_own_change_of_folder_is_refused_for_one_that_the_chat_follows(agent):
+    (other := agent.mux.root / "other").mkdir()
+    agent.start("--policy", "approve-all")
+    agent.say("@@say one@@")
+    for command in ("/cwd", "/CD"):
+        advice = agent.mux.error("send", CHAT, f"{command} {other}", code=None)["message"]
+    [words] = re.findall("`acpmux (.*?)`", advice)
+    agent.mux.run(*words.replace("DIR", str(other)).split())
+    assert str(other) in agent.say("/cwd")
+    assert heard(agent, "two") == ["one", "two"]
 
 
 def age(file):

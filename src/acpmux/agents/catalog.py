@@ -82,6 +82,8 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True):
     """It cleans up the sessions that have not been used for a while, so a spare is kept."""
     reports: list[SessionReport] = []
     """How it says that it has gone on in another session or folder."""
+    folder_commands: list[str] = []
+    """Slash commands that take it to another folder with no such report. They are refused."""
 
     resume: list[str] = []
     """With a session's id after it, the command that opens that session in the agent's own terminal."""
@@ -240,6 +242,7 @@ _MEMORY = (
     "memory_check",
     "deletes_old_memory",
     "reports",
+    "folder_commands",
     "resume",
     "busy_session_advice",
     "not_prompts",

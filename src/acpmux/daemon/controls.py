@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from acpmux.agents import catalog
 from acpmux.chats import creation, settings
 from acpmux.chats.chat import Chat
 from acpmux.chats.process import sleep
@@ -18,7 +19,8 @@ from acpmux.machines import directory
 from acpmux.mail import holds
 from acpmux.store.prompts import Prompt
 from acpmux.wire import link, params, results
-from acpmux.wire.framing import Json
+from acpmux.wire.errors import invalid
+from acpmux.wire.framing import Json, dig
 
 
 async def create(ctx: Context, new: params.New, servers: Sequence[Json] = (), folders: Sequence[str] = ()) -> Chat:
@@ -30,10 +32,23 @@ async def create(ctx: Context, new: params.New, servers: Sequence[Json] = (), fo
 
 def accept(ctx: Context, chat: Chat, content: list[Json], prompt_id: str | None) -> Prompt:
     """Queue a prompt. If it is the person's, the mail that the guard holds is released, and goes after it."""
+    _refuse_folder_command(ctx, chat, content)
     prompt = queue.accept(chat, content, prompt_id)
     if ctx.by_person:
         holds.release_now(chat)
     return prompt
+
+
+def _refuse_folder_command(ctx: Context, chat: Chat, content: list[Json]) -> None:
+    """Refuse a slash command after which the agent would work where no diff or move looks."""
+    text = dig(content[0], "text") if content else None
+    if not isinstance(text, str) or not text.lstrip().startswith("/"):
+        return
+    command, *folder = text.lower().split(maxsplit=1)
+    spec = catalog.specs(ctx.host.config.last_good()).get(chat.record.agent)
+    if folder and spec and command in spec.folder_commands:
+        why = f"After {command}, {spec.name} would work in a folder that no diff or move covers."
+        raise invalid(f"{why} To change the chat's folder, run `acpmux set {chat.name} cwd=DIR`.")
 
 
 def _check_caller(ctx: Context, chat: Chat, policy: results.Policy) -> None:

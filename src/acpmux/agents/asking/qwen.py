@@ -4,6 +4,9 @@ Its ask rules beat those, and lose to deny rules. It joins the rules of all its 
 file with the machine's defaults. So it gets a copy of that file, with ask rules added.
 
 Hooks are switched off in a copy of the machine's settings, since only that file beats the person's.
+
+Its `/clear` is switched off too. That goes on in a new session whose id it never tells, so the chat would wake with the
+conversation that was cleared, and without all that was said since.
 """
 
 from __future__ import annotations
@@ -13,7 +16,7 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
-from acpmux.agents.asking.overrides import Overrides, settings_in
+from acpmux.agents.asking.overrides import Overrides, settings_in, table
 from acpmux.agents.launch import Launch
 
 _DEFAULTS = "QWEN_CODE_SYSTEM_DEFAULTS_PATH"
@@ -30,6 +33,8 @@ class Qwen(Overrides):
         settings = settings_in(Path(self.env.get(_DEFAULTS) or system.parent / "system-defaults.json"))
         permissions = settings.get("permissions") or {}
         settings["permissions"] = permissions | {"ask": [*permissions.get("ask", []), *_ASK]}
+        commands = table(settings, "slashCommands")
+        settings["slashCommands"] = commands | {"disabled": [*commands.get("disabled", []), "clear"]}
         env = launch.env | {_DEFAULTS: self.write(".json", json.dumps(settings))}
         if self.denies_all:
             env[_SYSTEM] = self.write(".json", json.dumps(settings_in(system) | {"disableAllHooks": True}))
