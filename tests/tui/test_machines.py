@@ -66,7 +66,7 @@ async def test_a_stopped_move_has_retry_only_if_that_can_help_and_outlasts_the_p
         await me.sees("did not finish", "[Retry", "unreachable")
         await me.runs("Go to far/job")
         await me.sees("? unreachable")
-        assert "No route to host" in me.app.pane.query_one("#notices").content
+        assert "No route to host" in me.app.pane.query_one("#banners").content
     far.unblock()
     async with person(mux, "local/job") as me:
         await me.sees("[Retry")

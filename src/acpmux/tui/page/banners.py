@@ -80,7 +80,7 @@ def subagents(chats: Chats, chat_id: str) -> Text:
     return line
 
 
-def _notices(chats: Chats, listed: ListedChat) -> Iterator[Text]:
+def _banners(chats: Chats, listed: ListedChat) -> Iterator[Text]:
     chat, offered = listed["session"], listed["actions"]
     resume = button("Resume", "act('resume')") if "resume" in offered else Text()
     held = counted(chat.get("heldMail", 0), "message")
@@ -110,19 +110,19 @@ def _notices(chats: Chats, listed: ListedChat) -> Iterator[Text]:
         why = next((each["error"] for each in chats.machines if each["name"] == chat["machine"]), None)
         yield Text(why["message"] if why else f"{chat['machine']} cannot be reached.", "red")
     elif error := chat["error"]:
-        notice = Text(error["message"], "red")
+        banner = Text(error["message"], "red")
         if error["reason"] == "folder.missing" and "folder" in offered:
-            notice += Text("\n") + button("Change the folder", "act('folder')")
+            banner += Text("\n") + button("Change the folder", "act('folder')")
         if "set_up" in offered:  # the buttons come first, since a long output may be cut off
-            notice = Text("Its set-up failed.", "red") + button("Run it again", "act('set_up')") + skip_setup
-            notice += Text(visible(f"\n{error['message']}"), "red")
-        yield notice + resume
+            banner = Text("Its set-up failed.", "red") + button("Run it again", "act('set_up')") + skip_setup
+            banner += Text(visible(f"\n{error['message']}"), "red")
+        yield banner + resume
     elif chat["status"] == "closed" and chat["queued"]:
         yield Text("It is stopped, so its queue waits.", "yellow") + resume
 
 
-def notices(chats: Chats, listed: ListedChat) -> Text:
-    return Text("\n").join(_notices(chats, listed))
+def text_of(chats: Chats, listed: ListedChat) -> Text:
+    return Text("\n").join(_banners(chats, listed))
 
 
 def queue(page: Page) -> Text:

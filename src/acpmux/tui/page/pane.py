@@ -47,7 +47,7 @@ class OptionalLine(Static):
 
 
 class ChatPane(Widget):
-    """Follows the open chat, and lays out its heading, transcript, notices, queue, request and composer."""
+    """Follows the open chat, and lays out its heading, transcript, banners, queue, request and composer."""
 
     def __init__(self, daemon: Connection, chats: Chats, unsent: UnsentDrafts) -> None:
         super().__init__()
@@ -62,7 +62,7 @@ class ChatPane(Widget):
         self.card = RequestCard(self.composer)
         self._heading = OptionalLine(classes="line")
         self._subagents = OptionalLine(classes="line")
-        self._notices = OptionalLine(id="notices")
+        self._banners = OptionalLine(id="banners")
         self._queue = OptionalLine(id="queue")
         self.sending = OptionalLine(id="sending")
         self._borders = Text(), Text()
@@ -74,7 +74,7 @@ class ChatPane(Widget):
         self._loaded = asyncio.Event()
 
     def compose(self) -> ComposeResult:
-        yield from (self._heading, self._subagents, self.transcript, self._notices, self._queue)
+        yield from (self._heading, self._subagents, self.transcript, self._banners, self._queue)
         yield from (self.sending, self.card, self._completions, self.composer)
 
     def on_mount(self) -> None:
@@ -109,7 +109,7 @@ class ChatPane(Widget):
             chat = listed["session"]
             self._heading.put(banners.heading(chat))
             self._subagents.put(banners.subagents(self._chats, self.chat_id))
-            self._notices.put(banners.notices(self._chats, listed))
+            self._banners.put(banners.text_of(self._chats, listed))
             if (borders := (banners.usage(chat), banners.settings(chat))) != self._borders:
                 self.composer.border_title, self.composer.border_subtitle = self._borders = borders
             is_busy = chat["status"] in ("running", "waiting", "moving")
