@@ -7,7 +7,7 @@ import time
 import pytest
 
 from tests.real.real_agent import CHAT, only
-from tests.real.test_whereabouts import age, heard
+from tests.real.test_real_session import age, heard
 
 pytestmark = pytest.mark.timeout(280)
 
