@@ -172,3 +172,16 @@ def test_a_repository_that_its_set_up_makes_is_disarmed_too(mux):
     folder = start(mux, worktree=True)
     assert run(mux, "a", "ls -d made") == "made\n"
     assert "fsmonitor" not in git(folder / "made", "config", "--list")
+
+
+@pytest.mark.skipif(not (shutil.which("git-crypt") and shutil.which("git-lfs")), reason="needs git-crypt and git-lfs")
+def test_what_it_commits_through_a_filter_is_encrypted_or_stored_as_usual(mux):
+    folder = make_repository(mux, mux.folder)
+    put(folder / ".gitattributes", "hidden filter=git-crypt\nlarge filter=lfs\n")
+    by_person(folder, "git-crypt init && git lfs install --local && git add . && git commit -m filters")
+    start(mux)
+    assert run(mux, "a", f"{commit('hidden')} && {commit('large')}") == ""
+    mux.client.stop("a")
+    by_person(folder, "git cat-file blob HEAD:hidden | grep -a GITCRYPT && rm hidden large && git checkout .")
+    assert git(folder, "show", "HEAD:large").startswith("version ")
+    assert [(folder / name).read_text() for name in ("hidden", "large")] == ["hidden\n", "large\n"]

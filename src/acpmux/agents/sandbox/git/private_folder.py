@@ -100,6 +100,9 @@ class PrivateFolder:
         for folder in (shared / "info", own / "info"):
             with suppress(FileNotFoundError):
                 shutil.copytree(folder, self._git / "info", dirs_exist_ok=True, ignore_dangling_symlinks=True)
+        # Without its key, git-crypt's filter fails every `git status`. The agent reads the decrypted files anyway.
+        with suppress(FileNotFoundError):
+            shutil.copytree(own / "git-crypt", self._git / "git-crypt")
         # A hook that is a link stays one where it still leads to the same file, since it may look for files beside it.
         with suppress(FileNotFoundError):
             shutil.copytree(shared / "hooks", self._git / "hooks", symlinks=own == self.real.top / ".git")
