@@ -74,6 +74,16 @@ def test_a_move_whose_set_up_fails_says_so_and_the_chat_waits_there(mux, far, re
     assert Path(mux.client.set_up("a")["cwd"], "ready").exists()
 
 
+@pytest.mark.faults
+def test_a_move_waits_for_its_set_up_through_a_restart_of_the_far_daemon(mux, far, repository):
+    repository.trust(f"setup = {gated(mux).replace('echo yes > ready', 'false')}")
+    moving = mux.spawn("move", mux.new())
+    eventually(mux, lambda: mux.client.chats()[0].get("settingUp") and (mux.root / "runs").exists())
+    far.kill_daemon()
+    (mux.root / "gate").touch()
+    assert (moving.wait(), (mux.root / "runs").read_text()) == (5, "\n")
+
+
 def test_a_cancel_ends_a_set_up_that_no_prompt_waits_for():
     setting_up, _ = turn.step(turn.State(), on.SetupDue())
     cancelled, _ = turn.step(setting_up, on.CancelAsked())

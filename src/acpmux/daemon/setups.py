@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import asyncio
+
 from acpmux.daemon.context import Context
 from acpmux.machines import directory
 from acpmux.wire import link, results
 from acpmux.wire.errors import SETUP_FAILED, AcpmuxError
+
+_OUTAGE_SECONDS = 30
 
 
 def _shown(ctx: Context, chat_id: str) -> results.Chat | None:
@@ -14,16 +18,24 @@ def _shown(ctx: Context, chat_id: str) -> results.Chat | None:
 
 
 async def failure_of(ctx: Context, chat_id: str) -> AcpmuxError | None:
-    """Wait until a chat's set-up is over, or the caller has left. Returns its error if it has failed."""
+    """Wait until a chat's set-up is over, or the caller has left. Returns an error if it failed, or may have."""
 
-    def is_over() -> bool:
+    def status_in_setup() -> results.Status | None:
         chat = _shown(ctx, chat_id)
-        return ctx.call.done or not chat or chat["status"] != "running" or not chat.get("settingUp")
+        return chat["status"] if chat and chat.get("settingUp") and not ctx.call.done else None
 
-    if not is_over():
+    watchers = ctx.roster.watchers
+    ctx.call.on_done(watchers.notify)
+    while status_in_setup() in ("running", "unreachable"):
         ctx.say("Setting up the folder")
-        ctx.call.on_done(ctx.roster.watchers.notify)
-        await ctx.roster.watchers.until(is_over)
+        await watchers.until(lambda: status_in_setup() != "running")
+        try:
+            # The set-up outlasts a cut link and a restart of its daemon, so its machine gets time to come back.
+            async with asyncio.timeout(_OUTAGE_SECONDS):
+                await watchers.until(lambda: status_in_setup() != "unreachable")
+        except TimeoutError:
+            message = "Its machine stopped answering during the set-up. `acpmux ls` shows later how that ended."
+            return AcpmuxError("machine.disconnected", message, retryable=True, sessionId=chat_id)
     chat = _shown(ctx, chat_id)
     if not chat or not chat["error"] or chat["error"]["reason"] != SETUP_FAILED:
         return None

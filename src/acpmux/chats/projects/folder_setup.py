@@ -66,18 +66,18 @@ def forget(host: Host, path: str) -> None:
     run.clear()
 
 
-def require(host: Host, folder: str, given: list[str] | None = None) -> None:
-    """Store that a folder is new. `given` is the `setup_command` of another machine that has sent it."""
+def require(host: Host, folder: str) -> None:
+    """Store that a folder is new, and drop the records of folders that are gone."""
     setups = UnfinishedSetups(host.db)
     path = os.path.realpath(folder)
     for earlier in setups.all():
         if earlier.path == path or not os.path.isdir(earlier.path):
             forget(host, earlier.path)
-    setups.put(UnfinishedSetup(path, given))
+    setups.put(UnfinishedSetup(path))
 
 
 def give(host: Host, folder: str, given: list[str] | None) -> None:
-    """Replace the `setup_command` that another machine gave for a folder, if its set-up is unfinished."""
+    """Store the `setup_command` of the machine that sent a folder, if its set-up is unfinished."""
     setups = UnfinishedSetups(host.db)
     setup = setups.around(folder)
     if setup:
@@ -179,10 +179,10 @@ async def _follow(path: str, command: list[str], occasion: Occasion) -> None:
     # A run with no status was cut short, as by a reboot, and is done again.
     setups.put(replace(setup, started=None, config_done=setup.config_done or status == 0))
     if status:
-        message = f"The set-up `{shlex.join(command)}` exited with status {status} in {path}"
+        message = f"The set-up `{shlex.join(command)}` exited with status {status}"
         output = run.last_lines()
         shown = f":\n{output}\nAll its output is in {run.output}" if output else ", and printed nothing."
-        raise AcpmuxError(SETUP_FAILED, message + shown)
+        raise AcpmuxError(SETUP_FAILED, f"{message}{shown}\nIt ran in {path}")
 
 
 def kill(host: Host, folder: str) -> None:
