@@ -1,6 +1,10 @@
 """Rules are kept, hold where they should, answer requests, and say so."""
 
+import asyncio
+import sqlite3
 import subprocess
+from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
 
@@ -9,6 +13,7 @@ from acpmux.chats.requests import denials
 from acpmux.chats.turn import State, Turn
 from acpmux.chats.turn_events import Denial, TurnAnswered
 from acpmux.client import AcpmuxError
+from acpmux.daemon import rule_changes
 from acpmux.folders import projects
 from acpmux.store.chats import ChatProgress, Record
 from tests.mux import ACPMUX
@@ -130,3 +135,19 @@ def test_a_turn_that_stops_at_a_rules_denial_goes_on_but_not_for_ever(mux):
     change = Change(None, Record("id", "a", "codex", "/", "ask", 0), State(turn=turn), ChatProgress(b""), synced=False)
     assert not denials.follow_up(change, None, TurnAnswered("cancelled"))
     assert [event.data["reason"] for event in change.events] == ["rule.kept_denying"] and not change.frames
+
+
+@pytest.mark.parametrize(("proposed", "believed"), [(["pytest *"], ["pytest *"]), (["pytest *", "*"], [])])
+def test_another_machines_proposal_counts_only_if_the_request_that_it_showed_calls_for_it(proposed, believed):
+    request = {"requestId": "r1", "toolCall": {"kind": "execute", "rawInput": {"command": "pytest -q"}}}
+    chat = SimpleNamespace(pending=lambda: [request], last_seen={"agent": "claude", "cwd": "/nowhere/app"})
+    assert asyncio.run(rule_changes._believed(chat, {"requestId": "r1", "patterns": proposed})) == believed
+
+
+def test_a_chat_that_was_stored_with_no_project_gets_its_own(mux):
+    make_repository(mux.folder)
+    mux.new(worktree=True)
+    mux.run("daemon", "stop")
+    with closing(sqlite3.connect(mux.paths.store)) as db, db:
+        db.execute("UPDATE chats SET record = CAST(json_remove(CAST(record AS TEXT), '$.project') AS BLOB)")
+    assert mux.json("info", "a")["project"] == str(mux.folder)

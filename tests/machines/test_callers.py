@@ -31,6 +31,7 @@ FOR_FAMILY = READ_WAIT_STOP | names(
 FOR_FAMILY |= names("children", "inbox", "usage", "diff", "transcript", "rows", "row", "pickers", "actions")
 FOR_DESCENDANTS = FOR_FAMILY | names("session/prompt")
 BETWEEN_DAEMONS = names("mail_hand", "kin", "stamp")  # whose handlers go on to check which end calls
+FOR_DIALING_PERSON = names("rule_draft", "rule_copies", "rule_share")
 OF_LINKS = names("act_for", "report") | BETWEEN_DAEMONS
 REFUSALS = ("caller.refused", "reply.origin_refused")
 
@@ -94,7 +95,7 @@ def test_the_person_may_call_all_but_a_links_own_methods(mux):
         wire.call("_acpmux/hello")
         table = [*sorted(METHODS.keys() - last), *sorted(last)]
         table.append(table.pop(table.index("_acpmux/shutdown")))
-        assert walk(wire.call, "a", table) == METHODS.keys() - OF_LINKS
+        assert walk(wire.call, "a", table) == METHODS.keys() - OF_LINKS - FOR_DIALING_PERSON
 
 
 def test_an_agent_has_its_own_row_here_and_on_another_machine(mux, far):
