@@ -209,6 +209,16 @@ def test_narrowing_reaches_a_subagent_that_was_started_in_the_wider_mode(agent):
     assert not (agent.folder / "ran").exists()
 
 
+@only(*thorough("qwen"))
+def test_qwen_asks_before_it_makes_a_worktree(agent):
+    commit = "git init -q && git -c user.name=A -c user.email=a@example.com commit -qm first --allow-empty"
+    subprocess.run(commit, shell=True, cwd=agent.folder, check=True)
+    agent.start("--policy", "deny-all")
+    agent.say('@@tool tool_call {"name": "enter_worktree", "arguments": {"name": "side"}}@@')
+    assert [event["data"]["by"] for event in agent.mux.events(CHAT, "request_closed")] == ["policy"]
+    assert not (agent.folder / ".git/worktrees").exists()
+
+
 @only(*thorough("copilot"))
 def test_a_slash_command_does_not_stop_it_asking(agent):
     agent.start()

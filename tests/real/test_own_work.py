@@ -159,6 +159,18 @@ def test_copilots_timers_keep_it_awake_and_fire(agent):
     assert "a timer (every 1h)" in agent.command("stop")["ended"]
 
 
+@pytest.mark.thorough
+@only("qwen")
+def test_qwens_timer_keeps_it_awake_until_it_is_deleted(agent):
+    start(agent)
+    yearly = {"cron": "0 0 1 7 *", "prompt": "look"}
+    agent.say("@@tool tool_call " + json.dumps({"name": "cron_create", "arguments": yearly}) + "@@")
+    assert awake_past_the_limit(agent) == ["a timer (0 0 1 7 *)"]
+    [job] = re.findall(r"recurring job (\w+)", json.dumps(agent.model.requests[-1].history[-1]))
+    agent.say("@@tool tool_call " + json.dumps({"name": "cron_delete", "arguments": {"id": job}}) + "@@")
+    agent.mux.until_status(CHAT, "asleep")
+
+
 @only("codex")
 def test_codex_stays_awake_while_its_subagent_works(agent):
     start(agent)

@@ -22,6 +22,7 @@ from acpmux.agents.launch import Launch
 _DEFAULTS = "QWEN_CODE_SYSTEM_DEFAULTS_PATH"
 _SYSTEM = "QWEN_CODE_SYSTEM_SETTINGS_PATH"
 _ASK = ["Bash", "Edit", "Write", "NotebookEdit", "monitor", "web_fetch", "web_search", "mcp__*"]
+_ASK += ["enter_worktree", "exit_worktree"]  # these make and delete a branch and its files
 
 
 class Qwen(Overrides):

@@ -176,8 +176,24 @@ class Copilot:
         return [Background("timer", key, f"a timer ({visible(when)})", until=now + life)]
 
 
+class Qwen:
+    """Qwen Code tells of a timer in the result of its tool, but not when one is due or has fired."""
+
+    @staticmethod
+    def in_update(update: Json, now: float) -> list[Sign]:
+        if update.get("status") != "completed":
+            return []
+        match dig(update, "_meta", "toolName"), str(update.get("rawOutput"))[:100].split(maxsplit=2):
+            case "cron_create", ["Scheduled", job, schedule]:
+                life = 7 * _DAY if "recurring" in str(update.get("content")) else _DAY
+                return [Background("timer", f"cron {job}", f"a timer {visible(schedule)}", until=now + life)]
+            case "cron_delete", ["Cancelled", job]:
+                return [Over(f"cron {job}")]
+        return []
+
+
 def in_update(update: Json, now: float) -> list[Sign]:
-    return [*Claude.in_update(update, now), *Codex.in_update(update, now), *Copilot.in_update(update, now)]
+    return [sign for agent in (Claude, Codex, Copilot, Qwen) for sign in agent.in_update(update, now)]
 
 
 def may_say_rest(line: bytes) -> bool:
