@@ -33,6 +33,9 @@ def test_a_file_means_the_same_however_it_is_saved(tmp_path, text):
     ("data", "said"),
     [
         (b'setup = "npm ci"', "setup: write it as a list of words"),
+        (b'setup = ["npm ci"]', "setup: no shell runs it. Give each word its own quotes"),
+        (b'setup = ["npm", "ci", "&&", "make"]', 'setup: no shell runs it.*"sh", "-c"'),
+        (b'[rules]\ndeny = ["secrets/**"]', "rules.deny: .*write 'edit:secrets/"),
         (b"check = [1]", "check: write it as a list of words"),
         (b'setpu = ["a"]', "setpu is not a key. Did you mean setup?"),
         (b'allow = ["a"]', r"allow is not a key. Put it under \[rules\]"),

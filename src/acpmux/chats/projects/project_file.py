@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import stat
 from functools import lru_cache
 from typing import Any
@@ -55,6 +56,11 @@ def _command(table: dict[str, Any], key: str, example: str) -> list[str] | None:
         return None
     if not _strings(words) or not words[0].strip():
         raise ValueError(f"{key}: write it as a list of words, such as {example}.")
+    # A program's path may have a space in it, and then has a slash before that.
+    is_whole_line = re.match(r"[^/\s]+\s+\S", words[0].strip()) and len(words) == 1
+    if is_whole_line or any(word in ("&&", "||", "|", ">") for word in words):
+        advice = f'Give each word its own quotes, as in {example}, or write ["sh", "-c", "the whole line"].'
+        raise ValueError(f"{key}: no shell runs it. {advice}")
     return list(words)
 
 

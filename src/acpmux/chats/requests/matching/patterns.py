@@ -142,6 +142,8 @@ def parse_pattern(text: str) -> Pattern:
         return pattern
     prefixed = _PREFIXED.fullmatch(text)
     if not prefixed:
+        if re.fullmatch(r"\S*(\*\*/|/\*\*)\S*|\*\.\w+|\.env\S*", text):
+            raise _bad(text, f"it would name a program. For edits of that path, write 'edit:{text}'.")
         return _command(text)
     kind = prefixed[1].lower()
     rest = prefixed[2].strip()
