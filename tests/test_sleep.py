@@ -56,10 +56,8 @@ def test_a_mode_that_the_agent_itself_switched_to_is_kept(mux):
 
 def test_text_an_edit_and_a_request_after_the_turn_are_shown_and_keep_the_chat_awake(mux):
     mux.new(policy="approve-edits")
-    assert (
-        mux.say("a", "@@say now@@ @@resting@@ @@end@@ @@gate gate@@ @@say later@@ @@edit f x@@ @@shell echo ran@@")
-        == "now"
-    )
+    later = "@@gate gate@@ @@say later@@ @@edit f x@@ @@shell touch g; echo ran@@"
+    assert mux.say("a", f"@@say now@@ @@resting@@ @@end@@ {later}") == "now"
     before = mux.client.info("a")
     mux.open_gate()
     mux.until_status("a", "waiting")
