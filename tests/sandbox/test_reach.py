@@ -3,12 +3,14 @@
 import json
 import re
 import shutil
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 from acpmux.testing import agent_command
 from tests.machines.conftest import far  # noqa: F401
+from tests.machines.impostor import Impostor
 from tests.sandbox.tools import make_repository, possible, put, run
 
 pytestmark = pytest.mark.skipif(not shutil.which("bwrap"), reason="a sandbox needs bubblewrap")
@@ -79,3 +81,12 @@ def test_it_changes_neither_another_projects_memory_nor_a_script_that_a_setting_
     allowed = [f"write {own}/notes", f"write {put(mux.folder / 'sub/data')}", "write tools/other.py"]
     refused = [f"write {path}" for path in (memory, memory.with_name("new.md"), store / "projects/-new", *scripts)]
     assert possible(mux, "a", [*allowed, *refused, "rename tools"]) == allowed
+
+
+def test_its_mail_is_not_given_to_a_machine_that_is_too_old_to_hold_it(mux):
+    like = mux.client.info(mux.new(sandbox=True))
+    with closing(Impostor(mux, ["acp-v1", "chats-v1", "machines-v1", "mail-v1"])) as old:
+        old.claim(like, sandboxed=False)
+        for command in ("message", "send"):
+            error = json.loads(run(mux, "a", f"acpmux --json {command} theirs hello"))["error"]
+            assert error["reason"] == "machine.outdated" and "acpmux machine update far" in error["message"]

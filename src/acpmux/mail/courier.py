@@ -28,7 +28,8 @@ from acpmux.store import mail
 from acpmux.store.mail import Mailbox, MailEntry
 from acpmux.wire.errors import AcpmuxError
 from acpmux.wire.methods import mail as mail_methods
-from acpmux.wire.methods.mail import Hand, Handed
+from acpmux.wire.methods.mail import Hand, Handed, Letter
+from acpmux.wire.methods.moves import SYNC_FORMAT
 
 _OUTCOME_SECONDS = 5
 _PASSING = ("machine.outdated", "machine.error", "chat.transferred", "internal")
@@ -37,7 +38,18 @@ _NOT_THEIRS = ("chat.not_found", "caller.refused")
 
 def is_final(error: AcpmuxError) -> bool:
     """Whether an error means that the message has failed for good, as opposed to being worth another try."""
+    if error.details.get("final"):
+        return True
     return not error.retryable and error.reason not in _PASSING
+
+
+def _cannot_hold(machine: Machine) -> AcpmuxError:
+    """The refusal of a sandboxed chat's mail for a machine that would deliver it at once."""
+    problem = f"The acpmux on {machine.name} is too old to hold mail from a sandbox, so this was not sent."
+    way_out = f"The person can run `acpmux machine update {machine.name}`."
+    if isinstance(machine, Dialer):
+        way_out = "The person can update it there."
+    return AcpmuxError("machine.outdated", f"{problem} {way_out}", final=True)
 
 
 def has_written_with(chat: Chat, other_id: str) -> bool:
@@ -219,6 +231,14 @@ class Courier:
         seq = prompt.queued_seq if prompt else seq
         return {"state": entry.state, "reason": entry.reason, "seq": seq, "session": summary(chat)}
 
+    def _must_be_held(self, letter: Letter) -> bool:
+        """Whether a letter comes from a sandbox, and is not known here to answer one from its recipient."""
+        if not letter.confined:
+            return False
+        sender = self._roster.chats.get(str(letter.sender))
+        asked = sender.rows.mail.get(letter.parent, sent=False) if sender and letter.parent else None
+        return not (asked and asked.letter.sender == letter.to)
+
     async def hand(self, hand: Hand, onward: Literal["anywhere", "dialed", "nowhere"] = "anywhere") -> Handed:
         """Make one attempt to hand a message to its recipient, over the links that are up. It never dials.
 
@@ -237,6 +257,11 @@ class Courier:
                 continue
             if not machine.link:
                 trouble = AcpmuxError(**machine.unreachable().summary(), linkDown=True)
+                continue
+            # Holding such mail has no capability of its own. It came in the same release as this sync format.
+            if not hand.withdraw and not machine.can(SYNC_FORMAT) and self._must_be_held(hand.letter):
+                if not trouble.retryable:
+                    trouble = _cannot_hold(machine)
                 continue
             try:
                 handed = await machine.ask(mail_methods.HAND, msgspec.to_builtins(hand))
