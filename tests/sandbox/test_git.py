@@ -1,11 +1,18 @@
 """Git in a sandbox: the agent's work comes out, the person's history stays whole, and nothing of the agent's runs."""
 
+import asyncio
 import shutil
 import subprocess
 from pathlib import Path
+from types import SimpleNamespace
+from unittest.mock import AsyncMock
 
 import pytest
 
+from acpmux.agents.reports.activity import Background
+from acpmux.chats import turn
+from acpmux.chats.chat import Watchers
+from acpmux.chats.process import sandbox_git
 from tests.sandbox.tools import git, make_repository, notes, put, run
 
 pytestmark = pytest.mark.skipif(not shutil.which("bwrap"), reason="a sandbox needs bubblewrap")
@@ -185,3 +192,53 @@ def test_what_it_commits_through_a_filter_is_encrypted_or_stored_as_usual(mux):
     by_person(folder, "git cat-file blob HEAD:hidden | grep -a GITCRYPT && rm hidden large && git checkout .")
     assert git(folder, "show", "HEAD:large").startswith("version ")
     assert [(folder / name).read_text() for name in ("hidden", "large")] == ["hidden\n", "large\n"]
+
+
+def test_a_file_that_is_only_announced_with_add_n_is_not_committed_empty_by_the_other_side(mux):
+    folder = make_repository(mux, mux.folder)
+    start(mux)
+    by_person(folder, "echo mine >mine && git add -N mine")
+    run(mux, "a", f"{commit('work')} && echo later >later && git add -N later && touch empty && git add empty")
+    by_person(folder, "git commit -m persons")
+    assert git(folder, "ls-tree", "--name-only", "HEAD").split() == ["empty", "sub", "work"]
+    run(mux, "a", "git add later")
+    assert git(folder, "status", "-sb").splitlines()[1:] == ["A  later", " A mine"]
+
+
+def test_it_exchanges_only_while_a_turn_or_a_job_runs(monkeypatch):
+    monkeypatch.setattr(sandbox_git, "_POLL_SECONDS", 0)
+    chat = SimpleNamespace(record=SimpleNamespace(sandbox_folder="/folder"), progress=SimpleNamespace(active_at=1))
+    chat.watchers = Watchers()
+    poller = sandbox_git.SandboxGit(chat, None)
+    poller.exchange = AsyncMock()
+
+    async def exchanges_while(**state):
+        chat.state = turn.State(**state)
+        chat.progress.active_at += 1
+        chat.watchers.notify()
+        poller.exchange.reset_mock()
+        for _ in range(50):
+            await asyncio.sleep(0)
+        return poller.exchange.await_count
+
+    async def scenario():
+        polling = asyncio.create_task(poller.poll())
+        assert await exchanges_while() == 1
+        assert await exchanges_while(turn=turn.Turn("id")) > 10
+        assert await exchanges_while(background=(Background("job", "make", "make"),)) > 10
+        assert await exchanges_while(background=(Background("timer", "id", "a timer"),)) <= 2
+        polling.cancel()
+
+    asyncio.run(scenario())
+
+
+def test_it_goes_on_after_the_person_has_pruned_a_branch_and_stashes(mux):
+    folder = make_repository(mux, mux.folder)
+    by_person(folder, f"git switch -c side && {commit('side')} && git switch -")
+    by_person(folder, "for n in one two; do echo $n >sub/file && git stash push -m $n; done")
+    start(mux)
+    for dropping, left in (("git branch -D side", ["one"]), ("true", [])):
+        by_person(folder, f"{dropping} && git stash drop && git reflog expire --expire=now HEAD && git gc --prune=now")
+        listed = run(mux, "a", "git commit -q --allow-empty -m work && git stash list")
+        assert [line.split()[-1] for line in listed.splitlines()] == left
+    assert (subjects(folder), notes(mux)) == (["work", "work", "first"], [])

@@ -8,7 +8,7 @@ import os
 import shutil
 import socket
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AsyncExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -240,11 +240,12 @@ class Destination:
                 raise stale()
             if not context.own_person:
                 folder_setup.give(self._host, arrival.root, p.setup_command)
-            warnings = []
+            warnings: list[str] = []
             came: dict[str, Memory] = {}
             kept = {}
             for chat in arrival.chats:
-                came[chat.chat_id], set_aside = await self._load_memory(arrival, chat, context)
+                async with AsyncExitStack() as stack:
+                    came[chat.chat_id], set_aside = await self._load_memory(arrival, chat, context, stack, warnings)
                 if set_aside:
                     kept[chat.chat_id] = set_aside
                     warnings.append(set_aside.warning)
@@ -276,9 +277,12 @@ class Destination:
             memory.restore(self._staging(move_id, chat_id, backup))
 
     async def _load_memory(
-        self, arrival: Arrival, chat: methods.Traveller, context: StepContext
+        self, arrival: Arrival, chat: methods.Traveller, context: StepContext, stack: AsyncExitStack, notes: list[str]
     ) -> tuple[Memory, KeptMemory | None]:
-        """Put the memory in place and try it. Gives how the chat goes on, and any memory that was set aside."""
+        """Put the memory in place and try it. Gives how the chat goes on, and any memory that was set aside.
+
+        A sandbox lasts as long as `stack`, and then adds to `notes` what the person should be told.
+        """
         record = self._sealed(arrival.id, chat).record
         cwd = _subfolder(str(arrival.root), chat.subfolder)
         sandboxed = record.sandboxed or self._staged_chat(chat.chat_id).record.sandboxed
@@ -290,7 +294,9 @@ class Destination:
         session = record.agent_session
         staged = partial(self._staging, arrival.id, chat.chat_id)
         if sandboxed:  # the agent reads settings from its folder, which it could write to
-            how = await self._sandbox().around(spec, plain, cwd, cwd, reads=str(self._staging(arrival.id)))
+            sandbox = Sandbox(self._host.home, self._host.config.read().sandbox, notes=notes)
+            reads = str(self._staging(arrival.id))
+            how = await stack.enter_async_context(sandbox.briefly(spec, plain, cwd, cwd, reads=reads))
         if not record.agent_has_memory:
             return "native", None
         if not (session and staged("memory").exists() and memory.has_carrier(spec)):

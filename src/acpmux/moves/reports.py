@@ -30,6 +30,7 @@ _REFUSAL_PREFIXES = (
     "limit.",
     "chat.",
     "folder.",
+    "sandbox.",
 )
 
 

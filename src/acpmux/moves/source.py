@@ -20,6 +20,7 @@ from acpmux.chats.chat import Chat, folder_gone, not_found
 from acpmux.chats.host import Host
 from acpmux.chats.lineage.masking import SecretFinder
 from acpmux.chats.process import real_session, sleep, spare_memory
+from acpmux.chats.process.sandbox_git import SandboxGit
 from acpmux.chats.roster import Roster
 from acpmux.folders import places
 from acpmux.folders.diff import baseline
@@ -172,6 +173,8 @@ class Source:
         await self._roster.watchers.until(
             lambda: all(chat.state.phase == "off" or not chat.whereabouts.is_frozen for chat in chats)
         )
+        for chat in self._frozen_by(p):
+            await SandboxGit(chat, self._host).check_in_step()
         if self._frozen_by(p) != chats:
             raise stale()
         for chat in chats:

@@ -11,17 +11,20 @@ import stat
 import subprocess
 import sys
 import tempfile
-from contextlib import suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
 from acpmux.agents import direct
+from acpmux.agents.carriers.carrier import to_the_end
 from acpmux.agents.catalog import Spec
 from acpmux.agents.launch import Launch
 from acpmux.agents.opening import DOWNLOAD_SECONDS
-from acpmux.agents.sandbox import entry, variables
-from acpmux.agents.sandbox.git.repositories import Repositories
+from acpmux.agents.sandbox import entry, repository, variables
+from acpmux.agents.sandbox.git import strays
+from acpmux.agents.sandbox.git.repositories import Repositories, disarm_new, inner_repositories
 from acpmux.agents.sandbox.repository import GitFolders
 from acpmux.agents.sandbox.view import View
 from acpmux.git_runner import GitError
@@ -169,6 +172,16 @@ class Sandbox:
         await asyncio.to_thread(_try, [program, *flags], env)
         return replace(launch, env=env, wrapper=[program, *flags])
 
+    @asynccontextmanager
+    async def briefly(self, spec: Spec, launch: Launch, cwd: str, folder: str, *, reads: str) -> AsyncIterator[Launch]:
+        """Like `around`, for an agent that ends within the block. The repositories that it made are then disarmed."""
+        confined = await self.around(spec, launch, cwd, folder, reads=reads)
+        known = await asyncio.to_thread(strays.find, Path(folder))
+        try:
+            yield confined
+        finally:
+            await to_the_end(partial(disarm_new, Path(folder), known, self.notes))
+
     def _flags(self, spec: Spec, launch: Launch, cwd: Path, folder: Path, reads: str | None) -> list[str]:
         view, uid, gid = View(self.home, launch.env), os.getuid() or _ROOT_INSIDE, os.getgid() or _ROOT_INSIDE
         view.add_system()
@@ -199,11 +212,13 @@ class Sandbox:
             if outer:
                 view.protect_repository(outer, folder)
                 view.mounts.read(outer.shared)
+            known = strays.find(folder)
+            view.protect_git_folders(map(Path, known))
+            for inner in filter(repository.is_readable, inner_repositories(folder, known)):
+                view.protect_repository(inner, folder)
             return
         private, real = repositories(self.home, folder, env).enter(self.chat_id, outer, self.notes)
-        for path in real:
-            if not path.is_symlink():
-                view.mounts.protect(path)
+        view.protect_git_folders(real)
         for git_folder in private:
             view.protect_repository(git_folder.real, folder)
         for git_folder in private:  # last, since a protected path may lie in the .git that this replaces

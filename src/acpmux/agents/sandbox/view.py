@@ -211,6 +211,12 @@ class View:
         for folder in set(folders):
             self._protect(named_scripts.named_by(self._commands, folder, self._env))
 
+    def protect_git_folders(self, paths: Iterable[Path]) -> None:
+        """Protect real git folders, and the .git files that lead to them. A link cannot be protected."""
+        for path in paths:
+            if not path.is_symlink():
+                self.mounts.protect(path)
+
     def protect_repository(self, git: GitFolders, folder: Path) -> None:
         """Protect the real git folder, and all in the work tree that decides what git runs."""
         git.make_missing(folder)

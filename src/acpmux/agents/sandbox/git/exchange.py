@@ -79,11 +79,16 @@ class Exchange:
         self._real = real
         self._seen = seen
         self._notes = notes
+        self._outside = real.read()
+        # The private side only borrows its objects, and the person's `git gc` may delete those of a dropped stash.
+        dropped = seen.outside.stashes.keys() - self._outside.stashes.keys()
+        has_lost_stashes = bool(dropped) and real.existing(dropped) != dropped
         try:
+            if has_lost_stashes:
+                private.drop_broken_stashes()
             self._inside = private.read()
         except (GitError, OSError) as error:
             raise Damaged(error) from None
-        self._outside = real.read()
 
     def run(self, *, new_submodules: bool) -> None:
         """Raises Damaged, GitError or OSError. Pass `new_submodules` only when no agent can change them any more."""

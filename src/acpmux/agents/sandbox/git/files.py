@@ -58,6 +58,14 @@ def walk(top: str | Path, parent: int | None = None) -> Iterator[tuple[str, list
         yield from os.fwalk(os.fspath(top), dir_fd=parent)
 
 
+def stash_commits(git_folder: Path) -> list[str]:
+    """The commit of each stash, newest first, from the file in which git logs them."""
+    with suppress(FileNotFoundError), _opened_folder(git_folder / "logs") as logs, _opened_folder("refs", logs) as refs:
+        entries = [line.split(" ") for line in (read(refs, "stash") or "").split("\n")]
+        return [words[1] for words in reversed(entries) if len(words) > 1]
+    return []
+
+
 def read_operation(git_folder: Path) -> dict[str, str]:
     """The files in which git keeps an unfinished merge, rebase or cherry-pick, by their paths in the git folder."""
     with _opened_folder(git_folder) as top:

@@ -54,7 +54,9 @@ class PrivateFolder:
         self._git = self.place / "git"
         self._seen = self.place / "seen.json"
         self._shown = Path("/run/acpmux/git", self.place.name)
-        self._real_side = Side(git_runner.SYNC, real.top, real.own, real.own)
+        # An exchange reads no work tree, so the commits still come across after the person has deleted a worktree.
+        top = real.top if real.top.is_dir() else Path("/")
+        self._real_side = Side(git_runner.SYNC, top, real.own, real.own)
 
     def exists(self) -> bool:
         return self._seen.exists()

@@ -10,6 +10,8 @@ from __future__ import annotations
 import fcntl
 import json
 import os
+import re
+import shlex
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -39,7 +41,7 @@ class _Record(Struct):
 
 
 class Repositories:
-    """Each method that changes something adds to `notes` what the person should be told."""
+    """One folder's repositories. Each method that changes something adds to `notes` what the person should be told."""
 
     def __init__(self, state: str, folder: Path, jail: Callable[[], list[str]]) -> None:
         """`jail` gives the start of a bubblewrap command that shows git and nothing of the person's."""
@@ -48,6 +50,8 @@ class Repositories:
         self._place = self._all / key_of(folder)
         self._file = self._place / "record.json"
         self._jail = jail
+        self.obstacles: list[str] = []
+        """What has kept commits in the sandbox during this object's exchanges, each with its way out."""
 
     @contextmanager
     def _locked(self) -> Iterator[_Record]:
@@ -82,9 +86,7 @@ class Repositories:
 
     def _survey(self, record: _Record, outer: GitFolders | None) -> None:
         record.known = strays.find(self._folder)
-        tops = [Path(path).parent for path in record.known if os.path.basename(path) == ".git"]
-        inner = [repository.around(top) for top in tops if top != self._folder]
-        for found in filter(None, [outer, *inner]):
+        for found in filter(None, [outer, *inner_repositories(self._folder, record.known)]):
             paths = (str(found.top), str(found.own), str(found.shared))
             record.known[str(found.shared)] = str(found.shared)
             if paths not in record.work_trees and (found == outer or repository.is_readable(found)):
@@ -99,8 +101,16 @@ class Repositories:
                 self._settle(record, notes)
                 return
             if disarm:
-                self._disarm(record, notes)
+                disarm_new(self._folder, record.known, notes)
             self._exchange(record, notes)
+
+    def settle(self, notes: list[str]) -> None:
+        """Bring across the work that ended agents have left behind. While an agent runs, its exchanges do that."""
+        if not self._file.exists():
+            return
+        with self._locked() as record:
+            if not record.users:
+                self._settle(record, notes)
 
     def _exchange(self, record: _Record, notes: list[str]) -> None:
         for folder in self._private(record):
@@ -110,6 +120,7 @@ class Repositories:
                 notes.append(f"The sandbox's git folder for {folder.real.top} is damaged: {error}. {_RENEWED}")
             except (GitError, OSError) as error:
                 notes.append(_not_yet(folder, error))
+                self.obstacles.append(_obstacle(folder, error))
 
     def leave(self, chat_id: str, notes: list[str]) -> None:
         """Bring across what a chat's agent, which has ended, did last."""
@@ -118,21 +129,13 @@ class Repositories:
         with self._locked() as record:
             if chat_id not in record.users:
                 return
-            self._disarm(record, notes)
+            disarm_new(self._folder, record.known, notes)
             record.users.remove(chat_id)
             if record.users:
                 self._exchange(record, notes)
                 save(self._file, record)
             else:
                 self._settle(record, notes)
-
-    def _disarm(self, record: _Record, notes: list[str]) -> None:
-        renamed = list(strays.disarm(self._folder, record.known))
-        if renamed:
-            notes.append(
-                f"A repository that is new in the sandbox could have made your git run its programs. These now end in "
-                f".disarmed, and you can rename them back if you trust them: {', '.join(renamed[:10])}"
-            )
 
     def _settle(self, record: _Record, notes: list[str]) -> None:
         """Remove each private git folder whose work has come across. No agent may be using them."""
@@ -166,11 +169,41 @@ class Repositories:
                     time.sleep(0.2)
                 else:
                     notes.append(_not_yet(folder, error))
+                    give_up = f"To give them up instead, run `rm -rf {shlex.quote(str(folder.place))}` first."
+                    self.obstacles.append(f"{_obstacle(folder, error)} {give_up}")
         return False
+
+
+def inner_repositories(folder: Path, known: dict[str, str]) -> list[GitFolders]:
+    """The repositories whose work trees lie below `folder`. `known` is what `strays.find` gave for it."""
+    tops = [Path(path).parent for path in known if os.path.basename(path) == ".git"]
+    return list(filter(None, (repository.around(top) for top in tops if top != folder)))
+
+
+def disarm_new(folder: Path, known: dict[str, str], notes: list[str]) -> None:
+    """Disarm the repositories that have appeared since `strays.find` gave `known`, and add a note that names them."""
+    renamed = list(strays.disarm(folder, known))
+    if renamed:
+        notes.append(
+            f"A repository that is new in the sandbox could have made your git run its programs. These now end in "
+            f".disarmed, and you can rename them back if you trust them: {', '.join(renamed[:10])}"
+        )
+
+
+def _cause(error: Exception) -> str:
+    """Git's words for an error, without the paragraph of advice that it adds to those about a lock."""
+    lock = re.search(r"Unable to create '(.*\.lock)': File exists", str(error))
+    if lock:
+        return f"{lock[1]} is in the way, and can be deleted if no git is running there"
+    return str(error).rstrip(".")
+
+
+def _obstacle(folder: PrivateFolder, error: Exception) -> str:
+    return f"The sandbox's commits cannot reach {folder.real.top}: {_cause(error)}. Mend that, and try again."
 
 
 def _not_yet(folder: PrivateFolder, error: Exception) -> str:
     return (
-        f"Git in the sandbox and in {folder.real.top} are out of step: {error}. Nothing is lost. When that is mended, "
-        "`acpmux diff` or the next prompt brings the commits across."
+        f"Git in the sandbox and in {folder.real.top} are out of step: {_cause(error)}. Nothing is lost. When that is "
+        "mended, `acpmux diff` or the next prompt brings the commits across."
     )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import re
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
@@ -23,6 +24,9 @@ _DURABLY = ("-c", "core.fsync=committed,index")
 _REF = re.compile(rf"({OBJECT_ID.pattern}) (refs/[^\s\0]+)", re.ASCII)
 _INDEX_ENTRY = re.compile(rf"(\S \d{{6}} {OBJECT_ID.pattern} [0-3])\t(.+)", re.DOTALL)
 _STASH_ENTRY = re.compile(rf"({OBJECT_ID.pattern}) (.*)")
+_HASHES = (hashlib.sha1, hashlib.sha256)
+_EMPTY_TREES = {make(b"blob 0\0").hexdigest(): make(b"tree 0\0").hexdigest() for make in _HASHES}
+"""The id of the empty tree by that of the empty file, in each of git's object formats."""
 
 
 class State(Struct):
@@ -71,11 +75,26 @@ class Side:
         index: dict[str, list[str]] = {}
         for entry, path in _records(_INDEX_ENTRY, self.run("ls-files", "-t", "--stage", "-z"), "\0"):
             index.setdefault(path, []).append(entry)
+        for path in self._only_intended(index):
+            del index[path]
         stashes = {}
         if refs.pop(_STASH, None):
             listed = self.run("log", "--walk-reflogs", "--no-show-signature", "--format=%H %gs", _STASH, "--")
             stashes = {record[0]: record[1] for record in reversed(_records(_STASH_ENTRY, listed, "\n"))}
         return State(refs, head, index, stashes, files.read_operation(self.on_disk))
+
+    def _only_intended(self, index: dict[str, list[str]]) -> set[str]:
+        """The paths from `git add -N`. They are listed like staged empty files, and a copy would be committed so."""
+        empty = {}
+        for path, entries in index.items():
+            tag, _, object_id, _ = entries[0].split()
+            if tag == "H" and object_id in _EMPTY_TREES:
+                empty[path] = object_id
+        if not empty:
+            return set()
+        empty_tree = _EMPTY_TREES[next(iter(empty.values()))]
+        staged = self.run("diff-index", "--cached", "--ita-invisible-in-index", "--name-only", "-z", empty_tree, "--")
+        return empty.keys() - set(staged.split("\0"))
 
     def existing(self, object_ids: Iterable[str]) -> set[str]:
         listed = self.run("cat-file", "--batch-check=%(objectname)", given=lines_of(object_ids))
@@ -116,9 +135,23 @@ class Side:
     def add_stash(self, commit: str, message: str) -> None:
         self.run("update-ref", "--create-reflog", "-m", message or _REASON, _STASH, commit)
 
+    def drop_broken_stashes(self) -> None:
+        """Drop each stash of a private git folder whose commit no longer exists. Git cannot list those."""
+        commits = files.stash_commits(self.on_disk)
+        existing = self.existing(filter(OBJECT_ID.fullmatch, commits))
+        if not existing:
+            self.run("update-ref", "-d", _STASH)
+            return
+        for number in reversed(range(len(commits))):
+            if commits[number] not in existing:
+                self._drop_stash_number(number)
+
+    def _drop_stash_number(self, number: int) -> None:
+        self.run("reflog", "delete", "--updateref", "--rewrite", f"{_STASH}@{{{number}}}")
+
     def drop_stash(self, commit: str) -> None:
         commits = self.run("rev-list", "--walk-reflogs", _STASH, "--").split()
         if commits == [commit]:
             self.run("update-ref", "-d", _STASH, commit)
         elif commit in commits:
-            self.run("reflog", "delete", "--updateref", "--rewrite", f"{_STASH}@{{{commits.index(commit)}}}")
+            self._drop_stash_number(commits.index(commit))
