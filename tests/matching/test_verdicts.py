@@ -80,12 +80,13 @@ def test_a_line_is_allowed_only_if_all_that_it_does_is(project):
         "approve-reads",
         allow=[
             *("pytest", "cd src && timeout 60 pytest -k 'a or b' 2>&1 | tail -5", "pytest >/dev/null", "CI=1 make"),
-            *("cat /etc/hosts", heredoc, "git commit -m '/api/users is slow'"),
+            *("cat /etc/hosts", heredoc, "git commit -m '/api/users is slow'", "pytest $?"),
         ],
         ask=[
             *("pytests", "./pytest", "pytest; rm x", "pytest $(rm x)", "pytest > out", "X=1 pytest", "CI=2 make"),
             *("cd .. && pytest", "pytest ../other", "pytest --rootdir=/etc", "pytest $X", "pytest 'a", "sudo rm x"),
-            *("cat /etc/../root/x", "pytest < src/link"),
+            *("cat /etc/../root/x", "pytest < src/link", "pytest $(echo /etc)", 'pytest "`echo ..`/x"'),
+            *(heredoc.replace("Fix `a` and $b", "/etc/hosts"), heredoc.replace("\n)", "\necho /etc\n)")),
         ],
     )
 

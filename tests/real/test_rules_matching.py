@@ -75,6 +75,16 @@ def test_codex_edits_and_runs_pytest_under_approve_edits_and_writes_no_file_that
     assert agent.model.requests[-1].count("1 passed"), str(agent.model.requests[-1].history)[-1500:]
     assert (agent.folder / "a.txt").exists() and not (agent.folder / ".envrc").exists()
 
+    # A run that must write fails in the sandbox. The model is told how to ask, and a rule answers that request.
+    tell(agent, "@@sandboxed mkdir cache@@")
+    assert not (agent.folder / "cache").exists()
+    assert agent.model.requests[-1].count("fails because of sandboxing")
+    agent.request_for("@@shell mkdir cache@@")
+    agent.command("allow", "--always")
+    agent.turns()
+    tell(agent, "@@shell mkdir cache/more@@")
+    assert (agent.folder / "cache/more").exists() and deciders(agent)[-1] == "rule"
+
 
 @only("codex", *thorough("claude", "gemini", "opencode", "qwen", "copilot", "pi", "kimi"))
 def test_a_deny_rule_holds_under_approve_all(agent):

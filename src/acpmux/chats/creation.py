@@ -20,9 +20,9 @@ from acpmux.chats.chat import Chat
 from acpmux.chats.family import Parent
 from acpmux.chats.folder import own_worktree, remote_folder
 from acpmux.chats.host import Host
-from acpmux.chats.requests import policies, policy_limit
+from acpmux.chats.projects import renaming
+from acpmux.chats.requests import inheritance, policies, policy_limit
 from acpmux.chats.roster import Roster
-from acpmux.folders import projects
 from acpmux.folders.diff import baseline
 from acpmux.store import tombstones
 from acpmux.store.chats import Record
@@ -80,12 +80,12 @@ async def _add_in_worktree(host: Host, roster: Roster, record: Record, new: para
 
 def _with_project(host: Host, record: Record, parent: Chat | None) -> Record:
     """Give a new chat the project of the folder that was asked for, which a worktree made for it then shares."""
-    project = projects.root_of(record.cwd) if record.cwd else None
+    project = renaming.root_of(host, record.cwd) if record.cwd else None
     if not parent:
         return replace(record, project=project)
     if record.cwd == parent.record.cwd:  # the parent's agent may have changed the folder's .git
         project = parent.record.project
-    return replace(record, project=project, dialers=host.rules.dialers_of(parent.record))
+    return inheritance.passed_on(host.db, parent.record, replace(record, project=project))
 
 
 async def _add(host: Host, roster: Roster, record: Record, new: params.New) -> Chat:
@@ -194,6 +194,7 @@ async def create(
             started_by=parent.id if parent and new.by_tool else None,
             depth=parent.depth + 1 if parent else 1,
             origin=origin,
+            elders=[parent.id] if parent else [],
             tags=new.tags,
             settings={key: value for key, value in (("model", new.model), ("mode", new.mode)) if value},
             mcp_servers=list(mcp_servers),

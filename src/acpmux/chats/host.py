@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hmac
 import os
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from acpmux.agents import catalog
 from acpmux.agents.environment import chat_environment
@@ -18,6 +18,7 @@ from acpmux.store.rules import RuleBook
 from acpmux.store.variables import Shell, VariableFiles, Variables
 from acpmux.wire.home import Home
 from acpmux.wire.methods.environment import FromShell
+from acpmux.wire.signals import Signal
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,8 @@ class Host:
     config: ConfigFile
     environment: Environment
     """The daemon's own environment. A chat's comes from `chat_environment`."""
+    project_renamed: Signal[str, str] = field(default_factory=Signal)
+    """A project's root folder has been found under another path. The arguments are the old path and the new one."""
 
     @property
     def variables(self) -> VariableFiles:

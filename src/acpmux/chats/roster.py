@@ -16,10 +16,10 @@ from acpmux.chats import turn_events as on
 from acpmux.chats.chat import Chat, Watchers, in_progress
 from acpmux.chats.host import Host
 from acpmux.chats.process.runner import Runner
-from acpmux.chats.projects import chat_setup
-from acpmux.folders import projects
+from acpmux.chats.projects import chat_setup, renaming
 from acpmux.store.chats import ChatProgress, ChatRows, Record, pack
 from acpmux.store.database import StoreUnavailable
+from acpmux.store.project_roots import rebased
 from acpmux.store.tombstones import Tombstones
 from acpmux.wire.errors import AcpmuxError
 from acpmux.wire.signals import Signal
@@ -90,7 +90,24 @@ class Roster:
         """Give a chat that has no project yet the one that its folder is in, before any agent of it is started."""
         if chat.record.project:
             return
-        chat.record = replace(chat.record, project=projects.root_of(chat.record.cwd))
+        project = renaming.root_of(self._host, chat.record.cwd)
+        # A chat that arrives from another machine may descend from one that has a project here.
+        elders = filter(None, (self.chats.get(elder) or self.away.get(elder) for elder in chat.record.elders))
+        roots = dict.fromkeys([*chat.record.elder_projects, *(elder.record.project for elder in elders)])
+        self._store_projects(chat, project, [root for root in roots if root])
+
+    def on_project_renamed(self, old: str, new: str) -> None:
+        """Keep each chat in its project, whose rules are now stored under the new path."""
+        for chat in (*self.chats.values(), *self.away.values()):
+            record = chat.record
+            project = record.project and rebased(record.project, old, new)
+            elder_projects = [rebased(root, old, new) for root in record.elder_projects]
+            if (project, elder_projects) != (record.project, record.elder_projects):
+                self._store_projects(chat, project, elder_projects)
+                chat.watchers.notify()
+
+    def _store_projects(self, chat: Chat, project: str | None, elder_projects: list[str]) -> None:
+        chat.record = replace(chat.record, project=project, elder_projects=elder_projects)
         # On a full disk, the project is stored with the next change of the record.
         with suppress(StoreUnavailable), self._host.db.transaction(synced=False):
             chat.rows.save_record(chat.record)

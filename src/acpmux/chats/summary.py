@@ -51,6 +51,8 @@ def summary(chat: Chat) -> results.Chat:
         shown["subagents"] = chat.state.subagents
     if record.project:
         shown["project"] = record.project
+    if record.elders:
+        shown["elders"] = record.elders
     if chat.status == "running" and chat.state.setting_up:
         shown["settingUp"] = True
     if chat.untrusted_file:

@@ -18,13 +18,13 @@ from acpmux.chats.requests.matching.actions import read_action
 from acpmux.chats.requests.matching.patterns import parse_pattern
 from acpmux.chats.requests.matching.proposals import propose
 from acpmux.daemon.context import Context
-from acpmux.daemon.views import rule_views
+from acpmux.daemon.views import file_rules, rule_views
 from acpmux.daemon.views.rule_views import Scope
 from acpmux.machines.directory import AnyChat
 from acpmux.machines.mirror import RemoteChat
 from acpmux.wire.errors import AcpmuxError, invalid
 from acpmux.wire.methods import rules as methods
-from acpmux.wire.methods.rules import Draft, Effect, Rules, StoredRule
+from acpmux.wire.methods.rules import IN_FILE, Draft, Effect, Rules, StoredRule
 
 
 async def review_requests(ctx: Context) -> None:
@@ -66,11 +66,14 @@ def _tidy(pattern: str) -> str:
 
 async def remove(ctx: Context, reference: str) -> Rules:
     """Remove the rule with this id, or the only one with this pattern."""
-    listed = rule_views.everything(ctx)
+    listed = [rule for rule in rule_views.everything(ctx) if rule["id"] != IN_FILE]
     pattern = _tidy(reference)
     found = [rule for rule in listed if rule["id"] == reference.strip().lower()]
     found = found or [rule for rule in listed if rule["pattern"] == pattern]
     if not found:
+        if reference == IN_FILE or any(rule["pattern"] == pattern for rule in await file_rules.everything(ctx)):
+            way_out = "Take it out of the file that `acpmux rule ls` names. An edited .acpmux.toml needs trust again."
+            raise invalid(f"That rule is written in a file. {way_out}")
         raise AcpmuxError(
             "resource.not_found", f"No rule has that id or pattern. `acpmux rule ls` lists them: {reference}"
         )

@@ -119,6 +119,9 @@ def start(host: Host, roster: Roster, leaving: asyncio.Event) -> Services:
     roster.moved.connect(fleet.on_local_move)
     roster.watchers.add(alerter.sweep_soon)
 
+    host.project_renamed.connect(roster.on_project_renamed)
+    host.project_renamed.connect(rule_sharer.on_project_renamed)
+
     fleet.chat_changed.connect(families.on_change)
     fleet.chat_changed.connect(changes.on_change)
     fleet.chat_changed.connect(courier.on_change)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import re
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 
 import msgspec
@@ -181,13 +181,15 @@ class Setup:
             message = f"{machine.name} holds what exists nowhere else.{chats}{work}\nSave it first, or add --force."
             raise AcpmuxError("machine.holds_work", message, chats=held["chats"], work=held["work"])
 
-    async def remove(self, *, force: bool) -> None:
+    async def remove(self, withdraw: Callable[[Machine], Awaitable[None]], *, force: bool) -> None:
+        """Forget the machine. `withdraw` is the last use of its link."""
         machine = self._fleet.find(self._name)
         if not force:
             await self._check_nothing_is_lost(machine, whole_home=False)
         if not force and machine.record.plan:
             way_out = f"`acpmux machine destroy {machine.name}` ends it, and --force only forgets it."
             raise AcpmuxError("machine.provided", f"A provider made {machine.name}, and it would run on. {way_out}")
+        await withdraw(machine)
         await self._fleet.remove(machine)
 
     async def destroy(self, *, force: bool) -> None:

@@ -98,23 +98,24 @@ class FolderSteps:
         self.get_ready(_AFTER_JOB_SECONDS)
         if got.first and p.mode == "apply":
             folder_setup.require(self._host, got.path)
-        warnings = list(got.warnings)
+        setup_failures: list[str] = []
         if p.mode == "apply" and not p.for_move:
             if not context.own_person:
                 folder_setup.give(self._host, got.path, p.setup_command)
             if not p.for_chat:
-                warnings += await self._set_up(got.path, context)
+                setup_failures = await self._set_up(got.path, context)
         return {
             "path": got.path,
             "changed": got.changed or int(got.first),
             "digest": got.digest,
             "left": _left(got.left),
             "lacksGitIdentity": got.lacks_git_identity,
-            "warnings": warnings,
+            "warnings": [*got.warnings, *setup_failures],
             "removed": _left(got.removed),
             "kept": got.kept,
             "merged": got.merged,
             "worktreeOf": got.worktree_of,
+            "setupFailed": bool(setup_failures),
         }
 
     async def _set_up(self, folder: str, context: StepContext) -> list[str]:
@@ -125,7 +126,7 @@ class FolderSteps:
             folder_setup.kill(self._host, folder)
             raise
         except AcpmuxError as error:
-            return [f"{error.message}\nIt runs again before the first chat there."]
+            return [f"{error.message}\nIt runs again at the next sync, or before the first chat there."]
         return []
 
     async def undo(self, p: methods.UndoFolder, context: StepContext) -> methods.UndoneFolder:

@@ -107,6 +107,8 @@ class Syncer:
             "merged": got.get("merged", []),
             "warnings": sent["warnings"] + got["warnings"],
         }
+        if got.get("setupFailed"):
+            synced["setupFailed"] = True
         if can_be_undone:
             synced["undo"] = advice.undo_command(root, there.name)
         if kept_id := got.get("kept"):

@@ -77,6 +77,10 @@ class Record(Struct, frozen=True, omit_defaults=True):
     """The root of its project on this machine. The roster sets it once, so no file that the agent writes changes it."""
     dialers: list[str] = []
     """The dialing daemons whose rules it has inherited, from its parent or from the chat that it is a fork of."""
+    elders: list[str] = []
+    """The ids of the chats that it descends from or is a fork of. Their deny and ask rules hold for it too."""
+    elder_projects: list[str] = []
+    """The roots of its elders' projects on this machine, whose deny and ask rules hold for it too."""
     scratch: bool = False
     """`cwd` is a temporary folder that was made for it."""
     sandboxed: bool = False
@@ -153,7 +157,15 @@ class Record(Struct, frozen=True, omit_defaults=True):
 
 # These fields are about one machine: they name its programs, folders and keys, or say what the person allowed there.
 # A move neither sends them nor takes them from another machine. A chat that comes back has the first group again.
-_KEPT_FOR_RETURN = ("freeze", "away", "began_here", "worktree", "mcp_servers", "additional_directories")
+_KEPT_FOR_RETURN = (
+    "freeze",
+    "away",
+    "began_here",
+    "worktree",
+    "mcp_servers",
+    "additional_directories",
+    "elder_projects",
+)
 _VOID_AFTER_MOVE = (
     "always_allowed",
     "project",

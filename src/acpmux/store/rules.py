@@ -6,9 +6,11 @@ from collections.abc import Iterable
 from pathlib import PurePath
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from acpmux.store.chats import Record
 from acpmux.store.database import Database
+from acpmux.store.project_roots import ProjectRoots, is_vacant, rebased
 from acpmux.store.record_table import RecordTable
 from acpmux.wire.methods.rules import Share, StoredRule
 
@@ -38,6 +40,20 @@ def _holds(rule: StoredRule, root: str, chat_id: str | None) -> bool:
     return rule.project is None or (rule.daemon_id is None and covers(rule, root))
 
 
+def _is_inherited(rule: StoredRule, record: Record) -> bool:
+    """Whether a chat has a rule from one of its elders, or from the project of one. No allow rule is inherited."""
+    if rule.effect == "allow":
+        return False
+    return rule.chat in record.elders or any(_holds(rule, root, None) for root in record.elder_projects)
+
+
+def _after_rename(share: Share, old: str, new: str) -> Share:
+    """A share for a project that was renamed here. Its sender may know the project only by the old path."""
+    rules = [replace(rule, project=rule.project and rebased(rule.project, old, new)) for rule in share.rules]
+    trusted = [replace(file, project=rebased(file.project, old, new)) for file in share.trusted]
+    return replace(share, rules=rules, trusted=trusted)
+
+
 class RuleBook:
     """Reads and writes rules. It keeps nothing in memory, and each write is on disk when it returns."""
 
@@ -62,11 +78,16 @@ class RuleBook:
 
     def shares(self) -> dict[str, Share]:
         """What each dialing daemon last shared, by its id."""
-        return {received.daemon_id: received.share for received in self._received.all()}
+        shares = {received.daemon_id: received.share for received in self._received.all()}
+        for old, new in ProjectRoots(self._db).renames() if shares else ():
+            if is_vacant(old):
+                shares = {daemon_id: _after_rename(share, old, new) for daemon_id, share in shares.items()}
+        return shares
 
     def take_share(self, daemon_id: str, share: Share) -> bool:
         """Replace what a dialing daemon shared before. Returns whether that changed anything."""
-        if self.shares().get(daemon_id, Share()) == share:
+        before = self._received.get(daemon_id)
+        if (before.share if before else Share()) == share:
             return False
         with self._db.transaction(synced=True):
             self._received.put(daemon_id, _Received(daemon_id, share))
@@ -93,4 +114,5 @@ class RuleBook:
         for daemon_id, share in self.shares().items():
             # A rule that names the chat holds whoever started that chat.
             rules += [rule for rule in share.rules if daemon_id in dialers or rule.chat]
-        return [rule for rule in rules if _holds(rule, record.project or record.cwd, record.id)]
+        root = record.project or record.cwd
+        return [rule for rule in rules if _holds(rule, root, record.id) or _is_inherited(rule, record)]

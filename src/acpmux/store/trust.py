@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterable
 
 from acpmux.store.database import Database
 from acpmux.store.record_table import RecordTable
@@ -10,7 +11,7 @@ from acpmux.wire.methods.projects import TrustedFile
 
 
 def _key(file: TrustedFile) -> str:
-    return os.fsencode(f"{file.project}\0{file.path}").hex()
+    return os.fsencode(f"{file.project}\0{file.path}{file.daemon_id or ''}").hex()
 
 
 class TrustedFiles:
@@ -23,20 +24,22 @@ class TrustedFiles:
     def all(self) -> list[TrustedFile]:
         return self._table.all()
 
-    def of(self, project: str) -> list[TrustedFile]:
-        return [file for file in self.all() if file.project == project]
+    def here(self) -> list[TrustedFile]:
+        """The trusted files of the projects that this machine has."""
+        return [file for file in self.all() if not file.daemon_id]
+
+    def of(self, project: str, daemon_id: str | None = None) -> list[TrustedFile]:
+        return [file for file in self.all() if (file.project, file.daemon_id) == (project, daemon_id)]
 
     def add(self, file: TrustedFile, *, alone: bool) -> None:
         """Trust a content in place of the last one at its path, or if `alone` of all others of its project."""
         with self._db.transaction(synced=True):
             if alone:
-                self._remove(file.project)
+                for other in self.of(file.project, file.daemon_id):
+                    self._table.remove(_key(other))
             self._table.put(_key(file), file)
 
-    def forget(self, project: str) -> None:
+    def remove(self, files: Iterable[TrustedFile]) -> None:
         with self._db.transaction(synced=True):
-            self._remove(project)
-
-    def _remove(self, project: str) -> None:
-        for file in self.of(project):
-            self._table.remove(_key(file))
+            for file in files:
+                self._table.remove(_key(file))

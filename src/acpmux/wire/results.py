@@ -105,6 +105,8 @@ class Chat(TypedDict):
     """How many of the agent's own subagents work on while the chat is idle. `cancel` stops them."""
     project: NotRequired[str]
     """The root folder of its project: on this machine if the project is here too, and otherwise on the chat's."""
+    elders: NotRequired[list[str]]
+    """The ids of the chats whose deny and ask rules it inherits: those that it descends from or is a fork of."""
     settingUp: NotRequired[bool]
     """The chat is `running` because its folder's set-up is, which ends before its next prompt."""
     untrustedFile: NotRequired[str]

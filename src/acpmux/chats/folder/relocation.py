@@ -23,8 +23,9 @@ from acpmux.chats.chat import RETRY_SECONDS, Chat, not_found
 from acpmux.chats.folder import remote_folder
 from acpmux.chats.host import Host
 from acpmux.chats.process import real_session, sleep, spare_memory
+from acpmux.chats.projects import renaming
 from acpmux.chats.prompts import prefaces
-from acpmux.folders import ledger, projects
+from acpmux.folders import ledger
 from acpmux.folders.diff import baseline
 from acpmux.folders.git.repository import Repository
 from acpmux.folders.sync.protocol import names
@@ -90,11 +91,12 @@ async def carry_out(chat: Chat, host: Host, scratch: Path) -> None:
         has_memory = await _prepare(host, record, cwd, scratch, backup)
         await asyncio.to_thread(baseline.follow, host.home.state, chat.id, record.cwd, cwd)
         worktree = await asyncio.to_thread(_worktree, record, cwd)
+        project = renaming.root_of(host, cwd)
     except Exception as error:
         await _restore(chat, backup)
         await chat.change_until_stored(partial(_refuse, _explained(chat.name, error)))
     else:
-        await chat.change_until_stored(partial(_commit, chat, cwd, has_memory, worktree))
+        await chat.change_until_stored(partial(_commit, chat, cwd, project, has_memory, worktree))
 
 
 async def _restore(chat: Chat, backup: Path) -> None:
@@ -183,7 +185,9 @@ def _refuse(error: AcpmuxError, change: Change) -> None:
     change.note(error.reason, error.message)
 
 
-def _commit(chat: Chat, cwd: str, has_memory: bool, worktree: tuple[str, str] | None, change: Change) -> None:
+def _commit(
+    chat: Chat, cwd: str, project: str, has_memory: bool, worktree: tuple[str, str] | None, change: Change
+) -> None:
     """Store the new folder, tell the agent of it, and resume a chat that had failed for want of a folder."""
     record = change.record
     old = real_session.folder(record)
@@ -191,7 +195,7 @@ def _commit(chat: Chat, cwd: str, has_memory: bool, worktree: tuple[str, str] | 
     change.update(
         cwd=cwd, entered=None, bound_to=None, next_cwd=None, scratch=False, worktree=worktree, always_allowed=[]
     )
-    change.update(project=projects.root_of(cwd))
+    change.update(project=project)
     if record.sandboxed:
         change.update(sandbox_folder=_sandbox_folder(record, cwd))
     change.writes.append(partial(chat.rows.remember_folder, record.cwd))

@@ -19,7 +19,7 @@ from acpmux.chats.lineage import staging
 from acpmux.chats.lineage.staging import NewChatPlace, Staged
 from acpmux.chats.process import real_session, spare_memory
 from acpmux.chats.prompts import prefaces
-from acpmux.chats.requests import policy_limit
+from acpmux.chats.requests import inheritance, policy_limit
 from acpmux.store.chats import Record
 from acpmux.store.own_sessions import OwnSessions
 from acpmux.wire.errors import AcpmuxError
@@ -56,7 +56,6 @@ async def fork(place: NewChatPlace, source: Chat, asked: Fork) -> Chat:
             agent=agent,
             cwd=old.cwd,
             project=old.project,
-            dialers=place.host.rules.dialers_of(old),
             base=old.base,
             entered=old.entered,
             bound_to=old.bound_to if is_same_agent else None,
@@ -74,6 +73,7 @@ async def fork(place: NewChatPlace, source: Chat, asked: Fork) -> Chat:
             secrets=old.secrets,
             knows_all_secrets=old.knows_all_secrets,
         )
+        record = inheritance.passed_on(place.host.db, old, record)
         place.host.variables.copy(source.id, new.id)
         if asked.worktree:
             return await _start_in_worktree(place, new, old, record)

@@ -7,13 +7,14 @@ found equal, so what is checked is what runs. Call all this on the daemon's loop
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from pathlib import PurePath
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from acpmux.chats.host import Host
-from acpmux.chats.projects import project_file
+from acpmux.chats.projects import project_file, renaming
 from acpmux.chats.projects.project_file import ProjectRules, ProjectSettings
 from acpmux.folders import projects
 from acpmux.store.chats import Record
@@ -45,26 +46,35 @@ class Standing(NamedTuple):
 def _known(db: Database, record: Record | None) -> list[TrustedFile]:
     """What the person has trusted here, and for a chat also on the machines that it works for."""
     shares = RuleBook(db).shares_for(record) if record else []
-    return [*TrustedFiles(db).all(), *(file for share in shares for file in share.trusted)]
+    return [*TrustedFiles(db).here(), *(file for share in shares for file in share.trusted)]
 
 
-def _rules_in(file: TrustedFile) -> ProjectRules:
+def rules_in(file: TrustedFile) -> ProjectRules:
+    """The rules that a trusted content has."""
     try:
         return project_file.parse(file.text).rules
     except ValueError:  # a newer acpmux shared it, and what it restricts must not go through
         return ProjectRules(ask=EVERYTHING)
 
 
-def _restrictions(known: list[TrustedFile], project: str) -> ProjectRules:
+def is_current(file: TrustedFile) -> bool:
+    """Whether the main checkout of a project on this machine still has this trusted content."""
+    try:
+        return project_file.read(os.path.join(file.project, project_file.NAME)) == file.text
+    except ValueError:
+        return False
+
+
+def restrictions(known: list[TrustedFile], roots: Sequence[str]) -> ProjectRules:
     """The trusted deny and ask rules. They hold in the projects below their own too, or `git init` would lift them."""
-    around = [_rules_in(file) for file in known if PurePath(project).is_relative_to(file.project)]
+    around = [rules_in(file) for file in known if any(PurePath(root).is_relative_to(file.project) for root in roots)]
     return ProjectRules(
         ask=tuple(dict.fromkeys(pattern for rules in around for pattern in rules.ask)),
         deny=tuple(dict.fromkeys(pattern for rules in around for pattern in rules.deny)),
     )
 
 
-def _judge(known: list[TrustedFile], project: str, path: str) -> Standing:
+def _judge(known: list[TrustedFile], project: str, path: str, elder_projects: Sequence[str] = ()) -> Standing:
     text = None
     problem = None
     written = ProjectSettings()
@@ -74,19 +84,19 @@ def _judge(known: list[TrustedFile], project: str, path: str) -> Standing:
     except ValueError as error:
         problem = f"{path}: {error}"
     trusted_texts = [file.text for file in known if file.project == project and not file.only_restricts]
-    restrictions = _restrictions(known, project)
+    kept = restrictions(known, [project, *elder_projects])
     if text in trusted_texts and not problem:
-        settings = replace(written, rules=replace(restrictions, allow=written.rules.allow))
+        settings = replace(written, rules=replace(kept, allow=written.rules.allow))
         return Standing(project, path, text, "trusted", None, settings)
     state: TrustState = "changed" if trusted_texts else "untrusted"
     if text is None and not problem:
         state = "missing"
-    return Standing(project, path, text, state, problem, ProjectSettings(rules=restrictions))
+    return Standing(project, path, text, state, problem, ProjectSettings(rules=kept))
 
 
 def standing(host: Host, folder: str, record: Record | None = None) -> Standing:
     """The standing of a folder's project file. With a `record`, it is judged for that chat."""
-    project = (record and record.project) or projects.root_of(folder)
+    project = (record and record.project) or renaming.root_of(host, folder)
     return _judge(_known(host.db, record), project, project_file.path_for(folder, project))
 
 
@@ -96,12 +106,12 @@ def settings_for(host: Host, folder: str, record: Record | None = None) -> Proje
 
 
 def rules_for(db: Database, record: Record) -> ProjectRules:
-    """The rules that a chat has from its project's file. The file is not read unless some content is trusted."""
+    """The rules that a chat has from project files. No file is read unless some content is trusted."""
     known = _known(db, record)
     if not known:
         return ProjectRules()
     project = record.project or projects.root_of(record.cwd)
-    return _judge(known, project, project_file.path_for(record.cwd, project)).settings.rules
+    return _judge(known, project, project_file.path_for(record.cwd, project), record.elder_projects).settings.rules
 
 
 def for_setup(host: Host, folder: str, record: Record | None) -> Standing:

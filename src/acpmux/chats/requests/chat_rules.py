@@ -8,12 +8,16 @@ from acpmux.store.chats import Record
 from acpmux.store.database import Database
 from acpmux.store.rules import RuleBook
 from acpmux.wire.errors import AcpmuxError
-from acpmux.wire.methods.rules import StoredRule
+from acpmux.wire.methods.rules import IN_FILE, StoredRule
 
 _PROJECT_FILE = "from .acpmux.toml"
 
 
-def _source(rule: StoredRule) -> str:
+def _source(rule: StoredRule, record: Record) -> str:
+    if rule.id == IN_FILE:
+        return f"{_PROJECT_FILE}, inherited"
+    if rule.chat in record.elders:
+        return f"{rule.id}, inherited"
     if rule.chat:
         return f"{rule.id}, for this chat"
     return f"{rule.id}, for this project" if rule.project else f"{rule.id}, everywhere"
@@ -22,7 +26,7 @@ def _source(rule: StoredRule) -> str:
 def of(db: Database, record: Record) -> list[Rule]:
     """A chat's rules. The agent's own settings are not among them."""
     written: list[tuple[Effect, str, str]] = []
-    written += [(rule.effect, rule.pattern, _source(rule)) for rule in RuleBook(db).for_chat(record)]
+    written += [(rule.effect, rule.pattern, _source(rule, record)) for rule in RuleBook(db).for_chat(record)]
     in_file = trust.rules_for(db, record)
     written += [("allow", pattern, _PROJECT_FILE) for pattern in in_file.allow]
     written += [("ask", pattern, _PROJECT_FILE) for pattern in in_file.ask]

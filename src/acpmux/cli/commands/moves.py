@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from acpmux.cli import questions
-from acpmux.cli.command import Run, arg, command, flag, usage
+from acpmux.cli.command import NEEDS_PERSON, Run, arg, command, flag, usage
 from acpmux.cli.output import display, progress, receipts
 from acpmux.client import AcpmuxError
 from acpmux.wire.way_out import WayOut
@@ -205,10 +205,11 @@ def _sync(run: Run, *, worktree: str | None, into: str | None) -> Synced:
     _INCLUDE,
     _DRY_RUN,
 )
-def sync(run: Run) -> None:
+def sync(run: Run) -> int:
     """Copy a working copy, dirty as it is, to another machine, or take its changes back.
 
     It never overwrites a change that it has not seen. `undo` takes back the last push, pull or bring-back.
+    The exit code is 5 if the folder was copied but its set-up failed.
 
     Examples:
       acpmux sync push --machine box
@@ -227,3 +228,4 @@ def sync(run: Run) -> None:
         run.show(result, receipts.undone(result, planned=args.dry_run))
     else:
         run.show(result, receipts.synced(result))
+    return NEEDS_PERSON if result.get("setupFailed") else 0

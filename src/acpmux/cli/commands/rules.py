@@ -58,6 +58,7 @@ def rule(run: Run) -> None:
 
     With no scope, a rule holds everywhere. Deny beats ask, and ask beats allow.
     A pattern is a command's words, edit:PATH, mcp:SERVER/TOOL or host:NAME.
+    ls also lists the rules of each trusted .acpmux.toml and of your Claude Code settings.
     test says what a request would get and why, by default in a new chat in this folder.
 
     Examples:

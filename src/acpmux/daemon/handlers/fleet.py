@@ -117,7 +117,7 @@ async def create(ctx: Context, p: params.CreateMachine) -> results.Added:
 @handlers.add(methods.MACHINE_REMOVE)
 async def remove(ctx: Context, p: params.RemoveMachine) -> results.Empty:
     with _setup(ctx, p.name) as setup:
-        await setup.remove(force=p.force)
+        await setup.remove(ctx.services.rule_sharer.withdraw, force=p.force)
     return {}
 
 

@@ -102,22 +102,33 @@ async def trust_file(ctx: Context, p: methods.Trust) -> ProjectFile:
     file = await _read(ctx, p)
     _check(file, p.text)
     project = _project_here(file, remote)
-    if project:
-        is_main = not remote and os.path.dirname(file["path"]) == project
-        trusted = TrustedFile(project, link.address(file["machine"], file["path"]), p.text)
-        TrustedFiles(ctx.host.db).add(trusted, alone=is_main)
-    elif remote:
+    daemon_id = remote.machine.daemon_id if remote and not project else None
+    is_main = os.path.dirname(file["path"]) == file["project"] and not (remote and project)
+    trusted = TrustedFile(project or file["project"], link.address(file["machine"], file["path"]), p.text, daemon_id)
+    TrustedFiles(ctx.host.db).add(trusted, alone=is_main)
+    file = await _spread(ctx, p)
+    if remote and file["state"] != "trusted":
+        # The chat was begun on that machine itself, so what this one shares does not count for it.
         await remote.machine.ask(methods.TRUST, {"chat": remote.id, "text": p.text})
-    return await _spread(ctx, p)
+        file = await _spread(ctx, p)
+    return file
 
 
 @handlers.add(methods.UNTRUST)
 async def untrust(ctx: Context, p: methods.OnProject) -> ProjectFile:
     remote = _remote_chat(ctx, p)
-    project = _project_here(await _read(ctx, p), remote)
+    file = await _read(ctx, p)
+    project = _project_here(file, remote)
+    trusted = TrustedFiles(ctx.host.db)
     if project:
-        TrustedFiles(ctx.host.db).forget(project)
+        trusted.remove(trusted.of(project))
     if remote:
+        copies_on = ctx.services.rule_sharer.copies_on
+        trusted.remove(
+            far
+            for far in trusted.all()
+            if far.daemon_id and file["project"] in copies_on(remote.machine, far.project, far.daemon_id)
+        )
         await remote.machine.ask(methods.UNTRUST, {"chat": remote.id})
     return await _spread(ctx, p)
 

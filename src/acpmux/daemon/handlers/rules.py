@@ -8,17 +8,18 @@ from typing import Any
 
 from acpmux.chats.chat import Chat
 from acpmux.chats.creation import check_absolute
+from acpmux.chats.projects import renaming
 from acpmux.chats.requests import open_requests, policy_limit, trials
 from acpmux.daemon import rule_changes
 from acpmux.daemon.callers import refused
 from acpmux.daemon.context import Context, Handlers
 from acpmux.daemon.remote import routing
-from acpmux.daemon.views import rule_views
+from acpmux.daemon.views import file_rules, rule_views
 from acpmux.daemon.views.rule_views import Scope
-from acpmux.folders import projects
 from acpmux.machines.directory import AnyChat
 from acpmux.machines.rule_sharing import synced_folders
 from acpmux.store.chats import Record
+from acpmux.store.project_roots import ProjectRoots, is_vacant
 from acpmux.wire import methods, params, results
 from acpmux.wire.errors import AcpmuxError, invalid
 from acpmux.wire.methods import rules
@@ -26,18 +27,18 @@ from acpmux.wire.methods import rules
 handlers = Handlers()
 
 
-def _root(folder: str) -> str:
+def _root(ctx: Context, folder: str) -> str:
     check_absolute(folder)
     if not os.path.isdir(folder):
         raise invalid(f"No such folder: {folder}")
-    return projects.root_of(folder)
+    return renaming.root_of(ctx.host, folder)
 
 
 def _scope(ctx: Context, p: rules.AddRule) -> Scope:
     if sum(scope is not None for scope in (p.project, p.project_of, p.chat)) > 1:
         raise invalid("A rule has one scope. Give only one of project, projectOf and chat.")
     if p.project is not None:
-        return Scope(_root(p.project))
+        return Scope(_root(ctx, p.project))
     if p.project_of is not None:
         return rule_views.project_of(ctx.any_chat(p.project_of))
     return Scope(chat=ctx.any_chat(p.chat).id) if p.chat is not None else Scope()
@@ -49,12 +50,14 @@ async def add_rule(ctx: Context, p: rules.AddRule) -> rules.Rules:
 
 
 @handlers.add(rules.LIST)
-def list_rules(ctx: Context, p: rules.ListRules) -> rules.Rules:
+async def list_rules(ctx: Context, p: rules.ListRules) -> rules.Rules:
     if p.chat is not None:
-        return {"rules": rule_views.for_chat(ctx, ctx.any_chat(p.chat))}
+        chat = ctx.any_chat(p.chat)
+        return {"rules": rule_views.for_chat(ctx, chat) + await file_rules.for_chat(chat)}
     if p.project is not None:
-        return {"rules": [rule_views.shown(ctx, rule) for rule in ctx.host.rules.for_project(_root(p.project))]}
-    return {"rules": rule_views.everything(ctx)}
+        added = [rule_views.shown(ctx, rule) for rule in ctx.host.rules.for_project(_root(ctx, p.project))]
+        return {"rules": added + await file_rules.for_folder(ctx, p.project)}
+    return {"rules": rule_views.everything(ctx) + await file_rules.everything(ctx)}
 
 
 @handlers.add(rules.REMOVE)
@@ -71,7 +74,7 @@ async def test_rule(ctx: Context, p: rules.TestRule) -> rules.Tested:
         config = ctx.host.config.read()
         agent = config.default_agent or ""
         policy = policy_limit.default_policy(config, agent)
-        record = Record("", "", agent, p.project, policy, 0, project=_root(p.project))
+        record = Record("", "", agent, p.project, policy, 0, project=_root(ctx, p.project))
         return await trials.try_out(ctx.host, record, {}, p.request)
     raise invalid("Give sessionId or project.")
 
@@ -153,7 +156,9 @@ async def draft_rules(ctx: Context, p: params.OnRequest) -> rules.Draft:
 async def list_copies(ctx: Context, _: params.Params) -> rules.Copies:
     _dialer(ctx)
     folders = await synced_folders(ctx.host, ctx.roster)
-    return {"copies": [(folder.key, folder.project) for folder in folders if folder.project]}
+    copies = [(folder.key, folder.project) for folder in folders if folder.project]
+    renames = [(old, new) for old, new in ProjectRoots(ctx.host.db).renames() if is_vacant(old)]
+    return {"copies": copies, "former": [(key, old) for key, root in copies for old, new in renames if new == root]}
 
 
 @handlers.add(rules.SHARE)

@@ -104,13 +104,17 @@ def forward(
         machine.check_capability(method.capability)
         onward.send(ctx.call, method, _prepared(ctx, machine, method, params))
 
+    parent = ctx.agent if method is methods.NEW else None
+
     async def send_when_linked() -> None:
         await machine.reach()
+        if parent:
+            await ctx.services.rule_sharer.share_for_child(machine, parent.id)
         if ctx.call.done:  # its caller left, and would not expect it to take effect later
             raise cancelled()
         send()
 
-    if not machine.link and not _outlasts_outage(method, params):
+    if parent or (not machine.link and not _outlasts_outage(method, params)):
         return send_when_linked()
     send()
     return None

@@ -7,7 +7,7 @@ from typing import Any
 
 from acpmux.daemon import callers
 from acpmux.daemon.context import Context
-from acpmux.daemon.views import rule_views
+from acpmux.daemon.views import file_rules, rule_views
 from acpmux.daemon.views.action_forms import Form, ask_to_pick, make_choice, make_label
 from acpmux.daemon.views.action_table import ACTIONS, Situation, describe
 from acpmux.wire import link, methods
@@ -83,6 +83,12 @@ def _setting_form(which: ActionId, now: Situation, pickers: Sequence[Picker]) ->
     return Form(now.on_chat(), [ask_to_pick(make_label(f"ask.{which}", which.title()), choices)])
 
 
+def _rules_of(ctx: Context, chat_id: str) -> list[Rule]:
+    """A chat's rules. Those in files are known without a call only for a chat of this machine."""
+    own = ctx.roster.chats.get(chat_id)
+    return rule_views.for_chat(ctx, ctx.any_chat(chat_id)) + (file_rules.for_own_chat(own) if own else [])
+
+
 def _rules_form(rules: list[Rule]) -> Form:
     choices = [
         make_choice(make_label(None, f"{rule['effect']} {rule['pattern']}"), {"rule": rule["id"]}, rule["scope"])
@@ -105,7 +111,7 @@ def listed(ctx: Context, chat: Chat, pickers: Sequence[Picker]) -> list[Action]:
             if fitting and can_change_settings:
                 actions.append(describe(which, _setting_form(which, now, fitting)))
         elif which == "rules":
-            held = rule_views.for_chat(ctx, ctx.any_chat(chat["sessionId"])) if "add_rule" in ids else []
+            held = _rules_of(ctx, chat["sessionId"]) if "add_rule" in ids else []
             if held:
                 actions.append(describe(which, _rules_form(held)))
         elif which in ids:

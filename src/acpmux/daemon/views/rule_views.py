@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from acpmux.chats.chat import Chat
+from acpmux.chats.requests import inheritance
 from acpmux.daemon.context import Context
 from acpmux.machines import directory
 from acpmux.machines.directory import AnyChat
@@ -62,10 +63,18 @@ def shown(ctx: Context, rule: StoredRule, shared_by: str | None = None) -> Rule:
 
 
 def everything(ctx: Context) -> list[Rule]:
-    """This machine's rules, less those of removed chats, and then the rules that dialing machines have shared."""
-    rules = [
-        shown(ctx, rule) for rule in ctx.host.rules.own() if not (rule.chat and rule.chat in ctx.roster.tombstones)
-    ]
+    """This machine's rules, and then the rules that dialing machines have shared.
+
+    A rule of a removed chat is left out, unless another chat still inherits it.
+    """
+    elders = {elder for chat in ctx.roster.chats.values() for elder in chat.record.elders}
+    elders.update(elder for chat in ctx.services.fleet.chats() for elder in chat.last_seen.get("elders", []))
+
+    def counts(rule: StoredRule) -> bool:
+        is_inherited = rule.effect != "allow" and rule.chat in elders
+        return not rule.chat or rule.chat not in ctx.roster.tombstones or is_inherited
+
+    rules = [shown(ctx, rule) for rule in ctx.host.rules.own() if counts(rule)]
     for daemon_id, share in ctx.host.rules.shares().items():
         dialer = ctx.services.fleet.dialers.get(daemon_id)
         rules += [shown(ctx, rule, dialer.name if dialer else "another machine") for rule in share.rules]
@@ -80,9 +89,17 @@ def for_chat(ctx: Context, chat: AnyChat) -> list[Rule]:
     here = project_of(chat)
     far = Scope(chat.last_seen.get("project"), chat.machine.daemon_id)
 
+    elders = chat.last_seen.get("elders", [])
+    inherited = {rule.id for rule in ctx.host.rules.own() if rule.effect != "allow" and rule.chat in elders}
+    known = inheritance.known_elders(ctx.host.db, [*ctx.roster.chats.values(), *ctx.roster.away.values()])
+    for chat_id in (*elders, chat.id):
+        if chat_id in known:
+            passed = inheritance.for_elsewhere(ctx.host.db, known[chat_id], with_own_project=chat_id != chat.id)
+            inherited.update(rule.id for rule in passed)
+
     def holds(rule: StoredRule) -> bool:
         if not rule.project:
             return rule.chat in (None, chat.id)
         return any(rule.daemon_id == scope.daemon_id and covers(rule, str(scope.project)) for scope in (here, far))
 
-    return [shown(ctx, rule) for rule in ctx.host.rules.own() if holds(rule)]
+    return [shown(ctx, rule) for rule in ctx.host.rules.own() if holds(rule) or rule.id in inherited]

@@ -219,6 +219,8 @@ class Synced(TypedDict):
     undo: NotRequired[str]
     """The command that takes it back."""
     restore: NotRequired[str]
+    setupFailed: NotRequired[bool]
+    """The folder was copied, but its set-up failed. One of `warnings` has the output."""
 
 
 class SentFolder(TypedDict):
@@ -241,6 +243,7 @@ class ReceivedFolder(TypedDict):
     kept: NotRequired[str | None]
     worktreeOf: NotRequired[str | None]
     """If the folder landed in a new worktree, the original folder beside it."""
+    setupFailed: NotRequired[bool]
 
 
 class UndoneFolder(TypedDict):

@@ -21,6 +21,8 @@ class TrustedFile(Params):
     path: str
     """Where the person was shown it. A worktree may have another content than its main checkout."""
     text: str
+    daemon_id: str | None = None
+    """The machine that has the project, if it is not the one that stores this."""
     only_restricts: bool = False
     """It is the file of a project around this one, so only its deny and ask rules count."""
 

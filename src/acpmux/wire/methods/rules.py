@@ -10,6 +10,8 @@ from acpmux.wire.results import Empty, Policy
 from acpmux.wire.table import Access, Capability, Repeat, Route
 
 Effect = Literal["allow", "ask", "deny"]
+IN_FILE = "file"
+"""The id of every rule that is written in a file, and so cannot be removed by a call."""
 
 
 class StoredRule(Struct, frozen=True, omit_defaults=True, rename="camel"):
@@ -40,10 +42,13 @@ class Share(Params):
 class Copies(TypedDict):
     copies: list[tuple[str, str]]
     """For each synced folder, a key that only its other copies can make, and the root of its project."""
+    former: list[tuple[str, str]]
+    """The same for the roots that those projects had before they were renamed."""
 
 
 class Rule(TypedDict):
     id: str
+    """`file` for a rule of a trusted `.acpmux.toml` or of an agent's settings."""
     effect: Effect
     pattern: str
     project: str | None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import glob
 import os
+import re
 from collections.abc import Sequence
 from itertools import islice, takewhile
 from pathlib import Path
@@ -54,7 +55,9 @@ class Place:
         return names if len(names) <= _MOST_FILES else None
 
     def leads_out(self, word: Word) -> bool:
-        """Whether an argument, or the value in --option=VALUE, is a path outside the chat's folders."""
+        """Whether an argument, or the value in --option=VALUE, is or may be a path outside the chat's folders."""
+        if word.form == "output" and re.search(r"\$\(|`", word.text):  # `$?` and `<(...)` give no such path
+            return True
         names = self.expanded(word)
         if names is None:
             return word.path.startswith(("/", ".*", ".?")) or ".." in word.text

@@ -26,6 +26,9 @@ _BLANK = re.compile(rb"([ \t\n]|(?<=[ \t])\\\n|\\\n(?=[ \t]))*")
 _BLANK_IN_COMMAND = re.compile(rb"([ \t]|\\\n)*[ \t]([ \t]|\\\n)*")
 _PLAIN_WORD = re.compile(r"""(\\[^\n]|[^\s\\'"`$;&|<>()])+""")
 _BRACES = re.compile(r"\{.*(,|\.\.).*\}", re.DOTALL)
+_PRINTED_HEREDOC = re.compile(
+    r"""\$\(cat << ?(['"])(?P<marker>\w+)\1\n(?P<body>.*)\n(?P=marker)\n[ \t]*\)""", re.DOTALL
+)
 
 Form = Literal["literal", "glob", "output", "unknown"]
 _FORMS: tuple[Form, ...] = ("literal", "glob", "output", "unknown")
@@ -44,6 +47,14 @@ class Word:
     @property
     def path(self) -> str:
         return os.path.expanduser(self.text) if self.is_from_home else self.text
+
+
+def _known_output(piece: Word) -> Word:
+    """The text of a substitution in double quotes that only prints a here-document, as agents write commit messages."""
+    found = _PRINTED_HEREDOC.fullmatch(piece.text) if piece.form == "output" else None
+    if not found or found["marker"] in found["body"].split("\n"):
+        return piece
+    return Word(found["body"].rstrip("\n"))
 
 
 @dataclass
@@ -309,7 +320,7 @@ class _Reader:
         position = node.start_byte + 1
         for child in node.named_children:
             if child.type != "string_content":
-                pieces += [self.quoted_text(position, child.start_byte), self.piece(child)]
+                pieces += [self.quoted_text(position, child.start_byte), _known_output(self.piece(child))]
                 position = child.end_byte
         pieces.append(self.quoted_text(position, node.end_byte - 1))
         return Word("".join(piece.text for piece in pieces), max((piece.form for piece in pieces), key=_FORMS.index))

@@ -237,7 +237,8 @@ class Case:
             if command.variables:
                 subject += ", which sets a variable"
             elif outside:
-                subject += f", in which {_short(outside.text)} leads out of the chat's folder"
+                verb = "may lead" if outside.form == "output" else "leads"
+                subject += f", in which {_short(outside.text)} {verb} out of the chat's folder"
         self._note(found, matching, subject)
 
 
