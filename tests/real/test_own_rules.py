@@ -210,13 +210,14 @@ def test_narrowing_reaches_a_subagent_that_was_started_in_the_wider_mode(agent):
 
 
 @only(*thorough("qwen"))
-def test_qwen_asks_before_it_makes_a_worktree(agent):
+def test_qwen_makes_no_worktree_since_no_diff_or_move_could_follow_it(agent):
     commit = "git init -q && git -c user.name=A -c user.email=a@example.com commit -qm first --allow-empty"
     subprocess.run(commit, shell=True, cwd=agent.folder, check=True)
-    agent.start("--policy", "deny-all")
+    agent.start("--policy", "approve-all")
     agent.say('@@tool tool_call {"name": "enter_worktree", "arguments": {"name": "side"}}@@')
-    assert [event["data"]["by"] for event in agent.mux.events(CHAT, "request_closed")] == ["policy"]
     assert not (agent.folder / ".git/worktrees").exists()
+    agent.say("@@shell touch inside@@")
+    assert [file["path"] for file in agent.command("diff")["files"]] == ["inside"]
 
 
 @only(*thorough("copilot"))

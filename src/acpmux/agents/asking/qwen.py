@@ -7,6 +7,9 @@ Hooks are switched off in a copy of the machine's settings, since only that file
 
 Its `/clear` is switched off too. That goes on in a new session whose id it never tells, so the chat would wake with the
 conversation that was cleared, and without all that was said since.
+
+So is its `enter_worktree` tool. That makes a worktree and tells the model to use it, but commands still run in the
+chat's folder. The work would be split between two folders, and a diff or a move covers only one.
 """
 
 from __future__ import annotations
@@ -22,7 +25,7 @@ from acpmux.agents.launch import Launch
 _DEFAULTS = "QWEN_CODE_SYSTEM_DEFAULTS_PATH"
 _SYSTEM = "QWEN_CODE_SYSTEM_SETTINGS_PATH"
 _ASK = ["Bash", "Edit", "Write", "NotebookEdit", "monitor", "web_fetch", "web_search", "mcp__*"]
-_ASK += ["enter_worktree", "exit_worktree"]  # these make and delete a branch and its files
+_ASK += ["exit_worktree"]  # it can delete a branch and its files
 
 
 class Qwen(Overrides):
@@ -33,7 +36,10 @@ class Qwen(Overrides):
         system = Path(self.env.get(_SYSTEM) or f"{folder}/settings.json")
         settings = settings_in(Path(self.env.get(_DEFAULTS) or system.parent / "system-defaults.json"))
         permissions = settings.get("permissions") or {}
-        settings["permissions"] = permissions | {"ask": [*permissions.get("ask", []), *_ASK]}
+        settings["permissions"] = permissions | {
+            "ask": [*permissions.get("ask", []), *_ASK],
+            "deny": [*permissions.get("deny", []), "enter_worktree"],
+        }
         commands = table(settings, "slashCommands")
         settings["slashCommands"] = commands | {"disabled": [*commands.get("disabled", []), "clear"]}
         env = launch.env | {_DEFAULTS: self.write(".json", json.dumps(settings))}
