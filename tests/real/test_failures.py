@@ -60,6 +60,15 @@ def test_a_model_error_fails_only_its_own_turn_in_plain_words(agent):
         assert agent.mux.client.send(CHAT, "@@say next@@")["reply"] == "mock says NEXT"
 
 
+@only(*thorough("codex"))
+def test_codexs_raw_error_is_in_the_log_and_not_in_the_reply(agent):
+    agent.start()
+    sent = agent.mux.run("send", CHAT, "@@status 400@@", code=1)
+    assert (sent.stdout, sent.stderr) == ("", "acpmux: codex reported an error: mock 400.\n")
+    assert "api_error" not in agent.mux.run("history", CHAT).stdout
+    assert "api_error" in agent.mux.run("log", CHAT, "--json").stdout
+
+
 @only(*thorough("copilot", "kimi", "pi"))
 def test_a_failure_that_the_agent_hides_is_found_by_the_next_daemon_too(agent):
     agent.start("--policy", "approve-all")

@@ -40,6 +40,11 @@ def _unwrapped(text: str) -> str:
     return before + _unwrapped(message) + (brace + rest)[end:]
 
 
+def has_error_body(text: str) -> bool:
+    """Whether the text holds a provider's error as JSON."""
+    return _unwrapped(text) != text
+
+
 def _said(error: Any) -> str:
     """The agent's own words for an error. The rest of its data is in the chat's log."""
     message = dig(error, "message") if isinstance(error, dict) else error

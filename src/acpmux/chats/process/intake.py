@@ -34,6 +34,14 @@ _NOT_THE_REPLY = re.compile(rb'"sessionUpdate"\s*:\s*"(?!agent_message_chunk")\w
 """Matches the start of a frame that is no part of the reply: another kind of update, or an extension's method."""
 
 
+def _is_raw_error(change: Change, kind: str, update: Json) -> bool:
+    """Whether this is the provider's JSON error, which Codex sends as reply text after it has flagged a failure."""
+    turn = change.state.turn
+    if kind != "agent_message_chunk" or not turn or not turn.flagged:
+        return False
+    return faults.has_error_body(block_text(update.get("content")))
+
+
 class Intake:
     """Reads the output of one agent process: it logs each frame, and tells the turn machine what the frame means."""
 
@@ -163,7 +171,9 @@ class Intake:
             if not serving or params.get("sessionId") == change.record.agent_session:
                 if kind in own_turns.OUTPUT:
                     self._see_output(change)
-                change.log(kind, message, line)
+                # The turn's error says the same in plain words, so a raw one is kept only for `acpmux log`.
+                is_raw_error = _is_raw_error(change, kind, params["update"])
+                change.log("agent_notification" if is_raw_error else kind, message, line)
                 self._update(change, kind, params["update"])
                 self._see_signs(change, activity.in_update(params["update"], change.now))
                 return
