@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import subprocess
+import time
 
 import pytest
 
@@ -17,7 +18,7 @@ pytestmark = pytest.mark.timeout(280)
 IDLE_SECONDS = 3
 
 
-def tool(name, **arguments):
+def tool(name, /, **arguments):
     """A directive in the arguments is hidden from the mock model until the agent quotes it."""
     return f"@@tool {name} " + json.dumps(arguments).replace("@", "\\u0040") + "@@"
 
@@ -169,6 +170,20 @@ def test_qwens_timer_keeps_it_awake_until_it_is_deleted(agent):
     [job] = re.findall(r"recurring job (\w+)", json.dumps(agent.model.requests[-1].history[-1]))
     agent.say("@@tool tool_call " + json.dumps({"name": "cron_delete", "arguments": {"id": job}}) + "@@")
     agent.mux.until_status(CHAT, "asleep")
+
+
+@pytest.mark.thorough
+@only("qwen")
+def test_qwens_one_shot_timer_keeps_it_awake_only_until_it_has_fired(agent):
+    start(agent)
+    due = time.localtime(time.time() + 75)
+    once = {"cron": f"{due.tm_min} {due.tm_hour} * * *", "prompt": "@@say fired@@", "recurring": False}
+    agent.say(tool("tool_call", name="cron_create", arguments=once))
+    assert agent.command("info")["awake"] == [time.strftime("a timer for %b %d at %H:%M %Z", due)]
+    with agent.mux.client.attach(CHAT) as stream:
+        while agent.mux.client.info(CHAT)["status"] != "asleep":
+            assert stream.read(150), "it stayed awake"
+    assert "mock says FIRED" in agent.mux.run("history", CHAT).stdout
 
 
 @only("codex")

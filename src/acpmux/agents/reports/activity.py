@@ -12,7 +12,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from acpmux.agents.reports import quota
+from acpmux.agents.reports import cron, quota
 from acpmux.wire.framing import Json, dig
 from acpmux.wire.text import visible
 
@@ -177,16 +177,21 @@ class Copilot:
 
 
 class Qwen:
-    """Qwen Code tells of a timer in the result of its tool, but not when one is due or has fired."""
+    """Qwen Code tells of a timer in the result of its tool, and gives its time only as a cron expression."""
 
-    @staticmethod
-    def in_update(update: Json, now: float) -> list[Sign]:
+    _ONE_SHOT = re.compile(r"Scheduled one-shot task \w+ \(([^()]{1,200})\)")
+
+    @classmethod
+    def in_update(cls, update: Json, now: float) -> list[Sign]:
         if update.get("status") != "completed":
             return []
         match dig(update, "_meta", "toolName"), str(update.get("rawOutput"))[:100].split(maxsplit=2):
             case "cron_create", ["Scheduled", job, schedule]:
-                life = 7 * _DAY if "recurring" in str(update.get("content")) else _DAY
-                return [Background("timer", f"cron {job}", f"a timer {visible(schedule)}", until=now + life)]
+                one_shot = cls._ONE_SHOT.search(str(update.get("content")))
+                due = cron.next_time(one_shot[1], now) if one_shot else None
+                if due:
+                    return [_timer(f"cron {job}", due, returns=False)]
+                return [Background("timer", f"cron {job}", f"a timer {visible(schedule)}", until=now + 7 * _DAY)]
             case "cron_delete", ["Cancelled", job]:
                 return [Over(f"cron {job}")]
         return []
