@@ -32,14 +32,14 @@ async def create(ctx: Context, new: params.New, servers: Sequence[Json] = (), fo
 
 def accept(ctx: Context, chat: Chat, content: list[Json], prompt_id: str | None) -> Prompt:
     """Queue a prompt. If it is the person's, the mail that the guard holds is released, and goes after it."""
-    _refuse_folder_command(ctx, chat, content)
+    refuse_folder_command(ctx, chat, content)
     prompt = queue.accept(chat, content, prompt_id)
     if ctx.by_person:
         holds.release_now(chat)
     return prompt
 
 
-def _refuse_folder_command(ctx: Context, chat: Chat, content: list[Json]) -> None:
+def refuse_folder_command(ctx: Context, chat: Chat, content: list[Json]) -> None:
     """Refuse a slash command after which the agent would work where no diff or move looks."""
     text = dig(content[0], "text") if content else None
     if not isinstance(text, str) or not text.lstrip().startswith("/"):

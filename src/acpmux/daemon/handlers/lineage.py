@@ -17,6 +17,7 @@ from acpmux.chats.lineage import adopting, bundle, exporting, forking, importing
 from acpmux.chats.lineage.staging import NewChatPlace
 from acpmux.chats.prompts import steering
 from acpmux.chats.summary import detail
+from acpmux.daemon import controls
 from acpmux.daemon.connection import Connection
 from acpmux.daemon.context import Context, Handlers
 from acpmux.mail import holds
@@ -80,6 +81,7 @@ async def fork(ctx: Context, p: methods.Fork) -> results.ChatDetail:
 @handlers.add(steer_methods.STEER)
 async def steer(ctx: Context, p: params.Send) -> steer_methods.Steered:
     chat = ctx.chat(p.session_id)
+    controls.refuse_folder_command(ctx, chat, p.prompt)
     prompt_id, obstacle = steering.begin(chat, p.prompt, p.prompt_id)
     holds.release_now(chat)  # any prompt from the person releases the mail that the guard holds
     return await steering.outcome(chat, prompt_id, obstacle)
