@@ -182,6 +182,22 @@ def test_a_forks_parent_arrives_but_never_costs_another_chat_a_turn(here, there,
     assert there.files() == before | {rollout(copy): fork.replace(OTHER, parent), rollout(parent): "1\n2\n"}
 
 
+def test_codexs_subagents_travel_and_never_replace_another_session(here, there):
+    def started_by(thread):
+        return json.dumps({"payload": {"source": {"subagent": {"thread_spawn": {"parent_thread_id": thread}}}}})
+
+    spec = spec_of("codex")
+    grandchild, stranger = (OTHER[:-4] + end for end in ("abcd", "dcba"))
+    family = {rollout(ID): "1\n", rollout(OTHER): started_by(ID), rollout(grandchild): started_by(OTHER)}
+    here.put(family | {rollout(stranger): "2\n"})
+    here.pack(spec)
+    there.put({rollout(OTHER): "another session\n"})
+    assert "not a file of this session" in there.refusal(spec)
+    (there.path / rollout(OTHER)).unlink()
+    there.unpack(spec)
+    assert there.files() == family
+
+
 @pytest.mark.parametrize(
     ("spec", "name"),
     [

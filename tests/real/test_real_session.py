@@ -17,6 +17,7 @@ from tests.real.real_agent import CHAT, only
 from tests.real.ssh_agent import add_host
 from tests.real.test_lineage import own
 from tests.real.test_own_rules import add_settings
+from tests.real.test_own_work import tool
 from tests.ssh_host import HOME, Hosts
 
 pytestmark = pytest.mark.timeout(280)
@@ -230,6 +231,35 @@ def test_opencode_keeps_its_memory_and_its_work_after_it_moves_its_session(agent
     assert changed(agent) == ["outside"]
 
 
+@only("codex")
+@pytest.mark.thorough
+def test_codexs_subagent_moves_both_ways_with_its_memory_and_works_in_the_new_folder(agent):
+    def set_to_work(name, message, **arguments):
+        """Give the subagent a task, and return the words that it has been told once it has done that."""
+        since = len(agent.model.requests)
+        agent.say(tool(f"collaboration.{name}", message=message, **arguments))
+        assert "not found" not in str([request.history[-1].get("output") for request in agent.model.requests[since:]])
+        eventually(agent.mux, lambda: "subagents" not in agent.mux.client.info(CHAT))
+        histories = [json.dumps(request.history) for request in agent.model.requests[since:]]
+        return re.findall(r"@@say (\w+)@@", [text for text in histories if "say hello" not in text][-1])
+
+    make_dirty(agent.folder)
+    agent.log_in()
+    with Hosts(agent.mux) as hosts:
+        host, _ = add_host(agent, hosts)
+        agent.start("--policy", "approve-all")
+        agent.say("@@say hello@@")
+        agent.command("move")  # Codex indexes all sessions at its first start, which would hide a missing entry
+        agent.command("bring-back")
+        set_to_work("spawn_agent", "@@say one@@", task_name="kid", fork_turns="none")
+        receipt = agent.command("move")
+        assert set_to_work("followup_task", "@@say two@@", target="kid") == ["one", "two"]
+        set_to_work("followup_task", "@@shell touch away@@", target="kid")
+        assert (host.home / receipt["cwd"].removeprefix(f"{HOME}/") / "away").exists()
+        agent.command("bring-back")
+    assert set_to_work("followup_task", "@@say three@@", target="kid") == ["one", "two", "three"]
+
+
 @only("copilot")
 @pytest.mark.thorough
 def test_copilots_own_change_of_folder_is_refused_for_one_that_the_chat_follows(agent):
@@ -238,6 +268,7 @@ def test_copilots_own_change_of_folder_is_refused_for_one_that_the_chat_follows(
     agent.say("@@say one@@")
     for command in ("/cwd", "/CD"):
         advice = agent.mux.error("send", CHAT, f"{command} {other}", code=None)["message"]
+    assert agent.mux.error("send", CHAT, f"/cd {other}", "--steer", code=None)["message"] == advice
     [words] = re.findall("`acpmux (.*?)`", advice)
     agent.mux.run(*words.replace("DIR", str(other)).split())
     assert str(other) in agent.say("/cwd")

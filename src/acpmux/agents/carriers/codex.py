@@ -1,4 +1,7 @@
-"""Codex: sessions/Y/M/D/rollout-TIME-ID.jsonl. A fork's rollout points into its parent's, by byte offset."""
+"""Codex: sessions/Y/M/D/rollout-TIME-ID.jsonl. A fork's rollout points into its parent's, by byte offset.
+
+A subagent has a rollout of its own, whose first record names the thread that started it.
+"""
 
 from __future__ import annotations
 
@@ -6,7 +9,9 @@ import asyncio
 import os
 import re
 import shutil
+import sqlite3
 from collections.abc import Collection, Iterator
+from contextlib import closing, suppress
 from pathlib import Path
 
 from acpmux.agents.carriers.carrier import UUID, FileCarrier, Files, files_at, first_record, foreign, records, refused
@@ -14,6 +19,30 @@ from acpmux.wire.errors import AcpmuxError
 from acpmux.wire.framing import dig
 
 _ROLLOUT = re.compile(rf"rollout-(\d{{4}})-(\d\d)-(\d\d)T[\d-]+-{UUID}(?:_{UUID})?\.jsonl", re.ASCII)
+
+
+def _thread_of(name: str) -> str:
+    """The id of the thread that a rollout belongs to, which is the first id in its name."""
+    found = re.search(UUID, name)
+    return found[0] if found else ""
+
+
+def _started_by(rollout: Path) -> str:
+    """The id of the thread that started this subagent. It is empty for any other rollout, and for an unreadable one."""
+    with suppress(OSError):
+        source = dig(first_record(rollout), "payload", "source")
+        return str(dig(source, "subagent", "thread_spawn", "parent_thread_id") or "")
+    return ""
+
+
+def _with_subagents(session: str, rollouts: Files) -> Files:
+    """The rollouts of the session, of its subagents, and of theirs."""
+    starters = {name: _started_by(file) for name, file in rollouts.items()}
+    threads = [session]
+    for thread in threads:
+        started = {_thread_of(name) for name, starter in starters.items() if starter == thread}
+        threads.extend(started - {"", *threads})
+    return {name: file for name, file in rollouts.items() if session in name or _thread_of(name) in threads}
 
 
 def _with_parents(session: str, rollouts: Files) -> tuple[Files, list[str]]:
@@ -52,7 +81,7 @@ def _bytes_used(parent: str, rollouts: Collection[Path]) -> int:
 
 
 class Codex(FileCarrier):
-    """Carries a Codex session, with as much of its parents' rollouts as it needs."""
+    """Carries a Codex session, with its subagents and as much of its parents' rollouts as it needs."""
 
     KIND = "codex"
 
@@ -61,14 +90,17 @@ class Codex(FileCarrier):
         return {file.name: file for path in found if _ROLLOUT.fullmatch(path.name) for file in files_at(path)}
 
     def copies(self) -> list[Path]:
-        return [file for name, file in self._rollouts().items() if self.session in name]
+        return list(_with_subagents(self.session, self._rollouts()).values())
 
     def find(self) -> Files:
-        needed, lacking = _with_parents(self.session, self._rollouts())
+        rollouts = self._rollouts()
+        needed, lacking = _with_parents(self.session, rollouts)
         if needed and lacking:
             message = f"This session of {self.spec.name} is a fork of {lacking[0]}, which is not in {self.folder}."
             raise AcpmuxError("memory.missing", message)
-        return needed
+        if not needed:
+            return {}
+        return needed | _with_subagents(self.session, rollouts)
 
     async def collect(self, scratch: Path) -> Files:
         return await asyncio.to_thread(self._up_to_the_fork, await super().collect(scratch), scratch)
@@ -76,8 +108,9 @@ class Codex(FileCarrier):
     def _up_to_the_fork(self, files: Files, scratch: Path) -> Files:
         """The files with each parent's rollout cut at the fork, since its later turns are another conversation."""
         cut = {}
+        own = _with_subagents(self.session, files)
         for name, file in files.items():
-            if self.session in name:
+            if name in own:
                 continue
             # The last id in a name is the rollout's own, to which an offset refers.
             used = _bytes_used(re.findall(UUID, name)[-1], files.values())
@@ -99,15 +132,39 @@ class Codex(FileCarrier):
         """
         return {old: old[:-8] + other[-8:] for old in (self.session, *re.findall(UUID, " ".join(files)))}
 
+    def _land(self, files: Files, backup: Path) -> None:
+        own = _with_subagents(self.session, files)
+        links = [(_started_by(file), _thread_of(name)) for name, file in own.items() if self.session not in name]
+        super()._land(files, backup)
+        if links:
+            self._index_subagents(links)
+
+    def _index_subagents(self, links: list[tuple[str, str]]) -> None:
+        """Add each pair of a thread and its subagent to Codex's index, the only place where it looks for subagents.
+
+        Codex fills that index from the rollouts only at its first start. If the index cannot be written, as when
+        another version has changed its tables, the session still moves.
+        """
+        folder = Path(self.cwd, self.launch.env.get("CODEX_SQLITE_HOME") or self.folder)
+        table = "thread_spawn_edges (parent_thread_id, child_thread_id, status)"
+        for index in (file for path in folder.glob("state_*.sqlite") for file in files_at(path)):
+            with suppress(sqlite3.Error), closing(sqlite3.connect(index)) as database, database:
+                database.executemany(f"INSERT OR IGNORE INTO {table} VALUES (?, ?, 'open')", links)
+
     def places(self, files: Files) -> dict[Path, Path]:
         needed, lacking = _with_parents(self.session, files)
         here = self._rollouts()
+        own = _with_subagents(self.session, files)
+        others_here = {_thread_of(name) for name in here.keys() - _with_subagents(self.session, here).keys()}
         places = {}
         for name, file in files.items():
             date = _ROLLOUT.fullmatch(name)
-            if name not in needed or not date:
+            if not date or (name not in needed and name not in own):
                 raise foreign(name)
-            if self.session in name or name not in here:
+            # A file that only claims to be a subagent's must not replace another session.
+            if name in own and self.session not in name and _thread_of(name) in others_here:
+                raise foreign(name)
+            if name in own or name not in here:
                 places[self.folder.joinpath("sessions", *date.groups(), name)] = file
                 continue
             # A parent can be another chat here, so it is never cut back, and only grows if the fork needs more of it.
