@@ -142,6 +142,20 @@ def test_opencodes_saved_approvals_are_named_with_a_command_that_takes_them_back
     assert is_asked(agent, fetch)
 
 
+@only(*thorough("opencode2"))
+def test_always_allowing_one_address_saves_nothing_in_opencode(agent):
+    subprocess.run(["git", "init", "-q"], cwd=agent.folder, check=True)
+    agent.start()
+    fetch = f"@@fetch {agent.model.url}/page@@"
+    agent.request_for(fetch)
+    agent.command("allow", "--always")
+    agent.turns()
+    assert not is_asked(agent, fetch)
+    assert is_asked(agent, fetch.replace("127.0.0.1", "localhost"))
+    with closing(sqlite3.connect(agent.home / ".local/share/opencode/opencode.db")) as database:
+        assert database.execute("SELECT * FROM permission").fetchall() == []
+
+
 def add_hooks(agent):
     """Adds a hook that leaves the file `hooked` at each prompt, and where the agent has them, hooks that approve."""
     agent.log_in()
