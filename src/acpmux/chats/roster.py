@@ -16,6 +16,7 @@ from acpmux.chats import turn_events as on
 from acpmux.chats.chat import Chat, Watchers, in_progress
 from acpmux.chats.host import Host
 from acpmux.chats.process.runner import Runner
+from acpmux.chats.process.sandbox_git import SandboxGit
 from acpmux.chats.projects import chat_setup, renaming
 from acpmux.store.chats import ChatProgress, ChatRows, Record, pack
 from acpmux.store.database import StoreUnavailable
@@ -260,8 +261,13 @@ class Roster:
         """End a chat's agent and delete the chat, leaving a tombstone. A chat that is moving is refused."""
         if not chat.whereabouts.accepts("removal") or chat.id in self._reserved:
             raise in_progress(chat.name)
-        while chat.state.phase != "off":  # a prompt can wake it again while it stops
-            await stop(chat)
+        while True:
+            if chat.state.phase != "off":
+                await stop(chat)
+            if chat.whereabouts.is_owned and not chat.state.doubted:
+                await SandboxGit(chat, self._host).check_nothing_stranded()
+            if chat.state.phase == "off":  # A prompt can wake it again meanwhile.
+                break
         if not chat.whereabouts.accepts("removal"):
             raise in_progress(chat.name)
         if chat.removed:

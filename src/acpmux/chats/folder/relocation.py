@@ -23,6 +23,7 @@ from acpmux.chats.chat import RETRY_SECONDS, Chat, not_found
 from acpmux.chats.folder import remote_folder
 from acpmux.chats.host import Host
 from acpmux.chats.process import real_session, sleep, spare_memory
+from acpmux.chats.process.sandbox_git import SandboxGit
 from acpmux.chats.projects import renaming
 from acpmux.chats.prompts import prefaces
 from acpmux.folders import ledger
@@ -88,7 +89,8 @@ async def carry_out(chat: Chat, host: Host, scratch: Path) -> None:
     backup = scratch / f"replaced-{ledger.short_hash(record.cwd)}"
     await _restore(chat, backup)
     try:
-        has_memory = await _prepare(host, record, cwd, scratch, backup)
+        await SandboxGit(chat, host).check_nothing_stranded()
+        has_memory = await _prepare(host, chat, cwd, scratch, backup)
         await asyncio.to_thread(baseline.follow, host.home.state, chat.id, record.cwd, cwd)
         worktree = await asyncio.to_thread(_worktree, record, cwd)
         project = renaming.root_of(host, cwd)
@@ -124,16 +126,30 @@ def _sandbox_folder(record: Record, cwd: str) -> str:
     return os.path.realpath(cwd)
 
 
-async def _prepare(host: Host, record: Record, cwd: str, scratch: Path, backup: Path) -> bool:
+async def _prepare(host: Host, chat: Chat, cwd: str, scratch: Path, backup: Path) -> bool:
     """Check that the agent can work in `cwd`, and file its memory there. False if the memory cannot follow."""
+    record = chat.record
     config = host.config.read()
     sandbox_folder = _sandbox_folder(record, cwd) if record.sandboxed else None
     env = (await host.environment_for(host.variables.get(record.id), record.agent, cwd, sandbox_folder)).env
     spec = catalog.find(config, record.agent)
-    plain = how = await launch.resolve(spec, env, cwd, remote_origin=host.is_remote(record.origin))
+    plain = await launch.resolve(spec, env, cwd, remote_origin=host.is_remote(record.origin))
     scratch.mkdir(mode=0o700, parents=True, exist_ok=True)
-    if sandbox_folder:
-        how = await Sandbox(host.home, config.sandbox).around(spec, plain, cwd, sandbox_folder, reads=str(scratch))
+    carry = partial(_carry_memory, host, record, spec, plain, cwd, scratch, backup)
+    if not sandbox_folder:
+        return await carry(plain)
+    sandbox = Sandbox(host.home, config.sandbox)
+    try:
+        async with sandbox.briefly(spec, plain, cwd, sandbox_folder, reads=str(scratch)) as confined:
+            return await carry(confined)
+    finally:
+        await SandboxGit(chat, host).tell(sandbox.notes)
+
+
+async def _carry_memory(
+    host: Host, record: Record, spec: Spec, plain: Launch, cwd: str, scratch: Path, backup: Path, how: Launch
+) -> bool:
+    """File the memory for `cwd`, and have the agent load it there, started as `how`. False if it cannot follow."""
     if not (record.agent_has_memory and record.agent_session):
         return True
     # Some agents load a session in another folder without complaint, and then go on working in the old one.
@@ -144,7 +160,7 @@ async def _prepare(host: Host, record: Record, cwd: str, scratch: Path, backup: 
     await spare_memory.revive(host, record, spec, plain)
     await _pack(spec, plain, session, record.cwd, cwd, archive)
     await memory.unpack(spec, how, session, cwd, archive, backup)
-    return await probe.load(spec, how, session, cwd, seconds=config.start_timeout_seconds)
+    return await probe.load(spec, how, session, cwd, seconds=host.config.last_good().start_timeout_seconds)
 
 
 async def _pack(spec: Spec, how: Launch, session: str, old: str, new: str, archive: Path) -> None:
