@@ -96,6 +96,11 @@ def test_always_adds_a_rule_that_settles_other_requests_and_is_named_in_the_log(
     assert closed["result"]["outcome"]["optionId"] == "o3"
 
 
+def test_a_deny_rule_that_misses_further_arguments_says_so(mux):
+    assert "The pattern 'git push *' does" in mux.client.add_rule("deny", "git push")["advice"]
+    assert "further arguments" not in mux.client.add_rule("deny", "git push *")["advice"]
+
+
 def test_an_edited_pattern_that_misses_the_request_allows_it_once_and_says_so(mux):
     ask(mux, mux.new(), "@@shell touch made@@")
     assert mux.error("allow", "a", "--rule", "")["reason"] == "validation.invalid"

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import asyncio
 import os
+import shlex
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
@@ -55,7 +56,13 @@ async def add(ctx: Context, effect: Effect, patterns: Sequence[str], scope: Scop
         new = StoredRule(os.urandom(4).hex(), effect, text, scope.project, scope.daemon_id, scope.chat)
         rules.append(stored.get((effect, text, scope), new))
     ctx.host.rules.put(rules)
-    return await _spread(ctx, "Added", rules)
+    added = await _spread(ctx, "Added", rules)
+    for rule in rules:
+        pattern = parse_pattern(rule.pattern)
+        if effect != "allow" and pattern.kind == "command" and "*" not in pattern.text:
+            wider = shlex.quote(f"{pattern.text} *")
+            added["advice"] += f"\nIt does not match that command with further arguments. The pattern {wider} does."
+    return added
 
 
 def _tidy(pattern: str) -> str:
@@ -75,7 +82,7 @@ async def remove(ctx: Context, reference: str) -> Rules:
             way_out = "Take it out of the file that `acpmux rule ls` names. An edited .acpmux.toml needs trust again."
             raise invalid(f"That rule is written in a file. {way_out}")
         raise AcpmuxError(
-            "resource.not_found", f"No rule has that id or pattern. `acpmux rule ls` lists them: {reference}"
+            "resource.not_found", f"No rule has the id or pattern {reference!r}. `acpmux rule ls` lists them."
         )
     own = [rule for rule in found if not rule["sharedBy"]]
     if not own:
