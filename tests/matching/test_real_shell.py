@@ -30,6 +30,8 @@ ARGUMENTS = [
     *("> log @", "<<< $(@)", "> $(@)", "> l*", ">log>other", "{BAD}>log", "${BAD:=1}", "$'\\'' ; @ #'"),
 ]
 JOINS = [
+    *("cd sub && @ && cd .. && @", "@ && cd sub && cd .. && good", "cd gone && @ && cd .. && good"),
+    *("@ - <<'E'\n@\nE", "@ - 2>&1", "@ && good - <<E | @\na\nE"),
     *("time { @; }", "time ! @", "time (@)", "time if @; then @; fi", "good <<E\n$E ${X:-$(@)}\nE", "coproc @\nwait"),
     *("@; @", "@ && @", "@ || @", "@ | @", "@ & @", "@\n@", "(@)", "{ @; }", "! @", "@ |& @", "(@) > other", "@ #\n@"),
     *("if @; then @; fi", "for BAD in 1; do @; done", "good() { evil; }; @", "[[ $(@) ]]", "case a in a) @;; esac"),

@@ -184,6 +184,17 @@ def test_the_proposal_covers_the_next_such_request_and_nothing_risky(project):
         "git push origin main": ["git push origin main"],
         "python -c 'print(1)'": ["python -c 'print(1)'"],
         "sudo make install": ["sudo make install"],
+        "git -C src add -A": ["git add *"],
+        "git commit -F - <<'EOF'\nFix it\nEOF": ["git commit *"],
+        "npx jest a.test.js 2>&1 | tee log": ["npx jest *", "tee log"],
+        "gcloud compute instances list --zone a": ["gcloud compute instances list *"],
+        "gh run view 1 && gh pr diff 2": ["gh run view *", "gh pr diff *"],
+        "git push 2>&1 | tail": ["git push"],
+        "python3 <<'EOF'\nprint(1)\nEOF": [],
+        "cd src && uv run python - <<'EOF'\nprint(1)\nEOF": [],
+        "cat src/a.py | timeout 5 python3": [],
+        "cat <<'EOF' | sh\nls\nEOF": [],
+        "ls | xargs rm": [],
         "rm *.pyc": [],
         "make > out": [],
         "edit:src/a.py": ["edit:src/**"],
@@ -192,6 +203,54 @@ def test_the_proposal_covers_the_next_such_request_and_nothing_risky(project):
         "https://a.org/x": ["host:a.org"],
     }
     assert {text: propose(typed_action(text), [], "approve-reads", [str(project)]) for text in proposals} == proposals
+
+
+def test_a_command_that_other_arguments_make_dangerous_is_proposed_word_for_word(project):
+    lines = [
+        *("aws --profile prod s3 ls", "gh -R a/b pr view", "docker system df", "docker compose exec web ls"),
+        *("terraform apply", "gh repo delete a", "git submodule foreach ls", "git switch main", "git stash drop"),
+        *(
+            "npm install",
+            "python -m pip install a",
+            "uv run env ls",
+            "npx -y a",
+            "deno eval 1",
+            "psql -l",
+            "crontab -l",
+        ),
+    ]
+    assert [propose(typed_action(line), [], "ask", [str(project)]) for line in lines] == [[line] for line in lines]
+
+
+def test_a_commit_message_with_an_unquoted_marker_is_text_unless_the_shell_expands_it(project):
+    plain, *expanded = (f'git commit -m "$(cat <<EOF\n{body}\nEOF\n)"' for body in ("Fix it", "$HOME", "`ls`", "a\\b"))
+    check(project, rules("allow git commit *"), "approve-reads", allow=[plain], ask=expanded)
+
+
+def test_a_chain_may_go_back_up_only_after_a_cd_that_surely_worked(project):
+    check(
+        project,
+        rules("allow pytest *"),
+        "approve-edits",
+        allow=["cd src && pytest && cd ..", "cd src && pytest 2>&1 | tail && cd .. && ls", "cd src && ls ../src"],
+        ask=[
+            *("cd src; cd ..", "cd src && pytest; cd ..", "cd src && pytest || cd ..", "ls || cd src && cd .."),
+            *("ls | cd src && cd ..", "(cd src) && cd ..", "! cd src && cd ..", "ls $(cd src && ls) && cd .."),
+            *("cd src && pytest\ncd ..", "cd src && cd ../..", "ls > ../a && cd src && ls", "cd src && ls > link"),
+        ],
+    )
+
+
+def test_git_with_a_folder_counts_as_git_in_that_folder(project):
+    subprocess.run(["git", "init", "-q", "--bare", "made"], cwd=project, check=True)
+    check(
+        project,
+        rules("allow git add *", "deny git push *"),
+        "approve-reads",
+        allow=[f"git -C {project} status --short", "git -C src add -A", "git -C src diff ../src"],
+        ask=["git -C .. status", "git -C made log", "git -C src add link", "git -C src -C ../.. log", "git -C s* log"],
+        deny=["git -C src push"],
+    )
 
 
 def test_each_agents_way_of_asking_is_read():

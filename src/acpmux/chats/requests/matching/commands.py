@@ -49,7 +49,7 @@ def without_timer(command: Command) -> Command:
         skipped = 2
     if not skipped or len(texts) == skipped or texts[skipped] == "cd":
         return command
-    return Command(command.words[skipped:], command.variables)
+    return Command(command.words[skipped:], command.variables, command.has_input)
 
 
 def _inner_starts(words: list[Word]) -> list[int]:

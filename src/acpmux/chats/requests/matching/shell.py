@@ -24,10 +24,11 @@ _PUNCTUATION = (";", "&", "&&", "||", "|", "|&", "!", "(", ")", "{", "}", "$(", 
 _RESERVED = ("{", "}", "!", "if", "then", "elif", "else", "fi", "while", "until", "do", "done", "esac")
 _BLANK = re.compile(rb"([ \t\n]|(?<=[ \t])\\\n|\\\n(?=[ \t]))*")
 _BLANK_IN_COMMAND = re.compile(rb"([ \t]|\\\n)*[ \t]([ \t]|\\\n)*")
+_LONE_DASH = re.compile(rb"[ \t]+-[ \t]+")
 _PLAIN_WORD = re.compile(r"""(\\[^\n]|[^\s\\'"`$;&|<>()])+""")
 _BRACES = re.compile(r"\{.*(,|\.\.).*\}", re.DOTALL)
 _PRINTED_HEREDOC = re.compile(
-    r"""\$\(cat << ?(['"])(?P<marker>\w+)\1\n(?P<body>.*)\n(?P=marker)\n[ \t]*\)""", re.DOTALL
+    r"""\$\(cat << ?(?P<quote>['"]?)(?P<marker>\w+)(?P=quote)\n(?P<body>.*)\n(?P=marker)\n[ \t]*\)""", re.DOTALL
 )
 
 Form = Literal["literal", "glob", "output", "unknown"]
@@ -54,6 +55,8 @@ def _known_output(piece: Word) -> Word:
     found = _PRINTED_HEREDOC.fullmatch(piece.text) if piece.form == "output" else None
     if not found or found["marker"] in found["body"].split("\n"):
         return piece
+    if not found["quote"] and re.search(r"[$`\\]", found["body"]):  # the shell expands these
+        return piece
     return Word(found["body"].rstrip("\n"))
 
 
@@ -64,6 +67,10 @@ class Command:
     words: list[Word] = field(default_factory=list)
     variables: list[Word] = field(default_factory=list)
     """Each is NAME=VALUE."""
+    has_input: bool = False
+    """A pipe, a here-document or a file feeds the command."""
+    is_condition: bool = False
+    """The command runs in the line's own shell, and all later commands run only if it succeeds."""
 
     def __str__(self) -> str:
         return " ".join(word.text for word in (*self.variables, *self.words))
@@ -105,10 +112,30 @@ def read(line: str) -> Script:
     if root.has_error or (reader.source[: root.start_byte] + reader.source[root.end_byte :]).strip():
         reader.give_up()
     try:
+        reader.conditions = _conditions(root)
         reader.statement(root)
     except RecursionError:
         reader.give_up("it is nested too deeply to read")
     return reader.script
+
+
+def _flattened(node: Node) -> list[Node]:
+    """A chain's parts and operators in their written order, since the parser groups them wrongly around a redirect."""
+    if node.type not in ("list", "pipeline", "redirected_statement"):
+        return [node]
+    return [part for child in node.children for part in _flattened(child)]
+
+
+def _conditions(root: Node) -> set[int]:
+    """Where each command begins that stands alone before an `&&`, in a line that only `&&` and pipes join."""
+    if len(root.children) != 1:
+        return set()
+    parts = _flattened(root.children[0])
+    kinds = [part.type for part in parts]
+    if not set(kinds) <= {"command", "file_redirect", "&&", "|", "|&"}:
+        return set()
+    neighbours = zip(["&&", *kinds], parts, kinds[1:], strict=False)
+    return {part.start_byte for before, part, after in neighbours if before == after == "&&"}
 
 
 class _Reader:
@@ -117,6 +144,7 @@ class _Reader:
     def __init__(self, source: bytes) -> None:
         self.source = source
         self.script = Script()
+        self.conditions: set[int] = set()
 
     def doubt(self, why: str) -> None:
         self.script.doubt = self.script.doubt or why
@@ -135,10 +163,17 @@ class _Reader:
         """The node's children. The parser skips some text that a shell does not, such as an escaped space."""
         children = node.children
         for left, right in itertools.pairwise(children):
-            gap = self.gap(left, right)
-            if not _BLANK.fullmatch(gap):
+            if not _BLANK.fullmatch(self.gap(left, right)) and not self.has_lost_dash(node, left, right):
                 self.give_up()
         return children
+
+    def has_lost_dash(self, parent: Node, left: Node, right: Node) -> bool:
+        """Whether the parser dropped a command's last word before a redirect, as it does in `python - <<EOF`."""
+        if parent.type != "redirected_statement" or left.type in _REDIRECTS or right.type not in _REDIRECTS:
+            return False
+        while left.type in ("list", "pipeline"):
+            left = left.children[-1]
+        return left.type == "command" and bool(_LONE_DASH.fullmatch(self.gap(left, right)))
 
     def statement(self, node: Node) -> None:
         if node.type == "command":
@@ -159,9 +194,14 @@ class _Reader:
         # A shell takes backslashes out from between backticks, and only then reads what is left.
         if text.startswith("`") and ("\\" in text or text.count("`") != 2):
             self.give_up()
+        is_piped = False
         for child in self.children(node):
+            is_piped = is_piped or child.type in ("|", "|&")
             if child.is_named:
+                first = len(self.script.commands)
                 self.statement(child)
+                for command in self.script.commands[first:]:
+                    command.has_input |= is_piped
             elif child.type not in _PUNCTUATION:
                 self.doubt(f"it uses `{child.type}`, which no rule can name")
             elif child.type in ("{", "!") and not self.source[child.end_byte : child.end_byte + 1].isspace():
@@ -179,7 +219,7 @@ class _Reader:
             self.statement(child)
 
     def command(self, node: Node) -> None:
-        command = Command()
+        command = Command(is_condition=node.start_byte in self.conditions)
         previous = None
         for child in self.children(node):
             is_redirect = child.type in _REDIRECTS
@@ -214,6 +254,8 @@ class _Reader:
             if child.type in _REDIRECTS:
                 if previous and b"\n" in self.gap(previous, child).replace(b"\\\n", b""):
                     self.give_up()
+                if owner and previous and self.has_lost_dash(node, previous, child):
+                    owner.words.append(Word("-"))
                 self.redirect(child, owner)
             else:
                 self.statement(child)
@@ -221,6 +263,8 @@ class _Reader:
             previous = child
 
     def redirect(self, node: Node, owner: Command | None) -> None:
+        if owner and re.match(r"0?<", self.text(node)):
+            owner.has_input = True
         if node.type == "heredoc_redirect":
             self.heredoc(node, owner)
             return

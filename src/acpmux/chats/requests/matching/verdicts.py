@@ -193,11 +193,14 @@ class Case:
         start = place.current[0]
         if not place.holds(start):
             self._check_entering(found, Word(os.path.normpath(start)))
+        visited = list(place.current)
         for command in map(commands.without_timer, script.commands):
             if command.words[:1] == [Word("cd")] and not command.variables:
                 self._check_cd(found, place, command)
             else:
                 self._check_command(found, place, command)
+            visited += place.current
+        place = Place(self.folders, visited)  # it is not known before which `cd` a redirect comes
         for word in script.reads:
             paths = place.paths(word)
             if word.text != os.devnull and (paths is None or not all(map(place.holds, paths))):
@@ -216,6 +219,8 @@ class Case:
             found.problems.append(f"it is not known where {_short(command)} leads")
         elif not all(map(place.holds, targets)):
             self._check_entering(found, command.words[1])
+        if targets and command.is_condition and UNKNOWN not in place.current:
+            place.current = list(dict.fromkeys(targets))
 
     def _check_entering(self, found: Findings, folder: Word) -> None:
         """A folder outside the chat's needs a rule that names it, as `cd /srv/app` does."""
@@ -228,6 +233,11 @@ class Case:
         matching = [rule for rule in rules if commands.allows(rule.pattern, command, place.leads_out)]
         if commands.program_of(command.words) in ("cd", "pushd", "popd", "builtin"):
             matching = []  # the later commands would be judged in the wrong folder
+        folders = _git_folders(command, place)
+        if not matching and folders:
+            plain = Command([command.words[0], *command.words[3:]], command.variables, command.has_input)
+            self._check_command(found, Place(self.folders, folders), plain)
+            return
         if not matching and self.policy != "ask" and reading.only_reads(command, place):
             return
         subject = _short(command)
@@ -240,6 +250,17 @@ class Case:
                 verb = "may lead" if outside.form == "output" else "leads"
                 subject += f", in which {_short(outside.text)} {verb} out of the chat's folder"
         self._note(found, matching, subject)
+
+
+def _git_folders(command: Command, place: Place) -> list[str]:
+    """Where `git -C DIR` may run, if that is inside the chat's folders. It then counts as `cd DIR && git`."""
+    words = command.words
+    if len(words) < 4 or words[:2] != [Word("git"), Word("-C")] or words[2].form != "literal":
+        return []
+    if words[3].text == "-C":  # each one is judged by a call of its own, so a long row would overflow the stack
+        return []
+    folders = [os.path.realpath(path) for path in place.paths(words[2]) or []]
+    return folders if all(map(place.holds, folders)) else []
 
 
 def _is_folder(word: Word) -> bool:
