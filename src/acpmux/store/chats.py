@@ -190,7 +190,9 @@ def portable(record: Record) -> Record:
 
 def localized(came: Record, before: Record) -> Record:
     """A record from another machine, with this machine's own fields from `before`, the record that it had here."""
-    return msgspec.structs.replace(portable(came), **{name: getattr(before, name) for name in _KEPT_FOR_RETURN})
+    own = {name: getattr(before, name) for name in _KEPT_FOR_RETURN}
+    elders = list(dict.fromkeys([*before.elders, *came.elders]))  # another machine must not lift an inherited rule
+    return msgspec.structs.replace(portable(came), elders=elders, **own)
 
 
 class ChatProgress(Struct):
