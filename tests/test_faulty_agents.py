@@ -228,3 +228,14 @@ def test_an_agent_that_closes_its_output_is_ended(mux):
     script = f"{shlex.join(agent_command())}; exec >&-; cat >/dev/null"
     mux.configure(tables=f"[agents.mute]\ncommand = {json.dumps(['sh', '-c', script])}")
     assert mux.error("send", mux.new(agent="mute"), "@@crash@@")["reason"] == "agent.crashed"
+
+
+def test_a_quota_update_with_no_meters_does_not_erase_the_reset_time(mux):
+    def update(meters):
+        frame = {"jsonrpc": "2.0", "method": "quota/status_update", "params": {"pools": [{"meters": meters}]}}
+        return f"@@stdout {json.dumps(frame)}@@"
+
+    mux.new()
+    full = update([{"status": "exceeded", "resetsAt": "2100-01-01T00:00:00Z"}])
+    error = mux.error("send", "a", f"{full} {update([])} @@error 429@@")
+    assert (error["reason"], error["resetsAt"]) == ("agent.rate_limited", 4102444800)

@@ -42,6 +42,11 @@ def _listed(value: Any) -> list[Any]:
     return value if isinstance(value, list) else []
 
 
+def has_meters(params: Any) -> bool:
+    """Whether a quota update says anything. Codex follows a refusal with one that has no meters."""
+    return any(_listed(dig(pool, "meters")) for pool in _listed(dig(params, "pools")))
+
+
 def reset_in_update(params: Any) -> float | None:
     """When the first of the exhausted pools in a quota update can be used again.
 

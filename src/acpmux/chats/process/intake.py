@@ -181,7 +181,7 @@ class Intake:
             self._see_signs(change, signs)
             return  # not logged, since it only repeats the reply and the status
         change.log("agent_notification", message, line)
-        if method == quota.UPDATE:
+        if method == quota.UPDATE and quota.has_meters(params):
             # Store the time, since an agent does not repeat it when the same limit refuses a later turn.
             offer = change.offer or self._chat.offer
             resets_at = quota.reset_in_update(params)
