@@ -58,8 +58,11 @@ class Codex(Overrides):
         given = dict(self.env)
         for config in configs:
             given |= table(config, "shell_environment_policy", "set")
-        usual = given.get("TMPDIR") or given.get("TEMP") or given.get("TMP") or "/tmp"
-        return {"shell_environment_policy": {"set": {"TMPDIR": usual, "TEMP": "/dev/shm"}}}
+        variables = {"TEMP": "/dev/shm"}
+        # The person's own TMPDIR is inherited. Naming it here would force it into acpmux's sandbox, which lacks it.
+        if not given.get("TMPDIR"):
+            variables["TMPDIR"] = given.get("TEMP") or given.get("TMP") or "/tmp"
+        return {"shell_environment_policy": {"set": variables}}
 
     def given_to(self, launch: Launch) -> Launch:
         layers: list[Json] = [{"apps": _asking({"_default": {}})}]
