@@ -132,9 +132,10 @@ class Repository:
         return set(self._git("rev-list", "--no-walk", "--ignore-missing", *refs, "--").split())
 
     def commits(self, tips: Iterable[str], *, but: Iterable[str]) -> list[str]:
-        """The commits that `tips` reach and `but` do not, newest first."""
+        """The commits that `tips` reach and `but` do not, newest first, and none before a child of its own."""
         given = lines_of([*tips, *(f"^{tip}" for tip in but)])
-        return self._git("rev-list", "--stdin", given=given).split()
+        # Without the flag, a parent can come before a child that was made in the same second.
+        return self._git("rev-list", "--date-order", "--stdin", given=given).split()
 
     def existing(self, ids: Iterable[str]) -> set[str]:
         """The commits among `ids` that the repository has. A tag counts as its commit."""
