@@ -62,14 +62,18 @@ def test_mcp_tools_and_fetches_that_its_own_settings_allow_come_to_the_policy(ag
         prompts["peek"] = "@@mcp mine.peek {}@@"
     if agent.name not in ("codex", "copilot"):  # offline, they have no tool that fetches
         prompts["fetch"] = f"@@fetch {agent.model.url}/page@@"
-    assert {name: is_asked(agent, prompt) for name, prompt in prompts.items()} == dict.fromkeys(prompts, True)
-    assert not (agent.folder / "poke").exists() and not (agent.folder / "peek").exists()
-
-    agent.request_for(prompts["poke"])
-    agent.command("allow", "--always")
-    agent.turns()
+    if agent.name == "claude":  # the allow rules in its user-level settings count as the person's rules
+        agent.say(prompts["poke"])
+    else:
+        assert {name: is_asked(agent, prompt) for name, prompt in prompts.items()} == dict.fromkeys(prompts, True)
+        assert not (agent.folder / "poke").exists() and not (agent.folder / "peek").exists()
+        agent.request_for(prompts["poke"])
+        agent.command("allow", "--always")
+        agent.turns()
     (agent.folder / "poke").unlink()
-    agent.say('@@mcp mine.poke {"other": "arguments"}@@')
+    # The requests of these two do not name the server and the tool, so "always" covers only the very same call.
+    is_unnamed = agent.name in ("opencode2", "copilot")
+    agent.say(prompts["poke"] if is_unnamed else '@@mcp mine.poke {"other": "arguments"}@@')
     (agent.folder / "poke").unlink()
 
     agent.command("set", "policy=deny-all")

@@ -10,6 +10,7 @@ from tests.real.test_lineage import remembered
 @all_nine
 def test_a_fork_in_a_worktree_remembers_and_writes_only_there(agent):
     make_dirty(agent.folder)
+    agent.allow_unasked_edits()
     agent.start("--policy", "approve-all")
     agent.say("@@say alpha@@")
     fork = agent.command("fork", "--worktree", "-n", "fork")
