@@ -43,9 +43,9 @@ def break_daemon():
             return freezing.thaw(chat, change)
 
     @instead(open_requests, "apply_policy")
-    def allow_unasked(apply_policy, change, config, request, shown, checks):
+    def allow_unasked(apply_policy, chat, change, config, request, shown, judgements):
         if change.record.name != "broken6":
-            return apply_policy(change, config, request, shown, checks)
+            return apply_policy(chat, change, config, request, shown, judgements)
         return change.apply(
             on.RequestDecided(request, {"outcome": {"outcome": "selected", "optionId": "o3"}}, "policy")
         )
